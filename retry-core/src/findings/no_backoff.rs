@@ -1,0 +1,45 @@
+//! Many attempts at one wait: the load on a failing target never eases.
+
+use super::{Case, Severity, Verdict};
+use crate::Shape;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub attempts: u64,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { attempts: 10 }
+    }
+}
+
+impl Rule {
+    pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
+        (case.episode.attempts >= self.attempts && case.shape == Shape::Fixed).then(|| Verdict {
+            severity: Severity::Info,
+            evidence: format!("{}, {}. The wait never grew.", case.summary(), case.waits()),
+            advice: "Double the wait after each failure, up to a cap, and add jitter.",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Kind::NoBackoff;
+    use super::super::examples::*;
+    use super::*;
+    use crate::Span;
+
+    #[test]
+    fn it_takes_ten_attempts_at_one_wait() {
+        assert_eq!(steady(NoBackoff, REFUSED, 9, Span::millis(100)), None);
+        assert_eq!(steady(NoBackoff, REFUSED, 10, Span::millis(100)), Some(Severity::Info));
+    }
+
+    #[test]
+    fn a_backoff_that_has_reached_its_cap_is_still_one() {
+        let waits = (0..60).map(|n| Span::millis(100 << n.min(3)));
+        assert_eq!(severity(NoBackoff, &findings(REFUSED, waits, |_| {})), None);
+    }
+}

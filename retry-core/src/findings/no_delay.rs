@@ -1,0 +1,47 @@
+//! A few attempts with no wait: they all meet the same outage, so they add load and buy nothing.
+
+use super::{Case, Severity, Verdict};
+use crate::Shape;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub attempts: u64,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { attempts: 3 }
+    }
+}
+
+impl Rule {
+    pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
+        let episode = case.episode;
+        (episode.attempts >= self.attempts && case.shape == Shape::None && !episode.tightness.is_tight()).then(|| {
+            Verdict {
+                severity: Severity::Info,
+                evidence: format!("{}, {}.", case.summary(), case.waits()),
+                advice: "Wait before each retry, so that the fault has time to pass.",
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Kind::NoDelay;
+    use super::super::examples::*;
+    use super::*;
+    use crate::Span;
+
+    #[test]
+    fn it_takes_three_attempts_and_gives_way_to_a_tight_loop() {
+        let at = |attempts| steady(NoDelay, REFUSED, attempts, Span::ZERO);
+        assert_eq!([at(2), at(3), at(20), at(21)], [None, Some(Severity::Info), Some(Severity::Info), None]);
+    }
+
+    #[test]
+    fn any_sleep_is_a_wait() {
+        assert_eq!(steady(NoDelay, REFUSED, 5, Span::micros(100)), None);
+    }
+}

@@ -1,0 +1,61 @@
+//! Retrying an error that time will not heal.
+
+use super::{Case, Severity, Verdict};
+use crate::Failure;
+use crate::wording::counted;
+
+const EACCES: u16 = 13;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub attempts: u64,
+    pub http_statuses: Vec<u16>,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { attempts: 5, http_statuses: vec![400, 401, 403, 405, 422] }
+    }
+}
+
+impl Rule {
+    pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
+        let permanent = || case.episode.errors.iter().filter(|(failure, _)| self.is_permanent(*failure));
+        let attempts = permanent().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+        let errors: Vec<_> = permanent().map(|(failure, _)| failure.to_string()).collect();
+        (attempts >= self.attempts.max(1)).then(|| Verdict {
+            severity: Severity::Warning,
+            evidence: format!(
+                "{} in {} met {}, which waiting does not heal.",
+                counted(attempts, "attempt"),
+                case.episode.duration(),
+                errors.join(" or ")
+            ),
+            advice: "Fail at once on this error, and retry only those that can pass.",
+        })
+    }
+
+    fn is_permanent(&self, failure: Failure) -> bool {
+        match failure {
+            Failure::Http(status) => self.http_statuses.contains(&status),
+            failure => failure == Failure::Errno(EACCES),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Kind::PermanentError;
+    use super::super::examples::*;
+    use super::*;
+    use crate::Span;
+
+    #[test]
+    fn it_takes_five_attempts_on_an_error_that_lasts() {
+        let at = |failure, attempts| steady(PermanentError, failure, attempts, Span::millis(100));
+        assert_eq!(at(Failure::Http(403), 4), None);
+        assert_eq!(at(Failure::Http(403), 5), Some(Severity::Warning));
+        assert_eq!(at(Failure::Errno(EACCES), 5), Some(Severity::Warning));
+        assert_eq!([404, 408, 429, 503].map(|status| at(Failure::Http(status), 50)), [None; 4]);
+    }
+}

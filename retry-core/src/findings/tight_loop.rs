@@ -1,0 +1,106 @@
+//! Many attempts in a row with next to no waiting: it burns a core, and floods whatever is trying to recover.
+
+use std::collections::VecDeque;
+
+use super::{Case, Severity, Verdict};
+use crate::Span;
+use crate::delay::Gaps;
+use crate::wording::rate;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// This many waits in a row…
+    pub waits: usize,
+    /// …add up to less than this…
+    pub total_wait: Span,
+    /// …at this many attempts a second or more. Slow time-outs are a wait of their own.
+    pub rate: f64,
+    pub critical_rate: f64,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { waits: 20, total_wait: Span::millis(500), rate: 2.0, critical_rate: 1000.0 }
+    }
+}
+
+/// Remembers the fastest stretch that met the rule.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tracker {
+    /// The last waits, each with the time that it and its attempt took.
+    window: VecDeque<(Span, Span)>,
+    waited: Span,
+    elapsed: Span,
+    fastest: Option<f64>,
+}
+
+impl Tracker {
+    pub fn add(&mut self, gaps: Gaps, elapsed: Span, rule: &Rule) {
+        let step = (gaps.total / gaps.count, elapsed / gaps.count);
+        for _ in 0..gaps.count.min(rule.waits as u64) {
+            if let Some((waited, elapsed)) =
+                (self.window.len() >= rule.waits).then(|| self.window.pop_front()).flatten()
+            {
+                (self.waited, self.elapsed) = (self.waited - waited, self.elapsed - elapsed);
+            }
+            self.window.push_back(step);
+            (self.waited, self.elapsed) = (self.waited + step.0, self.elapsed + step.1);
+            let rate = self.window.len() as f64 / self.elapsed.max(Span(1)).as_seconds();
+            if self.window.len() >= rule.waits && self.waited < rule.total_wait && rate >= rule.rate {
+                self.fastest = Some(self.fastest.map_or(rate, |fastest| fastest.max(rate)));
+            }
+        }
+    }
+
+    pub fn is_tight(&self) -> bool {
+        self.fastest.is_some()
+    }
+}
+
+impl Rule {
+    pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
+        let fastest = case.episode.tightness.fastest?;
+        Some(Verdict {
+            severity: if fastest >= self.critical_rate { Severity::Critical } else { Severity::Warning },
+            evidence: format!("{}, {}, at up to {}.", case.summary(), case.waits(), rate(fastest)),
+            advice: "Wait between attempts, with exponential backoff and jitter, and give up after a few.",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Kind::TightLoop;
+    use super::super::examples::*;
+    use super::*;
+
+    #[test]
+    fn it_takes_twenty_waits_under_half_a_second() {
+        assert_eq!(steady(TightLoop, REFUSED, 20, Span::millis(5)), None);
+        assert_eq!(steady(TightLoop, REFUSED, 21, Span::micros(24_999)), Some(Severity::Warning));
+        assert_eq!(steady(TightLoop, REFUSED, 200, Span::millis(25)), None);
+    }
+
+    #[test]
+    fn a_thousand_a_second_is_critical() {
+        assert_eq!(steady(TightLoop, REFUSED, 21, Span::micros(990)), Some(Severity::Critical));
+        assert_eq!(steady(TightLoop, REFUSED, 21, Span::micros(991)), Some(Severity::Warning));
+    }
+
+    #[test]
+    fn slow_time_outs_pace_a_loop() {
+        let taking = |millis| {
+            findings(crate::Failure::Timeout, [Span::ZERO; 30], |attempt| {
+                attempt.end = attempt.start + Span::millis(millis)
+            })
+        };
+        assert_eq!(severity(TightLoop, &taking(500)), Some(Severity::Warning));
+        assert_eq!(severity(TightLoop, &taking(501)), None);
+    }
+
+    #[test]
+    fn a_tight_stretch_counts_whatever_follows() {
+        let waits = [Span::millis(2); 20].into_iter().chain([Span::seconds(1); 40]);
+        assert_eq!(severity(TightLoop, &findings(REFUSED, waits, |_| {})), Some(Severity::Warning));
+    }
+}

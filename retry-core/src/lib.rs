@@ -1,0 +1,29 @@
+//! retryscope's engine. It takes [`Observation`]s in time order, stitches attempts into episodes, and judges them.
+//! It does no I/O and reads no clock, so a recording gives the same report as the run that it was made from.
+//!
+//! To learn what an episode is, read `tests/model/mod.rs` first.
+
+#![forbid(unsafe_code)]
+
+mod archive;
+mod delay;
+mod engine;
+mod episode;
+pub mod findings;
+mod observation;
+mod processes;
+pub mod protocols;
+pub mod report;
+mod settings;
+mod stitch;
+mod target;
+mod targets;
+mod time;
+pub mod wording;
+
+pub use delay::Shape;
+pub use engine::Engine;
+pub use observation::{Attempt, Body, Exit, Failure, Observation, Pauses, Pid, Process, Request, Served, Tid};
+pub use settings::{Limits, Settings, Stitching};
+pub use target::{Address, Scope, Target};
+pub use time::{Span, Time};

@@ -1,0 +1,122 @@
+//! Who is who. Process ids are reused, so each process gets a serial number, and is remembered for a while after it exits.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::{Exit, Pid, Process, Span, Time};
+
+/// How far above two processes their common ancestor may be: `timeout 5 curl … | grep` needs all three.
+const ANCESTOR_LEVELS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Serial(u64);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Known {
+    pub serial: Serial,
+    pid: Pid,
+    pub shown_pid: u32,
+    pub name: Arc<str>,
+    parent: Option<Serial>,
+    pub started: Time,
+    pub ended: Option<(Time, Exit)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Processes {
+    known: HashMap<Serial, Known>,
+    by_pid: HashMap<Pid, Serial>,
+    living: BTreeSet<Serial>,
+    /// In the order in which they exited.
+    dead: VecDeque<(Time, Serial)>,
+    issued: u64,
+    limit: usize,
+    pub evicted: u64,
+}
+
+impl Processes {
+    pub fn new(limit: usize) -> Self {
+        Self { limit: limit.max(1), ..Self::default() }
+    }
+
+    pub fn get(&self, serial: Serial) -> Option<&Known> {
+        self.known.get(&serial)
+    }
+
+    pub fn forked(&mut self, process: &Process) -> Serial {
+        while self.known.len() >= self.limit {
+            let oldest = self.dead.pop_front().map(|(_, serial)| serial).or_else(|| {
+                self.evicted += 1;
+                self.living.pop_first()
+            });
+            oldest.inspect(|&serial| self.forget(serial));
+        }
+        self.issued += 1;
+        let serial = Serial(self.issued);
+        let parent = self.by_pid.get(&process.parent).copied().filter(|parent| self.living.contains(parent));
+        let Process { pid, shown_pid, at: started, .. } = *process;
+        self.known
+            .insert(serial, Known { serial, pid, shown_pid, name: process.name.clone(), parent, started, ended: None });
+        self.by_pid.insert(pid, serial);
+        self.living.insert(serial);
+        serial
+    }
+
+    /// Says whether the process is new: its fork was not seen.
+    pub fn executed(&mut self, process: &Process) -> bool {
+        let renamed = self.living_mut(process.pid).map(|known| known.name = process.name.clone());
+        if renamed.is_none() {
+            self.forked(process);
+        }
+        renamed.is_none()
+    }
+
+    pub fn exited(&mut self, pid: Pid, at: Time, exit: Exit) -> Option<Serial> {
+        let known = self.living_mut(pid)?;
+        known.ended = Some((at, exit));
+        let serial = known.serial;
+        self.living.remove(&serial);
+        self.dead.push_back((at, serial));
+        Some(serial)
+    }
+
+    /// The latest process with this id. A socket may outlive it. One whose start was missed has no name.
+    pub fn resolve(&mut self, pid: Pid) -> Serial {
+        match self.by_pid.get(&pid) {
+            Some(&serial) => serial,
+            None => self.forked(&Process { at: Time(0), pid, parent: pid, shown_pid: pid.0, name: "unknown".into() }),
+        }
+    }
+
+    pub fn forget_dead(&mut self, now: Time, after: Span) {
+        while let Some((_, serial)) = self.dead.pop_front_if(|(at, _)| now - *at > after) {
+            self.forget(serial);
+        }
+    }
+
+    /// The ancestor that started `later` once `earlier`, and all that it had started for that, were gone.
+    pub fn restarter(&self, earlier: Serial, later: Serial) -> Option<Serial> {
+        self.line_of(earlier).find_map(|before| {
+            let after = self.line_of(later).find(|after| after.parent.is_some() && after.parent == before.parent)?;
+            Some(before.parent.filter(|_| before.ended.is_some_and(|(at, _)| at <= after.started)))
+        })?
+    }
+
+    fn line_of(&self, serial: Serial) -> impl Iterator<Item = &Known> {
+        std::iter::successors(self.get(serial), |known| self.get(known.parent?)).take(ANCESTOR_LEVELS)
+    }
+
+    fn living_mut(&mut self, pid: Pid) -> Option<&mut Known> {
+        self.known.get_mut(self.by_pid.get(&pid)?).filter(|known| known.ended.is_none())
+    }
+
+    fn forget(&mut self, serial: Serial) {
+        if let Some(known) = self.known.remove(&serial)
+            && self.by_pid.get(&known.pid) == Some(&serial)
+        {
+            self.by_pid.remove(&known.pid);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! HTTP/1. A request is its method, URL and body. Other headers are left out, since clients stamp the attempt's number
+//! there. The input is the first bytes of a message, and may stop anywhere.
+
+use std::time::SystemTime;
+
+use memchr::memmem;
+
+use super::{Fingerprinter, operation};
+use crate::{Body, Request, Span};
+
+struct Message<'a> {
+    first_line: &'a [u8],
+    /// Whole lines only.
+    headers: &'a [u8],
+    /// None if the input stops within the headers.
+    body: Option<&'a [u8]>,
+}
+
+impl<'a> Message<'a> {
+    fn split(bytes: &'a [u8]) -> Self {
+        let (head, body) = match memmem::find(bytes, b"\r\n\r\n") {
+            Some(end) => (&bytes[..end + 2], Some(&bytes[end + 4..])),
+            None => (bytes, None),
+        };
+        let (first_line, rest) = head.split_at(memchr::memchr(b'\r', head).unwrap_or(head.len()));
+        Self { first_line, headers: &rest[..memchr::memrchr(b'\n', rest).unwrap_or(0)], body }
+    }
+
+    fn header(&self, name: &str) -> Option<&'a str> {
+        self.headers.split(|&byte| byte == b'\n').find_map(|line| {
+            let (key, value) = line.split_at_checked(name.len())?;
+            str::from_utf8(value.strip_prefix(b":").filter(|_| key.eq_ignore_ascii_case(name.as_bytes()))?.trim_ascii())
+                .ok()
+        })
+    }
+}
+
+/// `kernel_hash` is the probes' hash of the body, where they took one.
+pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerprinter) -> Option<Request> {
+    let message = Message::split(bytes);
+    let mut words = message.first_line.split(|&byte| byte == b' ');
+    let method = str::from_utf8(words.next()?)
+        .ok()
+        .filter(|method| method.len() <= 7 && method.bytes().all(|byte| byte.is_ascii_uppercase()))?;
+    let target = words.next()?;
+    let host = message.header("host").unwrap_or_default();
+
+    let length = message.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
+    let whole_body = match message.body {
+        Some(body) if message.header("transfer-encoding").is_some() => body.ends_with(b"0\r\n\r\n").then_some(body),
+        Some(body) => body.get(..usize::try_from(length).ok()?),
+        None => (matches!(method, "GET" | "HEAD") && length == 0).then_some(&[][..]),
+    };
+    let body = match (whole_body, kernel_hash) {
+        (Some(body), _) => Body::Read { length, hash: fingerprinter.hash(lasting_parts(body)) },
+        // The hash of nothing is zero: the answer came before the body.
+        (None, Some(hash @ 1..)) => Body::Hashed { length, hash: fingerprinter.hash([&hash.to_le_bytes()[..]]) },
+        (None, _) => Body::Unseen { length },
+    };
+    Some(Request {
+        operation: format!("{method} {}", operation::shown_path(target)).into(),
+        head: fingerprinter.hash([method.as_bytes(), host.as_bytes(), target]),
+        body,
+    })
+}
+
+/// A body without what a client makes up anew for each attempt: a multipart boundary, or a JSON-RPC id.
+fn lasting_parts(body: &[u8]) -> Vec<&[u8]> {
+    if let Some(end) = memchr::memchr(b'\r', body).filter(|&end| end > 2 && body.starts_with(b"--")) {
+        let boundaries: Vec<_> = memmem::find_iter(body, &body[..end]).chain([body.len()]).collect();
+        return boundaries.windows(2).map(|pair| &body[pair[0] + end..pair[1]]).collect();
+    }
+    match memmem::find(body, b"\"jsonrpc\"").and_then(|_| top_level_id(body)) {
+        Some((start, end)) => vec![&body[..start], &body[end..]],
+        None => vec![body],
+    }
+}
+
+/// Where the outermost object's `"id"` member starts and ends.
+fn top_level_id(json: &[u8]) -> Option<(usize, usize)> {
+    let (mut depth, mut in_string, mut escaped, mut start) = (0_i32, false, false, None);
+    for (place, &byte) in json.iter().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => {
+                let is_id =
+                    json[place..].strip_prefix(b"\"id\"").is_some_and(|rest| rest.trim_ascii_start().starts_with(b":"));
+                start = start.or((is_id && !in_string && depth == 1).then_some(place));
+                in_string = !in_string;
+            }
+            _ if in_string => {}
+            b',' | b'}' if start.is_some() => return start.zip(Some(place)),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// How long a reply asks its client to wait. A date counts from the reply's own, so that clocks need not agree.
+pub fn retry_after(reply: &[u8], now: SystemTime) -> Option<Span> {
+    let message = Message::split(reply);
+    let value = message.header("retry-after")?;
+    if let Ok(seconds) = value.parse() {
+        return Some(Span::seconds(seconds));
+    }
+    let sent = message.header("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(now);
+    let wait = httpdate::parse_http_date(value).ok()?.duration_since(sent).ok()?;
+    // Dates are cut to whole seconds, so only one second less is sure.
+    Some(Span::seconds(wait.as_secs().saturating_sub(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Request {
+        request(text.as_bytes(), None, &Fingerprinter::new([7; 16])).unwrap()
+    }
+
+    fn post(body: &str) -> Request {
+        parse(&format!("POST /rpc HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
+    }
+
+    fn hash(request: &Request) -> u64 {
+        let Body::Read { hash, .. } = request.body else { panic!("not read: {request:?}") };
+        hash
+    }
+
+    #[test]
+    fn a_request_is_its_method_url_and_body() {
+        let first = parse("GET /a?page=1 HTTP/1.1\r\nHost: x\r\nAttempt: 1\r\n\r\n");
+        assert_eq!(&*first.operation, "GET /a");
+        assert_eq!(first, parse("GET /a?page=1 HTTP/1.1\r\nAttempt: 12\r\nhost: x\r\n\r\n"));
+        assert_eq!(first, parse("GET /a?page=1 HTTP/1.1\r\nHost: x\r\nCookie: cut off he"));
+        assert_ne!(first, parse("GET /a?page=2 HTTP/1.1\r\nHost: x\r\n\r\n"));
+        assert_ne!(first, parse("GET /a?page=1 HTTP/1.1\r\nHost: y\r\n\r\n"));
+        assert_ne!(post("order=1"), post("order=2"));
+    }
+
+    #[test]
+    fn a_body_that_is_cut_off_is_unseen_or_takes_the_kernels_hash() {
+        let cut = b"PUT /a HTTP/1.1\r\nContent-Length: 9000\r\n\r\nabc";
+        let body = |kernel_hash| request(cut, kernel_hash, &Fingerprinter::new([7; 16])).unwrap().body;
+        assert_eq!(body(None), Body::Unseen { length: 9000 });
+        assert!(matches!(body(Some(1)), Body::Hashed { length: 9000, .. }));
+        assert_ne!(body(Some(1)), body(Some(2)));
+    }
+
+    #[test]
+    fn what_changes_with_each_attempt_is_left_out() {
+        let call =
+            |id: &str, order: u32| hash(&post(&format!(r#"{{"params":{{"id":{order}}},"id": {id},"jsonrpc":"2.0"}}"#)));
+        assert_eq!(call("9", 1), call("\"a,b\"", 1));
+        assert_ne!(call("9", 1), call("9", 2));
+        assert_ne!(hash(&post(r#"{"id":1}"#)), hash(&post(r#"{"id":2}"#)));
+        let form =
+            |boundary: &str, field: &str| hash(&post(&format!("--{boundary}\r\n\r\n{field}\r\n--{boundary}--\r\n")));
+        assert_eq!(form("abc", "x"), form("def", "x"));
+        assert_ne!(form("abc", "x"), form("abc", "y"));
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let wait =
+            |headers: &str| retry_after(format!("HTTP/1.1 429 Slow\r\n{headers}").as_bytes(), SystemTime::UNIX_EPOCH);
+        assert_eq!(wait("retry-after: 120\r\n\r\n"), Some(Span::seconds(120)));
+        assert_eq!(wait("Retry-After: 12"), None, "the number may go on");
+        assert_eq!(wait("\r\nRetry-After: 5\r\n"), None, "that is the body");
+        assert_eq!(wait("Retry-After: Thu, 01 Jan 1970 00:00:30 GMT\r\n"), Some(Span::seconds(29)));
+        let dated = "Date: Fri, 25 Dec 2026 10:00:00 GMT\r\nRetry-After: Fri, 25 Dec 2026 10:00:05 GMT\r\n";
+        assert_eq!(wait(dated), Some(Span::seconds(4)));
+    }
+
+    proptest! {
+        #[test]
+        fn no_input_shows_its_query(path in "[^? \r]{0,40}", rest in r#"( HTTP/1.1|\r\n|Content-Length: |--|"id":|"jsonrpc"|[0-9{}"\\,]){0,30}"#) {
+            let bytes = format!("POST {path}?hunter {rest}");
+            let parsed = request(bytes.as_bytes(), None, &Fingerprinter::new([0; 16])).unwrap();
+            prop_assert!(!parsed.operation.contains("hunter") && !parsed.operation.contains(char::is_control));
+        }
+    }
+}

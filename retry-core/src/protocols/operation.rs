@@ -1,0 +1,81 @@
+//! A URL's path as it may be shown: no query, and a `*` for each segment that looks like an id or a token.
+
+const MOST_SEGMENTS: usize = 8;
+const LONGEST_NAME: usize = 32;
+
+pub(super) fn shown_path(target: &[u8]) -> String {
+    let end = target.iter().position(|byte| b"?#".contains(byte)).unwrap_or(target.len());
+    let mut path = &target[..end];
+    // A proxy is sent the whole URL, which may hold a password.
+    if let Some(scheme_end) = memchr::memmem::find(path, b"://").filter(|_| !path.starts_with(b"/")) {
+        let rest = &path[scheme_end + 3..];
+        path = memchr::memchr(b'/', rest).map_or(b"/", |start| &rest[start..]);
+    }
+    let Some(path) = path.strip_prefix(b"/") else { return "*".to_owned() };
+    let mut shown = String::new();
+    for (place, segment) in path.split(|&byte| byte == b'/').enumerate() {
+        shown.push('/');
+        if place == MOST_SEGMENTS {
+            shown.push('…');
+            break;
+        }
+        shown.push_str(str::from_utf8(segment).ok().filter(|segment| is_name(segment)).unwrap_or("*"));
+    }
+    shown
+}
+
+/// Whether it reads like something that a programmer typed: `orders`, `v2`, `index.html`, `getUserById`.
+fn is_name(segment: &str) -> bool {
+    segment.len() <= LONGEST_NAME && segment.split(['-', '_', '.']).all(is_word)
+}
+
+fn is_word(word: &str) -> bool {
+    let count = |test: fn(&u8) -> bool| word.bytes().filter(test).count();
+    let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+    if count(u8::is_ascii_alphanumeric) != word.len() || word.starts_with(|first: char| first.is_ascii_digit()) {
+        return false;
+    }
+    if digits > 0 {
+        let is_version = word.starts_with('v') && word.bytes().nth(1).is_some_and(|second| second.is_ascii_digit());
+        // `s3`, `oauth2`, `v1beta1`
+        return (digits == 1 && capitals == 0 && word.len() <= 6 && word.ends_with(|last: char| last.is_ascii_digit()))
+            || (is_version && digits <= 2 && capitals == 0 && word.len() <= 9);
+    }
+    let vowels = count(|byte| b"aeiouyAEIOUY".contains(byte));
+    let is_hex = word.len() >= 8 && count(u8::is_ascii_hexdigit) == word.len();
+    word.len() < 8
+        || (!is_hex && capitals * 3 <= word.len() && vowels * 5 >= word.len() && (capitals > 0 || word.len() <= 20))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_kept() {
+        for path in
+            ["/", "/orders/", "/api/v1beta1/oauth2/getUserById", "/.well-known/openid-configuration", "/index.html"]
+        {
+            assert_eq!(shown_path(path.as_bytes()), path);
+        }
+    }
+
+    #[test]
+    fn ids_tokens_and_queries_are_not() {
+        for (target, shown) in [
+            ("/orders/4711/items?key=secret", "/orders/*/items"),
+            ("/u/3f2b8c1e-9d4a-4c55-8e7f-0a1b2c3d4e5f", "/u/*"),
+            ("/hooks/T024BE7LD/xQzPwKrTmNbVcXsD", "/hooks/*/*"),
+            ("/mail/someone@example.com", "/mail/*"),
+            ("/cart;jsessionid=abc", "/*"),
+            ("/blob/deadbeefcafe", "/blob/*"),
+            ("http://user:secret@host/orders?q=/x", "/orders"),
+            ("http://user:secret@host?q=/x", "/"),
+            ("host:443", "*"),
+            ("/\x1b[2J", "/*"),
+            ("/a/b/c/d/e/f/g/h/i/j", "/a/b/c/d/e/f/g/h/…"),
+        ] {
+            assert_eq!(shown_path(target.as_bytes()), shown);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Whether an attempt asks what a loop has been asking.
+
+use crate::{Attempt, Body, Request};
+
+/// From the least sure to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    /// One of the two has no request to compare. A refused request is taken to be the actor's last, and its next.
+    Assumed,
+    BodyUnseen,
+    Same,
+}
+
+impl Likeness {
+    pub fn of(asked: Option<&Request>, attempt: &Attempt) -> Option<Self> {
+        match (asked, &attempt.request) {
+            (None, None) => Some(Self::Same),
+            // A connection that merely opened says nothing of a request that failed.
+            (Some(_), None) => attempt.failure.map(|_| Self::Assumed),
+            (None, Some(_)) => Some(Self::Assumed),
+            (Some(asked), Some(request)) if asked.head != request.head => None,
+            (Some(asked), Some(request)) => match (asked.body, request.body) {
+                (Body::Read { hash: a, .. }, Body::Read { hash: b, .. }) => (a == b).then_some(Self::Same),
+                (a @ Body::Hashed { .. }, b @ Body::Hashed { .. }) => (a == b).then_some(Self::Same),
+                (a, b) => (length(a) == length(b)).then_some(Self::BodyUnseen),
+            },
+        }
+    }
+}
+
+/// Keeps whichever request says more.
+pub(super) fn refine(asked: &mut Option<Request>, attempt: &Attempt) {
+    if attempt.request.is_some() && asked.as_ref().is_none_or(|asked| matches!(asked.body, Body::Unseen { .. })) {
+        asked.clone_from(&attempt.request);
+    }
+}
+
+/// Equal for any two requests that are the same.
+pub(super) fn key(request: &Request) -> u64 {
+    request.head.rotate_left(1)
+        ^ match request.body {
+            Body::Read { hash, .. } | Body::Hashed { hash, .. } => hash,
+            Body::Unseen { length } => length,
+        }
+}
+
+/// The key that the request would have if its body had not been seen.
+pub(super) fn key_unseen(request: &Request) -> Option<u64> {
+    let length = length(request.body);
+    let may_go_unseen = matches!(request.body, Body::Hashed { .. } | Body::Read { length: 1.., .. });
+    may_go_unseen.then(|| request.head.rotate_left(1) ^ length)
+}
+
+fn length(body: Body) -> u64 {
+    let (Body::Read { length, .. } | Body::Hashed { length, .. } | Body::Unseen { length }) = body;
+    length
+}

@@ -1,0 +1,331 @@
+//! Decides which failure each attempt repeats. `tests/model/mod.rs` says the same, slowly and in one page.
+
+mod handover;
+mod likeness;
+mod shelves;
+
+use foldhash::{HashMap, HashSet};
+
+use self::handover::Handover;
+use self::likeness::Likeness;
+use self::shelves::{Owner, Shelves};
+use crate::episode::{Episode, Link};
+use crate::processes::{Known, Processes, Serial};
+use crate::{Attempt, Failure, Request, Settings, Span, Target, Time};
+
+/// From this many loops with one request in flight at once, which continues which is a guess.
+const CROWD: usize = 4;
+/// A client may open its next connection just before it closes the one that timed out.
+const LATE_CLOSE: Span = Span::millis(50);
+/// Attempts kept, over all loops, in case a loop turns out to be several threads'.
+const HANDOVER_BUDGET: usize = 32_768;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LoopId(pub u64);
+
+/// A failure that may yet be retried, with its retries so far.
+pub(crate) struct Loop {
+    pub id: LoopId,
+    pub target: Target,
+    pub episode: Episode,
+    /// The most that has been seen of what it asks.
+    request: Option<Request>,
+    /// Who made the last attempt, and who is retrying. They differ for a shell loop.
+    process: Serial,
+    pub actor: Known,
+    /// Where it is shelved, and its place in the order of all attempts.
+    owner: Owner,
+    turn: u64,
+    handover: Handover,
+}
+
+/// What an attempt did to the loops.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// Loops that were begun, extended or closed, or that have turned out not to be one.
+    pub touched: Vec<LoopId>,
+    pub closed: Vec<Loop>,
+}
+
+#[derive(Default)]
+pub(crate) struct Stitcher {
+    loops: HashMap<LoopId, Loop>,
+    shelves: Shelves,
+    by_process: HashMap<Serial, HashSet<LoopId>>,
+    issued: u64,
+    turns: u64,
+    last_loss: Option<(Time, Time)>,
+    pub changes: Changes,
+    pub evicted: u64,
+}
+
+impl Loop {
+    /// When it will have ended, if no retry comes.
+    pub fn deadline(&self, settings: &Settings) -> Time {
+        let (episode, settings) = (&self.episode, &settings.stitching);
+        let floor = if episode.delays.waits == 0 && episode.attempts < 3 {
+            settings.first_retry_within
+        } else {
+            settings.quiet_at_least
+        };
+        let expected = episode.delays.longest.max(episode.last.retry_after.unwrap_or_default());
+        episode.last.end + (expected * 4).min(settings.quiet_at_most).max(floor)
+    }
+
+    /// Whether its next attempt would not be overdue at this moment, going by its pace so far.
+    pub fn expects_retry_at(&self, at: Time) -> bool {
+        let (last, delays) = (&self.episode.last, &self.episode.delays);
+        let wait = delays.longest.max(last.retry_after.unwrap_or_default());
+        let one_attempt = (self.episode.duration() - delays.total) / self.episode.attempts;
+        at - last.end <= (wait + one_attempt) * 4 + Span::seconds(1)
+    }
+
+    /// Whether it can be judged: it will not turn out to be several threads' loops.
+    pub fn is_settled(&self) -> bool {
+        self.owner == Owner::Exited || self.handover.is_settled()
+    }
+
+    fn has_ended_by(&self, attempt: &Attempt) -> bool {
+        let last = &self.episode.last;
+        let grace = if last.failure == Some(Failure::Timeout) {
+            LATE_CLOSE.min((last.end - last.start) / 4)
+        } else {
+            Span::ZERO
+        };
+        attempt.busy.is_some() || attempt.target.is_local() || last.end <= attempt.start + grace
+    }
+
+    /// Whether an attempt of the same process may be this loop's, going by its thread.
+    fn admits_thread(&self, attempt: &Attempt) -> bool {
+        let last = &self.episode.last;
+        // A runtime moves a loop to another thread when it waits. Without a wait, system calls are their thread's own.
+        last.tid == attempt.tid
+            || (!self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt)))
+    }
+
+    fn is_unanswered_challenge(&self) -> bool {
+        self.episode.attempts == 1 && matches!(self.episode.last.failure, Some(Failure::Http(401 | 407)))
+    }
+}
+
+impl Stitcher {
+    pub fn get(&self, id: LoopId) -> Option<&Loop> {
+        self.loops.get(&id)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &Loop> {
+        self.loops.values()
+    }
+
+    pub fn lost(&mut self, since: Time, until: Time) {
+        self.last_loss = Some((since, until));
+    }
+
+    pub fn attempt(&mut self, attempt: &Attempt, process: Serial, processes: &Processes, settings: &Settings) {
+        let Some(known) = processes.get(process) else { return };
+        let found = self
+            .own_loop(attempt, process, settings)
+            .or_else(|| self.inherited_loop(attempt, known, processes, settings));
+        let mut found = found.and_then(|(id, link)| Some((self.take(id)?, link)));
+        // A login challenge that the client answers was no failure.
+        found.take_if(|(open, _)| open.is_unanswered_challenge() && attempt.failure != open.episode.last.failure);
+
+        let open = match found {
+            Some((mut open, mut link)) => {
+                link.across_loss =
+                    self.last_loss.is_some_and(|(since, until)| open.episode.last.end < until && attempt.end > since);
+                if link.restarted {
+                    let restarter = processes.restarter(open.process, process).and_then(|serial| processes.get(serial));
+                    open.actor = restarter.unwrap_or(known).clone();
+                    (open.process, open.handover) = (process, Handover::Shared);
+                }
+                open.extend(attempt, link, settings);
+                open
+            }
+            None if attempt.failure.is_some() => self.begin(attempt, known, settings),
+            None => return,
+        };
+        self.changes.touched.push(open.id);
+        if open.episode.recovered() {
+            self.changes.closed.push(open);
+        } else {
+            self.turns += 1;
+            self.put(Loop { turn: self.turns, ..open }, known, settings);
+        }
+        if self.loops.len() > settings.limits.loops {
+            self.evict(settings);
+        }
+    }
+
+    /// The loop of this process that the attempt continues.
+    fn own_loop(&mut self, attempt: &Attempt, process: Serial, settings: &Settings) -> Option<(LoopId, Link)> {
+        let mut best = None;
+        let mut in_flight = 0;
+        for (open, likeness) in self.alike(Owner::Process(process), attempt, settings) {
+            if !open.has_ended_by(attempt) {
+                in_flight += 1;
+                continue;
+            }
+            let returns = open.handover.is_own_rhythm(attempt);
+            let rank = (
+                open.episode.last.tid == attempt.tid && open.handover.is_pinned(),
+                returns,
+                likeness,
+                open.episode.last.tid == attempt.tid,
+                open.turn,
+            );
+            if (returns || open.admits_thread(attempt)) && best.is_none_or(|(best, _)| rank > best) {
+                best = Some((rank, open.id));
+            }
+        }
+        let ((pinned, returns, likeness, ..), mut id) = best?;
+        if returns {
+            id = self.separate_threads(id, attempt, settings)?;
+        }
+        let anonymous = !pinned && !returns && (attempt.request.is_none() || in_flight + 1 >= CROWD);
+        Some((id, Link { anonymous, body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
+    }
+
+    /// The loop of an earlier run of the same program that the attempt continues.
+    fn inherited_loop(
+        &self,
+        attempt: &Attempt,
+        process: &Known,
+        processes: &Processes,
+        settings: &Settings,
+    ) -> Option<(LoopId, Link)> {
+        let (open, likeness) = self
+            .alike(Owner::Exited, attempt, settings)
+            .filter(|(open, _)| {
+                processes.get(open.process).is_some_and(|earlier| {
+                    // A program that exits well after a local failure did without. One that fetches need not say so.
+                    let minded = !attempt.target.is_local()
+                        || earlier.ended.is_some_and(|(_, exit)| exit != crate::Exit::Code(0));
+                    minded
+                        && earlier.name == process.name
+                        && processes.restarter(earlier.serial, process.serial).is_some()
+                })
+            })
+            .max_by_key(|(open, likeness)| (*likeness, open.turn))?;
+        Some((open.id, Link { restarted: true, body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
+    }
+
+    fn alike(&self, owner: Owner, attempt: &Attempt, settings: &Settings) -> impl Iterator<Item = (&Loop, Likeness)> {
+        self.shelves.candidates(owner, attempt).filter_map(move |id| {
+            let open = self.loops.get(&id).filter(|open| attempt.start <= open.deadline(settings))?;
+            Some((open, Likeness::of(open.request.as_ref(), attempt)?))
+        })
+    }
+
+    /// Splits a loop into one for each of its threads, and gives that of the attempt's thread.
+    fn separate_threads(&mut self, id: LoopId, attempt: &Attempt, settings: &Settings) -> Option<LoopId> {
+        let mixed = self.take(id)?;
+        self.changes.touched.push(id);
+        let mut own = None;
+        for (episode, request) in mixed.handover.separate(settings) {
+            self.issued += 1;
+            let id = LoopId(self.issued);
+            own = own.or((episode.last.tid == attempt.tid).then_some(id));
+            let (target, actor) = (mixed.target.clone(), mixed.actor.clone());
+            self.changes.touched.push(id);
+            self.shelve(Loop { id, target, episode, request, actor, handover: Handover::Pinned, ..mixed });
+        }
+        own
+    }
+
+    fn begin(&mut self, attempt: &Attempt, process: &Known, settings: &Settings) -> Loop {
+        self.issued += 1;
+        Loop {
+            id: LoopId(self.issued),
+            target: attempt.target.clone(),
+            episode: Episode::begin(attempt, settings),
+            request: attempt.request.clone(),
+            process: process.serial,
+            actor: process.clone(),
+            owner: Owner::Process(process.serial),
+            turn: 0,
+            handover: Handover::default(),
+        }
+    }
+
+    /// Leaves a process's loops to its successors, if it was short enough to have been an attempt itself.
+    pub fn exited(&mut self, process: &Known, settings: &Settings) {
+        let mut ids: Vec<_> = self.by_process.remove(&process.serial).into_iter().flatten().collect();
+        ids.sort_unstable_by_key(|id| self.loops.get(id).map(|open| (open.turn, open.id)));
+        for id in ids {
+            if let Some(open) = self.take(id) {
+                self.changes.touched.push(id);
+                self.put(open, process, settings);
+            }
+        }
+    }
+
+    fn put(&mut self, mut open: Loop, process: &Known, settings: &Settings) {
+        open.owner = match process.ended {
+            None => Owner::Process(process.serial),
+            Some((at, _)) if at - process.started <= settings.stitching.short_process => Owner::Exited,
+            Some(_) => return self.changes.closed.push(open),
+        };
+        self.shelve(open);
+    }
+
+    fn shelve(&mut self, open: Loop) {
+        if let Owner::Process(serial) = open.owner {
+            self.by_process.entry(serial).or_default().insert(open.id);
+        }
+        let displaced = self.shelves.add(open.owner, &open.target, open.request.as_ref(), open.id);
+        self.loops.insert(open.id, open);
+        if let Some(displaced) = displaced {
+            self.evicted += 1;
+            self.close(displaced);
+        }
+    }
+
+    fn take(&mut self, id: LoopId) -> Option<Loop> {
+        let open = self.loops.remove(&id)?;
+        self.shelves.remove(open.owner, &open.target, open.request.as_ref(), id);
+        if let Some(ids) = self.by_process.get_mut(&open.process) {
+            ids.remove(&id);
+        }
+        Some(open)
+    }
+
+    fn close(&mut self, id: LoopId) {
+        let closed = self.take(id);
+        self.changes.closed.extend(closed);
+    }
+
+    /// Closes the loops that have been quiet for too long.
+    pub fn sweep(&mut self, now: Time, settings: &Settings) {
+        let mut quiet: Vec<_> = self.open().filter(|open| open.deadline(settings) < now).map(|open| open.id).collect();
+        quiet.sort_unstable();
+        quiet.into_iter().for_each(|id| self.close(id));
+        if self.open().map(|open| open.handover.kept()).sum::<usize>() > HANDOVER_BUDGET {
+            self.loops.values_mut().for_each(|open| open.handover.accept());
+        }
+        self.by_process.retain(|_, ids| !ids.is_empty());
+        self.shelves.tidy();
+    }
+
+    /// Makes room for many more at once. Lone failures go first, so that a flood of them cannot push out a real loop.
+    fn evict(&mut self, settings: &Settings) {
+        let mut ranked: Vec<_> = self.open().map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
+        ranked.sort_unstable();
+        let keep = settings.limits.loops - settings.limits.loops / 8;
+        for &(.., id) in &ranked[..ranked.len() - keep] {
+            self.evicted += 1;
+            self.close(id);
+        }
+        self.shelves.tidy();
+    }
+}
+
+impl Loop {
+    fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
+        if !link.restarted {
+            self.handover.note(&self.episode, self.request.as_ref(), attempt, link);
+        }
+        self.episode.extend(attempt, link, settings);
+        likeness::refine(&mut self.request, attempt);
+    }
+}

@@ -1,0 +1,79 @@
+//! What is being tried.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Target {
+    pub address: Address,
+    /// Set where the address means something else in each namespace, and this is not the observer's own.
+    pub scope: Option<Scope>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Address {
+    Peer(SocketAddr),
+    /// A path, or `@` and an abstract name.
+    Unix(Arc<str>),
+    File(Arc<str>),
+    Descriptor(i32),
+    /// A system call that names nothing, such as a `socket` that finds no descriptor free.
+    Call(Arc<str>),
+}
+
+/// A namespace, by its inode number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Scope {
+    Net(u32),
+    Mount(u32),
+}
+
+/// Services that the C library and logging libraries offer a request to, and do without when nobody listens.
+const OPTIONAL_SOCKETS: [&str; 9] = [
+    "/run/nscd/",
+    "/run/systemd/journal/",
+    "/run/systemd/resolve/",
+    "/run/systemd/userdb/",
+    "/run/samba/winbindd/",
+    "/run/nslcd/",
+    "/run/avahi-daemon/",
+    "/lib/sss/pipes/",
+    "/dev/log",
+];
+
+impl Target {
+    /// Whether attempts on it are system calls, as opposed to exchanges with a peer.
+    pub fn is_local(&self) -> bool {
+        !matches!(self.address, Address::Peer(_))
+    }
+
+    pub(crate) fn is_optional_service(&self) -> bool {
+        let Address::Unix(path) = &self.address else { return false };
+        let path = path.strip_prefix("/var").unwrap_or(path);
+        OPTIONAL_SOCKETS.iter().any(|&known| path == known || (known.ends_with('/') && path.starts_with(known)))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Peer(peer) => peer.fmt(out),
+            Self::Unix(path) => write!(out, "unix:{path}"),
+            Self::File(path) => out.write_str(path),
+            Self::Descriptor(number) => write!(out, "fd:{number}"),
+            Self::Call(name) => write!(out, "syscall:{name}"),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Net(inode) => write!(out, "net:[{inode}]"),
+            Self::Mount(inode) => write!(out, "mnt:[{inode}]"),
+        }
+    }
+}

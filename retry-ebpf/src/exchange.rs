@@ -1,0 +1,257 @@
+//! How an attempt on a client's TCP socket ends, judged from who spoke last and how the connection closed.
+
+use crate::wire::outcome;
+use crate::{MILLISECOND, SECOND, errno};
+
+/// The kernel's TCP states.
+pub mod state {
+    pub const ESTABLISHED: u32 = 1;
+    pub const SYN_SENT: u32 = 2;
+    pub const FIN_WAIT1: u32 = 4;
+    pub const FIN_WAIT2: u32 = 5;
+    pub const CLOSE: u32 = 7;
+    pub const CLOSE_WAIT: u32 = 8;
+    pub const LAST_ACK: u32 = 9;
+}
+
+/// A connection left unused for this long was a spare, so its first attempt starts with the request.
+const SPARE_AFTER: u64 = 20 * MILLISECOND;
+/// A peer that drops an unused connection later than this is reaping idle ones, not turning the client away.
+const TURNED_AWAY_WITHIN: u64 = SECOND;
+/// A client that leaves sooner than this was not waiting for an answer.
+const SHORTEST_TIMEOUT: u64 = 10 * MILLISECOND;
+/// The same where the protocol is unknown, and may have no answers at all.
+const SHORTEST_OPAQUE_TIMEOUT: u64 = 100 * MILLISECOND;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Phase {
+    /// No attempt is open. This is the zeroed state.
+    Settled = 0,
+    Connecting,
+    Connected,
+    Awaiting,
+    /// Nothing more on this connection is an attempt.
+    Over,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Exchange {
+    pub start: u64,
+    /// When the handshake ended or the client last sent.
+    active_at: u64,
+    /// When the first side closed its half.
+    half_closed_at: u64,
+    phase: Phase,
+    pub http: bool,
+    /// The open attempt is the one that made the connection.
+    pub first: bool,
+    /// An interim reply came, and the final one may have shared its segment.
+    heard: bool,
+}
+
+/// A change of TCP state, with what the socket says at that moment.
+#[derive(Clone, Copy)]
+pub struct Transition {
+    pub now: u64,
+    pub from: u32,
+    pub to: u32,
+    pub error: u16,
+    /// What ICMP said while the kernel kept trying.
+    pub soft_error: u16,
+    /// The socket got as far as a source port.
+    pub bound: bool,
+    /// The client can no longer read: it called `close`, not just `shutdown`.
+    pub abandoned: bool,
+    /// The client read up to the peer's FIN, so it was looking for an answer.
+    pub read_to_end: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
+pub struct Ending {
+    pub at: u64,
+    pub code: u16,
+    pub outcome: u8,
+}
+
+#[inline(always)]
+const fn ending(outcome: u8, at: u64) -> Option<Ending> {
+    Some(Ending { at, code: 0, outcome })
+}
+
+#[inline(always)]
+const fn failed(error: u16, at: u64) -> Option<Ending> {
+    // EPIPE is a reset that answers a request sent after the peer's FIN.
+    if error == errno::EPIPE {
+        ending(outcome::CLOSED, at)
+    } else {
+        Some(Ending { at, code: error, outcome: outcome::ERRNO })
+    }
+}
+
+/// What the client's bytes are to the attempt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum Sent {
+    /// A request that carries on the attempt begun by `connect`.
+    FirstRequest,
+    /// A request that starts an attempt now.
+    NewAttempt,
+    MoreOfRequest,
+    Nothing,
+}
+
+impl Exchange {
+    #[inline(always)]
+    pub fn connect(&mut self, now: u64) {
+        (self.start, self.active_at, self.half_closed_at) = (now, now, 0);
+        (self.phase, self.http, self.first, self.heard) = (Phase::Connecting, false, true, false);
+    }
+
+    /// Takes up an HTTP connection that was made before the probes were there.
+    #[inline(always)]
+    pub fn adopt(&mut self) {
+        self.http = true;
+    }
+
+    /// Whether bytes from the peer would end an attempt.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.phase != Phase::Settled && self.phase != Phase::Over
+    }
+
+    /// Whether the client's next bytes may be the start of an HTTP request.
+    #[inline(always)]
+    pub fn may_start_http(&self) -> bool {
+        match self.phase {
+            Phase::Connecting | Phase::Connected => true,
+            Phase::Settled => self.http,
+            Phase::Awaiting => self.heard,
+            Phase::Over => false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn sent(&mut self, now: u64, starts_http: bool) -> Sent {
+        let quiet_for = now.saturating_sub(self.active_at);
+        self.active_at = now;
+        let sent = match self.phase {
+            Phase::Over => return Sent::Nothing,
+            Phase::Awaiting if !starts_http => {
+                // A client that keeps sending without an answer expects none.
+                self.heard |= !self.http && quiet_for >= SHORTEST_OPAQUE_TIMEOUT;
+                return Sent::MoreOfRequest;
+            }
+            // The rest of a body that was answered early.
+            Phase::Settled if self.http && !starts_http => return Sent::Nothing,
+            Phase::Connected if quiet_for >= SPARE_AFTER => Sent::NewAttempt,
+            Phase::Connecting | Phase::Connected => Sent::FirstRequest,
+            Phase::Settled | Phase::Awaiting => {
+                self.first = false;
+                Sent::NewAttempt
+            }
+        };
+        if sent == Sent::NewAttempt {
+            self.start = now;
+        }
+        (self.phase, self.http, self.heard) = (Phase::Awaiting, starts_http, false);
+        sent
+    }
+
+    /// The peer sent bytes. `status` is the HTTP status that they start with, or zero.
+    #[inline(always)]
+    pub fn received(&mut self, now: u64, status: u16) -> Option<Ending> {
+        const SWITCHING_PROTOCOLS: u16 = 101;
+        if !self.is_open() {
+            return None;
+        }
+        if self.http && (100..200).contains(&status) && status != SWITCHING_PROTOCOLS {
+            self.heard = true;
+            return None;
+        }
+        self.phase = if status == SWITCHING_PROTOCOLS { Phase::Over } else { Phase::Settled };
+        match status {
+            0 if self.http => ending(outcome::UNKNOWN, now),
+            400.. => Some(Ending { at: now, code: status, outcome: outcome::STATUS }),
+            _ => ending(outcome::SUCCESS, now),
+        }
+    }
+
+    #[inline(always)]
+    pub fn changed(&mut self, change: &Transition) -> Option<Ending> {
+        if self.phase == Phase::Connecting && (change.from, change.to) != (state::SYN_SENT, state::CLOSE) {
+            (self.phase, self.active_at) = (Phase::Connected, change.now);
+        }
+        if matches!(change.to, state::CLOSE_WAIT | state::FIN_WAIT1) && self.half_closed_at == 0 {
+            self.half_closed_at = change.now;
+        }
+        let ended = match self.phase {
+            Phase::Connecting if change.bound => self.connect_ended(change),
+            Phase::Connected => self.unused_ended(change),
+            // After a first answer in an unknown protocol, the last bytes sent are as likely a goodbye as a request.
+            Phase::Awaiting if self.http || self.first => self.request_ended(change),
+            _ => None,
+        };
+        if ended.is_some() {
+            self.phase = Phase::Over;
+        }
+        ended
+    }
+
+    #[inline(always)]
+    fn connect_ended(&self, change: &Transition) -> Option<Ending> {
+        match (change.error, change.soft_error) {
+            (0, 0) if change.now.saturating_sub(self.start) < SHORTEST_TIMEOUT => ending(outcome::UNKNOWN, change.now),
+            (0, 0) => ending(outcome::TIMEOUT, change.now),
+            (0, error) | (error, _) => failed(error, change.now),
+        }
+    }
+
+    #[inline(always)]
+    fn unused_ended(&self, change: &Transition) -> Option<Ending> {
+        let dropped_at = if self.half_closed_at == 0 { change.now } else { self.half_closed_at };
+        let turned_away = dropped_at.saturating_sub(self.active_at) < TURNED_AWAY_WITHIN;
+        match change.to {
+            state::LAST_ACK if turned_away && change.read_to_end => ending(outcome::CLOSED, dropped_at),
+            state::CLOSE if turned_away && change.error != 0 => failed(change.error, dropped_at),
+            state::FIN_WAIT1 | state::LAST_ACK | state::CLOSE => ending(outcome::SUCCESS, change.now),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn request_ended(&self, change: &Transition) -> Option<Ending> {
+        let Transition { now, to, .. } = *change;
+        // A client that half-closes at once is saying "that is all". One that does so later has stopped waiting.
+        let half_closed = matches!(change.from, state::FIN_WAIT1 | state::FIN_WAIT2);
+        let left_late = half_closed && self.half_closed_at.saturating_sub(self.active_at) >= SHORTEST_OPAQUE_TIMEOUT;
+        let unanswered = if self.http { outcome::UNKNOWN } else { outcome::SUCCESS };
+        match to {
+            state::CLOSE_WAIT if !self.http => None,
+            state::FIN_WAIT1 if !change.abandoned => None,
+            state::CLOSE_WAIT | state::FIN_WAIT1 | state::LAST_ACK | state::CLOSE if self.heard => {
+                ending(unanswered, now)
+            }
+            state::CLOSE_WAIT => ending(outcome::CLOSED, now),
+            state::LAST_ACK if self.http || change.read_to_end => {
+                ending(outcome::CLOSED, self.half_closed_at.max(self.active_at))
+            }
+            state::LAST_ACK => ending(unanswered, now),
+            state::CLOSE if left_late => ending(outcome::TIMEOUT, self.half_closed_at),
+            state::CLOSE if change.error != 0 => failed(change.error, now),
+            state::CLOSE if half_closed && !change.abandoned => {
+                ending(if self.http { outcome::CLOSED } else { unanswered }, now)
+            }
+            state::FIN_WAIT1 | state::CLOSE => {
+                let patience = if self.http { SHORTEST_TIMEOUT } else { SHORTEST_OPAQUE_TIMEOUT };
+                ending(if now.saturating_sub(self.active_at) < patience { unanswered } else { outcome::TIMEOUT }, now)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

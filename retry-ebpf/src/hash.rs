@@ -1,0 +1,46 @@
+//! The hashes that the probes use for map keys and request bodies. They resist accidents, not attackers.
+
+#[inline(always)]
+pub const fn mix(state: u64, word: u64) -> u64 {
+    let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (product ^ (product >> 29)).wrapping_add(0x632b_e59b_d9b4_e019)
+}
+
+plain! {
+    /// Hashes what follows an HTTP request's headers, however the request is cut into segments.
+    pub struct BodyHash {
+        pub value: u64,
+        last_four: u32,
+        in_body: u32,
+    }
+}
+
+impl BodyHash {
+    #[inline(always)]
+    pub fn push(&mut self, byte: u8) {
+        if self.in_body != 0 {
+            self.value = (self.value.rotate_left(5) ^ (u64::from(byte) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        } else {
+            self.last_four = self.last_four << 8 | u32::from(byte);
+            self.in_body = u32::from(self.last_four == u32::from_be_bytes(*b"\r\n\r\n"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(request: &[u8]) -> u64 {
+        let mut hash = BodyHash::ZERO;
+        request.iter().for_each(|&byte| hash.push(byte));
+        hash.value
+    }
+
+    #[test]
+    fn headers_are_left_out_and_the_body_is_not() {
+        let first = hash(b"POST / HTTP/1.1\r\nAttempt: 9\r\n\r\n102");
+        assert_eq!(first, hash(b"POST / HTTP/1.1\r\nAttempt: 10\r\n\r\n102"));
+        assert_ne!(first, hash(b"POST / HTTP/1.1\r\nAttempt: 9\r\n\r\n201"));
+    }
+}

@@ -1,0 +1,87 @@
+//! What the probes need to know of the running kernel. User space fills it in before loading, so that one object
+//! serves every kernel and architecture. The verifier treats these values as constants.
+
+plain! {
+    /// Byte offsets of kernel struct members, named `struct_member`.
+    pub struct Layout {
+        pub task_pid: u32,
+        pub task_tgid: u32,
+        pub task_comm: u32,
+        pub task_real_parent: u32,
+        pub task_group_leader: u32,
+        pub task_start_time: u32,
+        pub task_exit_code: u32,
+        pub task_signal: u32,
+        pub task_thread_pid: u32,
+        pub task_nvcsw: u32,
+        pub task_files: u32,
+        pub task_fs: u32,
+        pub task_nsproxy: u32,
+        /// The word of `thread_info` that tells a 32-bit system call, and its bit.
+        pub task_compat_word: u32,
+        pub compat_mask: u32,
+        pub signal_live: u32,
+        pub signal_group_exit_code: u32,
+        pub pid_level: u32,
+        pub pid_numbers: u32,
+        pub upid_size: u32,
+        pub upid_nr: u32,
+        pub upid_ns: u32,
+        pub pid_namespace_inum: u32,
+        pub nsproxy_mnt_ns: u32,
+        pub nsproxy_net_ns: u32,
+        pub mnt_namespace_inum: u32,
+        pub net_inum: u32,
+
+        pub regs_number: u32,
+        pub regs_arguments: [u32; 4],
+        pub files_fdt: u32,
+        pub fdtable_max_fds: u32,
+        pub fdtable_fd: u32,
+        pub file_inode: u32,
+        pub file_path: u32,
+        pub file_private_data: u32,
+        pub fs_pwd: u32,
+        pub fs_root: u32,
+        pub path_mnt: u32,
+        pub path_dentry: u32,
+        pub inode_mode: u32,
+        pub inode_ino: u32,
+        pub inode_sb: u32,
+        pub dentry_parent: u32,
+        pub dentry_name: u32,
+        pub vfsmount_root: u32,
+        pub mount_mnt: u32,
+        pub mount_parent: u32,
+        pub mount_mountpoint: u32,
+        pub socket_type: u32,
+        pub socket_sk: u32,
+
+        pub sock_family: u32,
+        pub sock_daddr: u32,
+        /// Zero on a kernel built without IPv6.
+        pub sock_v6_daddr: u32,
+        pub sock_dport: u32,
+        pub sock_net: u32,
+        pub sock_protocol: u32,
+        pub sock_err: u32,
+        pub sock_err_soft: u32,
+        pub sock_shutdown: u32,
+        pub sock_socket: u32,
+        pub sock_lock_owned: u32,
+        pub sock_max_ack_backlog: u32,
+        pub inet_sport: u32,
+        pub tcp_rcv_nxt: u32,
+        pub tcp_copied_seq: u32,
+    }
+}
+
+plain! {
+    /// How the observer is placed.
+    pub struct Viewpoint {
+        /// The inode of the observer's PID namespace, in which process ids are shown.
+        pub pid_namespace: u32,
+        /// The reader is woken early once this many bytes wait in the ring.
+        pub wake_at_bytes: u32,
+    }
+}

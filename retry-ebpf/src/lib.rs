@@ -1,0 +1,52 @@
+//! What the probes and user space share: the wire format, the description of the running kernel, and the probes'
+//! decisions, written as plain `no_std` code so that the host can test them.
+
+#![cfg_attr(not(test), no_std)]
+#![cfg_attr(target_arch = "bpf", feature(core_intrinsics), allow(internal_features))]
+
+/// Declares a struct that crosses the kernel boundary as bytes. The derives refuse one with padding.
+macro_rules! plain {
+    ($(#[$meta:meta])* pub struct $name:ident $body:tt) => {
+        $(#[$meta])*
+        #[repr(C)]
+        #[derive(Clone, Copy)]
+        #[cfg_attr(not(target_arch = "bpf"), derive(Debug, PartialEq, Eq))]
+        #[cfg_attr(
+            feature = "user",
+            derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable, zerocopy::KnownLayout)
+        )]
+        pub struct $name $body
+
+        impl $name {
+            // SAFETY: every field is an integer, or an array or struct of integers.
+            pub const ZERO: Self = unsafe { core::mem::zeroed() };
+        }
+    };
+}
+
+pub mod calls;
+pub mod errno;
+pub mod exchange;
+pub mod hash;
+pub mod layout;
+pub mod streak;
+pub mod suspect;
+pub mod wire;
+
+pub const MICROSECOND: u64 = 1_000;
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1_000_000_000;
+
+/// Adds to a counter that other CPUs may be adding to.
+#[inline(always)]
+pub fn add_shared(counter: &mut u64, amount: u64) {
+    #[cfg(target_arch = "bpf")]
+    // SAFETY: a reference is valid and aligned.
+    unsafe {
+        core::intrinsics::atomic_xadd::<u64, u64, { core::intrinsics::AtomicOrdering::Relaxed }>(counter, amount);
+    }
+    #[cfg(not(target_arch = "bpf"))]
+    {
+        *counter = counter.wrapping_add(amount);
+    }
+}

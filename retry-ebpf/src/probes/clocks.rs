@@ -1,0 +1,70 @@
+//! How much each thread has waited on timers. Attempts carry a reading, so that a sleep needs no event of its own.
+
+use retry_ebpf::wire::Pauses;
+
+use crate::kernel::{Slots, Typed, offset};
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ThreadClock {
+    tid: u64,
+    pub slept: u64,
+    pub rested: u64,
+    /// When the thread was last known to be awake. A wait for an absolute time does not say when it began.
+    pub awake_at: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LastTimer {
+    pid: u64,
+    at: u64,
+}
+
+static THREADS: Slots<ThreadClock, 8192> = Slots::new(ThreadClock { tid: 0, slept: 0, rested: 0, awake_at: 0 });
+static PROCESSES: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
+/// By the parent of the process that slept.
+static CHILDREN: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
+
+/// The clock of a thread that has made an attempt.
+#[inline(always)]
+pub fn of_thread(tid: u32) -> Option<&'static mut ThreadClock> {
+    let clock = THREADS.slot(tid.into());
+    (clock.tid == u64::from(tid)).then_some(clock)
+}
+
+#[inline(always)]
+pub fn note_timer(pid: u32, now: u64) {
+    *PROCESSES.slot(pid.into()) = LastTimer { pid: pid.into(), at: now };
+}
+
+#[inline(always)]
+pub fn note_child_sleep(parent: u32, now: u64) {
+    *CHILDREN.slot(parent.into()) = LastTimer { pid: parent.into(), at: now };
+}
+
+/// Reads the clocks as an attempt starts, and starts the thread's if this is its first.
+#[inline(always)]
+pub fn read(pid: u32, tid: u32, now: u64) -> Pauses {
+    let clock = THREADS.slot(tid.into());
+    if clock.tid != u64::from(tid) {
+        (clock.tid, clock.slept, clock.rested) = (tid.into(), 0, 0);
+    }
+    clock.awake_at = now;
+    Pauses { slept: clock.slept, rested: clock.rested, timer_at: last_timer(&PROCESSES, pid) }
+}
+
+/// When a `sleep` started by this task's parent or grandparent last ended: a shell loop's way of waiting.
+#[inline(always)]
+pub fn last_sleep_nearby(task: Typed) -> u64 {
+    let parent = task.follow(offset!(task_real_parent));
+    let grandparent = parent.follow(offset!(task_real_parent));
+    last_timer(&CHILDREN, parent.get(offset!(task_tgid)))
+        .max(last_timer(&CHILDREN, grandparent.get(offset!(task_tgid))))
+}
+
+#[inline(always)]
+fn last_timer(table: &'static Slots<LastTimer, 4096>, pid: u32) -> u64 {
+    let timer = table.slot(pid.into());
+    if timer.pid == u64::from(pid) { timer.at } else { 0 }
+}

@@ -1,0 +1,28 @@
+//! The eBPF programs. They watch and count; they change nothing and drop no packet.
+
+#![no_std]
+#![no_main]
+
+mod clocks;
+mod connection;
+mod kernel;
+mod objects;
+mod outstanding;
+mod packets;
+mod paths;
+mod processes;
+mod ring;
+mod sockets;
+mod syscalls;
+mod timers;
+mod watch;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses this loop, so a program that could panic never loads.
+    loop {}
+}

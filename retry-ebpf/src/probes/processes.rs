@@ -1,0 +1,84 @@
+//! Fork, exec and exit of observed processes, so that names, ancestry and exit status outlive short ones.
+//! Costs one small event for each; threads cost none.
+
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use aya_log_ebpf::debug;
+use retry_ebpf::wire::{ProcessEvent, kind};
+
+use crate::kernel::{Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
+use crate::{ring, watch};
+
+/// How deep the observer's own PID namespace may be nested.
+const NAMESPACE_DEPTH: usize = 8;
+
+#[btf_tracepoint(function = "sched_process_fork")]
+pub fn process_fork(context: BtfTracePointContext) -> i32 {
+    let child = Typed(context.arg(1));
+    let pid: u32 = child.get(offset!(task_tgid));
+    if pid == child.get(offset!(task_pid)) && current_task_is_observed() {
+        watch::pass(current_task().get(offset!(task_tgid)), pid);
+        ring::send(&describe(kind::PROCESS_FORKED, child));
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+pub fn process_exec(context: BtfTracePointContext) -> i32 {
+    if current_task_is_observed() {
+        let event = describe(kind::PROCESS_EXECUTED, current_task());
+        debug!(&context, "process {} of parent {} runs a new program", event.pid, event.parent);
+        ring::send(&event);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+pub fn process_exit(context: BtfTracePointContext) -> i32 {
+    let task = current_task();
+    let signal = task.follow(offset!(task_signal)).address();
+    if !current_task_is_observed() || signal.get::<u32>(offset!(signal_live)) != 0 {
+        return 0;
+    }
+    let mut event = describe(kind::PROCESS_EXITED, task.follow(offset!(task_group_leader)));
+    event.status = match signal.get::<u32>(offset!(signal_group_exit_code)) {
+        0 => task.get::<u32>(offset!(task_exit_code)),
+        status => status,
+    }
+    .into();
+    if event.status != 0 {
+        watch::pass(event.pid, event.parent);
+    }
+    debug!(&context, "process {} exits with wait status {}", event.pid, event.status);
+    ring::send(&event);
+    0
+}
+
+#[inline(always)]
+fn describe(kind: u8, leader: Typed) -> ProcessEvent {
+    ProcessEvent {
+        kind,
+        reserved: [0; 3],
+        pid: leader.get(offset!(task_tgid)),
+        parent: leader.follow(offset!(task_real_parent)).get(offset!(task_tgid)),
+        shown_pid: shown_pid(leader),
+        status: 0,
+        at: now(),
+        name: leader.address().get(offset!(task_comm)),
+    }
+}
+
+/// The kernel's own helper for this fails for a task in a namespace below the observer's.
+#[inline(always)]
+fn shown_pid(leader: Typed) -> u32 {
+    let pid = leader.address().follow(offset!(task_thread_pid));
+    let levels = pid.get::<u32>(offset!(pid_level)) as usize + 1;
+    for level in 0..levels.min(NAMESPACE_DEPTH) {
+        let number = pid.at(offset!(pid_numbers) + level * offset!(upid_size));
+        if number.follow(offset!(upid_ns)).get::<u32>(offset!(pid_namespace_inum)) == setting(&VIEWPOINT.pid_namespace)
+        {
+            return number.get(offset!(upid_nr));
+        }
+    }
+    0
+}

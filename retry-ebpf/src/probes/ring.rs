@@ -1,0 +1,109 @@
+//! Sending events, coalescing them, and counting the ones that do not fit.
+
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{LruHashMap, PerCpuArray, RingBuf};
+use retry_ebpf::add_shared;
+use retry_ebpf::streak::{Delivery, Streak};
+use retry_ebpf::wire::{AttemptEvent, counter, flag};
+
+use crate::kernel::{VIEWPOINT, setting};
+
+/// User space sets the size.
+#[map]
+static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
+#[map]
+static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(counter::COUNT, 0);
+#[map]
+static STREAKS: LruHashMap<u64, Streak> = LruHashMap::with_max_entries(8192, 0);
+
+static NEW_STREAK: Streak = Streak::ZERO;
+
+#[inline(always)]
+pub fn count_lost(events: u64) {
+    if let Some(lost) = COUNTERS.get_ptr_mut(counter::LOST) {
+        // SAFETY: the map's value lives as long as the map.
+        add_shared(unsafe { &mut *lost }, events);
+    }
+}
+
+/// The reader comes by on a timer, and is woken only to keep the ring from filling.
+#[inline(always)]
+fn wake_flag() -> u64 {
+    let urgent = EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting(&VIEWPOINT.wake_at_bytes));
+    if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
+}
+
+#[inline(always)]
+pub fn send<T>(event: &T) -> bool {
+    let sent = EVENTS.output::<T>(event, wake_flag()).is_ok();
+    if !sent {
+        count_lost(1);
+    }
+    sent
+}
+
+#[repr(C)]
+pub struct WithRanges<const ROOM: usize> {
+    pub event: AttemptEvent,
+    pub first: [u8; ROOM],
+    pub second: [u8; ROOM],
+}
+
+/// Sends an attempt with two byte ranges, which `fill` writes in place along with their lengths.
+#[inline(always)]
+pub fn send_with_ranges<const ROOM: usize>(event: &AttemptEvent, fill: impl FnOnce(&mut WithRanges<ROOM>)) -> bool {
+    let Some(mut entry) = EVENTS.reserve::<WithRanges<ROOM>>(0) else {
+        count_lost(1);
+        return false;
+    };
+    // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
+    let record = unsafe { entry.assume_init_mut() };
+    record.event = *event;
+    fill(record);
+    entry.submit(wake_flag());
+    true
+}
+
+/// Counts a failure in its streak, or else has `send` send it.
+#[inline(always)]
+pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut AttemptEvent) -> bool) {
+    let mut streak = streak(key);
+    if streak.is_none() {
+        // Losing the race to insert is as good as winning it.
+        let _ = STREAKS.insert(key, &NEW_STREAK, BPF_NOEXIST.into());
+        streak = self::streak(key);
+    }
+    if let Some(streak) = &mut streak {
+        let error = u32::from(event.outcome) << 16 | u32::from(event.code);
+        match streak.record(error, event.start, event.end, event.pauses.slept) {
+            Delivery::Counted if event.held == 0 => return,
+            // What was held back still has to be told, in place of the failure that has just been counted.
+            Delivery::Counted => (event.held, event.flags) = (event.held - 1, event.flags | flag::COALESCING),
+            Delivery::SendAndCoalesce => event.flags |= flag::COALESCING,
+            Delivery::Send => {}
+        }
+        (event.streak, event.tally) = (key, streak.tally);
+    }
+    if !send(event) {
+        count_lost(event.held.into());
+        if let Some(streak) = streak {
+            streak.interrupt();
+        }
+    }
+}
+
+/// Ends a streak, and has the success carry its last tally so that the reader puts the two in order.
+#[inline(always)]
+pub fn end_streak(key: u64, success: &mut AttemptEvent) {
+    if let Some(streak) = streak(key) {
+        streak.interrupt();
+        (success.streak, success.tally) = (key, streak.tally);
+    }
+}
+
+#[inline(always)]
+fn streak(key: u64) -> Option<&'static mut Streak> {
+    // SAFETY: a preallocated map's memory outlives any program run, and its counts are added atomically.
+    STREAKS.get_ptr_mut(key).map(|streak| unsafe { &mut *streak })
+}

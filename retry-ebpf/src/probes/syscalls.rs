@@ -1,0 +1,228 @@
+//! `sys_exit`: local failures that mean "try again", spins of any other failure, and waits on timers.
+//!
+//! This is the one hook that every system call on the host pays for, so a success that nobody waits for leaves after
+//! two table reads. There is no `sys_enter` hook, which would double that cost: the arguments are still in the saved
+//! registers at exit.
+
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
+use retry_ebpf::errno::*;
+use retry_ebpf::hash::mix;
+use retry_ebpf::suspect::Suspect;
+use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
+
+use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
+use crate::objects::{self, Object};
+use crate::{clocks, connection, outstanding, ring, timers, watch};
+
+#[unsafe(no_mangle)]
+static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
+
+/// By thread and call.
+static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
+
+const END_OF_FILE: u16 = 0;
+
+pub struct Call {
+    registers: Typed,
+    pub result: i64,
+    pub pid: u32,
+    pub tid: u32,
+    pub number: u32,
+    pub class: CallClass,
+}
+
+#[btf_tracepoint(function = "sys_exit")]
+pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
+    let result: i64 = context.arg(1);
+    let ids = bpf_get_current_pid_tgid();
+    let (pid, tid) = ((ids >> 32) as u32, ids as u32);
+    let unwatched = watch::of(pid).is_idle() && watch::of(tid).suspected == 0;
+    if result > 0 && unwatched {
+        return 0;
+    }
+    let registers = Typed(context.arg(0));
+    let number: u32 = registers.get(offset!(regs_number));
+    let Some(class) = CALLS.get(number as usize).map(setting) else { return 0 };
+    let zero_matters = class.role == role::READ || class.role >= role::FIRST_TIMED;
+    if (result == 0 && unwatched && !zero_matters) || class.role == role::IGNORED || !current_task_is_observed() {
+        return 0;
+    }
+    // A 32-bit call has other numbers and registers.
+    if current_task().get::<u32>(offset!(task_compat_word)) & offset!(compat_mask) as u32 != 0 {
+        return 0;
+    }
+
+    let call = Call { registers, result, pid, tid, number, class };
+    match result {
+        _ if class.role >= role::FIRST_TIMED && (result >= 0 || class.role == role::FUTEX) => timers::on_exit(&call),
+        0 if class.role == role::READ => failed(&call, END_OF_FILE),
+        -4095..0 => failed(&call, -result as u16),
+        _ => succeeded(&call),
+    }
+    0
+}
+
+#[inline(always)]
+fn failed(call: &Call, error: u16) {
+    if error == EINTR || error >= FIRST_INTERNAL {
+        return;
+    }
+    let suspect = SUSPECTS.slot(u64::from(call.tid) * 61 + u64::from(call.number));
+    let (descriptor, address) = match call.class.operand {
+        operand::PATH => (0, call.argument(0)),
+        operand::PATH_AT => (call.argument(0), call.argument(1)),
+        _ => (call.argument(0), 0),
+    };
+    let signature = mix(u64::from(call.tid) << 32 | u64::from(call.number) << 16 | u64::from(error), descriptor);
+    let needs_object = error == END_OF_FILE || call.class.role == role::CONNECT || means_try_again(call, error);
+    if needs_object || suspect.skim(signature, address) {
+        examine(call, error, suspect, signature);
+    }
+}
+
+#[inline(always)]
+fn means_try_again(call: &Call, error: u16) -> bool {
+    match (call.class.role, error) {
+        (_, EMFILE | ENFILE | ENOSPC | EDQUOT) => true,
+        (role::FLOCK | role::FCNTL, EAGAIN) | (role::OPEN, EEXIST) => true,
+        (role::CONNECT, ENOENT | ECONNREFUSED | EAGAIN | EACCES | EPERM) => true,
+        (role::CONNECT, ENETUNREACH | EHOSTUNREACH | EADDRNOTAVAIL) => true,
+        _ => false,
+    }
+}
+
+#[inline(never)]
+fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
+    let mut found = Object::NONE;
+    objects::identify(call, &mut found);
+    let (mut held, mut held_since) = (0, 0);
+    if found.kind == object::PEER && !means_try_again(call, error) || found.identity == 0 {
+        return;
+    }
+    if !means_try_again(call, error) {
+        let spinning = if error == END_OF_FILE && found.is_stream {
+            suspect.end_of_stream(signature, found.identity, now())
+        } else {
+            let skimmed = error != END_OF_FILE && call.class.role != role::CONNECT;
+            (skimmed || suspect.skim(signature, found.identity)) && suspect.examine(found.identity, activity(call), now)
+        };
+        if !spinning {
+            return;
+        }
+        (held, held_since) = (suspect.held, suspect.since);
+    }
+    report(call, &found, Some(error), held, held_since);
+}
+
+/// Changes when the thread blocks or makes progress. Reading it starts the watch for progress.
+#[inline(always)]
+fn activity(call: &Call) -> u64 {
+    let watch = watch::of(call.tid);
+    watch.suspected = 1;
+    current_task().get::<u64>(offset!(task_nvcsw)) << 8 | u64::from(watch.progress)
+}
+
+#[inline(always)]
+fn succeeded(call: &Call) {
+    let thread = watch::of(call.tid);
+    if thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS) {
+        (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
+    }
+    if watch::of(call.pid).expects(call.number) {
+        look_for_recovery(call);
+    }
+}
+
+#[inline(never)]
+fn look_for_recovery(call: &Call) {
+    let mut found = Object::NONE;
+    objects::identify(call, &mut found);
+    let born = current_task().follow(offset!(task_group_leader)).get(offset!(task_start_time));
+    // A connection that was made is not yet a success: the socket probes judge it.
+    if found.identity != 0 && found.kind != object::PEER && outstanding::is_owed(call.pid, born, call.aim(&found), true)
+    {
+        report(call, &found, None, 0, 0);
+    } else {
+        watch::of(call.pid).lose_patience();
+    }
+}
+
+#[inline(always)]
+fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since: u64) {
+    let now = now();
+    let mut event = AttemptEvent {
+        kind: kind::ATTEMPT,
+        object: found.kind,
+        outcome: match error {
+            None => outcome::SUCCESS,
+            Some(END_OF_FILE) => outcome::END_OF_FILE,
+            Some(_) => outcome::ERRNO,
+        },
+        flags: flag::SYSCALL,
+        code: error.unwrap_or(0),
+        syscall: call.number as u16,
+        pid: call.pid,
+        tid: call.tid,
+        start: now,
+        end: now,
+        descriptor: call.argument(0) as i32,
+        held,
+        held_since,
+        detail: found.request,
+        pauses: clocks::read(call.pid, call.tid, now),
+        ..AttemptEvent::ZERO
+    };
+    if found.kind == object::PEER {
+        objects::read_peer(call, &mut event.peer);
+        return connection::report_without_request(&mut event);
+    }
+    let aim = call.aim(found);
+    let streak = mix(aim, call.tid.into());
+    if error.is_none() {
+        ring::end_streak(streak, &mut event);
+        objects::send(found, &mut event);
+        return;
+    }
+    ring::coalesce(streak, &mut event, |event| {
+        watch::of(call.pid).expect(call.number);
+        outstanding::grant(call.pid, aim, 1, now);
+        objects::send(found, event)
+    });
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn argument(&self, index: usize) -> u64 {
+        self.registers.get(offset!(regs_arguments[index]))
+    }
+
+    /// What a retry of this call would have in common with it.
+    #[inline(always)]
+    fn aim(&self, found: &Object) -> u64 {
+        mix(mix(found.identity, found.request), self.number.into())
+    }
+
+    /// What sets this call apart from housekeeping on the same object, such as an unlock or a look at a lock file.
+    #[inline(always)]
+    pub fn request(&self) -> u64 {
+        const LOCK_NB: u64 = 4;
+        const O_EXCL: u64 = 0o200;
+        const SET_LOCK: [u64; 4] = [6, 7, 37, 38];
+        match self.class.role {
+            role::FLOCK => self.argument(1) & 0xf & !LOCK_NB,
+            role::OPEN if self.class.operand == operand::PATH => self.argument(1) & O_EXCL,
+            role::OPEN => self.argument(2) & O_EXCL,
+            role::FCNTL => match self.argument(1) as u32 as u64 {
+                command if SET_LOCK.contains(&command) => {
+                    let [kind, start, len] = read_user::<[u64; 3]>(self.argument(2));
+                    mix(mix(mix(1, kind & 0xffff_ffff), start), len)
+                }
+                command => command,
+            },
+            _ => 0,
+        }
+    }
+}

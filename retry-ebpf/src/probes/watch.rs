@@ -1,0 +1,64 @@
+//! Which successful system calls deserve a second look. One read of this table lets all the others go at once.
+
+use crate::kernel::Slots;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Watch {
+    /// By process: a bit for each call that has a failure outstanding.
+    calls: u32,
+    /// By process: successes left to look at before `calls` is forgotten.
+    patience: u16,
+    /// By thread: whether a call is suspected of spinning, and how often such a thread has made progress.
+    pub suspected: u8,
+    pub progress: u8,
+}
+
+static WATCHES: Slots<Watch, 32768> = Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0 });
+
+const PATIENCE: u16 = 4096;
+
+#[inline(always)]
+pub fn of(id: u32) -> &'static mut Watch {
+    WATCHES.slot(id.into())
+}
+
+impl Watch {
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.calls == 0
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, number: u32) {
+        (self.calls, self.patience) = (self.calls | bit(number), PATIENCE);
+    }
+
+    #[inline(always)]
+    pub fn expects(&self, number: u32) -> bool {
+        self.calls & bit(number) != 0
+    }
+
+    #[inline(always)]
+    pub fn lose_patience(&mut self) {
+        self.patience = self.patience.saturating_sub(1);
+        if self.patience == 0 {
+            self.calls = 0;
+        }
+    }
+}
+
+/// Passes a watch on. It goes from a child that failed to its parent, and from there to the next child.
+#[inline(always)]
+pub fn pass(from: u32, to: u32) {
+    let Watch { calls, patience, .. } = *of(from);
+    if calls != 0 {
+        let heir = of(to);
+        (heir.calls, heir.patience) = (heir.calls | calls, heir.patience.max(patience));
+    }
+}
+
+#[inline(always)]
+fn bit(number: u32) -> u32 {
+    1 << (number % 31)
+}

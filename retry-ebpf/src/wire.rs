@@ -1,0 +1,145 @@
+//! Events in the ring, and the map entries that user space reads. Every code is a plain integer, which the reader
+//! checks. Times are `CLOCK_MONOTONIC` nanoseconds. Process and thread ids are those of the initial PID namespace.
+
+use crate::streak::Tally;
+
+/// The first byte of every event.
+pub mod kind {
+    pub const ATTEMPT: u8 = 1;
+    pub const PROCESS_FORKED: u8 = 2;
+    pub const PROCESS_EXECUTED: u8 = 3;
+    pub const PROCESS_EXITED: u8 = 4;
+}
+
+/// What an attempt was aimed at, and so what its two byte ranges hold.
+pub mod object {
+    /// `peer`. For HTTP/1 the ranges are the start of the request and of the reply.
+    pub const PEER: u8 = 1;
+    /// A file. The first range is a path as the program gave it. Unless that is absolute, the second holds the names
+    /// that lead to it, innermost first, each ended by a zero byte.
+    pub const FILE: u8 = 2;
+    /// A Unix socket, with the ranges of a file. An abstract name starts with a zero byte.
+    pub const UNIX: u8 = 3;
+    /// `descriptor`, which has no path.
+    pub const DESCRIPTOR: u8 = 4;
+    /// Nothing but `syscall`.
+    pub const CALL: u8 = 5;
+}
+
+pub mod outcome {
+    pub const SUCCESS: u8 = 1;
+    /// `code` is the error number.
+    pub const ERRNO: u8 = 2;
+    pub const CLOSED: u8 = 3;
+    pub const TIMEOUT: u8 = 4;
+    pub const END_OF_FILE: u8 = 5;
+    /// `code` is an HTTP status of 400 or more.
+    pub const STATUS: u8 = 6;
+    /// The attempt happened, and its result cannot be known. It is counted and never sent.
+    pub const UNKNOWN: u8 = 7;
+}
+
+pub mod flag {
+    /// Failures that follow closely will be counted in `streak` and not sent: the reader must poll it.
+    pub const COALESCING: u8 = 1;
+    /// `detail` is a hash of the request's body.
+    pub const BODY_HASHED: u8 = 2;
+    /// The chain of names stops short of the root.
+    pub const PATH_CUT: u8 = 4;
+    /// `syscall` is set.
+    pub const SYSCALL: u8 = 8;
+}
+
+/// The room for each of an attempt's two byte ranges. An event has none, or a short or a long pair.
+pub const SHORT_RANGE: usize = 256;
+pub const LONG_RANGE: usize = 1536;
+
+plain! {
+    pub struct Peer {
+        /// IPv6, with IPv4 mapped, in network byte order.
+        pub address: [u32; 4],
+        pub net_namespace: u32,
+        pub port: u32,
+    }
+}
+
+plain! {
+    /// A thread's waiting so far, read as an attempt starts. The first two are running totals.
+    pub struct Pauses {
+        /// Time in sleep calls.
+        pub slept: u64,
+        /// Time in sleep calls and in other waits that this thread saw out to their time-out.
+        pub rested: u64,
+        /// When a timer last ran out anywhere in the process, or in a `sleep` that a near ancestor started.
+        pub timer_at: u64,
+    }
+}
+
+plain! {
+    /// One attempt, at its end. The rest of the record is two byte ranges of equal room.
+    pub struct AttemptEvent {
+        pub kind: u8,
+        pub object: u8,
+        pub outcome: u8,
+        pub flags: u8,
+        pub code: u16,
+        pub syscall: u16,
+        pub pid: u32,
+        pub tid: u32,
+        pub start: u64,
+        pub end: u64,
+        pub peer: Peer,
+        pub mount_namespace: u32,
+        pub descriptor: i32,
+        pub first_len: u16,
+        pub second_len: u16,
+        /// Like failures that were held back before this one, the first of them at `held_since`.
+        pub held: u32,
+        pub held_since: u64,
+        /// What sets this request apart: a hash of a lock's range, or of an HTTP body.
+        pub detail: u64,
+        pub pauses: Pauses,
+        /// The key of the streak that this attempt belongs to, or zero, and what it had counted by then.
+        pub streak: u64,
+        pub tally: Tally,
+    }
+}
+
+plain! {
+    pub struct ProcessEvent {
+        pub kind: u8,
+        pub reserved: [u8; 3],
+        pub pid: u32,
+        pub parent: u32,
+        /// The id in the observer's PID namespace, or zero where it has none.
+        pub shown_pid: u32,
+        /// For an exit, the status as `wait` gives it.
+        pub status: u64,
+        pub at: u64,
+        pub name: [u8; 16],
+    }
+}
+
+plain! {
+    /// One process's traffic to one peer.
+    pub struct FlowKey {
+        pub peer: Peer,
+        pub pid: u32,
+    }
+}
+
+plain! {
+    /// The attempts of a flow that did not fail and were not sent as events.
+    pub struct Flow {
+        pub served: u64,
+        pub first_at: u64,
+        pub last_at: u64,
+    }
+}
+
+/// Indexes into the per-CPU `COUNTERS` map.
+pub mod counter {
+    /// Events that found the ring full, or that there was no memory to track.
+    pub const LOST: u32 = 0;
+    pub const COUNT: u32 = 1;
+}

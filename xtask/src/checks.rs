@@ -1,0 +1,36 @@
+//! Tests and lints.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{host, probes};
+
+/// The real programs that the end-to-end tests watch or set up with, and their Debian packages.
+const TEST_PROGRAMS: &[(&str, &str)] = &[
+    ("curl", "curl"),
+    ("flock", "util-linux"),
+    ("ip", "iproute2"),
+    ("python3", "python3"),
+    ("setpriv", "util-linux"),
+    ("unshare", "util-linux"),
+];
+
+pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
+    probes::check_fresh(shell)?;
+    host::require(shell, TEST_PROGRAMS)?;
+    // Cargo builds as the user, and only the test programs run as root.
+    let runner = host::sudo().map(|sudo| format!("--config=target.'cfg(all())'.runner='{sudo} -E'"));
+    cmd!(shell, "cargo test --locked --workspace --no-fail-fast {runner...} -- --include-ignored {filter...}").run()?;
+    Ok(())
+}
+
+pub fn lint(shell: &Shell) -> Result<()> {
+    for (verb, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
+        if cmd!(shell, "cargo {verb} --version").quiet().ignore_stdout().ignore_stderr().run().is_err() {
+            cmd!(shell, "rustup component add {component}").run()?;
+        }
+    }
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
+    probes::lint(shell)
+}

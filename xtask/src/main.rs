@@ -1,0 +1,53 @@
+//! Builds, tests and demonstrates retryscope. Each task installs what it needs.
+
+mod checks;
+mod host;
+mod probes;
+mod vm;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build retryscope and run its demo, through sudo if that is needed
+    Demo {
+        /// Passed on to `retryscope demo`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run every test, including those that load the probes
+    Test {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Run rustfmt and clippy on everything, probes included
+    Lint,
+    /// Rebuild the committed probe object from its sources
+    Probes,
+    /// Boot Debian's kernels in QEMU and run retryscope there
+    Vm {
+        /// Boot only this kernel series, such as 6.1
+        series: Option<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    match task {
+        Task::Demo { arguments } => {
+            let (binary, sudo) = (host::build_release(&shell)?, host::sudo());
+            Ok(cmd!(shell, "env {sudo...} {binary} demo {arguments...}").quiet().run()?)
+        }
+        Task::Test { filter } => checks::test(&shell, filter.as_deref()),
+        Task::Lint => checks::lint(&shell),
+        Task::Probes => probes::build(&shell),
+        Task::Vm { series } => vm::run(&shell, series.as_deref()),
+    }
+}
