@@ -1,1 +1,80 @@
-fn main() {}
+//! retryscope finds retry bugs in unmodified Linux programs.
+
+mod cgroup;
+mod commands;
+mod host;
+mod launch;
+mod observer;
+mod output;
+mod recording;
+mod summary;
+mod watch;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{ArgAction, Parser, Subcommand};
+use log::LevelFilter;
+
+use crate::output::{Inert, to_stderr};
+
+/// As with `env` and `timeout`, so that it is not taken for the command's own status.
+const OWN_FAILURE: u8 = 125;
+
+/// Finds retry bugs in unmodified Linux programs, with eBPF
+#[derive(Parser)]
+#[command(name = "retryscope", version)]
+struct Arguments {
+    /// Log what retryscope and its probes do; twice for each attempt
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
+    verbose: u8,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Observe a command and its descendants, and report how they retry
+    Run(commands::run::Options),
+    /// Report on a recording; needs no privileges
+    Replay(commands::replay::Options),
+}
+
+fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return refuse(&error),
+    };
+    start_logging(arguments.verbose);
+    let status = match arguments.command {
+        Command::Run(options) => commands::run::run(options),
+        Command::Replay(options) => commands::replay::run(options),
+    };
+    status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from)
+}
+
+fn fail(message: &str) -> ExitCode {
+    to_stderr(&format!("retryscope: {}\n", Inert(message)));
+    OWN_FAILURE.into()
+}
+
+fn refuse(error: &clap::Error) -> ExitCode {
+    if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) {
+        let message = error.render().to_string();
+        let cause = message.trim_start_matches("error: ").split("\n\nFor more").next().unwrap_or_default();
+        return fail(&cause.split_whitespace().collect::<Vec<_>>().join(" "));
+    }
+    let _ = error.print();
+    if error.use_stderr() { OWN_FAILURE.into() } else { ExitCode::SUCCESS }
+}
+
+fn start_logging(verbosity: u8) {
+    let level = [LevelFilter::Warn, LevelFilter::Debug].get(usize::from(verbosity)).unwrap_or(&LevelFilter::Trace);
+    env_logger::Builder::new()
+        .filter_level(if verbosity == 0 { LevelFilter::Off } else { LevelFilter::Warn })
+        .filter_module("retryscope", *level)
+        .filter_module("probes", *level)
+        .format(|out, record| writeln!(out, "retryscope: {}", record.args()))
+        .init();
+}

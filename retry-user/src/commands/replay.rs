@@ -1,0 +1,37 @@
+//! `retryscope replay`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use retry_core::Settings;
+
+use crate::launch::Invoker;
+use crate::output::file::OutputFile;
+use crate::output::{json, text, to_stderr, to_stdout};
+use crate::recording::Playback;
+use crate::summary::Analysis;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file made by `retryscope run --record`
+    #[arg(value_name = "FILE")]
+    recording: PathBuf,
+    /// Also write the report as JSON; `-` is stdout, and the text then goes to stderr
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let (beginning, mut playback) = Playback::open(&options.recording)?;
+    let mut json_file = options.json.map(|path| OutputFile::open(&path, Invoker::find().as_ref())).transpose()?;
+    let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&options.recording));
+    ensure!(!overwrites, "--json would overwrite the recording; give it another file");
+
+    let mut analysis = Analysis::new(beginning, Settings::default());
+    playback.by_ref().for_each(|observation| analysis.handle(&observation));
+    let summary = analysis.finish(playback.ending);
+    let show = if json_file.as_ref().is_some_and(OutputFile::is_stdout) { to_stderr } else { to_stdout };
+    show(&text::render(&summary));
+    json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
+    Ok(0)
+}

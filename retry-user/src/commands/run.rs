@@ -1,0 +1,113 @@
+//! `retryscope run`
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use retry_core::Settings;
+use retry_core::findings::Severity;
+
+use crate::launch::Invoker;
+use crate::observer::Probe;
+use crate::output::file::{self, OutputFile};
+use crate::output::live::Ticker;
+use crate::output::{json, text, to_stderr};
+use crate::recording::Recorder;
+use crate::summary::{Analysis, Beginning};
+use crate::watch::Watch;
+
+const FINDINGS_MATCHED: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with CMD's status, 3 if CMD succeeded and --fail-on matched, or 125 if retryscope failed."
+)]
+pub struct Options {
+    /// Also write the report as JSON; `-` is stdout
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// End CMD after this long, such as 30s or 5m, and count that as success
+    #[arg(long, value_name = "T", value_parser = parse_duration, allow_hyphen_values = true)]
+    duration: Option<Duration>,
+    /// Exit with 3 if there is a finding of this severity or worse
+    #[arg(long, value_name = "SEVERITY", value_parser = severities())]
+    fail_on: Option<Severity>,
+    /// Keep what was observed, for `retryscope replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// What to observe
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
+    probes: Vec<Probe>,
+    /// Under sudo, run CMD as root and not as you
+    #[arg(long)]
+    as_root: bool,
+    /// The command to observe, with its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or("give a time above zero with its unit, such as 500ms, 30s or 5m")
+}
+
+fn severities() -> impl TypedValueParser<Value = Severity> {
+    let named =
+        |name: String| Severity::ALL.into_iter().find(|severity| severity.name() == name).ok_or("no such severity");
+    PossibleValuesParser::new(Severity::ALL.map(Severity::name)).try_map(named)
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let invoker = Invoker::find();
+    let open =
+        |path: &Option<PathBuf>| path.as_deref().map(|path| OutputFile::open(path, invoker.as_ref())).transpose();
+    ensure!(options.record.as_deref() != Some(Path::new("-")), "CMD keeps stdout, so give --record a file");
+    let (mut json_file, record_file) = (open(&options.json)?, open(&options.record)?);
+    let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
+    ensure!(!is_shared, "--json and --record name the same file; give each its own");
+
+    let mut watch = Watch::prepare(&options.probes)?;
+    watch.check_not_blind()?;
+    for (probe, problem) in watch.probes().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
+        log::warn!("going on without the {probe} probe: {problem}");
+    }
+    let program = Path::new(&options.command[0]);
+    let beginning = Beginning {
+        at: watch.began,
+        program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        probes: watch.probes().to_vec(),
+    };
+    let mut command = Command::new(program);
+    command.args(&options.command[1..]);
+    let child = watch.launch(command, invoker.as_ref().filter(|_| !options.as_root))?;
+
+    // From here on the command is running, so a recording that fails must not end the watch.
+    let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
+    let (mut analysis, mut ticker) = (Analysis::new(beginning, Settings::default()), Ticker::default());
+    let ending = watch.follow(child, options.duration, |observations, is_last| {
+        if let Some(Ok(writing)) = &mut recorder
+            && let Err(error) = writing.record(observations)
+        {
+            recorder = Some(Err(error));
+        }
+        observations.iter().for_each(|observation| analysis.handle(observation));
+        if !is_last {
+            to_stderr(&ticker.lines(&analysis.poll_findings()));
+        }
+    })?;
+    drop(watch);
+
+    let recorded = recorder.map(|recorder| recorder?.end(&ending)).transpose();
+    let exit_code = ending.exit_code;
+    let summary = analysis.finish(Some(ending));
+    to_stderr(&text::render(&summary));
+    json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
+    recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
+
+    let worst = summary.report.findings.iter().map(|finding| finding.severity).max();
+    let matched = options.fail_on.is_some() && worst >= options.fail_on;
+    Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
+}

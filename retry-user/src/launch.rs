@@ -1,0 +1,68 @@
+//! Starts a command inside the observed cgroup, as the user who asked for it.
+
+use std::env;
+use std::ffi::CString;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use anyhow::{Result, anyhow};
+use nix::sys::signal::SigSet;
+use nix::unistd::{Gid, Uid, User, getgrouplist, setgid, setgroups, setuid};
+
+use crate::cgroup::Cgroup;
+use crate::output::Inert;
+
+/// The user who ran sudo.
+#[derive(Clone)]
+pub struct Invoker {
+    pub uid: Uid,
+    pub gid: Gid,
+    account: Option<User>,
+    groups: Vec<Gid>,
+}
+
+impl Invoker {
+    pub fn find() -> Option<Self> {
+        let id = |name| env::var(name).ok()?.parse().ok();
+        let (uid, gid) = (Uid::from_raw(id("SUDO_UID")?), Gid::from_raw(id("SUDO_GID")?));
+        if uid.is_root() || !Uid::effective().is_root() {
+            return None;
+        }
+        let account = User::from_uid(uid).ok().flatten();
+        let groups = account.as_ref().and_then(|account| getgrouplist(&CString::new(&*account.name).ok()?, gid).ok());
+        Some(Self { uid, gid, account, groups: groups.unwrap_or_else(|| vec![gid]) })
+    }
+}
+
+/// `signal_mask` is the mask that retryscope itself was started with.
+pub fn launch(mut command: Command, cgroup: &Cgroup, user: Option<&Invoker>, signal_mask: SigSet) -> Result<Child> {
+    if let Some(account) = user.and_then(|user| user.account.as_ref()) {
+        command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+    }
+    let (mut entrance, becomes) = (cgroup.entrance()?, user.cloned());
+    let prepare = move || {
+        entrance.write_all(b"0")?;
+        if let Some(user) = &becomes {
+            setgroups(&user.groups)?;
+            setgid(user.gid)?;
+            setuid(user.uid)?;
+        }
+        Ok(signal_mask.thread_set_mask()?)
+    };
+    // SAFETY: between fork and exec this makes only system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(prepare) };
+    command.spawn().map_err(|error| {
+        let program = command.get_program().to_string_lossy();
+        let remedy = match error.kind() {
+            io::ErrorKind::NotFound if user.is_some() && !program.contains('/') => {
+                "sudo resets PATH, so give its full path or use `sudo env \"PATH=$PATH\" retryscope …`"
+            }
+            io::ErrorKind::NotFound => "check its name, and the interpreter on its first line if it is a script",
+            io::ErrorKind::PermissionDenied if user.is_some() => "make it executable for you, or pass --as-root",
+            io::ErrorKind::PermissionDenied => "make it executable with `chmod +x`",
+            _ => "check that it runs without retryscope",
+        };
+        anyhow!("cannot run {}: {}; {remedy}", Inert(&program), crate::output::reason(&error))
+    })
+}

@@ -1,0 +1,180 @@
+//! Turns the kernel's records into observations. Every code is checked, and request bytes go no further.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use retry_core::protocols::{Fingerprinter, http1};
+use retry_core::{
+    Address, Attempt, Body, Exit, Failure, Observation, Pauses, Pid, Process, Request, Scope, Served, Span, Target,
+    Tid, Time,
+};
+use retry_ebpf::wire::{AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::calls;
+use super::names::{path, text};
+use crate::host::Namespaces;
+
+pub enum Decoded {
+    /// With its event, which says how it relates to the failures that were only counted.
+    Attempt(Attempt, AttemptEvent),
+    Other(Observation),
+}
+
+pub struct Decoder {
+    pub own: Namespaces,
+    pub fingerprinter: Fingerprinter,
+}
+
+impl Decoder {
+    /// None for a record that makes no sense.
+    pub fn decode(&self, record: &[u8]) -> Option<Decoded> {
+        if *record.first()? != kind::ATTEMPT {
+            return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
+        }
+        let (event, ranges) = AttemptEvent::read_from_prefix(record).ok()?;
+        let (first, second) = ranges.split_at(ranges.len() / 2);
+        let (first, second) = (first.get(..event.first_len.into())?, second.get(..event.second_len.into())?);
+        let (pid, target) = (Pid(event.pid), self.target(&event, first, second)?);
+        let (start, end) = (Time(event.start), Time(event.end));
+        let failure = match event.outcome {
+            outcome::SUCCESS => None,
+            outcome::ERRNO => Some(Failure::Errno(event.code)),
+            outcome::CLOSED => Some(Failure::Closed),
+            outcome::TIMEOUT => Some(Failure::Timeout),
+            outcome::END_OF_FILE => Some(Failure::EndOfFile),
+            outcome::STATUS => Some(Failure::Http(event.code)),
+            outcome::UNKNOWN => {
+                return Some(Decoded::Other(Observation::Served(Served {
+                    pid,
+                    target,
+                    count: 1,
+                    first: start,
+                    last: end,
+                })));
+            }
+            _ => return None,
+        };
+        let attempt = Attempt {
+            pid,
+            tid: Tid(event.tid),
+            target,
+            request: self.request(&event, first),
+            start,
+            end,
+            failure,
+            retry_after: (event.outcome == outcome::STATUS)
+                .then(|| http1::retry_after(second, SystemTime::now()))
+                .flatten(),
+            pauses: Pauses {
+                slept: Span(event.pauses.slept),
+                rested: Span(event.pauses.rested),
+                timer_at: Time(event.pauses.timer_at),
+            },
+            count: 1,
+            busy: None,
+        };
+        Some(Decoded::Attempt(attempt, event))
+    }
+
+    pub fn peer(&self, peer: &Peer) -> Target {
+        let octets: [u8; 16] = zerocopy::transmute!(peer.address);
+        let ip = Ipv6Addr::from(octets).to_canonical();
+        let is_link_local = match ip {
+            IpAddr::V4(ip) => ip.is_link_local(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local(),
+        };
+        let scope = self.net_scope(peer).filter(|_| ip.is_loopback() || ip.is_unspecified() || is_link_local);
+        Target { address: Address::Peer(SocketAddr::new(ip, peer.port as u16)), scope }
+    }
+
+    fn net_scope(&self, peer: &Peer) -> Option<Scope> {
+        (peer.net_namespace != self.own.net).then_some(Scope::Net(peer.net_namespace))
+    }
+
+    fn target(&self, event: &AttemptEvent, name: &[u8], chain: &[u8]) -> Option<Target> {
+        let mount_scope = (event.mount_namespace != self.own.mount).then_some(Scope::Mount(event.mount_namespace));
+        let path = || path(name, chain, event.flags & flag::PATH_CUT != 0).into();
+        let (address, scope) = match (event.object, name) {
+            (object::PEER, _) => return Some(self.peer(&event.peer)),
+            (object::UNIX, [0, name @ ..]) => {
+                let name = text(name);
+                (Address::Unix(format!("@{}", name.trim_end_matches('\0')).into()), self.net_scope(&event.peer))
+            }
+            (object::UNIX, _) => (Address::Unix(path()), mount_scope),
+            (object::FILE, _) => (Address::File(path()), mount_scope),
+            (object::DESCRIPTOR, _) => (Address::Descriptor(event.descriptor), None),
+            (object::CALL, _) => (Address::Call(calls::name(event.syscall).into()), None),
+            _ => return None,
+        };
+        Some(Target { address, scope })
+    }
+
+    fn request(&self, event: &AttemptEvent, bytes: &[u8]) -> Option<Request> {
+        if event.object == object::PEER {
+            let body_hash = (event.flags & flag::BODY_HASHED != 0).then_some(event.detail);
+            return http1::request(bytes, body_hash, &self.fingerprinter).filter(|_| !bytes.is_empty());
+        }
+        Some(Request {
+            operation: calls::name(event.syscall).into(),
+            head: self.fingerprinter.hash([event.syscall.as_bytes(), event.detail.as_bytes()]),
+            body: Body::Read { length: 0, hash: 0 },
+        })
+    }
+}
+
+fn process(event: &ProcessEvent) -> Option<Observation> {
+    let (at, pid) = (Time(event.at), Pid(event.pid));
+    let process = || {
+        let name: Arc<str> = text(event.name.split(|&byte| byte == 0).next().unwrap_or_default()).into();
+        Process { at, pid, parent: Pid(event.parent), shown_pid: event.shown_pid, name }
+    };
+    Some(match event.kind {
+        kind::PROCESS_FORKED => Observation::Forked(process()),
+        kind::PROCESS_EXECUTED => Observation::Executed(process()),
+        kind::PROCESS_EXITED => match (event.status & 0x7f) as u8 {
+            0 => Observation::Exited { at, pid, exit: Exit::Code((event.status >> 8) as u8) },
+            signal => Observation::Exited { at, pid, exit: Exit::Signal(signal) },
+        },
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoder() -> Decoder {
+        Decoder { own: Namespaces { pid: 1, net: 2, mount: 3 }, fingerprinter: Fingerprinter::new([0; 16]) }
+    }
+
+    #[test]
+    fn only_an_address_that_means_something_else_elsewhere_has_a_scope() {
+        let shown = |ip: &str, net_namespace| {
+            let address = zerocopy::transmute!(ip.parse::<Ipv6Addr>().unwrap().octets());
+            let target = decoder().peer(&Peer { address, net_namespace, port: 80 });
+            (target.address.to_string(), target.scope)
+        };
+        assert_eq!(shown("::ffff:127.0.0.1", 2), ("127.0.0.1:80".into(), None));
+        assert_eq!(shown("::ffff:127.0.0.1", 9), ("127.0.0.1:80".into(), Some(Scope::Net(9))));
+        assert_eq!(shown("::1", 9), ("[::1]:80".into(), Some(Scope::Net(9))));
+        assert_eq!(shown("::ffff:10.0.0.1", 9), ("10.0.0.1:80".into(), None));
+    }
+
+    #[test]
+    fn a_record_that_makes_no_sense_is_refused() {
+        let good =
+            AttemptEvent { kind: kind::ATTEMPT, object: object::PEER, outcome: outcome::CLOSED, ..AttemptEvent::ZERO };
+        assert!(decoder().decode(good.as_bytes()).is_some());
+        assert!(decoder().decode(&good.as_bytes()[..20]).is_none());
+        for bad in [
+            AttemptEvent { kind: 99, ..good },
+            AttemptEvent { object: 99, ..good },
+            AttemptEvent { outcome: 99, ..good },
+            AttemptEvent { first_len: 1, ..good },
+        ] {
+            assert!(decoder().decode(bad.as_bytes()).is_none(), "{bad:?}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Where this kernel keeps the things that the probes read.
+
+use retry_ebpf::layout::Layout;
+
+use super::Probe;
+use super::btf::Types;
+
+#[cfg(target_arch = "x86_64")]
+mod architecture {
+    pub const NUMBER: &str = "pt_regs.orig_ax";
+    /// A member, and a distance from it.
+    pub const ARGUMENTS: [(&str, u32); 4] =
+        [("pt_regs.di", 0), ("pt_regs.si", 0), ("pt_regs.dx", 0), ("pt_regs.r10", 0)];
+    pub const COMPAT: (&str, u32) = ("task_struct.thread_info.status", 0x2);
+}
+
+#[cfg(target_arch = "aarch64")]
+mod architecture {
+    pub const NUMBER: &str = "pt_regs.syscallno";
+    /// A member, and a distance from it. The result has overwritten the first register.
+    pub const ARGUMENTS: [(&str, u32); 4] =
+        [("pt_regs.orig_x0", 0), ("pt_regs.regs", 8), ("pt_regs.regs", 16), ("pt_regs.regs", 24)];
+    pub const COMPAT: (&str, u32) = ("task_struct.thread_info.flags", 1 << 22);
+}
+
+/// The layout, and each member that this kernel lacks with the probe that needs it.
+pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
+    use Probe::{Processes, Sockets, Syscalls};
+    const TASKS: &[Probe] = &[Sockets, Syscalls, Processes];
+    const PROCESSES: &[Probe] = &[Processes];
+    const CALLS: &[Probe] = &[Syscalls];
+    const SOCKETS: &[Probe] = &[Sockets];
+    const BOTH: &[Probe] = &[Sockets, Syscalls];
+
+    let mut missing = Vec::new();
+    let mut at = |users: &[Probe], path: &'static str| {
+        types.offset(path).unwrap_or_else(|| {
+            missing.extend(users.iter().map(|&probe| (probe, path)));
+            0
+        })
+    };
+    let layout = Layout {
+        task_pid: at(TASKS, "task_struct.pid"),
+        task_tgid: at(TASKS, "task_struct.tgid"),
+        task_comm: at(PROCESSES, "task_struct.comm"),
+        task_real_parent: at(TASKS, "task_struct.real_parent"),
+        task_group_leader: at(TASKS, "task_struct.group_leader"),
+        task_start_time: at(BOTH, "task_struct.start_time"),
+        task_exit_code: at(PROCESSES, "task_struct.exit_code"),
+        task_signal: at(PROCESSES, "task_struct.signal"),
+        task_thread_pid: at(PROCESSES, "task_struct.thread_pid"),
+        task_nvcsw: at(CALLS, "task_struct.nvcsw"),
+        task_files: at(CALLS, "task_struct.files"),
+        task_fs: at(CALLS, "task_struct.fs"),
+        task_nsproxy: at(CALLS, "task_struct.nsproxy"),
+        task_compat_word: at(CALLS, architecture::COMPAT.0),
+        compat_mask: architecture::COMPAT.1,
+        signal_live: at(PROCESSES, "signal_struct.live"),
+        signal_group_exit_code: at(PROCESSES, "signal_struct.group_exit_code"),
+        pid_level: at(PROCESSES, "pid.level"),
+        pid_numbers: at(PROCESSES, "pid.numbers"),
+        upid_size: types.size("upid").unwrap_or(0),
+        upid_nr: at(PROCESSES, "upid.nr"),
+        upid_ns: at(PROCESSES, "upid.ns"),
+        pid_namespace_inum: at(PROCESSES, "pid_namespace.ns.inum"),
+        nsproxy_mnt_ns: at(CALLS, "nsproxy.mnt_ns"),
+        nsproxy_net_ns: at(CALLS, "nsproxy.net_ns"),
+        mnt_namespace_inum: at(CALLS, "mnt_namespace.ns.inum"),
+        net_inum: at(BOTH, "net.ns.inum"),
+
+        regs_number: at(CALLS, architecture::NUMBER),
+        regs_arguments: architecture::ARGUMENTS.map(|(member, distance)| at(CALLS, member) + distance),
+        files_fdt: at(CALLS, "files_struct.fdt"),
+        fdtable_max_fds: at(CALLS, "fdtable.max_fds"),
+        fdtable_fd: at(CALLS, "fdtable.fd"),
+        file_inode: at(CALLS, "file.f_inode"),
+        file_path: at(CALLS, "file.f_path"),
+        file_private_data: at(CALLS, "file.private_data"),
+        fs_pwd: at(CALLS, "fs_struct.pwd"),
+        fs_root: at(CALLS, "fs_struct.root"),
+        path_mnt: at(CALLS, "path.mnt"),
+        path_dentry: at(CALLS, "path.dentry"),
+        inode_mode: at(CALLS, "inode.i_mode"),
+        inode_ino: at(CALLS, "inode.i_ino"),
+        inode_sb: at(CALLS, "inode.i_sb"),
+        dentry_parent: at(CALLS, "dentry.d_parent"),
+        dentry_name: at(CALLS, "dentry.d_name.name"),
+        vfsmount_root: at(CALLS, "vfsmount.mnt_root"),
+        mount_mnt: at(CALLS, "mount.mnt"),
+        mount_parent: at(CALLS, "mount.mnt_parent"),
+        mount_mountpoint: at(CALLS, "mount.mnt_mountpoint"),
+        socket_type: at(CALLS, "socket.type"),
+        socket_sk: at(CALLS, "socket.sk"),
+
+        sock_family: at(SOCKETS, "sock.__sk_common.skc_family"),
+        sock_daddr: at(SOCKETS, "sock.__sk_common.skc_daddr"),
+        sock_v6_daddr: at(&[], "sock.__sk_common.skc_v6_daddr"),
+        sock_dport: at(SOCKETS, "sock.__sk_common.skc_dport"),
+        sock_net: at(SOCKETS, "sock.__sk_common.skc_net.net"),
+        sock_protocol: at(SOCKETS, "sock.sk_protocol"),
+        sock_err: at(SOCKETS, "sock.sk_err"),
+        sock_err_soft: at(SOCKETS, "sock.sk_err_soft"),
+        sock_shutdown: at(SOCKETS, "sock.sk_shutdown"),
+        sock_socket: at(SOCKETS, "sock.sk_socket"),
+        sock_lock_owned: at(SOCKETS, "sock.sk_lock.owned"),
+        sock_max_ack_backlog: at(SOCKETS, "sock.sk_max_ack_backlog"),
+        inet_sport: at(BOTH, "inet_sock.inet_sport"),
+        tcp_rcv_nxt: at(SOCKETS, "tcp_sock.rcv_nxt"),
+        tcp_copied_seq: at(SOCKETS, "tcp_sock.copied_seq"),
+    };
+    (layout, missing)
+}

@@ -1,0 +1,146 @@
+//! The probes' side in user space: loads them, and turns what they send and count into observations in time order.
+
+mod btf;
+mod calls;
+mod decode;
+mod flows;
+mod layout;
+mod loader;
+mod names;
+mod probe;
+mod spins;
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
+use aya_log::EbpfLogger;
+use retry_core::protocols::Fingerprinter;
+use retry_core::{Observation, Time};
+use retry_ebpf::streak::Streak;
+use retry_ebpf::wire::counter;
+
+use self::decode::{Decoded, Decoder};
+use self::flows::Flows;
+pub use self::probe::{Probe, ProbeStatus};
+use self::spins::Spins;
+use crate::host::{self, Namespaces};
+
+/// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
+const MOST_PER_DRAIN: usize = 1 << 17;
+
+pub struct Observer {
+    ebpf: Ebpf,
+    pub probes: Vec<ProbeStatus>,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    ring: RingBuf<MapData>,
+    streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
+    counters: PerCpuArray<MapData, u64>,
+    decoder: Decoder,
+    spins: Spins,
+    flows: Flows,
+    /// Read, but so recent that something earlier may not have been.
+    pending: Vec<Observation>,
+    polled_at: Time,
+    malformed: u64,
+    lost_told: u64,
+}
+
+fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
+}
+
+impl Observer {
+    /// Starts to observe a cgroup and all below it.
+    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe]) -> Result<Self> {
+        let own = Namespaces::own()?;
+        let mut key = [0; 16];
+        getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
+        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid)?;
+        Ok(Self {
+            probes,
+            logger: log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
+            ring: take(&mut ebpf, "EVENTS")?,
+            streaks: take(&mut ebpf, "STREAKS")?,
+            counters: take(&mut ebpf, "COUNTERS")?,
+            flows: Flows::new(take(&mut ebpf, "FLOWS")?),
+            ebpf,
+            decoder: Decoder { own, fingerprinter: Fingerprinter::new(key) },
+            spins: Spins::default(),
+            pending: Vec::new(),
+            polled_at: host::now(),
+            malformed: 0,
+            lost_told: 0,
+        })
+    }
+
+    /// Signals an edge when the ring is filling and `poll` should not wait for its turn.
+    pub fn ring(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+
+    /// All that has happened up to now, ending in a tick.
+    pub fn poll(&mut self) -> Vec<Observation> {
+        let now = host::now();
+        self.collect(now, self.flows.is_due(now))
+    }
+
+    /// The last poll, which leaves no counter unread.
+    pub fn poll_everything(&mut self) -> Vec<Observation> {
+        self.collect(host::now(), true)
+    }
+
+    pub fn skipped_hook_runs(&self) -> u64 {
+        loader::skipped_runs(&self.ebpf)
+    }
+
+    fn collect(&mut self, now: Time, with_flows: bool) -> Vec<Observation> {
+        // The first drain tells which streaks to read. The second finds the events that belong before those readings.
+        self.drain();
+        let read = |streak| Some((streak, zerocopy::transmute!(self.streaks.get(&streak, 0).ok()?)));
+        let readings: Vec<(u64, Streak)> = self.spins.streaks().filter_map(read).collect();
+        self.drain();
+        for (streak, reading) in readings {
+            self.spins.tally(streak, reading.tally, &mut self.pending);
+        }
+        self.spins.forget_idle(now);
+        if with_flows {
+            self.flows.read(now, &self.decoder, &mut self.pending);
+        }
+        self.note_losses();
+        self.polled_at = now;
+        self.logger.iter_mut().for_each(EbpfLogger::flush);
+
+        // A run of counted failures began before now even if it ends later, and a healthy count has no order to keep.
+        let is_ready = |observation: &mut Observation| match observation {
+            Observation::Attempt(attempt) if attempt.busy.is_some() => attempt.start <= now,
+            Observation::Served(_) => true,
+            _ => observation.at() <= now,
+        };
+        let mut ready: Vec<_> = self.pending.extract_if(.., is_ready).collect();
+        ready.sort_by_key(Observation::at);
+        ready.push(Observation::Tick(now));
+        ready
+    }
+
+    fn drain(&mut self) {
+        for _ in 0..MOST_PER_DRAIN {
+            let Some(record) = self.ring.next() else { break };
+            match self.decoder.decode(&record) {
+                Some(Decoded::Attempt(attempt, event)) => self.spins.attempt(attempt, &event, &mut self.pending),
+                Some(Decoded::Other(observation)) => self.pending.push(observation),
+                None => self.malformed += 1,
+            }
+        }
+    }
+
+    fn note_losses(&mut self) {
+        let in_kernel: u64 = self.counters.get(&counter::LOST, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
+        let events = (in_kernel + self.malformed).saturating_sub(self.lost_told);
+        if events > 0 {
+            self.lost_told += events;
+            self.pending.push(Observation::Lost { since: self.polled_at, until: host::now(), events });
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The probes, as users choose them and as reports name them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Recordings store these by position: add to the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Probe {
+    /// TCP connections and HTTP/1 exchanges
+    Sockets,
+    /// Locks, files, Unix sockets, spins and sleeps
+    Syscalls,
+    #[value(skip)]
+    Processes,
+}
+
+impl Probe {
+    pub const DEFAULT: [Self; 2] = [Self::Sockets, Self::Syscalls];
+
+    /// What goes unseen without it.
+    pub fn sees(self) -> &'static str {
+        match self {
+            Self::Sockets => "network retries",
+            Self::Syscalls => "local retries, spins and sleeps",
+            Self::Processes => "process names and shell loops",
+        }
+    }
+}
+
+impl fmt::Display for Probe {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Sockets => "sockets",
+            Self::Syscalls => "syscalls",
+            Self::Processes => "processes",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProbeStatus {
+    pub name: Probe,
+    /// Why it is not attached, if it is not.
+    pub problem: Option<String>,
+}

@@ -1,0 +1,56 @@
+//! The JSON report. A field that has been released stays.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use retry_core::report::Report;
+use serde::Serialize;
+
+use super::file::{OutputFile, failure};
+use crate::observer::ProbeStatus;
+use crate::summary::Summary;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    command: Command<'a>,
+    /// False for a recording that was cut off.
+    complete: bool,
+    duration_ms: f64,
+    probes: &'a [ProbeStatus],
+    skipped_hook_runs: Option<u64>,
+    #[serde(flatten)]
+    report: &'a Report,
+}
+
+#[derive(Serialize)]
+struct Command<'a> {
+    program: &'a str,
+    exit_code: Option<u8>,
+    stopped_at_duration: bool,
+}
+
+pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
+    let ending = summary.ending.as_ref();
+    let document = Document {
+        schema: 1,
+        command: Command {
+            program: &summary.beginning.program,
+            exit_code: ending.map(|ending| ending.exit_code),
+            stopped_at_duration: ending.is_some_and(|ending| ending.stopped_at_duration),
+        },
+        complete: ending.is_some(),
+        duration_ms: summary.duration.as_millis(),
+        probes: &summary.beginning.probes,
+        skipped_hook_runs: ending.map(|ending| ending.skipped_hook_runs),
+        report: &summary.report,
+    };
+    let path = file.path().to_owned();
+    let mut out = BufWriter::new(file);
+    let written = serde_json::to_writer_pretty(&mut out, &document).map_err(io::Error::from);
+    match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
+        // The reader has had enough, as `head` does.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failure(&path, &error)),
+        _ => Ok(()),
+    }
+}

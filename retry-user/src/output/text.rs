@@ -1,0 +1,241 @@
+//! The report for people: worst first, repeats folded, and short however much happened.
+
+use std::fmt::Write;
+use std::hash::Hash;
+
+use anstyle::{AnsiColor, Style};
+use foldhash::{HashMap, HashSet};
+use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::report::{EpisodeReport, Outcome, ProcessReport, Report};
+use retry_core::wording::{counted, number};
+use retry_core::{Shape, Span};
+
+use super::Inert;
+use super::table::{self, Align};
+use crate::summary::Summary;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+const WIDTH: usize = 100;
+const MOST_FINDINGS: usize = 20;
+const MOST_EPISODES: usize = 15;
+/// Characters of a name in a table.
+const LONGEST_CELL: usize = 40;
+
+pub fn render(summary: &Summary) -> String {
+    let mut out = String::new();
+    findings(&mut out, &summary.report);
+    episodes(&mut out, &summary.report);
+    conclusion(&mut out, summary);
+    out
+}
+
+/// Findings that have this in common are one fault, met many times.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness(Kind, Severity, Option<String>, String, Option<String>);
+
+impl Likeness {
+    pub fn of(finding: &Finding) -> Self {
+        let program = finding.process.as_ref().map(|process| process.name.clone());
+        Self(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone())
+    }
+}
+
+/// A note adds nothing to an episode that has a warning.
+pub fn worth_showing(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
+    let is_loud = |finding: &&Finding| finding.severity > Severity::Info;
+    let warned: HashSet<_> = findings.iter().filter(is_loud).filter_map(|finding| finding.episode).collect();
+    findings.iter().filter(move |finding| is_loud(finding) || finding.episode.is_none_or(|id| !warned.contains(&id)))
+}
+
+/// Groups items by a key, in the order of each group's first.
+fn fold<T, K: Eq + Hash>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::default());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+pub fn style(severity: Severity) -> Style {
+    match severity {
+        Severity::Critical => AnsiColor::Red.on_default().bold(),
+        Severity::Warning => AnsiColor::Yellow.on_default().bold(),
+        Severity::Info => AnsiColor::Cyan.on_default(),
+    }
+}
+
+/// `critical  tight_loop  billing[4711] → 127.0.0.1:5432`
+pub fn headline(finding: &Finding) -> String {
+    let style = style(finding.severity);
+    let who = finding.process.as_ref().map(|process| format!("{} → ", actor(process))).unwrap_or_default();
+    let target = place(&Inert(&finding.target).to_string(), finding.scope.as_deref());
+    format!("{style}{}{style:#}  {BOLD}{}{BOLD:#}  {who}{target}", finding.severity, finding.kind)
+}
+
+fn actor(process: &ProcessReport) -> String {
+    format!("{}[{}]", Inert(&process.name), process.pid)
+}
+
+fn place(target: &str, scope: Option<&str>) -> String {
+    scope.map_or_else(|| target.to_owned(), |scope| format!("{target} in {scope}"))
+}
+
+pub fn paragraph(out: &mut String, indent: &str, text: &str) {
+    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent).break_words(false);
+    let _ = writeln!(out, "{}", textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)));
+}
+
+fn findings(out: &mut String, report: &Report) {
+    let groups = fold(worth_showing(&report.findings), |finding| Likeness::of(finding));
+    for group in groups.iter().take(MOST_FINDINGS) {
+        let finding = group[0];
+        let episode = finding.episode.and_then(|id| report.episodes.iter().find(|episode| episode.id == id));
+        let _ = writeln!(out, "\n{}", headline(finding));
+        let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
+        paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
+        if group.len() > 1 {
+            paragraph(out, "  ", &format!("The same in {}.", counted(group.len() as u64 - 1, "more episode")));
+        }
+        paragraph(out, "  ", &finding.advice);
+    }
+    if let Some(rest) = groups.get(MOST_FINDINGS..).filter(|rest| !rest.is_empty()) {
+        let count = rest.iter().map(|group| group.len() as u64).sum();
+        let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(count, "more finding"));
+    }
+}
+
+fn episodes(out: &mut String, report: &Report) {
+    if report.episodes.is_empty() {
+        return;
+    }
+    let groups = fold(report.episodes.iter(), |&episode| {
+        let EpisodeReport { process, target, scope, operation, error, outcome, doubt, .. } = episode;
+        (&process.name, target, scope, operation, error, outcome, doubt)
+    });
+    let (shown, rest) = groups.split_at(groups.len().min(MOST_EPISODES));
+    let rows: Vec<_> = shown.iter().map(|group| row(group)).collect();
+    let left = |title| (title, Align::Left);
+    let columns = [
+        left("process"),
+        left("target"),
+        left("operation"),
+        left("error"),
+        ("episodes", Align::Right),
+        ("attempts", Align::Right),
+        left("waits"),
+        left("outcome"),
+    ];
+    out.push('\n');
+    table::draw(out, columns, &rows);
+    if !rest.is_empty() {
+        let count = rest.iter().map(|group| group.len() as u64).sum();
+        let _ = writeln!(out, "  And {}, which --json lists.", counted(count, "more episode"));
+    }
+    for group in fold(shown.iter().filter_map(|group| group[0].doubt.as_ref()), |&doubt| doubt) {
+        paragraph(out, "  ", &format!("? These may not be retries: {}.", group[0]));
+    }
+}
+
+fn row(group: &[&EpisodeReport]) -> [String; 8] {
+    let first = group[0];
+    let is_one_process = group.iter().all(|episode| episode.process == first.process);
+    let attempts = group.iter().fold(0, |sum: u64, episode| sum.saturating_add(episode.attempts));
+    let outcome = match first.outcome {
+        Outcome::Recovered => "recovered",
+        Outcome::GaveUp => "gave up",
+        Outcome::Ongoing => "ongoing",
+    };
+    [
+        if is_one_process { actor(&first.process) } else { cell(&first.process.name) },
+        place(&cell(&first.target), first.scope.as_deref()),
+        cell(&first.operation),
+        cell(&first.error),
+        number(group.len() as u64),
+        format!("{}{}", if first.doubt.is_some() { "? " } else { "" }, number(attempts)),
+        waits(first),
+        outcome.to_owned(),
+    ]
+}
+
+/// Keeps both ends of a long name.
+fn cell(text: &str) -> String {
+    let characters: Vec<char> = Inert(text).to_string().chars().collect();
+    if characters.len() <= LONGEST_CELL {
+        return characters.into_iter().collect();
+    }
+    let (start, end) = (&characters[..LONGEST_CELL / 3], &characters[characters.len() - LONGEST_CELL * 2 / 3..]);
+    start.iter().chain(&['…']).chain(end).collect()
+}
+
+fn waits(episode: &EpisodeReport) -> String {
+    let (delay, span) = (&episode.delay, Span::from_millis);
+    match (delay.shape, delay.first_ms.first()) {
+        (Shape::None, _) | (_, None) => "none".to_owned(),
+        (Shape::Fixed, _) => format!("fixed {}", span(delay.median_ms)),
+        (Shape::Irregular, _) => format!("irregular, about {}", span(delay.median_ms)),
+        (shape, Some(&first)) => format!("{shape} {} to {}", span(first), span(delay.longest_ms)),
+    }
+}
+
+fn conclusion(out: &mut String, summary: &Summary) {
+    let (report, beginning) = (&summary.report, &summary.beginning);
+    let with = |severity| worth_showing(&report.findings).filter(|finding| finding.severity == severity).count() as u64;
+    let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
+    let tally: Vec<_> =
+        nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect();
+    let episodes = report.episodes.len() as u64 + report.omitted_episodes;
+    let verdict = match (episodes, tally.is_empty()) {
+        (0, true) => "no retries seen".to_owned(),
+        (_, true) => format!(
+            "{}, and nothing wrong with {}",
+            counted(episodes, "retry episode"),
+            if episodes == 1 { "it" } else { "them" }
+        ),
+        _ => format!("{} in {}", tally.join(", "), counted(episodes, "retry episode")),
+    };
+    let attempts = report.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.attempts));
+    let attached = beginning.probes.iter().filter(|probe| probe.problem.is_none());
+    let attached: Vec<_> = attached.map(|probe| probe.name.to_string()).collect();
+    let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
+    let watched = format!(
+        "Watched {} for {}: {}, {} on {}. Probes: {}.",
+        Inert(&beginning.program),
+        summary.duration,
+        counted(report.processes, "process"),
+        counted(attempts, "attempt"),
+        counted(report.targets.len() as u64, "target"),
+        attached.join(", "),
+    );
+    for sentence in [watched].into_iter().chain(caveats(summary)) {
+        paragraph(out, "  ", &sentence);
+    }
+}
+
+/// Each way in which the report may fall short of what happened.
+fn caveats(summary: &Summary) -> impl Iterator<Item = String> {
+    let (report, ending) = (&summary.report, summary.ending.as_ref());
+    let down = summary.beginning.probes.iter().filter_map(|probe| {
+        let problem = Inert(probe.problem.as_ref()?);
+        Some(format!("The {} probe did not load, so {} went unseen: {problem}.", probe.name, probe.name.sees()))
+    });
+    let counts = [
+        (report.lost_events, "Lost ", "event", ", so counts may be low."),
+        (report.evictions, "To stay within its bounds, retryscope forgot ", "loop or process", " early."),
+        (report.omitted_episodes, "Left out ", "lesser episode", ". The targets' totals still count them."),
+        (ending.map_or(0, |ending| ending.left_running), "Left ", "process", " running, and no longer watched."),
+    ];
+    let counts = counts.into_iter().filter(|count| count.0 > 0);
+    let remarks = [
+        (ending.is_none(), "The recording is cut off or damaged: this is the report of the part that is whole."),
+        (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
+        (
+            report.episodes.is_empty(),
+            "Only descendants are watched. Containers started through a Docker daemon are not descendants.",
+        ),
+    ];
+    down.chain(counts.map(|(count, before, noun, after)| format!("{before}{}{after}", counted(count, noun))))
+        .chain(remarks.into_iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()))
+}

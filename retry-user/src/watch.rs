@@ -1,0 +1,136 @@
+//! Observes one command and its descendants, from its start to its end. `run`, `demo` and `doctor` are built on this.
+
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+use retry_core::{Observation, Time};
+
+use crate::cgroup::Cgroup;
+use crate::host;
+use crate::launch::{Invoker, launch};
+use crate::observer::{Observer, Probe, ProbeStatus};
+use crate::summary::Ending;
+
+const POLL_EVERY: Duration = Duration::from_millis(100);
+/// How long a command has to obey SIGTERM.
+const GRACE: Duration = Duration::from_secs(3);
+const PASSED_ON: [Signal; 6] =
+    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
+
+pub struct Watch {
+    observer: Observer,
+    cgroup: Cgroup,
+    signals: SignalFd,
+    original_mask: SigSet,
+    wakers: Epoll,
+    pub began: Time,
+}
+
+impl Watch {
+    /// Call this before starting any thread, which would otherwise take the signals.
+    pub fn prepare(probes: &[Probe]) -> Result<Self> {
+        host::check_privileges()?;
+        // Signals are read, not handled, so the command inherits each one's disposition as it was.
+        let mask: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
+        let original_mask = mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // SAFETY: no handler is installed. If SIGCHLD were ignored, the command's status would be thrown away.
+        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let cgroup = Cgroup::create()?;
+        let observer = Observer::attach(cgroup.as_fd(), probes)?;
+        let wakers = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        wakers.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+        wakers.add(observer.ring(), EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+        Ok(Self { observer, cgroup, signals, original_mask, wakers, began: host::now() })
+    }
+
+    pub fn probes(&self) -> &[ProbeStatus] {
+        &self.observer.probes
+    }
+
+    /// Fails unless some probe can see an attempt.
+    pub fn check_not_blind(&self) -> Result<()> {
+        let mut seeing = self.probes().iter().filter(|probe| probe.name != Probe::Processes);
+        match seeing.clone().find_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
+            Some((name, problem)) if seeing.all(|probe| probe.problem.is_some()) => {
+                bail!("the {name} probe cannot load: {problem}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn launch(&self, command: Command, user: Option<&Invoker>) -> Result<Child> {
+        launch(command, &self.cgroup, user, self.original_mask)
+    }
+
+    /// Hands out what is observed until `child` exits or `limit` has passed. The last batch comes with `true`.
+    pub fn follow(
+        &mut self,
+        mut child: Child,
+        limit: Option<Duration>,
+        mut take: impl FnMut(&[Observation], bool),
+    ) -> Result<Ending> {
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let status = loop {
+            let left = deadline.map_or(POLL_EVERY, |deadline| deadline.saturating_duration_since(Instant::now()));
+            self.wait(left.min(POLL_EVERY), &child)?;
+            match child.try_wait()? {
+                None if !left.is_zero() => take(&self.observer.poll(), false),
+                status => break status,
+            }
+        };
+        // Observation ends first, so that how the command dies is not taken for how it retries.
+        take(&self.observer.poll_everything(), true);
+        let ended = host::now();
+        let exit_code = match status {
+            Some(status) => status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8,
+            None => self.stop(&mut child).map(|()| 0)?,
+        };
+        Ok(Ending {
+            at: ended,
+            exit_code,
+            stopped_at_duration: status.is_none(),
+            left_running: if status.is_some() { self.cgroup.members().len() as u64 } else { 0 },
+            skipped_hook_runs: self.observer.skipped_hook_runs(),
+        })
+    }
+
+    /// Sleeps until there is something to do, and passes signals on.
+    fn wait(&mut self, longest: Duration, child: &Child) -> Result<()> {
+        match self.wakers.wait(&mut [EpollEvent::empty(); 2], longest.as_micros().div_ceil(1000) as u16) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        while let Some(received) = self.signals.read_signal()? {
+            let signal = Signal::try_from(received.ssi_signo as i32)?;
+            // The terminal has sent Ctrl-C and Ctrl-\ to the command as well.
+            let from_keys = received.ssi_code == nix::libc::SI_KERNEL && signal != Signal::SIGHUP;
+            if signal != Signal::SIGCHLD && !from_keys {
+                // It has not been reaped, so the id is still its own.
+                let _ = kill(Pid::from_raw(child.id() as i32), signal);
+            }
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, child: &mut Child) -> Result<()> {
+        self.cgroup.signal(Signal::SIGTERM);
+        let deadline = Instant::now() + GRACE;
+        while !self.cgroup.members().is_empty() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.cgroup.signal(Signal::SIGKILL);
+        // It may have left the cgroup.
+        child.kill()?;
+        child.wait()?;
+        Ok(())
+    }
+}
