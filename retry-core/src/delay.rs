@@ -144,6 +144,8 @@ fn growth(waits: &[f64]) -> Option<Shape> {
     if rise < 1.4 || !stays_up || (ramp.len() < 3 && waits.len() > 3) {
         return None;
     }
+    // The step that reaches a cap is cut short by it.
+    let ramp = if capped.len() >= 2 && ramp.len() > 3 { &ramp[..ramp.len() - 1] } else { ramp };
     let logarithms: Vec<f64> = ramp.iter().map(|wait| wait.max(1e-6).ln()).collect();
     let (factor, curve) = fit(&logarithms);
     let (_, line) = fit(ramp);

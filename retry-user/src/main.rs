@@ -7,6 +7,7 @@ mod launch;
 mod observer;
 mod output;
 mod recording;
+mod stage;
 mod summary;
 mod watch;
 
@@ -39,6 +40,12 @@ enum Command {
     Run(commands::run::Options),
     /// Report on a recording; needs no privileges
     Replay(commands::replay::Options),
+    /// Watch real misbehaving and well-behaved clients on loopback
+    Demo,
+    /// Prove what this host supports, with a remedy for each gap
+    Doctor,
+    #[command(hide = true)]
+    Client(stage::clients::Options),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +57,9 @@ fn main() -> ExitCode {
     let status = match arguments.command {
         Command::Run(options) => commands::run::run(options),
         Command::Replay(options) => commands::replay::run(options),
+        Command::Demo => commands::demo::run(),
+        Command::Doctor => commands::doctor::run(),
+        Command::Client(options) => stage::clients::run(options),
     };
     status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from)
 }

@@ -48,6 +48,7 @@ impl Analysis {
     }
 
     pub fn handle(&mut self, observation: &Observation) {
+        log::trace!("{observation:?}");
         self.latest = self.latest.max(observation.at());
         self.engine.handle(observation);
     }

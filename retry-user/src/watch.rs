@@ -121,13 +121,17 @@ impl Watch {
         Ok(())
     }
 
+    pub fn kill_all(&self) {
+        self.cgroup.signal(Signal::SIGKILL);
+    }
+
     fn stop(&mut self, child: &mut Child) -> Result<()> {
         self.cgroup.signal(Signal::SIGTERM);
         let deadline = Instant::now() + GRACE;
         while !self.cgroup.members().is_empty() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
         }
-        self.cgroup.signal(Signal::SIGKILL);
+        self.kill_all();
         // It may have left the cgroup.
         child.kill()?;
         child.wait()?;

@@ -33,6 +33,9 @@ enum Task {
     Vm {
         /// Boot only this kernel series, such as 6.1
         series: Option<String>,
+        /// Run this shell command in the guest, in place of the checks
+        #[arg(long)]
+        command: Option<String>,
     },
 }
 
@@ -48,6 +51,6 @@ fn main() -> Result<()> {
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
-        Task::Vm { series } => vm::run(&shell, series.as_deref()),
+        Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),
     }
 }

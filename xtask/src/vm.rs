@@ -17,12 +17,13 @@ const GUEST_SECONDS: &str = "300";
 /// What the guest runs, in order. Each must succeed.
 const CHECKS: [&str; 2] = ["retryscope doctor", "retryscope demo"];
 
-pub fn run(shell: &Shell, only: Option<&str>) -> Result<()> {
+pub fn run(shell: &Shell, only: Option<&str>, command: Option<&str>) -> Result<()> {
     let kernels: Vec<_> = KERNELS.iter().filter(|(series, _)| only.is_none_or(|only| only == *series)).collect();
     ensure!(!kernels.is_empty(), "choose one of the kernel series {}", KERNELS.map(|kernel| kernel.0).join(" and "));
     host::require(shell, &[("qemu-system-x86_64", "qemu-system-x86"), ("busybox", "busybox-static")])?;
+    let checks = command.map_or(CHECKS.to_vec(), |command| vec![command]);
     let initramfs = host::target_folder(shell)?.join("guest.cpio");
-    shell.write_file(&initramfs, archive(shell, &host::build_release(shell)?)?)?;
+    shell.write_file(&initramfs, archive(shell, &host::build_release(shell)?, &checks)?)?;
 
     for (series, package) in kernels {
         let kernel = kernel(shell, series, package)?;
@@ -69,8 +70,8 @@ fn kernel(shell: &Shell, series: &str, package: &str) -> Result<PathBuf> {
     Ok(image)
 }
 
-fn init_script() -> String {
-    let checks: String = CHECKS.map(|check| format!("echo '$ {check}' && {check} && ")).concat();
+fn init_script(checks: &[&str]) -> String {
+    let checks: String = checks.iter().map(|check| format!("(set -x; {check}) && ")).collect();
     format!(
         "#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -86,10 +87,11 @@ poweroff -f
 }
 
 /// The guest's whole file system: busybox, retryscope, and the libraries that they load.
-fn archive(shell: &Shell, retryscope: &Path) -> Result<Vec<u8>> {
+fn archive(shell: &Shell, retryscope: &Path, checks: &[&str]) -> Result<Vec<u8>> {
     const FOLDER: u32 = 0o040_755;
     const PROGRAM: u32 = 0o100_755;
-    let mut files = std::collections::BTreeMap::from([(PathBuf::from("init"), (PROGRAM, init_script().into_bytes()))]);
+    let mut files =
+        std::collections::BTreeMap::from([(PathBuf::from("init"), (PROGRAM, init_script(checks).into_bytes()))]);
     for (name, program) in [("bin/busybox", Path::new("/bin/busybox")), ("bin/retryscope", retryscope)] {
         files.insert(name.into(), (PROGRAM, shell.read_binary_file(program)?));
         let libraries = cmd!(shell, "ldd {program}").quiet().ignore_status().ignore_stderr().read()?;

@@ -71,12 +71,16 @@ impl Handover {
     /// Whether the attempt's thread has rested since its own last attempt, right through another thread's.
     pub fn is_own_rhythm(&self, attempt: &Attempt) -> bool {
         let Self::Undecided(history) = self else { return false };
-        let overtaken = &history.threads[..history.threads.len() - 1];
-        overtaken.iter().any(|&(tid, end, pauses)| {
-            tid == attempt.tid
-                && attempt.start > end
-                && (attempt.pauses.rested - pauses.rested) * 4 >= (attempt.start - end) * 3
-        })
+        let Some(place) = history.threads.iter().position(|&(tid, ..)| tid == attempt.tid) else { return false };
+        let (_, end, pauses) = history.threads[place];
+        let rested = attempt.pauses.rested - pauses.rested;
+        let spans_others = match history.threads[place + 1..] {
+            [] => false,
+            // A caller may hand one hidden repeat to a helper, and rest only once that has failed too.
+            [(_, helper_end, _)] => rested > attempt.start - helper_end,
+            _ => true,
+        };
+        spans_others && attempt.start > end && rested * 4 >= (attempt.start - end) * 3
     }
 
     /// One episode for each thread.

@@ -1,4 +1,6 @@
 //! One file for each command. Each gives the process's exit status.
 
+pub mod demo;
+pub mod doctor;
 pub mod replay;
 pub mod run;

@@ -16,6 +16,7 @@ use crate::summary::Summary;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
 const WIDTH: usize = 100;
 const MOST_FINDINGS: usize = 20;
 const MOST_EPISODES: usize = 15;

@@ -1,0 +1,74 @@
+//! Real clients and servers on loopback, for `demo` and `doctor` to observe. The clients are this program, started
+//! again under other names. The servers are threads of the observer, and so are not observed.
+
+pub mod clients;
+mod server;
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, getsockname, socket};
+use retry_core::Settings;
+use retry_core::findings::Finding;
+use tempfile::TempDir;
+
+use self::clients::Role;
+use crate::observer::Probe;
+use crate::summary::{Analysis, Beginning, Summary};
+use crate::watch::Watch;
+
+pub const LOOPBACK_REMEDY: &str = "cannot use 127.0.0.1; bring loopback up with `ip link set lo up`";
+
+pub struct Stage {
+    pub watch: Watch,
+    folder: TempDir,
+    pub server: SocketAddr,
+    /// Bound and not listening, so it refuses, and nobody else can take it.
+    pub closed_port: SocketAddr,
+    _closed_socket: OwnedFd,
+}
+
+impl Stage {
+    pub fn set() -> Result<Self> {
+        let watch = Watch::prepare(&Probe::DEFAULT)?;
+        let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
+        let closed = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        bind(closed.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)))?;
+        let closed_port = SocketAddrV4::from(getsockname::<SockaddrIn>(closed.as_raw_fd())?).into();
+        let server = server::start().ok().context(LOOPBACK_REMEDY)?;
+        Ok(Self { watch, folder, server, closed_port, _closed_socket: closed })
+    }
+
+    pub fn start(&self, role: Role) -> Result<Child> {
+        // A process is named after the path that it was started by.
+        let link = self.folder.path().join(role.name());
+        std::os::unix::fs::symlink("/proc/self/exe", &link)?;
+        let mut command = Command::new(link);
+        command.args(["client", &role.name(), &self.server.to_string(), &self.closed_port.to_string()]);
+        command.current_dir(self.folder.path());
+        self.watch.launch(command, None)
+    }
+
+    /// Observes until `lead` exits or `limit` has passed, and then ends every client.
+    pub fn play(
+        mut self,
+        title: &str,
+        lead: Child,
+        limit: Duration,
+        mut tell: impl FnMut(&[Finding]),
+    ) -> Result<Summary> {
+        let beginning = Beginning { at: self.watch.began, program: title.into(), probes: self.watch.probes().to_vec() };
+        let mut analysis = Analysis::new(beginning, Settings::default());
+        let ending = self.watch.follow(lead, Some(limit), |observations, _| {
+            observations.iter().for_each(|observation| analysis.handle(observation));
+            tell(&analysis.poll_findings());
+        });
+        self.watch.kill_all();
+        let mut ending = ending?;
+        (ending.stopped_at_duration, ending.left_running) = (false, 0);
+        Ok(analysis.finish(Some(ending)))
+    }
+}
