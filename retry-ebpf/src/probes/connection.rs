@@ -155,7 +155,7 @@ impl Connection {
 
     #[inline(never)]
     fn line_hash(&self) -> u64 {
-        let mut line = Line { connection: self, position: 0, hash: 1 };
+        let mut line = Line { connection: self, hash: 1 };
         repeat(self.copied.min(LINE_LIMIT), &mut line);
         line.hash
     }
@@ -276,15 +276,14 @@ pub fn report_without_request(event: &mut AttemptEvent) {
 
 struct Line<'a> {
     connection: &'a Connection,
-    position: usize,
     hash: u64,
 }
 
 impl Step for Line<'_> {
     #[inline(always)]
-    fn step(&mut self) -> bool {
-        let byte = self.connection.request[self.position % LINE_LIMIT as usize];
-        (self.position, self.hash) = (self.position + 1, mix(self.hash, byte.into()));
+    fn step(&mut self, round: usize) -> bool {
+        let byte = self.connection.request[opaque(round) % LINE_LIMIT as usize];
+        self.hash = mix(self.hash, byte.into());
         byte != b'\r'
     }
 }

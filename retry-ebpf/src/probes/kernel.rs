@@ -144,13 +144,14 @@ impl<T: Copy, const N: usize> Slots<T, N> {
 /// Calls `step` up to `limit` times, until it returns false. The verifier checks it once, not once per round.
 #[inline(always)]
 pub fn repeat<S: Step>(limit: u32, state: &mut S) {
-    extern "C" fn callback<S: Step>(_round: u64, state: &mut S) -> i64 {
-        if state.step() { 0 } else { 1 }
+    extern "C" fn callback<S: Step>(round: u64, state: &mut S) -> i64 {
+        if state.step(round as u32 as usize) { 0 } else { 1 }
     }
     // SAFETY: the callback has the signature that the helper expects, and `state` outlives the call.
     unsafe { helper::bpf_loop(limit, callback::<S> as *mut c_void, core::ptr::from_mut(state).cast(), 0) };
 }
 
 pub trait Step {
-    fn step(&mut self) -> bool;
+    /// A position must come from `round`. The verifier would follow a counter in `self` through every value.
+    fn step(&mut self, round: usize) -> bool;
 }

@@ -132,7 +132,7 @@ fn identify_name(directory: i32, found: &mut Object) {
         words.cast::<u8>().add(len).cast::<[u8; 8]>().write([0; 8]);
         &*words
     };
-    let mut name = NameHash { words, position: 0, hash: 1 };
+    let mut name = NameHash { words, hash: 1 };
     repeat(len.div_ceil(8) as u32, &mut name);
     found.identity = name.hash;
 
@@ -207,15 +207,13 @@ pub fn send(found: &Object, event: &mut AttemptEvent) -> bool {
 
 struct NameHash<'a> {
     words: &'a [u64; NAME_LIMIT / 8 + 1],
-    position: usize,
     hash: u64,
 }
 
 impl Step for NameHash<'_> {
     #[inline(always)]
-    fn step(&mut self) -> bool {
-        self.hash = mix(self.hash, self.words[self.position % (NAME_LIMIT / 8)]);
-        self.position += 1;
+    fn step(&mut self, round: usize) -> bool {
+        self.hash = mix(self.hash, self.words[opaque(round) % (NAME_LIMIT / 8)]);
         true
     }
 }

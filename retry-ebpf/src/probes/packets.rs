@@ -214,9 +214,9 @@ impl Segment {
 
     #[inline(always)]
     fn hash_into(&self, connection: &mut Connection) {
-        let left = self.len.min(HASH_LIMIT.saturating_sub(connection.request_bytes));
-        let mut hashing = Hashing { packet: self.packet, hash: &mut connection.body, offset: self.offset, left };
-        repeat(left.div_ceil(HASH_CHUNK as u32), &mut hashing);
+        let len = self.len.min(HASH_LIMIT.saturating_sub(connection.request_bytes));
+        let mut hashing = Hashing { packet: self.packet, hash: &mut connection.body, offset: self.offset, len };
+        repeat(len.div_ceil(HASH_CHUNK as u32), &mut hashing);
     }
 }
 
@@ -224,18 +224,20 @@ struct Hashing<'a> {
     packet: *const c_void,
     hash: &'a mut BodyHash,
     offset: u32,
-    left: u32,
+    len: u32,
 }
 
 impl Step for Hashing<'_> {
     #[inline(always)]
-    fn step(&mut self) -> bool {
-        let mut chunk = [0; HASH_CHUNK];
-        let len = load(self.packet, self.offset, &mut chunk, self.left as usize);
-        for &byte in chunk.iter().take(len) {
-            self.hash.push(byte);
+    fn step(&mut self, round: usize) -> bool {
+        let (mut chunk, done) = ([0; HASH_CHUNK], (round * HASH_CHUNK) as u32);
+        let len = load(self.packet, self.offset + done, &mut chunk, self.len.saturating_sub(done) as usize);
+        for (place, byte) in chunk.into_iter().enumerate() {
+            // A loop that ends at `len` is one whose bound old verifiers lose.
+            if place < opaque(len) {
+                self.hash.push(byte);
+            }
         }
-        (self.offset, self.left) = (self.offset + len as u32, self.left.saturating_sub(len as u32));
         len > 0
     }
 }

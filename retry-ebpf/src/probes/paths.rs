@@ -37,7 +37,7 @@ pub fn write_chain(path: Address, chain: &mut [u8; LONG_RANGE]) -> (usize, bool)
 
 impl Step for Walk<'_> {
     #[inline(always)]
-    fn step(&mut self) -> bool {
+    fn step(&mut self, _round: usize) -> bool {
         if (self.dentry, self.mount) == (self.root_dentry, self.root_mount) {
             self.whole = 1;
             return false;

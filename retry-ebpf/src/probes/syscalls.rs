@@ -5,7 +5,8 @@
 //! registers at exit.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
 use retry_ebpf::errno::*;
@@ -22,6 +23,10 @@ static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
 
 /// By thread and call.
 static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
+
+/// The event in hand, which is too big for the stack of old kernels. `sys_exit` never nests.
+#[map]
+static EVENT: PerCpuArray<AttemptEvent> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
 
@@ -153,7 +158,9 @@ fn look_for_recovery(call: &Call) {
 #[inline(always)]
 fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since: u64) {
     let now = now();
-    let mut event = AttemptEvent {
+    // SAFETY: the value is this CPU's, and lives as long as the map.
+    let Some(event) = EVENT.get_ptr_mut(0).map(|event| unsafe { &mut *event }) else { return };
+    *event = AttemptEvent {
         kind: kind::ATTEMPT,
         object: found.kind,
         outcome: match error {
@@ -177,16 +184,16 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
     };
     if found.kind == object::PEER {
         objects::read_peer(call, &mut event.peer);
-        return connection::report_without_request(&mut event);
+        return connection::report_without_request(event);
     }
     let aim = call.aim(found);
     let streak = mix(aim, call.tid.into());
     if error.is_none() {
-        ring::end_streak(streak, &mut event);
-        objects::send(found, &mut event);
+        ring::end_streak(streak, event);
+        objects::send(found, event);
         return;
     }
-    ring::coalesce(streak, &mut event, |event| {
+    ring::coalesce(streak, event, |event| {
         watch::of(call.pid).expect(call.number);
         outstanding::grant(call.pid, aim, 1, now);
         objects::send(found, event)
