@@ -8,6 +8,7 @@ use crate::{host, probes};
 /// The real programs that the end-to-end tests watch or set up with, and their Debian packages.
 const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
+    ("findmnt", "util-linux"),
     ("flock", "util-linux"),
     ("ip", "iproute2"),
     ("python3", "python3"),
@@ -32,5 +33,12 @@ pub fn lint(shell: &Shell) -> Result<()> {
     }
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
-    probes::lint(shell)
+    probes::lint(shell)?;
+
+    host::require(shell, &[("flake8", "flake8"), ("mypy", "mypy"), ("shellcheck", "shellcheck")])?;
+    let scripts = cmd!(shell, "git ls-files *.py").quiet().read()?;
+    let scripts: &Vec<_> = &scripts.lines().collect();
+    cmd!(shell, "flake8 --max-line-length=120 {scripts...}").run()?;
+    cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {scripts...}").run()?;
+    Ok(cmd!(shell, "shellcheck .ci/run").run()?)
 }

@@ -25,7 +25,7 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
-    /// Run rustfmt and clippy on everything, probes included
+    /// Run the formatter and the linters on everything, probes included
     Lint,
     /// Rebuild the committed probe object from its sources
     Probes,

@@ -33,6 +33,8 @@ pub(crate) struct Loop {
     /// Who made the last attempt, and who is retrying. They differ for a shell loop.
     process: Serial,
     pub actor: Known,
+    /// `process` made more than one of the attempts.
+    process_retried: bool,
     /// Where it is shelved, and its place in the order of all attempts.
     owner: Owner,
     turn: u64,
@@ -198,8 +200,9 @@ impl Stitcher {
             .alike(Owner::Exited, attempt, settings)
             .filter(|(open, _)| {
                 processes.get(open.process).is_some_and(|earlier| {
-                    // A program that exits well after a local failure did without. One that fetches need not say so.
-                    let minded = !attempt.target.is_local()
+                    // A program that exits well after a local failure, or after retries of its own, has done without.
+                    // One that fetches once need not say that it failed.
+                    let minded = (!attempt.target.is_local() && !open.process_retried)
                         || earlier.ended.is_some_and(|(_, exit)| exit != crate::Exit::Code(0));
                     minded
                         && earlier.name == process.name
@@ -242,6 +245,7 @@ impl Stitcher {
             request: attempt.request.clone(),
             process: process.serial,
             actor: process.clone(),
+            process_retried: false,
             owner: Owner::Process(process.serial),
             turn: 0,
             handover: Handover::default(),
@@ -322,6 +326,7 @@ impl Stitcher {
 
 impl Loop {
     fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
+        self.process_retried = !link.restarted;
         if !link.restarted {
             self.handover.note(&self.episode, self.request.as_ref(), attempt, link);
         }

@@ -12,6 +12,7 @@ use retry_core::{Shape, Span};
 
 use super::Inert;
 use super::table::{self, Align};
+use crate::observer::Probe;
 use crate::summary::Summary;
 
 pub const BOLD: Style = Style::new().bold();
@@ -198,17 +199,17 @@ fn conclusion(out: &mut String, summary: &Summary) {
         _ => format!("{} in {}", tally.join(", "), counted(episodes, "retry episode")),
     };
     let attempts = report.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.attempts));
-    let attached = beginning.probes.iter().filter(|probe| probe.problem.is_none());
+    let attached = beginning.probes.iter().filter(|probe| probe.problem.is_none() && probe.name != Probe::Processes);
     let attached: Vec<_> = attached.map(|probe| probe.name.to_string()).collect();
     let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
     let watched = format!(
-        "Watched {} for {}: {}, {} on {}. Probes: {}.",
+        "Watched {} for {} through {}: {}, {} on {}.",
         Inert(&beginning.program),
         summary.duration,
+        attached.join(" and "),
         counted(report.processes, "process"),
         counted(attempts, "attempt"),
         counted(report.targets.len() as u64, "target"),
-        attached.join(", "),
     );
     for sentence in [watched].into_iter().chain(caveats(summary)) {
         paragraph(out, "  ", &sentence);

@@ -1,0 +1,140 @@
+//! What the model leaves out: threads, unseen bodies, time, loss and bounds.
+
+mod scene;
+
+use proptest::prelude::*;
+use retry_core::findings::Kind;
+use retry_core::report::Outcome;
+use retry_core::{Attempt, Body, Exit, Limits, Observation, Pauses, Pid, Request, Settings, Shape, Span, Tid, Time};
+use scene::*;
+
+fn by_thread(tid: u32, start: Time, rested: Span) -> Attempt {
+    Attempt { tid: Tid(tid), pauses: Pauses { rested, ..Pauses::default() }, ..attempt(start, None, REFUSED) }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn threads_that_each_keep_a_rhythm_are_separate_loops(threads in 2..8_u64, rounds in 2..12_u64, stagger in 1..12_u64) {
+        let attempts = (0..threads).flat_map(|thread| {
+            (0..rounds).map(move |round| by_thread(thread as u32, millis(thread * stagger + round * 100), Span::micros(99_800) * round))
+        });
+        prop_assert_eq!(sizes(&report(attempts)), vec![rounds; threads as usize]);
+    }
+
+    #[test]
+    fn a_loop_that_a_runtime_moves_between_threads_is_one(threads in prop::collection::vec(0..4_u32, 2..40)) {
+        let attempts = threads.iter().zip(0..).map(|(&tid, round)| by_thread(tid, millis(round * 100), Span::ZERO));
+        prop_assert_eq!(sizes(&report(attempts)), [threads.len() as u64]);
+    }
+
+    #[test]
+    fn counting_a_spin_in_batches_changes_no_total(batches in prop::collection::vec(1..5000_u64, 1..10)) {
+        let mut attempts: Vec<_> = (0..32).map(|n| attempt(Time(n * 200_000), None, REFUSED)).collect();
+        for &count in &batches {
+            let start = attempts[attempts.len() - 1].end;
+            let (end, busy) = (start + Span::micros(200) * count, Some(Span::micros(100) * count));
+            attempts.push(Attempt { end, count, busy, ..attempt(start, None, REFUSED) });
+        }
+        let (report, total) = (report(attempts), 32 + batches.iter().sum::<u64>());
+        prop_assert_eq!((sizes(&report), report.targets[0].retries), (vec![total], total - 1));
+        prop_assert_eq!(report.episodes[0].delay.total_ms, (total - 1) as f64 / 10.0);
+    }
+}
+
+#[test]
+fn a_hidden_repeat_on_a_helper_thread_belongs_to_its_caller() {
+    let caller = |at, rested| by_thread(1, millis(at), Span::millis(rested));
+    let helper = |at| by_thread(2, millis(at), Span::ZERO);
+    let report = report([caller(0, 0), helper(24), caller(126, 100), helper(128), caller(330, 300), helper(331)]);
+    assert_eq!(sizes(&report), [6]);
+}
+
+#[test]
+fn requests_whose_bodies_were_not_seen_draw_no_finding() {
+    let unseen = Some(Request { body: Body::Unseen { length: 9000 }, ..request(1).unwrap() });
+    let report = report((0..200).map(|n| attempt(millis(n), unseen.clone(), UNAVAILABLE)));
+    assert_eq!((report.episodes.len(), report.findings.len()), (0, 0));
+}
+
+#[test]
+fn a_loop_is_remembered_for_as_long_as_its_waits_suggest() {
+    let at_seconds = |times: &[u64]| sizes(&report(times.iter().map(|at| attempt(millis(at * 1000), None, REFUSED))));
+    assert_eq!(at_seconds(&[0, 1, 2, 60, 61]), [3, 2]);
+    assert_eq!(at_seconds(&[0, 60, 180, 420, 900]), [5]);
+    assert_eq!(at_seconds(&[0, 100]), [0_u64; 0]);
+}
+
+#[test]
+fn the_outcome_says_how_it_ended() {
+    let outcome = |after: Option<Observation>| {
+        let failures = (0..3).map(|n| Observation::Attempt(attempt(millis(n * 100), None, REFUSED)));
+        let observations = [forked(Time(0), 1, 0, "app")].into_iter().chain(failures).chain(after);
+        report_with(Settings::default(), observations).episodes[0].outcome
+    };
+    let exited = |exit| Some(Observation::Exited { at: millis(250), pid: Pid(1), exit });
+    assert_eq!(outcome(None), Outcome::Ongoing);
+    assert_eq!(outcome(exited(Exit::Signal(15))), Outcome::Ongoing);
+    assert_eq!(outcome(exited(Exit::Code(1))), Outcome::GaveUp);
+    assert_eq!(outcome(Some(Observation::Tick(millis(5000)))), Outcome::GaveUp);
+    assert_eq!(outcome(Some(Observation::Attempt(attempt(millis(300), request(1), None)))), Outcome::Recovered);
+}
+
+#[test]
+fn a_wrapper_between_a_shell_and_its_client_changes_nothing() {
+    let mut observations = vec![forked(Time(0), 1, 0, "sh")];
+    for round in 1..=3 {
+        let (at, wrapper, client) = (round * 100, round as u32 * 10, round as u32 * 10 + 1);
+        observations
+            .extend([forked(millis(at), wrapper, 1, "timeout"), forked(millis(at + 1), client, wrapper, "curl")]);
+        observations.push(Observation::Attempt(Attempt { pid: Pid(client), ..attempt(millis(at + 2), None, REFUSED) }));
+        observations.extend([client, wrapper].map(|pid| Observation::Exited {
+            at: millis(at + 3),
+            pid: Pid(pid),
+            exit: Exit::Code(7),
+        }));
+    }
+    let episode = &report_with(Settings::default(), observations).episodes[0];
+    assert_eq!(
+        (&*episode.process.name, episode.attempts, episode.processes, episode.delay.shape),
+        ("sh", 3, 3, Shape::Fixed)
+    );
+}
+
+#[test]
+fn attempts_on_both_sides_of_a_loss_do_not_add_up_to_no_cap() {
+    let failures = (0..150).map(|n| Observation::Attempt(attempt(millis(n * 50), request(1), UNAVAILABLE)));
+    let lost = Observation::Lost { since: millis(3710), until: millis(3740), events: 5 };
+    let report = report_with(Settings::default(), failures.chain([lost]));
+    assert_eq!(report.lost_events, 5);
+    assert!(report.findings.iter().all(|finding| finding.kind != Kind::Unbounded));
+}
+
+#[test]
+fn a_flood_stays_within_bounds_and_spares_a_real_loop() {
+    let settings =
+        Settings { limits: Limits { loops: 16, processes: 4, targets: 3, episodes: 2 }, ..Settings::default() };
+    let real = (0..100).map(|n| attempt(millis(n * 100), request(0), UNAVAILABLE));
+    let lone =
+        (0..1000).map(|n| Attempt { target: peer(100 + n as u16), ..attempt(millis(150 + n * 9), None, REFUSED) });
+    let pairs = (0..10).map(|n| attempt(millis(201 + n), request(1 + n / 2), UNAVAILABLE.filter(|_| n % 2 == 0)));
+    let report = report_with(settings, real.chain(lone).chain(pairs).map(Observation::Attempt));
+    assert_eq!((sizes(&report), report.omitted_episodes), (vec![100, 2], 4));
+    assert!(report.evictions > 900);
+    assert_eq!((report.targets.len(), report.targets.iter().map(|target| target.attempts).sum::<u64>()), (4, 1110));
+}
+
+#[test]
+fn programs_that_each_retry_and_exit_well_are_not_one_loop() {
+    let run_twice = |exit| {
+        let runs = (1..=2).flat_map(|run| {
+            let (at, pid) = (u64::from(run) * 1000, Pid(run * 10));
+            let failures = (1..=3).map(move |n| Attempt { pid, ..attempt(millis(at + n * 100), None, REFUSED) });
+            let life = [forked(millis(at), pid.0, 1, "test"), Observation::Exited { at: millis(at + 400), pid, exit }];
+            failures.map(Observation::Attempt).chain(life)
+        });
+        sizes(&report_with(Settings::default(), runs.chain([forked(Time(0), 1, 0, "sh")])))
+    };
+    assert_eq!([run_twice(Exit::Code(0)), run_twice(Exit::Code(1))], [vec![3, 3], vec![6]]);
+}

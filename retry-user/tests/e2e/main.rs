@@ -1,0 +1,9 @@
+//! The real binary, with its real probes, watching real programs. `cargo xtask test` runs these as root.
+
+mod command;
+mod harness;
+mod local;
+mod network;
+mod recordings;
+mod refusals;
+mod showcase;

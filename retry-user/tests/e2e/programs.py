@@ -1,0 +1,137 @@
+"""Programs for the end-to-end tests to observe: `programs.py FUNCTION ARGUMENT...`."""
+
+import contextlib
+import fcntl
+import http.client
+import os
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+
+PORT = 8080
+
+
+def serve(answers, host="127.0.0.1"):
+    """Gives each request the next of `answers`, and then the last for ever."""
+    listener = socket.create_server((host, PORT), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    answers = list(answers)
+
+    def talk(connection):
+        with connection, connection.makefile("rb") as requests, contextlib.suppress(OSError):
+            while requests.readline():
+                requests.read(int(http.client.parse_headers(requests).get("Content-Length", 0)))
+                answer = answers.pop(0) if len(answers) > 1 else answers[0]
+                if answer == "reset":
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                if answer in ("close", "reset"):
+                    return
+                if answer != "hang":
+                    wait = "Retry-After: 30\r\n" if answer == "429" else ""
+                    connection.sendall(f"HTTP/1.1 {answer} X\r\n{wait}Content-Length: 0\r\n\r\n".encode())
+
+    def accept():
+        while True:
+            threading.Thread(target=talk, args=(listener.accept()[0],), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+
+
+def ask(connection, path, body=None, headers=None):
+    try:
+        connection.request("POST" if body else "GET", path, body, headers or {})
+        reply = connection.getresponse()
+        reply.read()
+        return reply.status
+    except (OSError, http.client.HTTPException):
+        connection.close()
+        return 0
+
+
+def client(host="127.0.0.1", timeout=10):
+    return http.client.HTTPConnection(host, PORT, timeout=timeout)
+
+
+def serving(answers, *command):
+    serve(answers.split(","))
+    subprocess.run(command, check=False)
+
+
+def retry(answers, host="127.0.0.1"):
+    """Keeps its connection for as long as the server does."""
+    serve(answers.split(","), host)
+    connection = client(host, timeout=0.5 if "hang" in answers else 10)
+    for attempt in range(6):
+        if ask(connection, "/orders/12345", headers={"Attempt": str(attempt)}) == 200:
+            return
+        time.sleep(0.03)
+
+
+def posts(size, vary):
+    serve(["503"])
+    connection = client()
+    for number in range(30):
+        ask(connection, "/rpc", "x" * int(size) + f"{number if vary == 'distinct' else 0:04}")
+
+
+def secrets():
+    serve(["503"])
+    for _ in range(3):
+        ask(client(), "/login?token=hunter2", "password=hunter2", {"Authorization": "hunter2"})
+
+
+def healthy_requests(count):
+    serve(["200"])
+    connection = client()
+    for _ in range(int(count)):
+        ask(connection, "/feed")
+
+
+def connects(count, host="127.0.0.1"):
+    for _ in range(int(count)):
+        with socket.socket() as connection:
+            connection.connect_ex((host, PORT))
+
+
+def contend(name):
+    holder = os.open(name, os.O_CREAT)
+    fcntl.flock(holder, fcntl.LOCK_EX)
+    contender = os.open(name, os.O_RDONLY)
+    for attempt in range(5):
+        if attempt == 4:
+            os.close(holder)
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(contender, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.03)
+
+
+def unix_socket(name):
+    for _ in range(4):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect_ex(name.replace("@", "\0"))
+        time.sleep(0.03)
+
+
+def spin(kind, count):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    reading = os.dup2(reading, 40)
+    if kind == "eof":
+        os.close(writing)
+    for _ in range(int(count)):
+        with contextlib.suppress(BlockingIOError):
+            os.read(reading, 1)
+
+
+def everyday_failures():
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    for number in range(20_000):
+        os.path.exists(f"missing-{number}")
+        os.write(writing, b"x")
+        os.read(reading, 1)
+        with contextlib.suppress(BlockingIOError):
+            os.read(reading, 1)
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
