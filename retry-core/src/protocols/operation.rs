@@ -36,7 +36,7 @@ fn is_word(word: &str) -> bool {
         return false;
     }
     if digits > 0 {
-        let is_version = word.starts_with('v') && word.bytes().nth(1).is_some_and(|second| second.is_ascii_digit());
+        let is_version = word.starts_with('v') && word.as_bytes().get(1).is_some_and(u8::is_ascii_digit);
         // `s3`, `oauth2`, `v1beta1`
         return (digits == 1 && capitals == 0 && word.len() <= 6 && word.ends_with(|last: char| last.is_ascii_digit()))
             || (is_version && digits <= 2 && capitals == 0 && word.len() <= 9);

@@ -2,6 +2,7 @@
 
 #![no_std]
 #![no_main]
+#![allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on a stack of 512 bytes")]
 
 mod clocks;
 mod connection;

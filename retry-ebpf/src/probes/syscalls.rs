@@ -90,13 +90,14 @@ fn failed(call: &Call, error: u16) {
 
 #[inline(always)]
 fn means_try_again(call: &Call, error: u16) -> bool {
-    match (call.class.role, error) {
-        (_, EMFILE | ENFILE | ENOSPC | EDQUOT) => true,
-        (role::FLOCK | role::FCNTL, EAGAIN) | (role::OPEN, EEXIST) => true,
-        (role::CONNECT, ENOENT | ECONNREFUSED | EAGAIN | EACCES | EPERM) => true,
-        (role::CONNECT, ENETUNREACH | EHOSTUNREACH | EADDRNOTAVAIL) => true,
-        _ => false,
-    }
+    matches!(
+        (call.class.role, error),
+        (_, EMFILE | ENFILE | ENOSPC | EDQUOT)
+            | (role::FLOCK | role::FCNTL, EAGAIN)
+            | (role::OPEN, EEXIST)
+            | (role::CONNECT, ENOENT | ECONNREFUSED | EAGAIN | EACCES | EPERM)
+            | (role::CONNECT, ENETUNREACH | EHOSTUNREACH | EADDRNOTAVAIL)
+    )
 }
 
 #[inline(never)]
