@@ -10,6 +10,8 @@ const MOST_ERRORS: usize = 8;
 const MOST_THREADS: usize = 64;
 /// Timers run out in a process all the time. A gap that is shorter than any of them was not spent waiting for one.
 const SHORTEST_TIMER: Span = Span::micros(900);
+/// No sleep is shorter, so a run of shorter gaps did not each hold one.
+const SHORTEST_SLEEP: Span = Span::micros(20);
 /// Reading past the end of a stream a few times is sloppy, but it is not retrying.
 const FEWEST_HASTY_READS: u64 = 20;
 /// From this spread on, gaps look like independent arrivals.
@@ -81,7 +83,7 @@ impl Last {
         }
         let slept = slept.min(total);
         let timed = match next.busy {
-            Some(_) => slept > total / 16,
+            Some(_) => slept > total / 16 && total / next.count >= SHORTEST_SLEEP,
             None => slept > Span::ZERO || self.timer_before(next),
         };
         let are_waits = timed || total / next.count >= settings.stitching.shortest_wait;

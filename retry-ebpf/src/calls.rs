@@ -23,20 +23,22 @@ pub mod role {
     pub const FLOCK: u8 = 5;
     pub const FCNTL: u8 = 6;
     pub const CONNECT: u8 = 7;
+    /// `stat`, with which a program accepts that something exists already.
+    pub const LOOK: u8 = 8;
 
     /// This role and those after it can end because a timer ran out.
-    pub const FIRST_TIMED: u8 = 8;
-    pub const NANOSLEEP: u8 = 8;
-    pub const CLOCK_NANOSLEEP: u8 = 9;
+    pub const FIRST_TIMED: u8 = 9;
+    pub const NANOSLEEP: u8 = 9;
+    pub const CLOCK_NANOSLEEP: u8 = 10;
     /// `poll`: the third argument is in milliseconds.
-    pub const POLL: u8 = 10;
+    pub const POLL: u8 = 11;
     /// `select` and `ppoll`, which have overwritten their time-out by the time they return.
-    pub const SELECT: u8 = 11;
+    pub const SELECT: u8 = 12;
     /// `epoll_wait`: the fourth argument is in milliseconds.
-    pub const EPOLL: u8 = 12;
+    pub const EPOLL: u8 = 13;
     /// `epoll_pwait2`: the fourth argument points to a `timespec`.
-    pub const EPOLL_PRECISE: u8 = 13;
-    pub const FUTEX: u8 = 14;
+    pub const EPOLL_PRECISE: u8 = 14;
+    pub const FUTEX: u8 = 15;
 }
 
 /// Where a call names the thing that it works on.

@@ -19,3 +19,5 @@ pub const EHOSTUNREACH: u16 = 113;
 pub const EDQUOT: u16 = 122;
 /// The kernel's own restart codes start here. A program never sees them.
 pub const FIRST_INTERNAL: u16 = 512;
+pub const ENOTTY: u16 = 25;
+pub const ESPIPE: u16 = 29;

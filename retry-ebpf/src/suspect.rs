@@ -1,5 +1,5 @@
 //! Finds spins among the failures that healthy programs have all day. A call is a spin once it has failed the same way
-//! on the same object thousands of times, fast, while its thread neither blocked nor made progress.
+//! on the same object thousands of times, fast, while its thread hardly blocked and made no progress.
 //!
 //! Finding out what the object is costs far more than the call's own exit, so that waits until a cheap signature has
 //! repeated a few times.
@@ -13,6 +13,17 @@ pub const SPIN_AFTER: u32 = 4096;
 /// A slower mean pace than this means that the thread does real work between the failures.
 pub const SLOWEST_PACE: u64 = 100 * MICROSECOND;
 
+/// Even a spin blocks now and then, on a page fault or for a garbage collector. It may once in this many failures.
+pub const FAILURES_PER_BLOCK: u32 = 1024;
+
+plain! {
+    /// How often a thread has blocked, and made progress.
+    pub struct Activity {
+        pub blocks: u32,
+        pub progress: u32,
+    }
+}
+
 plain! {
     pub struct Suspect {
         /// Thread, call, error and descriptor.
@@ -20,18 +31,20 @@ plain! {
         /// The address of the call's path, as a free hint at whether it is the same path.
         address: u64,
         object: u64,
-        activity: u64,
+        activity: Activity,
         pub since: u64,
         repeats: u32,
         /// Failures on `object` that nobody has been told of, apart from the current one.
         pub held: u32,
-        stage: u64,
+        stage: u32,
+        /// Failures that may still be spent on excusing blocks.
+        excuse: u32,
     }
 }
 
-const SKIMMING: u64 = 0;
-const WATCHING: u64 = 1;
-const SPINNING: u64 = 2;
+const SKIMMING: u32 = 0;
+const WATCHING: u32 = 1;
+const SPINNING: u32 = 2;
 
 impl Suspect {
     /// Notes a failure, and says whether it is time to look at its object.
@@ -48,19 +61,21 @@ impl Suspect {
         self.repeats >= CHECK_AFTER
     }
 
-    /// Notes a failure's object, and says whether it is a spin. `activity` changes when the thread blocks or makes
-    /// progress. On the first yes, `held` failures have gone unreported.
+    /// Notes a failure's object, and says whether it is a spin. On the first yes, `held` failures have gone unreported.
     #[inline(always)]
-    pub fn examine(&mut self, object: u64, activity: u64, now: impl Fn() -> u64) -> bool {
+    pub fn examine(&mut self, object: u64, activity: Activity, now: impl Fn() -> u64) -> bool {
         if self.stage == SKIMMING {
             (self.stage, self.object, self.activity, self.since) = (WATCHING, object, activity, now());
+            self.excuse = SPIN_AFTER;
             return false;
         }
-        if object != self.object || activity != self.activity {
+        let cost = activity.blocks.wrapping_sub(self.activity.blocks).min(SPIN_AFTER) * FAILURES_PER_BLOCK;
+        if object != self.object || activity.progress != self.activity.progress || cost > self.excuse {
             self.acquit();
             self.repeats = 1;
             return false;
         }
+        (self.activity, self.excuse) = (activity, (self.excuse - cost + 1).min(SPIN_AFTER));
         if self.stage == SPINNING {
             self.held = 0;
             return true;
@@ -99,12 +114,13 @@ impl Suspect {
 mod tests {
     use super::*;
 
-    /// The failures accounted for, of `count` whose object and activity are given by their number.
-    fn reported(count: u64, pace: u64, failure: impl Fn(u64) -> (u64, u64)) -> u64 {
+    /// The failures accounted for, of `count` whose object, progress and blocks are given by their number.
+    fn reported(count: u64, pace: u64, failure: impl Fn(u64) -> (u64, u64, u64)) -> u64 {
         let mut suspect = Suspect::ZERO;
         let mut reported = 0;
         for number in 0..count {
-            let (object, activity) = failure(number);
+            let (object, progress, blocks) = failure(number);
+            let activity = Activity { progress: progress as u32, blocks: blocks as u32 };
             if suspect.skim(1, object) && suspect.examine(object, activity, || number * pace) {
                 reported += 1 + u64::from(suspect.held);
             }
@@ -114,23 +130,29 @@ mod tests {
 
     #[test]
     fn a_spin_is_counted_from_its_first_failure() {
-        assert_eq!(reported(10_000, 1, |_| (7, 0)), 10_000);
+        assert_eq!(reported(10_000, 1, |_| (7, 0, 0)), 10_000);
         for others in 1..40 {
-            assert_eq!(reported(10_000 + others, 1, |n| (n.min(others), 0)), 10_000, "after {others} other objects");
+            assert_eq!(reported(10_000 + others, 1, |n| (n.min(others), 0, 0)), 10_000, "after {others} other objects");
         }
     }
 
     #[test]
+    fn a_rare_block_loses_nothing() {
+        assert_eq!(reported(100_000, 1, |n| (7, 0, (n + 900) / 1500)), 100_000);
+    }
+
+    #[test]
     fn the_threshold_is_exact() {
-        assert_eq!(reported(u64::from(SPIN_AFTER) - 1, 1, |_| (7, 0)), 0);
-        assert_eq!(reported(u64::from(SPIN_AFTER), 1, |_| (7, 0)), u64::from(SPIN_AFTER));
+        assert_eq!(reported(u64::from(SPIN_AFTER) - 1, 1, |_| (7, 0, 0)), 0);
+        assert_eq!(reported(u64::from(SPIN_AFTER), 1, |_| (7, 0, 0)), u64::from(SPIN_AFTER));
     }
 
     #[test]
     fn other_objects_progress_and_slow_work_are_no_spin() {
-        assert_eq!(reported(100_000, 1, |n| (n / 1000, 0)), 0);
-        assert_eq!(reported(100_000, 1, |n| (7, n / 1000)), 0);
-        assert_eq!(reported(100_000, 2 * SLOWEST_PACE, |_| (7, 0)), 0);
+        assert_eq!(reported(100_000, 1, |n| (n / 1000, 0, 0)), 0);
+        assert_eq!(reported(100_000, 1, |n| (7, n / 1000, 0)), 0);
+        assert_eq!(reported(100_000, 1, |n| (7, 0, n / 300)), 0);
+        assert_eq!(reported(100_000, 2 * SLOWEST_PACE, |_| (7, 0, 0)), 0);
     }
 
     #[test]

@@ -5,13 +5,29 @@ use std::ffi::CString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{Gid, Uid, User, getgrouplist, setgid, setgroups, setuid};
 
 use crate::cgroup::Cgroup;
 use crate::output::Inert;
+
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Runs before Rust's runtime, which ignores SIGPIPE and forgets what it was.
+#[used]
+// SAFETY: the function has the type that the loader calls, and needs nothing of the runtime.
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: no handler is installed.
+        let before = unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) };
+        SIGPIPE_WAS_IGNORED.store(matches!(before, Ok(SigHandler::SigIgn)), Ordering::Relaxed);
+    }
+    note
+};
 
 /// The user who ran sudo.
 #[derive(Clone)]
@@ -47,6 +63,10 @@ pub fn launch(mut command: Command, cgroup: &Cgroup, user: Option<&Invoker>, sig
             setgroups(&user.groups)?;
             setgid(user.gid)?;
             setuid(user.uid)?;
+        }
+        if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
+            // SAFETY: no handler is installed.
+            unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) }?;
         }
         Ok(signal_mask.thread_set_mask()?)
     };

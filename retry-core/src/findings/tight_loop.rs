@@ -60,9 +60,12 @@ impl Tracker {
 impl Rule {
     pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
         let fastest = case.episode.tightness.fastest?;
+        let is_brief_and_unread = case.episode.operation.is_none() && case.episode.attempts < 100;
+        let caveat =
+            if is_brief_and_unread { " No request could be read, so these may be separate calls." } else { "" };
         Some(Verdict {
             severity: if fastest >= self.critical_rate { Severity::Critical } else { Severity::Warning },
-            evidence: format!("{}, {}, at up to {}.", case.summary(), case.waits(), rate(fastest)),
+            evidence: format!("{}, {}, at up to {}.{caveat}", case.summary(), case.waits(), rate(fastest)),
             advice: "Wait between attempts, with exponential backoff and jitter, and give up after a few.",
         })
     }

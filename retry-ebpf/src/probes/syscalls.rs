@@ -11,7 +11,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
 use retry_ebpf::errno::*;
 use retry_ebpf::hash::mix;
-use retry_ebpf::suspect::Suspect;
+use retry_ebpf::suspect::{Activity, Suspect};
 use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
 use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
@@ -29,6 +29,7 @@ static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
 static EVENT: PerCpuArray<AttemptEvent> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
+const SUSPECTED_ON_EXISTING: u8 = 2;
 
 pub struct Call {
     registers: Typed,
@@ -72,7 +73,8 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn failed(call: &Call, error: u16) {
-    if error == EINTR || error >= FIRST_INTERNAL {
+    // The last two answer a question: "is this a terminal?", "can it seek?"
+    if error >= FIRST_INTERNAL || matches!(error, EINTR | ENOTTY | ESPIPE) {
         return;
     }
     let suspect = SUSPECTS.slot(u64::from(call.tid) * 61 + u64::from(call.number));
@@ -113,7 +115,8 @@ fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
             suspect.end_of_stream(signature, found.identity, now())
         } else {
             let skimmed = error != END_OF_FILE && call.class.role != role::CONNECT;
-            (skimmed || suspect.skim(signature, found.identity)) && suspect.examine(found.identity, activity(call), now)
+            (skimmed || suspect.skim(signature, found.identity))
+                && suspect.examine(found.identity, activity(call, error), now)
         };
         if !spinning {
             return;
@@ -123,18 +126,19 @@ fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
     report(call, &found, Some(error), held, held_since);
 }
 
-/// Changes when the thread blocks or makes progress. Reading it starts the watch for progress.
+/// Reading it starts the watch for progress.
 #[inline(always)]
-fn activity(call: &Call) -> u64 {
+fn activity(call: &Call, error: u16) -> Activity {
     let watch = watch::of(call.tid);
-    watch.suspected = 1;
-    current_task().get::<u64>(offset!(task_nvcsw)) << 8 | u64::from(watch.progress)
+    watch.suspected = if error == EEXIST { SUSPECTED_ON_EXISTING } else { 1 };
+    Activity { blocks: current_task().get::<u64>(offset!(task_nvcsw)) as u32, progress: watch.progress.into() }
 }
 
 #[inline(always)]
 fn succeeded(call: &Call) {
     let thread = watch::of(call.tid);
-    if thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS) {
+    let accepts_existing = thread.suspected == SUSPECTED_ON_EXISTING && call.class.role == role::LOOK;
+    if accepts_existing || (thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS)) {
         (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
     }
     if watch::of(call.pid).expects(call.number) {

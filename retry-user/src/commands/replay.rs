@@ -7,7 +7,7 @@ use retry_core::Settings;
 
 use crate::launch::Invoker;
 use crate::output::file::OutputFile;
-use crate::output::{json, text, to_stderr, to_stdout};
+use crate::output::{json, text, to_stderr, try_stdout};
 use crate::recording::Playback;
 use crate::summary::Analysis;
 
@@ -30,8 +30,11 @@ pub fn run(options: Options) -> Result<u8> {
     let mut analysis = Analysis::new(beginning, Settings::default());
     playback.by_ref().for_each(|observation| analysis.handle(&observation));
     let summary = analysis.finish(playback.ending);
-    let show = if json_file.as_ref().is_some_and(OutputFile::is_stdout) { to_stderr } else { to_stdout };
-    show(&text::render(&summary));
+    if json_file.as_ref().is_some_and(OutputFile::is_stdout) {
+        to_stderr(&text::render(&summary));
+    } else {
+        try_stdout(&text::render(&summary))?;
+    }
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     Ok(0)
 }

@@ -21,6 +21,8 @@ const CLASSES: &[(u8, u8, &str)] = &[
     (role::FLOCK, DESCRIPTOR, "flock"),
     (role::FCNTL, DESCRIPTOR, "fcntl"),
     (role::CONNECT, ADDRESS, "connect"),
+    (role::LOOK, PATH, "stat lstat"),
+    (role::LOOK, PATH_AT, "newfstatat fstatat statx"),
     (role::NANOSLEEP, NONE, "nanosleep"),
     (role::CLOCK_NANOSLEEP, NONE, "clock_nanosleep"),
     (role::POLL, NONE, "poll"),
@@ -37,14 +39,10 @@ const CLASSES: &[(u8, u8, &str)] = &[
     (
         role::OTHER,
         PATH,
-        "stat lstat access readlink chdir chmod chown lchown creat execve statfs link symlink getxattr lgetxattr \
+        "access readlink chdir chmod chown lchown creat execve statfs link symlink getxattr lgetxattr \
          setxattr lsetxattr listxattr llistxattr",
     ),
-    (
-        role::OTHER,
-        PATH_AT,
-        "newfstatat fstatat statx faccessat faccessat2 readlinkat openat2 fchmodat fchownat linkat execveat",
-    ),
+    (role::OTHER, PATH_AT, "faccessat faccessat2 readlinkat openat2 fchmodat fchownat linkat execveat"),
 ];
 
 pub fn classes() -> [CallClass; CALL_LIMIT] {

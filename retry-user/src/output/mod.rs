@@ -37,7 +37,15 @@ pub fn to_stderr(text: &str) {
 }
 
 pub fn to_stdout(text: &str) {
-    let _ = anstream::stdout().write_all(text.as_bytes());
+    let _ = try_stdout(text);
+}
+
+/// For output that is the command's whole result. A reader that has had enough, as `head` does, is no failure.
+pub fn try_stdout(text: &str) -> anyhow::Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(file::failure("stdout".as_ref(), &error)),
+        _ => Ok(()),
+    }
 }
 
 #[cfg(test)]

@@ -199,11 +199,13 @@ fn conclusion(out: &mut String, summary: &Summary) {
         _ => format!("{} in {}", tally.join(", "), counted(episodes, "retry episode")),
     };
     let attempts = report.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.attempts));
+    let failures = report.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.failures));
+    let failed = if failures > 0 { format!(", of which {} failed", number(failures)) } else { String::new() };
     let attached = beginning.probes.iter().filter(|probe| probe.problem.is_none() && probe.name != Probe::Processes);
     let attached: Vec<_> = attached.map(|probe| probe.name.to_string()).collect();
     let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
     let watched = format!(
-        "Watched {} for {} through {}: {}, {} on {}.",
+        "Watched {} for {} through {}: {}, {} on {}{failed}.",
         Inert(&beginning.program),
         summary.duration,
         attached.join(" and "),

@@ -45,8 +45,8 @@ fn the_command_keeps_its_streams_and_its_status() {
 fn the_command_inherits_nothing_of_the_observer() {
     let lab = Lab::new();
     for show in ["grep -E '^Sig(Blk|Ign)' /proc/self/status", "ls /proc/self/fd"] {
-        let plain = lab.shell(&format!("trap '' HUP; {show}")).stdout;
-        assert_eq!(lab.shell(&format!("trap '' HUP; $RETRYSCOPE run --record recording -- {show}")).stdout, plain);
+        let plain = lab.shell(&format!("trap '' HUP PIPE; {show}")).stdout;
+        assert_eq!(lab.shell(&format!("trap '' HUP PIPE; $RETRYSCOPE run --record recording -- {show}")).stdout, plain);
     }
 }
 

@@ -125,6 +125,10 @@ def spin(kind, count):
 
 
 def everyday_failures():
+    for _ in range(10_000):
+        os.makedirs("cache", exist_ok=True)
+    for _ in range(10_000):
+        os.isatty(0)
     reading, writing = os.pipe2(os.O_NONBLOCK)
     for number in range(20_000):
         os.path.exists(f"missing-{number}")

@@ -50,6 +50,7 @@ fn other_files_are_refused() {
     lab.retryscope(&["replay", "/dev/zero"]).assert_refused("not a retryscope recording");
 
     std::fs::write(lab.path("file"), fixture()).unwrap();
+    lab.shell("$RETRYSCOPE replay file >/dev/full").assert_refused("free some space");
     lab.retryscope(&["replay", "file", "--json", "./file"]).assert_refused("would overwrite");
     assert_eq!(std::fs::read(lab.path("file")).unwrap(), fixture());
 }
