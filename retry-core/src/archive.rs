@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
+
 use crate::findings::{Finding, Severity};
 use crate::report::EpisodeReport;
 
@@ -38,10 +40,25 @@ impl Archive {
         }
     }
 
-    /// The worst first, and how many were left out.
-    pub fn into_ranked(mut self) -> (Vec<Judged>, u64) {
+    /// The worst first, their findings with repeats folded, and how many episodes were left out.
+    pub fn into_ranked(mut self) -> (Vec<EpisodeReport>, Vec<Finding>, u64) {
         self.cut();
-        (self.kept, self.omitted)
+        let (mut episodes, mut folded, mut places) = (Vec::new(), Vec::<Finding>::new(), HashMap::default());
+        for Judged { episode, findings } in self.kept {
+            for finding in findings {
+                let fault = (finding.kind, finding.severity, episode.process.name.clone());
+                let place =
+                    *places.entry((fault, episode.target.clone(), episode.scope.clone())).or_insert(folded.len());
+                match folded.get_mut(place) {
+                    Some(worst) => {
+                        (worst.episodes, worst.cleared) = (worst.episodes + 1, worst.cleared && finding.cleared)
+                    }
+                    None => folded.push(finding),
+                }
+            }
+            episodes.push(episode);
+        }
+        (episodes, folded, self.omitted)
     }
 
     fn cut(&mut self) {

@@ -52,7 +52,8 @@ pub(crate) struct Delays {
     pub total: Span,
     pub slept: Span,
     pub longest: Span,
-    sum_of_squares: f64,
+    /// The first gaps, waits or not.
+    opening: Vec<Span>,
     /// The first waits, and the last of those after them. Gaps that were no wait are in neither.
     first: Vec<Span>,
     later: VecDeque<Span>,
@@ -65,7 +66,8 @@ impl Delays {
         self.total += gaps.total;
         self.slept += gaps.slept;
         self.longest = self.longest.max(each);
-        self.sum_of_squares += each.as_seconds().powi(2) * gaps.count as f64;
+        self.opening
+            .extend(std::iter::repeat_n(each, gaps.count.min((2 * SAMPLE - self.opening.len()) as u64) as usize));
         self.timed = self.timed.saturating_add(if gaps.timed { gaps.count } else { 0 });
         if !gaps.are_waits {
             return;
@@ -96,15 +98,17 @@ impl Delays {
         median(self.sample())
     }
 
-    /// The gaps' standard deviation over their mean. Independent arrivals give 1, and the widest jitter about 0.6.
-    pub fn spread(&self) -> f64 {
-        let mean = self.total.as_seconds() / self.gaps.max(1) as f64;
-        if mean == 0.0 { 0.0 } else { (self.sum_of_squares / self.gaps as f64 / mean.powi(2) - 1.0).max(0.0).sqrt() }
+    pub fn first_gaps(&self) -> &[Span] {
+        &self.opening
+    }
+
+    /// A busy machine stalls a loop now and then, and some libraries repeat every attempt once without a wait.
+    pub fn has_waits(&self) -> bool {
+        self.waits.saturating_mul(4) > self.gaps
     }
 
     pub fn shape(&self) -> Shape {
-        // A busy machine stalls a loop now and then, and some libraries repeat every attempt once without a wait.
-        if self.waits.saturating_mul(4) <= self.gaps {
+        if !self.has_waits() {
             return Shape::None;
         }
         let waits: Vec<f64> = self.sample().map(Span::as_seconds).collect();

@@ -1,30 +1,22 @@
 //! Takes observations, and gives findings as they arise and a report at any time.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-
-use crate::archive::{Archive, Judged};
-use crate::findings::{self, Finding, Kind, Severity};
-use crate::processes::Processes;
-use crate::report::{DelayReport, EpisodeReport, ErrorCount, Outcome, ProcessReport, Report};
-use crate::stitch::{Loop, LoopId, Stitcher};
+use crate::findings::{Finding, nested_retries};
+use crate::load::{Loads, Role};
+use crate::lookalike::Nature;
+use crate::lookalike::failover::Failovers;
+use crate::lookalike::pace::Paces;
+use crate::processes::{Processes, Serial};
+use crate::publisher::{Publisher, Scene};
+use crate::report::{Outcome, Report};
+use crate::stitch::{Loop, Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Attempt, Observation, Settings, Span, Target, Time};
+use crate::{Attempt, Observation, Served, Settings, Span, Time};
 
-const SWEEP_EVERY: Span = Span::seconds(1);
-/// Findings that nobody has collected. Later ones are still in the report.
-const MOST_UNCOLLECTED: usize = 1024;
-const WAITS_SHOWN: usize = 10;
-
-/// What has been told to others of a loop that is an episode.
-struct Published {
-    id: u64,
-    target: Target,
-    counted: Counts,
-    announced: Vec<(Kind, Severity)>,
-}
+const SWEEP_EVERY: Span = Span::millis(500);
+/// How long another replica may take to make a failure good.
+const SLOWEST_REPLICA: Span = Span::seconds(30);
 
 pub struct Engine {
     settings: Settings,
@@ -34,30 +26,37 @@ pub struct Engine {
     processes: Processes,
     process_count: u64,
     stitcher: Stitcher,
-    published: HashMap<LoopId, Published>,
-    episode_count: u64,
-    unjudged: BTreeSet<LoopId>,
-    uncollected: Vec<Finding>,
+    paces: Paces,
+    failovers: Failovers,
+    nesting: nested_retries::Tracker,
+    publisher: Publisher,
     targets: Targets,
-    archive: Archive,
+    loads: Loads,
     lost_events: u64,
+}
+
+macro_rules! scene {
+    ($engine:expr) => {
+        &Scene { processes: &$engine.processes, settings: &$engine.settings, began: $engine.began, now: $engine.now }
+    };
 }
 
 impl Engine {
     pub fn new(settings: Settings, began: Time) -> Self {
+        let limits = &settings.limits;
         Self {
             began,
             now: began,
             next_sweep: began,
-            processes: Processes::new(settings.limits.processes),
+            processes: Processes::new(limits.processes),
             process_count: 0,
             stitcher: Stitcher::default(),
-            published: HashMap::default(),
-            episode_count: 0,
-            unjudged: BTreeSet::new(),
-            uncollected: Vec::new(),
-            targets: Targets::new(settings.limits.targets),
-            archive: Archive::new(settings.limits.episodes),
+            paces: Paces::new(limits.paces),
+            failovers: Failovers::default(),
+            nesting: nested_retries::Tracker::default(),
+            publisher: Publisher::new(limits.episodes),
+            targets: Targets::new(limits.targets),
+            loads: Loads::new(limits.loads, began),
             lost_events: 0,
             settings,
         }
@@ -80,11 +79,7 @@ impl Engine {
                 }
             }
             Observation::Attempt(attempt) => self.attempt(attempt),
-            Observation::Served(served) => {
-                self.targets
-                    .of(&served.target)
-                    .replace(Counts::default(), Counts { attempts: served.count, ..Counts::default() });
-            }
+            Observation::Served(served) => self.served(served),
             &Observation::Lost { since, until, events } => {
                 self.lost_events = self.lost_events.saturating_add(events);
                 self.stitcher.lost(since, until);
@@ -94,148 +89,132 @@ impl Engine {
             self.next_sweep = self.now + SWEEP_EVERY;
             self.stitcher.sweep(self.now, &self.settings);
             self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
+            self.failovers.forget_before(self.now - SLOWEST_REPLICA);
+            self.loads.advance(self.now, false, &self.settings.findings);
         }
         self.publish_changes();
+    }
+
+    fn served(&mut self, served: &Served) {
+        self.targets.of(&served.target).add(Counts { attempts: served.count, ..Counts::default() });
+        let process = self.processes.resolve(served.pid);
+        let Some(process) = self.processes.get(process) else { return };
+        self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
+        self.loads.of(&served.target, served.first, self.now, &self.settings.findings).served(served, &process.name);
     }
 
     fn attempt(&mut self, attempt: &Attempt) {
         if attempt.count == 0 || attempt.target.is_optional_service() {
             return;
         }
-        // Local successes are not seen, nor most local failures, so there only episodes are counted.
-        if !attempt.target.is_local() {
-            let failures = attempt.failure.map_or(0, |_| attempt.count);
-            self.targets
-                .of(&attempt.target)
-                .replace(Counts::default(), Counts { attempts: attempt.count, failures, retries: 0 });
-        }
         let process = self.processes.resolve(attempt.pid);
-        self.stitcher.attempt(attempt, process, &self.processes, &self.settings);
+        if !attempt.target.is_local() {
+            self.count_exchange(attempt, process);
+        }
+        let stitched = self.stitcher.attempt(attempt, process, &self.processes, &self.paces, &self.settings);
+        if !attempt.target.is_local() {
+            self.weigh_exchange(attempt, process, stitched);
+        }
+    }
+
+    /// What must be known of an attempt on a peer before it is stitched.
+    fn count_exchange(&mut self, attempt: &Attempt, process: Serial) {
+        let (target, rules) = (&attempt.target, &self.settings.lookalikes);
+        let failures = attempt.failure.map_or(0, |_| attempt.count);
+        self.targets.of(target).add(Counts { attempts: attempt.count, failures, ..Counts::default() });
+        let Some(known) = self.processes.get(process) else { return };
+        if attempt.failure.is_some() {
+            return self.paces.failed(known, target, attempt.count, attempt.end);
+        }
+        let interval = self.paces.interval(known, target, rules);
+        for id in self.failovers.succeeded(process, attempt, interval, rules.failover_within) {
+            self.stitcher.failed_over(id);
+        }
+        self.paces.succeeded(known, target, attempt.count, [attempt.end; 2], None);
+    }
+
+    /// Adds a stitched attempt to its peer's load.
+    fn weigh_exchange(&mut self, attempt: &Attempt, process: Serial, stitched: Option<Stitched>) {
+        let Some(known) = self.processes.get(process) else { return };
+        let (rules, mut role, mut nesting) = (&self.settings.findings, Role::First, None);
+        if let Some(Stitched { id, previous, is_overflow }) = stitched
+            && let Some(open) = self.stitcher.get_mut(id)
+        {
+            let nature = open.episode.nature();
+            role = match (nature, previous) {
+                (Nature::Retries, Some((end, was_retry))) => {
+                    Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end }
+                }
+                (_, None) if is_overflow => Role::Vague,
+                (Nature::Innocent, _) | (_, None) => Role::First,
+                _ => Role::Vague,
+            };
+            if attempt.busy.is_none() {
+                nesting =
+                    self.nesting.attempted(open, attempt, &rules.nested_retries).filter(|_| nature == Nature::Retries);
+                if attempt.failure.is_some() {
+                    self.failovers.failed(process, id, attempt, open.episode.duration() / open.episode.attempts);
+                }
+            }
+        }
+        self.loads.of(&attempt.target, attempt.end, self.now, rules).attempted(attempt, role, &known.name);
+        if let Some(nesting) = nesting {
+            self.loads.nested(&nesting.target, nesting.attempts, nesting.reading, self.now);
+        }
     }
 
     fn publish_changes(&mut self) {
-        let mut changes = std::mem::take(&mut self.stitcher.changes);
-        for id in changes.touched.drain(..) {
-            let open = self.stitcher.get(id).or_else(|| changes.closed.iter().find(|closed| closed.id == id));
-            let Some(open) = open.filter(|open| open.episode.is_retrying()) else {
-                self.unjudged.remove(&id);
-                if let Some(withdrawn) = self.published.remove(&id) {
-                    self.targets.of(&withdrawn.target).replace(withdrawn.counted, Counts::default());
-                }
-                continue;
-            };
-            let published = self.published.entry(id).or_insert_with(|| {
-                self.episode_count += 1;
-                Published {
-                    id: self.episode_count,
-                    target: open.target.clone(),
-                    counted: Counts::default(),
-                    announced: Vec::new(),
-                }
-            });
-            let attempts = if open.target.is_local() { open.episode.attempts } else { 0 };
-            let failures = attempts.saturating_sub(open.episode.recovered().into());
-            let counts = Counts { attempts, failures, retries: open.episode.attempts - 1 };
-            self.targets.of(&open.target).replace(std::mem::replace(&mut published.counted, counts), counts);
-            self.unjudged.insert(id);
+        for &id in &self.stitcher.changes.touched {
+            self.publisher.update(id, self.stitcher.get(id), &mut self.targets);
         }
-        for closed in changes.closed.drain(..) {
-            self.unjudged.remove(&closed.id);
-            if let Some(mut published) = self.published.remove(&closed.id) {
-                let judged = self.judge(&closed, published.id, false);
-                announce(&judged.findings, &mut published, &mut self.uncollected);
-                self.archive.add(judged);
-            }
+        self.stitcher.changes.touched.clear();
+        for closed in self.stitcher.changes.closed.drain(..) {
+            self.publisher.close(&closed, scene!(self));
+            note_policy(&mut self.loads, &closed, false, scene!(self));
         }
-        self.stitcher.changes = changes;
     }
 
-    /// The findings that have arisen or grown worse since the last call.
+    /// The findings that have arisen or grown worse since the last call, and those on targets that have cleared.
     pub fn poll_findings(&mut self) -> Vec<Finding> {
-        for id in std::mem::take(&mut self.unjudged) {
-            let Some((open, published)) = self.stitcher.get(id).zip(self.published.get(&id)) else { continue };
-            if open.is_settled() {
-                let findings = self.judge(open, published.id, true).findings;
-                self.published.entry(id).and_modify(|published| announce(&findings, published, &mut self.uncollected));
-            }
-        }
-        std::mem::take(&mut self.uncollected)
+        let mut news = self.loads.take_news();
+        news.extend(self.publisher.take_news(&self.stitcher, scene!(self)));
+        news
     }
 
     /// Everything so far, with loops that are still open as they stand.
     pub fn report(&self) -> Report {
-        let mut archive = self.archive.clone();
-        for open in self.stitcher.open() {
-            if let Some(published) = self.published.get(&open.id) {
-                archive.add(self.judge(open, published.id, open.deadline(&self.settings) >= self.now));
-            }
-        }
-        let (judged, omitted_episodes) = archive.into_ranked();
-        let (episodes, findings): (Vec<_>, Vec<_>) =
-            judged.into_iter().map(|judged| (judged.episode, judged.findings)).unzip();
-        let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
+        let rules = &self.settings.findings;
+        let mut loads = self.loads.clone();
+        loads.advance(self.now, true, rules);
+        self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
+        let (episodes, on_episodes, omitted_episodes) =
+            self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
+        let mut findings: Vec<_> = loads.findings().collect();
+        findings.sort_by_key(|finding| finding.kind);
+        findings.extend(on_episodes);
         findings.sort_by_key(|finding| Reverse(finding.severity));
         Report {
             lost_events: self.lost_events,
-            evictions: self.stitcher.evicted + self.processes.evicted,
+            evictions: self.stitcher.evicted + self.processes.evicted + loads.evicted,
             processes: self.process_count,
             omitted_episodes,
             episodes,
-            targets: self.targets.report(),
+            targets: self.targets.report(|target, report| loads.describe(target, report, rules)),
             findings,
         }
     }
-
-    fn judge(&self, open: &Loop, id: u64, may_go_on: bool) -> Judged {
-        let (episode, delays) = (&open.episode, &open.episode.delays);
-        let actor = self.processes.get(open.actor.serial).unwrap_or(&open.actor);
-        let outcome = match actor.ended {
-            _ if episode.recovered() => Outcome::Recovered,
-            // Stopped while its next attempt was still to be expected.
-            Some((at, exit)) if exit.is_interruption() && open.expects_retry_at(at) => Outcome::Ongoing,
-            None if may_go_on && open.expects_retry_at(self.now) => Outcome::Ongoing,
-            _ => Outcome::GaveUp,
-        };
-        let report = EpisodeReport {
-            id,
-            process: ProcessReport { name: open.actor.name.to_string(), pid: open.actor.shown_pid },
-            target: open.target.address.to_string(),
-            scope: open.target.scope.map(|scope| scope.to_string()),
-            operation: episode.operation.as_deref().unwrap_or("connect").to_owned(),
-            error: episode.error().to_string(),
-            errors: episode
-                .errors
-                .iter()
-                .map(|&(error, count)| ErrorCount { error: error.to_string(), count })
-                .collect(),
-            attempts: episode.attempts,
-            outcome,
-            start_ms: (episode.start - self.began).as_millis(),
-            duration_ms: episode.duration().as_millis(),
-            delay: DelayReport {
-                shape: delays.shape(),
-                total_ms: delays.total.as_millis(),
-                sleep_ms: delays.slept.as_millis(),
-                median_ms: delays.typical().as_millis(),
-                longest_ms: delays.longest.as_millis(),
-                first_ms: delays.first_waits().iter().take(WAITS_SHOWN).map(|wait| wait.as_millis()).collect(),
-            },
-            threads: episode.threads.iter().map(|tid| tid.0).collect(),
-            processes: episode.processes,
-            doubt: episode.doubt().map(str::to_owned),
-            call_site: None,
-        };
-        Judged { findings: findings::judge(episode, &report, &self.settings.findings), episode: report }
-    }
 }
 
-fn announce(findings: &[Finding], published: &mut Published, uncollected: &mut Vec<Finding>) {
-    for finding in findings {
-        let known =
-            published.announced.iter().any(|&(kind, severity)| kind == finding.kind && severity >= finding.severity);
-        if !known && uncollected.len() < MOST_UNCOLLECTED {
-            published.announced.push((finding.kind, finding.severity));
-            uncollected.push(finding.clone());
-        }
+/// A call that met a fault shows what its program would do in an outage, even if it did not retry.
+fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
+    let episode = &open.episode;
+    let is_one_call = episode.nature() == Nature::Retries || (episode.attempts == 1 && !episode.fails_over());
+    let outcome = scene.outcome(open, may_go_on);
+    if let Some(load) = loads.get_mut(&open.target)
+        && is_one_call
+        && episode.error().is_fault()
+        && (episode.attempts > 1 || outcome == Outcome::GaveUp)
+    {
+        load.callers.called(&open.program, episode.attempts, outcome == Outcome::GaveUp);
     }
 }

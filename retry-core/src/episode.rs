@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::delay::{Delays, Gaps};
 use crate::findings::{ignores_retry_after, tight_loop};
-use crate::{Attempt, Failure, Pauses, Settings, Shape, Span, Tid, Time};
+use crate::lookalike::Clues;
+use crate::{Attempt, Failure, Pauses, Settings, Span, Tid, Time};
 
 const MOST_ERRORS: usize = 8;
 const MOST_THREADS: usize = 64;
@@ -12,10 +13,6 @@ const MOST_THREADS: usize = 64;
 const SHORTEST_TIMER: Span = Span::micros(900);
 /// No sleep is shorter, so a run of shorter gaps did not each hold one.
 const SHORTEST_SLEEP: Span = Span::micros(20);
-/// Reading past the end of a stream a few times is sloppy, but it is not retrying.
-const FEWEST_HASTY_READS: u64 = 20;
-/// From this spread on, gaps look like independent arrivals.
-const INDEPENDENT_SPREAD: f64 = 0.75;
 
 /// The attempt that the next one would repeat.
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +28,8 @@ pub(crate) struct Last {
 /// How sure it is that an attempt repeats the one before it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Link {
-    /// Nothing tells this caller from another: there was no request to read, or many like it were in flight.
-    pub anonymous: bool,
+    /// Many like it were in flight, so which failure it repeats is a guess.
+    pub crowded: bool,
     /// The requests agree as far as both were seen, but a body was not.
     pub body_unseen: bool,
     /// It was made by a new process.
@@ -44,7 +41,7 @@ pub(crate) struct Link {
 #[derive(Clone, Debug)]
 pub(crate) struct Episode {
     pub operation: Option<Arc<str>>,
-    local: bool,
+    pub local: bool,
     pub start: Time,
     pub last: Last,
     pub attempts: u64,
@@ -52,8 +49,7 @@ pub(crate) struct Episode {
     pub threads: Vec<Tid>,
     pub processes: u64,
     pub delays: Delays,
-    anonymous_links: u64,
-    unseen_bodies: u64,
+    pub clues: Clues,
     /// The start and the attempts of the part that no lost event can have split.
     pub unbroken: (Time, u64),
     pub tightness: tight_loop::Tracker,
@@ -103,8 +99,7 @@ impl Episode {
             threads: Vec::new(),
             processes: 1,
             delays: Delays::default(),
-            anonymous_links: 0,
-            unseen_bodies: 0,
+            clues: Clues::default(),
             unbroken: (attempt.start, 0),
             tightness: tight_loop::Tracker::default(),
             impatience: ignores_retry_after::Tracker::default(),
@@ -126,8 +121,7 @@ impl Episode {
         self.impatience.add(self.last.retry_after, gaps.total / gaps.count, &settings.findings.ignores_retry_after);
         self.wait(gaps, attempt, settings);
         self.processes += u64::from(link.restarted);
-        self.anonymous_links = self.anonymous_links.saturating_add(if link.anonymous { attempt.count } else { 0 });
-        self.unseen_bodies += u64::from(link.body_unseen);
+        self.clues.linked(attempt, link, gaps.total / gaps.count);
         self.count(attempt);
     }
 
@@ -148,6 +142,7 @@ impl Episode {
             self.threads.push(attempt.tid);
         }
         let Some(failure) = attempt.failure else { return };
+        self.clues.failures_sent += u64::from(attempt.busy.is_none());
         if let Some((_, count)) = self.errors.iter_mut().find(|(known, _)| *known == failure) {
             *count = count.saturating_add(attempt.count);
         } else if self.errors.len() < MOST_ERRORS {
@@ -166,27 +161,5 @@ impl Episode {
 
     pub fn recovered(&self) -> bool {
         self.last.failure.is_none()
-    }
-
-    /// Whether this is retrying, and not one of the repeats that healthy programs make all day: trying a lock and then
-    /// waiting for it, or clearing a file out of the way.
-    pub fn is_retrying(&self) -> bool {
-        if !self.local {
-            return self.attempts >= 2 && (self.unseen_bodies < self.delays.gaps || self.delays.waits > 0);
-        }
-        let fewest_hasty = if self.error() == Failure::EndOfFile { FEWEST_HASTY_READS } else { 3 };
-        self.attempts >= fewest_hasty || self.delays.timed > 0 || self.processes > 1
-    }
-
-    /// Why this may be many calls that each failed once. No finding is drawn from such an episode.
-    pub fn doubt(&self) -> Option<&'static str> {
-        let Delays { gaps, total, slept, .. } = self.delays;
-        if self.unseen_bodies > gaps / 2 {
-            return Some("the request bodies were not seen, so they may differ");
-        }
-        let anonymous = self.anonymous_links > gaps / 2 && slept < total / 2;
-        let independent = || self.delays.spread() >= INDEPENDENT_SPREAD && self.delays.shape() == Shape::Irregular;
-        (anonymous && independent())
-            .then_some("the attempts come at random and cannot be told apart, so they may be many callers'")
     }
 }

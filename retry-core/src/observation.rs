@@ -87,6 +87,8 @@ pub struct Attempt {
     pub count: u64,
     /// Set for a counted run: how much of `start..end` was spent in the attempts, not between them.
     pub busy: Option<Span>,
+    /// It began before its process had looked at the last failure on this target, and so does not repeat that one.
+    pub overlaps: bool,
 }
 
 /// A thread's waiting so far, as an attempt starts.
@@ -131,6 +133,13 @@ pub enum Failure {
     Http(u16),
 }
 
+impl Failure {
+    /// Whether the target is in trouble, as opposed to answering a bad request.
+    pub(crate) fn is_fault(self) -> bool {
+        !matches!(self, Self::Http(status @ 400..500) if status != 408 && status != 429)
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -154,4 +163,6 @@ pub struct Served {
     pub count: u64,
     pub first: Time,
     pub last: Time,
+    /// A bit for each request line that this process has been served, by its hash. Zero if none could be read.
+    pub lines: u64,
 }

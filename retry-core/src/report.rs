@@ -85,11 +85,71 @@ pub struct CallSite {
     pub line: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetReport {
     pub target: String,
     pub scope: Option<String>,
     pub attempts: u64,
     pub failures: u64,
+    /// Including `inferred_retries`.
     pub retries: u64,
+    pub inferred_retries: u64,
+    /// Attempts that follow a like failure, and of which it cannot be seen whether they are retries.
+    pub unclear_attempts: u64,
+    /// The rest is for peers only.
+    pub callers: Vec<CallerReport>,
+    pub load: Option<LoadReport>,
+    pub forecast: Option<Forecast>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallerReport {
+    pub program: String,
+    pub attempts: u64,
+    pub retries: u64,
+    /// None if no call of its has met a fault.
+    pub attempts_per_failed_call: Option<f64>,
+    pub cap_observed: bool,
+}
+
+/// Means over the latest few seconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadReport {
+    pub window_ms: f64,
+    pub first_attempts_per_s: f64,
+    pub retries_per_s: f64,
+    pub goodput_per_s: f64,
+    pub amplification: f64,
+    /// One is the whole retry budget.
+    pub budget_used: f64,
+    pub inferred: bool,
+    pub top_retrier: Option<String>,
+    /// First attempts when it last was healthy, and its best second so far.
+    pub healthy_per_s: Option<f64>,
+    pub peak_goodput_per_s: f64,
+}
+
+/// What an outage would do to a target, going by how its callers have retried so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    /// Attempts for each call, if every call failed.
+    pub amplification: f64,
+    /// Some caller has not shown its cap, so it may be more.
+    pub at_least: bool,
+    pub inferred: bool,
+    pub attempts_per_s: Option<f64>,
+    /// What it served when it was offered more.
+    pub capacity_per_s: Option<f64>,
+    /// The most calls from which it can recover: its capacity over the amplification.
+    pub hidden_capacity_per_s: Option<f64>,
+}
+
+/// Rates a second, at even steps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub start_ms: f64,
+    pub step_ms: f64,
+    pub first_attempts: Vec<f64>,
+    pub retries: Vec<f64>,
+    pub goodput: Vec<f64>,
 }

@@ -1,11 +1,12 @@
 //! Every threshold and bound of the engine.
 
-use crate::Span;
 use crate::findings::Rules;
+use crate::{Lookalikes, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub stitching: Stitching,
+    pub lookalikes: Lookalikes,
     pub findings: Rules,
     pub limits: Limits,
 }
@@ -42,12 +43,16 @@ pub struct Limits {
     pub loops: usize,
     pub processes: usize,
     pub targets: usize,
+    /// Peers whose load is followed second by second.
+    pub loads: usize,
+    /// Pairs of an actor and a target whose healthy pace is known.
+    pub paces: usize,
     /// Finished episodes kept for the report.
     pub episodes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { loops: 20_000, processes: 65_536, targets: 65_536, episodes: 10_000 }
+        Self { loops: 20_000, processes: 65_536, targets: 65_536, loads: 2048, paces: 16_384, episodes: 10_000 }
     }
 }

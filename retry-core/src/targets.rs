@@ -10,6 +10,7 @@ pub(crate) struct Counts {
     pub attempts: u64,
     pub failures: u64,
     pub retries: u64,
+    pub unclear: u64,
 }
 
 impl Counts {
@@ -18,6 +19,11 @@ impl Counts {
         self.attempts = self.attempts.saturating_sub(old.attempts).saturating_add(new.attempts);
         self.failures = self.failures.saturating_sub(old.failures).saturating_add(new.failures);
         self.retries = self.retries.saturating_sub(old.retries).saturating_add(new.retries);
+        self.unclear = self.unclear.saturating_sub(old.unclear).saturating_add(new.unclear);
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.replace(Self::default(), more);
     }
 }
 
@@ -41,21 +47,25 @@ impl Targets {
         self.counts.get_mut(target).unwrap_or(&mut self.other)
     }
 
-    /// The most retried first.
-    pub fn report(&self) -> Vec<TargetReport> {
-        let mut listed: Vec<_> = self.counts.iter().collect();
-        listed.sort_unstable_by_key(|&(target, counts)| (std::cmp::Reverse((counts.retries, counts.attempts)), target));
-        let named = listed.into_iter().map(|(target, counts)| (target.address.to_string(), target.scope, *counts));
-        named
-            .chain([("other".to_owned(), None, self.other)])
-            .filter(|(.., counts)| counts.attempts > 0)
-            .map(|(target, scope, Counts { attempts, failures, retries })| TargetReport {
-                target,
-                scope: scope.map(|scope| scope.to_string()),
-                attempts,
-                failures,
-                retries,
-            })
-            .collect()
+    /// The most retried first. `describe` adds what is known of a target beyond its totals.
+    pub fn report(&self, describe: impl Fn(&Target, &mut TargetReport)) -> Vec<TargetReport> {
+        let totals = |target: String, &Counts { attempts, failures, retries, unclear }: &Counts| TargetReport {
+            target,
+            attempts,
+            failures,
+            retries,
+            unclear_attempts: unclear,
+            ..TargetReport::default()
+        };
+        let described = self.counts.iter().map(|(target, counts)| {
+            let mut report = totals(target.address.to_string(), counts);
+            report.scope = target.scope.map(|scope| scope.to_string());
+            describe(target, &mut report);
+            (target, report)
+        });
+        let mut listed: Vec<_> = described.collect();
+        listed.sort_unstable_by_key(|(target, report)| (std::cmp::Reverse((report.retries, report.attempts)), *target));
+        let all = listed.into_iter().map(|(_, report)| report).chain([totals("other".to_owned(), &self.other)]);
+        all.filter(|report| report.attempts > 0).collect()
     }
 }

@@ -26,6 +26,16 @@ pub fn rate(per_second: f64) -> String {
     format!("{}/s", number(((per_second / unit).round() * unit) as u64))
 }
 
+/// `70 calls/s`
+pub fn rate_of(per_second: f64, noun: &str) -> String {
+    rate(per_second).replace('/', &format!(" {noun}/"))
+}
+
+/// `2.9×`, `12×`
+pub fn times(factor: f64) -> String {
+    rate(factor).replace("/s", "×")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

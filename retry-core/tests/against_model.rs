@@ -6,7 +6,9 @@ mod scene;
 use model::Life;
 use proptest::prelude::*;
 use retry_core::report::Outcome;
-use retry_core::{Address, Attempt, Exit, Failure, Observation, Pid, Scope, Settings, Span, Target, Tid, Time};
+use retry_core::{
+    Address, Attempt, Exit, Failure, Lookalikes, Observation, Pid, Scope, Settings, Span, Target, Tid, Time,
+};
 use scene::*;
 
 const SHELL: u32 = 100;
@@ -92,7 +94,8 @@ proptest! {
             let times = [first.start - Time(0), last.end - first.start].map(|span| span.as_millis() as u64);
             (place, times, chain.len() as u64, last.failure.is_none())
         }).collect();
-        let report = report_with(Settings::default(), observations);
+        let lookalikes = Lookalikes { failover_within: Span::ZERO, healthy_successes: u64::MAX, ..Lookalikes::default() };
+        let report = report_with(Settings { lookalikes, ..Settings::default() }, observations);
         let mut found: Vec<_> = report.episodes.iter().map(|episode| {
             let times = [episode.start_ms as u64, episode.duration_ms as u64];
             ((episode.target.clone(), episode.scope.clone()), times, episode.attempts, episode.outcome == Outcome::Recovered)
@@ -101,7 +104,7 @@ proptest! {
         found.sort();
         prop_assert_eq!(&found, &expected);
 
-        let retries: u64 = report.targets.iter().map(|target| target.retries).sum();
+        let retries: u64 = report.targets.iter().map(|target| target.retries - target.inferred_retries + target.unclear_attempts).sum();
         prop_assert_eq!(retries, expected.iter().map(|episode| episode.2 - 1).sum::<u64>());
     }
 }

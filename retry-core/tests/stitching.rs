@@ -113,8 +113,10 @@ fn attempts_on_both_sides_of_a_loss_do_not_add_up_to_no_cap() {
 
 #[test]
 fn a_flood_stays_within_bounds_and_spares_a_real_loop() {
-    let settings =
-        Settings { limits: Limits { loops: 16, processes: 4, targets: 3, episodes: 2 }, ..Settings::default() };
+    let settings = Settings {
+        limits: Limits { loops: 16, processes: 4, targets: 3, episodes: 2, loads: 2, paces: 4 },
+        ..Settings::default()
+    };
     let real = (0..100).map(|n| attempt(millis(n * 100), request(0), UNAVAILABLE));
     let lone =
         (0..1000).map(|n| Attempt { target: peer(100 + n as u16), ..attempt(millis(150 + n * 9), None, REFUSED) });

@@ -48,6 +48,8 @@ pub mod flag {
     pub const PATH_CUT: u8 = 4;
     /// `syscall` is set.
     pub const SYSCALL: u8 = 8;
+    /// The process had not yet looked at its last refusal by this peer, so this is some other caller.
+    pub const OVERLAPS: u8 = 16;
 }
 
 /// The room for each of an attempt's two byte ranges. An event has none, or a short or a long pair.
@@ -132,8 +134,11 @@ plain! {
     /// The attempts of a flow that did not fail and were not sent as events.
     pub struct Flow {
         pub served: u64,
+        /// When the first and the last of them ended.
         pub first_at: u64,
         pub last_at: u64,
+        /// A bit for each HTTP request line, by its hash, from a sample of them. Few bits mean few different requests.
+        pub lines: u64,
     }
 }
 

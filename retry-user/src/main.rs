@@ -41,7 +41,7 @@ enum Command {
     /// Report on a recording; needs no privileges
     Replay(commands::replay::Options),
     /// Watch real misbehaving and well-behaved clients on loopback
-    Demo,
+    Demo(commands::demo::Options),
     /// Prove what this host supports, with a remedy for each gap
     Doctor,
     #[command(hide = true)]
@@ -57,7 +57,7 @@ fn main() -> ExitCode {
     let status = match arguments.command {
         Command::Run(options) => commands::run::run(options),
         Command::Replay(options) => commands::replay::run(options),
-        Command::Demo => commands::demo::run(),
+        Command::Demo(options) => commands::demo::run(options),
         Command::Doctor => commands::doctor::run(),
         Command::Client(options) => stage::clients::run(options),
     };

@@ -3,6 +3,7 @@
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -25,6 +26,9 @@ const GRACE: Duration = Duration::from_secs(3);
 const PASSED_ON: [Signal; 6] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
 
+/// As it was before the first watch.
+static ORIGINAL_MASK: OnceLock<SigSet> = OnceLock::new();
+
 pub struct Watch {
     observer: Observer,
     cgroup: Cgroup,
@@ -40,7 +44,8 @@ impl Watch {
         host::check_privileges()?;
         // Signals are read, not handled, so the command inherits each one's disposition as it was.
         let mask: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
-        let original_mask = mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let before = mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let original_mask = *ORIGINAL_MASK.get_or_init(|| before);
         // SAFETY: no handler is installed. If SIGCHLD were ignored, the command's status would be thrown away.
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;

@@ -1,9 +1,15 @@
-//! Judgements on episodes. Each finding is one file, holding its rule, its settings, its wording and its tests.
+//! Judgements on episodes and on targets. Each finding is one file, holding its rule, its settings, its wording and its tests.
 
+#[cfg(test)]
+mod examples;
+pub mod herd;
 pub mod ignores_retry_after;
+pub mod metastable_risk;
+pub mod nested_retries;
 pub mod no_backoff;
 pub mod no_delay;
 pub mod permanent_error;
+pub mod storm;
 pub mod tight_loop;
 pub mod unbounded;
 
@@ -11,10 +17,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
 use crate::episode::Episode;
-use crate::report::{EpisodeReport, Outcome, ProcessReport};
+use crate::load::Callers;
+use crate::load::timeline::Timeline;
+use crate::report::{EpisodeReport, Outcome, ProcessReport, Series};
 use crate::wording::{counted, number};
+use crate::{Shape, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,18 +50,24 @@ impl fmt::Display for Severity {
     }
 }
 
-/// Lists the findings: `Kind`, the settings of each, and the function that checks them all.
-macro_rules! episode_findings {
-    ($($kind:ident => $module:ident,)*) => {
+/// Lists the findings: `Kind`, the settings of each, and the function that checks those on episodes.
+macro_rules! findings {
+    (targets { $($whole:ident => $whole_module:ident,)* } episodes { $($kind:ident => $module:ident,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum Kind {
+            $($whole,)*
             $($kind,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$whole,)* $(Self::$kind,)*];
         }
 
         impl fmt::Display for Kind {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
                 out.pad(match self {
+                    $(Self::$whole => stringify!($whole_module),)*
                     $(Self::$kind => stringify!($module),)*
                 })
             }
@@ -61,6 +75,7 @@ macro_rules! episode_findings {
 
         #[derive(Clone, Debug, Default)]
         pub struct Rules {
+            $(pub $whole_module: $whole_module::Rule,)*
             $(pub $module: $module::Rule,)*
         }
 
@@ -70,13 +85,21 @@ macro_rules! episode_findings {
     };
 }
 
-episode_findings! {
-    TightLoop => tight_loop,
-    Unbounded => unbounded,
-    PermanentError => permanent_error,
-    IgnoresRetryAfter => ignores_retry_after,
-    NoDelay => no_delay,
-    NoBackoff => no_backoff,
+findings! {
+    targets {
+        MetastableRisk => metastable_risk,
+        Storm => storm,
+        NestedRetries => nested_retries,
+        Herd => herd,
+    }
+    episodes {
+        TightLoop => tight_loop,
+        Unbounded => unbounded,
+        PermanentError => permanent_error,
+        IgnoresRetryAfter => ignores_retry_after,
+        NoDelay => no_delay,
+        NoBackoff => no_backoff,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,16 +111,58 @@ pub struct Finding {
     /// None for a finding about a whole target, as is `process`.
     pub episode: Option<u64>,
     pub process: Option<ProcessReport>,
+    /// How many episodes of the same program have this finding. `episode` is the worst of them.
+    pub episodes: u64,
     /// What was measured.
     pub evidence: String,
     /// What to change.
     pub advice: String,
+    /// Its retries were inferred from a rise in load, and not seen one by one.
+    pub inferred: bool,
+    /// Since observation began.
+    pub start_ms: f64,
+    pub duration_ms: f64,
+    /// Its cause has gone.
+    pub cleared: bool,
+    /// The target's load through a storm.
+    pub series: Option<Series>,
 }
 
-struct Verdict {
-    severity: Severity,
-    evidence: String,
-    advice: &'static str,
+#[derive(Clone)]
+pub(crate) struct Verdict {
+    pub severity: Severity,
+    pub evidence: String,
+    pub advice: &'static str,
+}
+
+/// A verdict on a target at one moment.
+#[derive(Clone)]
+pub(crate) struct Reading {
+    pub verdict: Verdict,
+    /// Of an incident's readings of one severity, the heaviest is told.
+    pub weight: f64,
+    /// How long its cause has been there, and how long it must be gone for the finding to clear.
+    pub lasted: Span,
+    pub calm: Span,
+    pub is_inferred: bool,
+}
+
+pub(crate) enum Sign {
+    Absent,
+    /// Enough to keep a finding open, and not to open one.
+    Lingering,
+    Present(Reading),
+}
+
+/// A target up for judgement, as each second ends.
+pub(crate) struct TargetCase<'a> {
+    pub timeline: &'a Timeline,
+    pub callers: &'a Callers,
+    pub is_storm: bool,
+}
+
+pub(crate) fn target_signs(case: &TargetCase, rules: &Rules) -> [(Kind, Sign); 2] {
+    [(Kind::Storm, rules.storm.check(case)), (Kind::MetastableRisk, rules.metastable_risk.check(case, &rules.storm))]
 }
 
 /// An episode up for judgement.
@@ -119,8 +184,14 @@ pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) ->
             scope: report.scope.clone(),
             episode: Some(report.id),
             process: Some(report.process.clone()),
+            episodes: 1,
             evidence,
             advice: advice.to_owned(),
+            inferred: false,
+            start_ms: report.start_ms,
+            duration_ms: report.duration_ms,
+            cleared: report.outcome != Outcome::Ongoing,
+            series: None,
         })
         .collect()
 }
@@ -152,56 +223,5 @@ impl Case<'_> {
                 format!("with waits that grew from {first} to {}", delays.longest)
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod examples {
-    //! Episodes for the findings' tests.
-
-    use super::*;
-    use crate::{
-        Address, Attempt, Body, Engine, Failure, Observation, Pauses, Pid, Request, Settings, Span, Target, Tid, Time,
-    };
-
-    pub const REFUSED: Failure = Failure::Errno(111);
-
-    /// The findings on one thread's failures, with a sleep of each of `waits` between them. Zero is no sleep.
-    pub fn findings(
-        failure: Failure,
-        waits: impl IntoIterator<Item = Span>,
-        adjust: impl Fn(&mut Attempt),
-    ) -> Vec<Finding> {
-        let mut engine = Engine::new(Settings::default(), Time(0));
-        let (mut now, mut slept) = (Time(0), Span::ZERO);
-        for wait in [Span::ZERO].into_iter().chain(waits) {
-            slept += wait;
-            let mut attempt = Attempt {
-                pid: Pid(1),
-                tid: Tid(1),
-                target: Target { address: Address::Peer(([10, 0, 0, 1], 80).into()), scope: None },
-                request: Some(Request { operation: "GET /".into(), head: 1, body: Body::Read { length: 0, hash: 0 } }),
-                start: now + wait,
-                end: now + wait + Span::micros(10),
-                failure: Some(failure),
-                retry_after: None,
-                pauses: Pauses { slept, rested: slept, timer_at: Time(0) },
-                count: 1,
-                busy: None,
-            };
-            adjust(&mut attempt);
-            now = attempt.end;
-            engine.handle(&Observation::Attempt(attempt));
-        }
-        engine.report().findings
-    }
-
-    pub fn severity(kind: Kind, findings: &[Finding]) -> Option<Severity> {
-        findings.iter().find(|finding| finding.kind == kind).map(|finding| finding.severity)
-    }
-
-    /// The severity of `kind` for so many attempts at one wait.
-    pub fn steady(kind: Kind, failure: Failure, attempts: usize, wait: Span) -> Option<Severity> {
-        severity(kind, &findings(failure, vec![wait; attempts - 1], |_| {}))
     }
 }

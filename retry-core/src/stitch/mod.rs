@@ -2,43 +2,32 @@
 
 mod handover;
 mod likeness;
+mod open_loop;
 mod shelves;
 
 use foldhash::{HashMap, HashSet};
 
 use self::handover::Handover;
 use self::likeness::Likeness;
+pub(crate) use self::open_loop::{Loop, LoopId};
 use self::shelves::{Owner, Shelves};
 use crate::episode::{Episode, Link};
+use crate::lookalike::pace::Paces;
 use crate::processes::{Known, Processes, Serial};
-use crate::{Attempt, Failure, Request, Settings, Span, Target, Time};
+use crate::{Attempt, Settings, Time};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
-/// A client may open its next connection just before it closes the one that timed out.
-const LATE_CLOSE: Span = Span::millis(50);
 /// Attempts kept, over all loops, in case a loop turns out to be several threads'.
 const HANDOVER_BUDGET: usize = 32_768;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct LoopId(pub u64);
-
-/// A failure that may yet be retried, with its retries so far.
-pub(crate) struct Loop {
+/// The loop that an attempt began or extended.
+pub(crate) struct Stitched {
     pub id: LoopId,
-    pub target: Target,
-    pub episode: Episode,
-    /// The most that has been seen of what it asks.
-    request: Option<Request>,
-    /// Who made the last attempt, and who is retrying. They differ for a shell loop.
-    process: Serial,
-    pub actor: Known,
-    /// `process` made more than one of the attempts.
-    process_retried: bool,
-    /// Where it is shelved, and its place in the order of all attempts.
-    owner: Owner,
-    turn: u64,
-    handover: Handover,
+    /// When the attempt before it ended, and whether that was a retry too.
+    pub previous: Option<(Time, bool)>,
+    /// So many loops like it are open that the one which it repeats may have been closed to make room.
+    pub is_overflow: bool,
 }
 
 /// What an attempt did to the loops.
@@ -61,58 +50,21 @@ pub(crate) struct Stitcher {
     pub evicted: u64,
 }
 
-impl Loop {
-    /// When it will have ended, if no retry comes.
-    pub fn deadline(&self, settings: &Settings) -> Time {
-        let (episode, settings) = (&self.episode, &settings.stitching);
-        let floor = if episode.delays.waits == 0 && episode.attempts < 3 {
-            settings.first_retry_within
-        } else {
-            settings.quiet_at_least
-        };
-        let expected = episode.delays.longest.max(episode.last.retry_after.unwrap_or_default());
-        episode.last.end + (expected * 4).min(settings.quiet_at_most).max(floor)
-    }
-
-    /// Whether its next attempt would not be overdue at this moment, going by its pace so far.
-    pub fn expects_retry_at(&self, at: Time) -> bool {
-        let (last, delays) = (&self.episode.last, &self.episode.delays);
-        let wait = delays.longest.max(last.retry_after.unwrap_or_default());
-        let one_attempt = (self.episode.duration() - delays.total) / self.episode.attempts;
-        at - last.end <= (wait + one_attempt) * 4 + Span::seconds(1)
-    }
-
-    /// Whether it can be judged: it will not turn out to be several threads' loops.
-    pub fn is_settled(&self) -> bool {
-        self.owner == Owner::Exited || self.handover.is_settled()
-    }
-
-    fn has_ended_by(&self, attempt: &Attempt) -> bool {
-        let last = &self.episode.last;
-        let grace = if last.failure == Some(Failure::Timeout) {
-            LATE_CLOSE.min((last.end - last.start) / 4)
-        } else {
-            Span::ZERO
-        };
-        attempt.busy.is_some() || attempt.target.is_local() || last.end <= attempt.start + grace
-    }
-
-    /// Whether an attempt of the same process may be this loop's, going by its thread.
-    fn admits_thread(&self, attempt: &Attempt) -> bool {
-        let last = &self.episode.last;
-        // A runtime moves a loop to another thread when it waits. Without a wait, system calls are their thread's own.
-        last.tid == attempt.tid
-            || (!self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt)))
-    }
-
-    fn is_unanswered_challenge(&self) -> bool {
-        self.episode.attempts == 1 && matches!(self.episode.last.failure, Some(Failure::Http(401 | 407)))
-    }
-}
-
 impl Stitcher {
     pub fn get(&self, id: LoopId) -> Option<&Loop> {
-        self.loops.get(&id)
+        self.loops.get(&id).or_else(|| self.changes.closed.iter().rfind(|closed| closed.id == id))
+    }
+
+    /// Also finds a loop that has only just closed.
+    pub fn get_mut(&mut self, id: LoopId) -> Option<&mut Loop> {
+        self.loops.get_mut(&id).or_else(|| self.changes.closed.iter_mut().rfind(|closed| closed.id == id))
+    }
+
+    pub fn failed_over(&mut self, id: LoopId) {
+        if let Some(open) = self.loops.get_mut(&id) {
+            open.episode.clues.failed_over += 1;
+            self.changes.touched.push(id);
+        }
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Loop> {
@@ -123,8 +75,15 @@ impl Stitcher {
         self.last_loss = Some((since, until));
     }
 
-    pub fn attempt(&mut self, attempt: &Attempt, process: Serial, processes: &Processes, settings: &Settings) {
-        let Some(known) = processes.get(process) else { return };
+    pub fn attempt(
+        &mut self,
+        attempt: &Attempt,
+        process: Serial,
+        processes: &Processes,
+        paces: &Paces,
+        settings: &Settings,
+    ) -> Option<Stitched> {
+        let known = processes.get(process)?;
         let found = self
             .own_loop(attempt, process, settings)
             .or_else(|| self.inherited_loop(attempt, known, processes, settings));
@@ -132,6 +91,7 @@ impl Stitcher {
         // A login challenge that the client answers was no failure.
         found.take_if(|(open, _)| open.is_unanswered_challenge() && attempt.failure != open.episode.last.failure);
 
+        let previous = found.as_ref().map(|(open, _)| (open.episode.last.end, open.episode.attempts > 1));
         let open = match found {
             Some((mut open, mut link)) => {
                 link.across_loss =
@@ -142,21 +102,25 @@ impl Stitcher {
                     (open.process, open.handover) = (process, Handover::Shared);
                 }
                 open.extend(attempt, link, settings);
+                open.compare_pace(known, paces, settings);
                 open
             }
-            None if attempt.failure.is_some() => self.begin(attempt, known, settings),
-            None => return,
+            None if attempt.failure.is_some() => self.begin(attempt, known, paces, settings),
+            None => return None,
         };
-        self.changes.touched.push(open.id);
+        let (id, evicted) = (open.id, self.evicted);
+        self.changes.touched.push(id);
         if open.episode.recovered() {
             self.changes.closed.push(open);
         } else {
             self.turns += 1;
             self.put(Loop { turn: self.turns, ..open }, known, settings);
         }
+        let is_overflow = self.evicted > evicted;
         if self.loops.len() > settings.limits.loops {
             self.evict(settings);
         }
+        Some(Stitched { id, previous, is_overflow })
     }
 
     /// The loop of this process that the attempt continues.
@@ -184,8 +148,8 @@ impl Stitcher {
         if returns {
             id = self.separate_threads(id, attempt, settings)?;
         }
-        let anonymous = !pinned && !returns && (attempt.request.is_none() || in_flight + 1 >= CROWD);
-        Some((id, Link { anonymous, body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
+        let crowded = !pinned && !returns && in_flight + 1 >= CROWD;
+        Some((id, Link { crowded, body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
     }
 
     /// The loop of an earlier run of the same program that the attempt continues.
@@ -229,14 +193,14 @@ impl Stitcher {
             self.issued += 1;
             let id = LoopId(self.issued);
             own = own.or((episode.last.tid == attempt.tid).then_some(id));
-            let (target, actor) = (mixed.target.clone(), mixed.actor.clone());
+            let (target, actor, program) = (mixed.target.clone(), mixed.actor.clone(), mixed.program.clone());
             self.changes.touched.push(id);
-            self.shelve(Loop { id, target, episode, request, actor, handover: Handover::Pinned, ..mixed });
+            self.shelve(Loop { id, target, episode, request, actor, program, handover: Handover::Pinned, ..mixed });
         }
         own
     }
 
-    fn begin(&mut self, attempt: &Attempt, process: &Known, settings: &Settings) -> Loop {
+    fn begin(&mut self, attempt: &Attempt, process: &Known, paces: &Paces, settings: &Settings) -> Loop {
         self.issued += 1;
         Loop {
             id: LoopId(self.issued),
@@ -245,10 +209,13 @@ impl Stitcher {
             request: attempt.request.clone(),
             process: process.serial,
             actor: process.clone(),
+            program: process.name.clone(),
             process_retried: false,
             owner: Owner::Process(process.serial),
             turn: 0,
             handover: Handover::default(),
+            mark: paces.mark(process, &attempt.target, attempt.end),
+            enclosed: None,
         }
     }
 
@@ -321,16 +288,5 @@ impl Stitcher {
             self.close(id);
         }
         self.shelves.tidy();
-    }
-}
-
-impl Loop {
-    fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
-        self.process_retried = !link.restarted;
-        if !link.restarted {
-            self.handover.note(&self.episode, self.request.as_ref(), attempt, link);
-        }
-        self.episode.extend(attempt, link, settings);
-        likeness::refine(&mut self.request, attempt);
     }
 }

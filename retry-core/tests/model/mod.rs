@@ -1,7 +1,7 @@
 //! What an episode is, said as plainly as possible. The engine is held to this.
 //!
-//! Left out, and tested by themselves: threads that show a rhythm of their own, bodies that were not seen, and how the
-//! time for which a loop is remembered follows its waits.
+//! Left out, and tested by themselves: threads that show a rhythm of their own, bodies that were not seen, failovers,
+//! failures that keep a healthy pace, and how the time for which a loop is remembered follows its waits.
 
 use retry_core::{Attempt, Failure, Pid, Request, Span, Time};
 

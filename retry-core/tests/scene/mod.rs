@@ -44,6 +44,7 @@ pub fn attempt(start: Time, request: Option<Request>, failure: Option<Failure>) 
         pauses: Pauses::default(),
         count: 1,
         busy: None,
+        overlaps: false,
     }
 }
 

@@ -14,11 +14,11 @@ use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::wire::{
     AttemptEvent, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
-use retry_ebpf::{SECOND, add_shared};
+use retry_ebpf::{MILLISECOND, SECOND, add_shared};
 
 use crate::kernel::{Address, Slots, Step, Typed, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
-use crate::{clocks, outstanding};
+use crate::{clocks, neighbours, outstanding};
 
 /// The most that one segment adds to the copy of a request that it did not start.
 pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
@@ -28,6 +28,11 @@ const LINE_LIMIT: u32 = 256;
 const SUCCESSES_PER_BODY: u64 = 32;
 /// Stands for the request of an attempt that had none, or none that can be read.
 const ANY_REQUEST: u64 = 0;
+/// A busy flow has its request lines hashed for this many requests, and then at most once in a millisecond.
+const ALWAYS_SAMPLED: u64 = 64;
+/// Stands for any request after a time-out. How fast the next ones are served shows the capacity behind a backlog.
+const AFTER_TIMEOUT: u64 = 1;
+const SUCCESSES_PER_TIMEOUT: u64 = 3;
 const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 
 #[repr(C)]
@@ -45,6 +50,9 @@ pub struct Connection {
     pub copied: u32,
     pub has_sent: bool,
     pub hashing_body: bool,
+    /// The open attempt came right after a failure elsewhere, or before the last refusal was read.
+    pub follows_failure: bool,
+    pub overlaps: bool,
     pub request: [u8; LONG_RANGE],
 }
 
@@ -83,6 +91,7 @@ pub fn create(socket: Typed) -> Option<&'static mut Connection> {
     };
     connection.flow.peer = peer_of(socket.address());
     (connection.has_sent, connection.copied, connection.hashing_body) = (false, 0, false);
+    connection.follows_failure = false;
     Some(connection)
 }
 
@@ -139,6 +148,15 @@ impl Connection {
         }
         self.tid = task.get(offset!(task_pid));
         self.pauses = clocks::read(pid, self.tid, now);
+        self.overlaps = false;
+        // A spare connection is assigned twice, and has used up its failure the first time.
+        self.follows_failure = (self.follows_failure && self.exchange.first)
+            || neighbours::follows_failure(pid, || hash_of(&self.flow.peer), now);
+    }
+
+    #[inline(always)]
+    pub fn flow_hash(&self) -> u64 {
+        mix(hash_of(&self.flow.peer), self.flow.pid.into())
     }
 
     #[inline(always)]
@@ -164,13 +182,21 @@ impl Connection {
     #[inline(always)]
     pub fn conclude(&self, ending: Ending, reply: &Reply) {
         let wanted = match ending.outcome {
-            outcome::SUCCESS => self.ends_an_episode(ending.at),
+            outcome::SUCCESS => self.ends_an_episode(ending.at) | self.may_be_a_failover(),
             outcome::UNKNOWN => false,
             _ => true,
         };
-        if wanted || !self.count_served() {
+        if wanted || !self.count_served(ending.at) {
             self.report(&ending, reply);
         }
+    }
+
+    #[inline(always)]
+    fn may_be_a_failover(&self) -> bool {
+        // A client that races two addresses gives up on the first only once the second has connected.
+        self.follows_failure
+            || (self.exchange.first
+                && neighbours::follows_failure(self.flow.pid, || hash_of(&self.flow.peer), self.exchange.start))
     }
 
     #[inline(always)]
@@ -181,21 +207,25 @@ impl Connection {
         }
         let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
         // Only a new connection can be the retry of one that failed before its request.
-        (self.exchange.http && owed(self.line_hash())) | (self.exchange.first && owed(ANY_REQUEST))
+        (self.exchange.http && owed(self.line_hash()))
+            | (self.exchange.first && owed(ANY_REQUEST))
+            | owed(AFTER_TIMEOUT)
     }
 
     /// False if the table is full. The attempt is then sent instead, so that it is not lost.
     #[inline(never)]
-    fn count_served(&self) -> bool {
-        let start = self.exchange.start;
+    fn count_served(&self, now: u64) -> bool {
         let flow = FLOWS.get_ptr_mut(&self.flow).or_else(|| {
             // Losing the race to insert is as good as winning it.
-            let _ = FLOWS.insert(&self.flow, Flow { served: 0, first_at: start, last_at: start }, BPF_NOEXIST.into());
+            let _ = FLOWS.insert(&self.flow, Flow { first_at: now, ..Flow::ZERO }, BPF_NOEXIST.into());
             FLOWS.get_ptr_mut(&self.flow)
         });
         // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
         let Some(flow) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
-        flow.last_at = start;
+        if self.exchange.http && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
+            flow.lines |= 1 << (self.line_hash() % 64);
+        }
+        flow.last_at = now;
         add_shared(&mut flow.served, 1);
         true
     }
@@ -206,7 +236,7 @@ impl Connection {
             kind: kind::ATTEMPT,
             object: object::PEER,
             outcome: ending.outcome,
-            flags: if self.hashing_body { flag::BODY_HASHED } else { 0 },
+            flags: (flag::BODY_HASHED * u8::from(self.hashing_body)) | (flag::OVERLAPS * u8::from(self.overlaps)),
             code: ending.code,
             pid: self.flow.pid,
             tid: self.tid,
@@ -217,6 +247,9 @@ impl Connection {
             pauses: self.pauses,
             ..AttemptEvent::ZERO
         };
+        if ending.outcome == outcome::TIMEOUT {
+            outstanding::grant(event.pid, mix(hash_of(&event.peer), AFTER_TIMEOUT), SUCCESSES_PER_TIMEOUT, ending.at);
+        }
         if !self.exchange.http {
             return report_without_request(&mut event);
         }
@@ -225,6 +258,7 @@ impl Connection {
             ring::end_streak(mix(peer, event.pid.into()), &mut event);
         } else {
             *TROUBLE.slot(peer) = ending.at;
+            neighbours::note_failure(event.pid, peer, ending.at);
             let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
             outstanding::grant(event.pid, mix(peer, self.line_hash()), successes, ending.at);
         }
@@ -270,6 +304,7 @@ pub fn report_without_request(event: &mut AttemptEvent) {
     *TROUBLE.slot(peer) = event.end;
     ring::coalesce(streak, event, |event| {
         outstanding::grant(event.pid, mix(peer, ANY_REQUEST), 1, event.end);
+        neighbours::note_failure(event.pid, peer, event.end);
         ring::send(event)
     });
 }

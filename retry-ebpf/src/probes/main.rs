@@ -7,6 +7,7 @@
 mod clocks;
 mod connection;
 mod kernel;
+mod neighbours;
 mod objects;
 mod outstanding;
 mod packets;

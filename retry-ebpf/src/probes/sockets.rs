@@ -8,9 +8,9 @@ use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::trace;
 use retry_ebpf::exchange::{Transition, state};
 
-use crate::clocks;
 use crate::connection::{self, Reply};
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
+use crate::{clocks, neighbours};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -27,6 +27,9 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         && connection.exchange.is_open()
         && let Some(ending) = connection.exchange.changed(&transition(socket, from, to))
     {
+        if from == state::SYN_SENT {
+            neighbours::note_refusal(connection.flow_hash(), socket.address(), ending.at);
+        }
         connection.conclude(ending, &Reply::NONE);
         trace!(
             &context,
@@ -46,6 +49,7 @@ fn connect(socket: Typed) {
     let (task, now) = (current_task(), now());
     connection.exchange.connect(now);
     connection.assign(task, now);
+    connection.overlaps = neighbours::has_unread_refusal(connection.flow_hash(), socket.address(), now);
     connection.pauses.timer_at = connection.pauses.timer_at.max(clocks::last_sleep_nearby(task));
 }
 

@@ -10,8 +10,8 @@ use crate::cgroup::Hierarchy;
 use crate::host;
 use crate::observer::Probe;
 use crate::output::{Inert, text, to_stdout};
-use crate::stage::Stage;
 use crate::stage::clients::{FAILURES_BEFORE_RECOVERY, Role, SELF_TEST_ATTEMPTS, SELF_TEST_LOCK};
+use crate::stage::{Stage, server};
 use crate::summary::Summary;
 
 const OLDEST_TESTED: (u32, u32) = (6, 1);
@@ -60,7 +60,7 @@ fn kernel() -> String {
 }
 
 fn self_test() -> Result<Summary> {
-    let stage = Stage::set()?;
+    let stage = Stage::set(server::serve)?;
     let client = stage.start(Role::SelfTest)?;
     stage.play("the self-test", client, Duration::from_secs(10), |_| {})
 }

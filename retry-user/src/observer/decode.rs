@@ -52,6 +52,7 @@ impl Decoder {
                     count: 1,
                     first: start,
                     last: end,
+                    lines: 0,
                 })));
             }
             _ => return None,
@@ -74,6 +75,7 @@ impl Decoder {
             },
             count: 1,
             busy: None,
+            overlaps: event.flags & flag::OVERLAPS != 0,
         };
         Some(Decoded::Attempt(attempt, event))
     }

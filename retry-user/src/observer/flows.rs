@@ -11,7 +11,7 @@ use super::decode::Decoder;
 type Key = [u8; size_of::<FlowKey>()];
 pub type FlowMap = KernelMap<MapData, Key, [u8; size_of::<Flow>()]>;
 
-const READ_EVERY: Span = Span::millis(250);
+const READ_EVERY: Span = Span::millis(500);
 /// Each flow costs two system calls to read, so a full table is read less often.
 const EACH_FLOW_ADDS: Span = Span::micros(250);
 const KEPT_IDLE: Span = Span::seconds(60);
@@ -21,21 +21,23 @@ const CROWDED: usize = 1024;
 pub struct Flows {
     map: FlowMap,
     told: HashMap<Key, Flow>,
-    due: Time,
+    read_at: Time,
 }
 
 impl Flows {
     pub fn new(map: FlowMap) -> Self {
-        Self { map, told: HashMap::default(), due: Time(0) }
+        Self { map, told: HashMap::default(), read_at: Time(0) }
     }
 
-    pub fn is_due(&self, now: Time) -> bool {
-        now >= self.due
+    /// The engine judges a failure by the healthy traffic before it, so one brings the next reading forward.
+    pub fn is_due(&self, now: Time, has_failures: bool) -> bool {
+        let usual = if has_failures { Span::ZERO } else { READ_EVERY };
+        now - self.read_at >= usual.max(EACH_FLOW_ADDS * self.told.len() as u64)
     }
 
     pub fn read(&mut self, now: Time, decoder: &Decoder, out: &mut Vec<Observation>) {
         let keys: Vec<Key> = self.map.keys().map_while(Result::ok).collect();
-        self.due = now + READ_EVERY.max(EACH_FLOW_ADDS * keys.len() as u64);
+        self.read_at = now;
         let kept_idle = if keys.len() > CROWDED { Span::ZERO } else { KEPT_IDLE };
         for key in keys {
             let Ok(flow) = self.map.get(&key, 0) else { continue };
@@ -56,6 +58,7 @@ impl Flows {
                         count,
                         first,
                         last,
+                        lines: flow.lines,
                     }));
                 }
             }

@@ -82,20 +82,20 @@ impl Observer {
 
     /// All that has happened up to now, ending in a tick.
     pub fn poll(&mut self) -> Vec<Observation> {
-        let now = host::now();
-        self.collect(now, self.flows.is_due(now))
+        self.collect(false)
     }
 
     /// The last poll, which leaves no counter unread.
     pub fn poll_everything(&mut self) -> Vec<Observation> {
-        self.collect(host::now(), true)
+        self.collect(true)
     }
 
     pub fn skipped_hook_runs(&self) -> u64 {
         loader::skipped_runs(&self.ebpf)
     }
 
-    fn collect(&mut self, now: Time, with_flows: bool) -> Vec<Observation> {
+    fn collect(&mut self, is_last: bool) -> Vec<Observation> {
+        let now = host::now();
         // The first drain tells which streaks to read. The second finds the events that belong before those readings.
         self.drain();
         let read = |streak| Some((streak, zerocopy::transmute!(self.streaks.get(&streak, 0).ok()?)));
@@ -105,7 +105,8 @@ impl Observer {
             self.spins.tally(streak, reading.tally, &mut self.pending);
         }
         self.spins.forget_idle(now);
-        if with_flows {
+        let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
+        if is_last || self.flows.is_due(now, self.pending.iter().any(is_attempt)) {
             self.flows.read(now, &self.decoder, &mut self.pending);
         }
         self.note_losses();

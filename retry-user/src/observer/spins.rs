@@ -83,6 +83,7 @@ mod tests {
             pauses: Pauses::default(),
             count: 1,
             busy: None,
+            overlaps: false,
         }
     }
 

@@ -1,14 +1,19 @@
 //! Findings as they arise, one line each, among the command's own output.
 
-use retry_core::findings::Finding;
+use retry_core::findings::{Finding, Kind, Severity};
 
-use super::text::{self, DIM, Likeness};
+use super::Inert;
+use super::text::{self, DIM, GOOD};
 
-const MOST_LINES: usize = 20;
+const MOST_LINES: usize = 30;
+
+/// Findings that have this in common are one fault, met many times.
+#[derive(PartialEq)]
+struct Fault(Kind, Severity, Option<String>, String, Option<String>);
 
 #[derive(Default)]
 pub struct Ticker {
-    told: Vec<Likeness>,
+    told: Vec<Fault>,
 }
 
 impl Ticker {
@@ -16,12 +21,18 @@ impl Ticker {
     pub fn lines(&mut self, findings: &[Finding]) -> String {
         let mut lines = String::new();
         for finding in text::worth_showing(findings) {
-            let likeness = Likeness::of(finding);
-            if self.told.len() > MOST_LINES || self.told.contains(&likeness) {
+            let program = finding.process.as_ref().map(|process| process.name.clone());
+            let is_on_target = program.is_none();
+            let fault = Fault(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone());
+            if self.told.len() > MOST_LINES || (self.told.contains(&fault) && !is_on_target) {
                 continue;
             }
-            self.told.push(likeness);
+            self.told.push(fault);
             let line = match self.told.len() {
+                ..=MOST_LINES if is_on_target && finding.cleared => {
+                    let target = text::place(&Inert(&finding.target).to_string(), finding.scope.as_deref());
+                    format!("{GOOD}cleared{GOOD:#}  {}  {target}", finding.kind)
+                }
                 ..=MOST_LINES => text::headline(finding),
                 _ => "further findings will be in the final report".to_owned(),
             };

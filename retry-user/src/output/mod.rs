@@ -3,6 +3,7 @@
 pub mod file;
 pub mod json;
 pub mod live;
+mod load;
 mod table;
 pub mod text;
 

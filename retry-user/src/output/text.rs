@@ -5,13 +5,13 @@ use std::hash::Hash;
 
 use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
-use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::findings::{Finding, Severity};
 use retry_core::report::{EpisodeReport, Outcome, ProcessReport, Report};
 use retry_core::wording::{counted, number};
 use retry_core::{Shape, Span};
 
-use super::Inert;
 use super::table::{self, Align};
+use super::{Inert, load};
 use crate::observer::Probe;
 use crate::summary::Summary;
 
@@ -28,26 +28,18 @@ pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
     findings(&mut out, &summary.report);
     episodes(&mut out, &summary.report);
+    load::forecasts(&mut out, &summary.report.targets);
     conclusion(&mut out, summary);
     out
 }
 
-/// Findings that have this in common are one fault, met many times.
-#[derive(PartialEq, Eq, Hash)]
-pub struct Likeness(Kind, Severity, Option<String>, String, Option<String>);
-
-impl Likeness {
-    pub fn of(finding: &Finding) -> Self {
-        let program = finding.process.as_ref().map(|process| process.name.clone());
-        Self(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone())
-    }
-}
-
-/// A note adds nothing to an episode that has a warning.
+/// A note adds nothing to an episode or a whole target that has a warning.
 pub fn worth_showing(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
     let is_loud = |finding: &&Finding| finding.severity > Severity::Info;
-    let warned: HashSet<_> = findings.iter().filter(is_loud).filter_map(|finding| finding.episode).collect();
-    findings.iter().filter(move |finding| is_loud(finding) || finding.episode.is_none_or(|id| !warned.contains(&id)))
+    let warned: HashSet<_> = findings.iter().filter(is_loud).map(|it| (&it.target, &it.scope, it.episode)).collect();
+    findings.iter().filter(move |it| {
+        is_loud(it) || [None, it.episode].iter().all(|&episode| !warned.contains(&(&it.target, &it.scope, episode)))
+    })
 }
 
 /// Groups items by a key, in the order of each group's first.
@@ -81,7 +73,7 @@ fn actor(process: &ProcessReport) -> String {
     format!("{}[{}]", Inert(&process.name), process.pid)
 }
 
-fn place(target: &str, scope: Option<&str>) -> String {
+pub fn place(target: &str, scope: Option<&str>) -> String {
     scope.map_or_else(|| target.to_owned(), |scope| format!("{target} in {scope}"))
 }
 
@@ -91,21 +83,23 @@ pub fn paragraph(out: &mut String, indent: &str, text: &str) {
 }
 
 fn findings(out: &mut String, report: &Report) {
-    let groups = fold(worth_showing(&report.findings), |finding| Likeness::of(finding));
-    for group in groups.iter().take(MOST_FINDINGS) {
-        let finding = group[0];
+    let findings: Vec<_> = worth_showing(&report.findings).collect();
+    let (shown, rest) = findings.split_at(findings.len().min(MOST_FINDINGS));
+    for finding in shown {
         let episode = finding.episode.and_then(|id| report.episodes.iter().find(|episode| episode.id == id));
         let _ = writeln!(out, "\n{}", headline(finding));
         let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
         paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
-        if group.len() > 1 {
-            paragraph(out, "  ", &format!("The same in {}.", counted(group.len() as u64 - 1, "more episode")));
+        if finding.episodes > 1 {
+            paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
+        }
+        if let Some(series) = &finding.series {
+            load::storm(out, finding, series);
         }
         paragraph(out, "  ", &finding.advice);
     }
-    if let Some(rest) = groups.get(MOST_FINDINGS..).filter(|rest| !rest.is_empty()) {
-        let count = rest.iter().map(|group| group.len() as u64).sum();
-        let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(count, "more finding"));
+    if !rest.is_empty() {
+        let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(rest.len() as u64, "more finding"));
     }
 }
 

@@ -21,6 +21,9 @@ pub enum Role {
     Inventory,
     Checkout,
     SelfTest,
+    /// The two crowds of the storm demo.
+    Eager,
+    Budgeted,
 }
 
 impl Role {
@@ -45,11 +48,13 @@ pub fn run(Options { role, server, closed_port }: Options) -> Result<u8> {
             while TcpStream::connect(closed_port).is_err() && began.elapsed() < Duration::from_millis(900) {}
         }
         Role::Inventory => {
-            while !get(server, "/stock")? {
+            while !get(server, "/stock", None)? {
                 sleep(Duration::from_millis(30));
             }
         }
         Role::Checkout => back_off(server, Duration::from_millis(100))?,
+        Role::Eager => super::crowd::call(server, None),
+        Role::Budgeted => super::crowd::call(server, Some(super::crowd::BUDGET)),
         Role::SelfTest => {
             back_off(server, Duration::from_millis(5))?;
             let (holder, contender) = (File::create(SELF_TEST_LOCK)?, File::open(SELF_TEST_LOCK)?);
@@ -65,20 +70,25 @@ pub fn run(Options { role, server, closed_port }: Options) -> Result<u8> {
 
 fn back_off(server: SocketAddr, first_wait: Duration) -> io::Result<()> {
     for retry in 0..6 {
-        if get(server, "/orders")? {
+        if get(server, "/orders", None)? {
             break;
         }
-        let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-        sleep((first_wait * (1 << retry)).mul_f64(0.8 + 0.4 * jitter));
+        sleep((first_wait * (1 << retry)).mul_f64(0.8 + 0.4 * chance()));
     }
     Ok(())
 }
 
 /// Whether the answer was 200.
-fn get(server: SocketAddr, path: &str) -> io::Result<bool> {
+pub(super) fn get(server: SocketAddr, path: &str, timeout: Option<Duration>) -> io::Result<bool> {
     let mut stream = TcpStream::connect(server)?;
+    stream.set_read_timeout(timeout)?;
     stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: shop\r\n\r\n").as_bytes())?;
     let mut reply = [0; 256];
     let len = stream.read(&mut reply)?;
     Ok(reply[..len].starts_with(b"HTTP/1.1 200"))
+}
+
+/// From zero to one.
+pub(super) fn chance() -> f64 {
+    f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)
 }

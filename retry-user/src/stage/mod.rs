@@ -2,9 +2,11 @@
 //! again under other names. The servers are threads of the observer, and so are not observed.
 
 pub mod clients;
-mod server;
+pub mod crowd;
+pub mod queue;
+pub mod server;
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -20,7 +22,7 @@ use crate::observer::Probe;
 use crate::summary::{Analysis, Beginning, Summary};
 use crate::watch::Watch;
 
-pub const LOOPBACK_REMEDY: &str = "cannot use 127.0.0.1; bring loopback up with `ip link set lo up`";
+const LOOPBACK_REMEDY: &str = "cannot use 127.0.0.1; bring loopback up with `ip link set lo up`";
 
 pub struct Stage {
     pub watch: Watch,
@@ -32,13 +34,17 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn set() -> Result<Self> {
+    pub fn set(serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
         let watch = Watch::prepare(&Probe::DEFAULT)?;
         let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
         let closed = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
         bind(closed.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)))?;
         let closed_port = SocketAddrV4::from(getsockname::<SockaddrIn>(closed.as_raw_fd())?).into();
-        let server = server::start().ok().context(LOOPBACK_REMEDY)?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok().context(LOOPBACK_REMEDY)?;
+        let server = listener.local_addr()?;
+        // Binding succeeds even while loopback is down.
+        TcpStream::connect(server).ok().context(LOOPBACK_REMEDY)?;
+        std::thread::spawn(move || serve(listener));
         Ok(Self { watch, folder, server, closed_port, _closed_socket: closed })
     }
 

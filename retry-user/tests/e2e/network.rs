@@ -109,3 +109,24 @@ fn what_a_stalled_reader_misses_is_counted() {
     assert!(lost > 1000 && (3000..3005).contains(&(seen + lost)), "{seen} seen and {lost} lost");
     assert!(run.stderr.contains("so counts may be low"));
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn falling_back_from_ipv6_is_no_retry() {
+    let run = Lab::new()
+        .python("serving 200 curl -s --resolve 'db:8080:[::1],127.0.0.1' -H Connection:close 'db:8080/[1-150]'");
+    assert_eq!(run.list("targets", &["target", "failures", "retries"]), ["127.0.0.1:8080 0 0", "[::1]:8080 150 0"]);
+    assert_eq!(run.episodes(STORY), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_health_check_that_keeps_its_pace_is_no_retry() {
+    assert_eq!(Lab::new().python("health_check").episodes(STORY), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn concurrent_connects_are_no_tight_loop() {
+    assert_eq!(Lab::new().python("connect_at_once 60").warnings(), [""; 0]);
+}

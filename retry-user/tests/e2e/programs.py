@@ -95,6 +95,20 @@ def connects(count, host="127.0.0.1"):
             connection.connect_ex((host, PORT))
 
 
+def connect_at_once(count):
+    connections = [socket.socket() for _ in range(int(count))]
+    for connection in connections:
+        connection.setblocking(False)
+        connection.connect_ex(("127.0.0.1", PORT))
+
+
+def health_check():
+    serve(["200"] * 10 + ["503"] * 15 + ["200"])
+    for _ in range(28):
+        ask(client(), "/health")
+        time.sleep(0.15)
+
+
 def contend(name):
     holder = os.open(name, os.O_CREAT)
     fcntl.flock(holder, fcntl.LOCK_EX)

@@ -25,3 +25,13 @@ fn the_doctor_proves_each_probe() {
 fn verbose_shows_the_probes_own_log() {
     assert!(Lab::new().retryscope(&["-v", "run", "--", "false"]).stderr.contains("exits with wait status 256"));
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_storm_demo_collapses_and_then_recovers() {
+    let run = Lab::new().retryscope(&["demo", "storm"]);
+    assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
+    let (collapse, recovery) = run.stdout.split_once("2. The same again").unwrap();
+    assert!(collapse.contains("retryscope: critical  metastable_risk") && collapse.contains("goodput         "));
+    assert!(recovery.contains("nothing wrong") && recovery.contains(": 0/s with plain retries"), "{recovery}");
+}

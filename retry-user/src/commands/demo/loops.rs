@@ -1,4 +1,4 @@
-//! `retryscope demo`
+//! A tight loop, an uncapped loop and a proper backoff.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use retry_core::report::{Outcome, Report};
 
 use crate::output::live::Ticker;
 use crate::output::{text, to_stdout};
-use crate::stage::Stage;
 use crate::stage::clients::Role;
+use crate::stage::{Stage, server};
 
 const LASTS: Duration = Duration::from_secs(6);
 const INTRODUCTION: &str = "\
@@ -22,7 +22,7 @@ Three real programs meet an outage on loopback, and the probes watch them for 6 
 ";
 
 pub fn run() -> Result<u8> {
-    let stage = Stage::set()?;
+    let stage = Stage::set(server::serve)?;
     stage.watch.check_not_blind()?;
     to_stdout(INTRODUCTION);
     let others = [stage.start(Role::Billing)?, stage.start(Role::Checkout)?];
@@ -33,11 +33,10 @@ pub fn run() -> Result<u8> {
     }
     to_stdout(&text::render(&summary));
     let exit_code = summary.ending.map_or(0, |ending| ending.exit_code);
-    ensure!(
-        exit_code != 0 || went_as_told(&summary.report),
-        "the probes did not see what the demo's programs did; `retryscope doctor` may say why"
+    ensure!(exit_code != 0 || went_as_told(&summary.report), super::NOT_AS_TOLD);
+    to_stdout(
+        "\nNow see a storm with `retryscope demo storm`, or try your own: sudo retryscope run -- ./integration-tests\n",
     );
-    to_stdout("\nNow try your own: sudo retryscope run -- ./integration-tests\n");
     Ok(exit_code)
 }
 

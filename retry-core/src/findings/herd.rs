@@ -1,0 +1,115 @@
+//! Loops that retry in lock-step, so that their load comes in spikes.
+
+use foldhash::HashMap;
+
+use super::{Reading, Severity, Verdict};
+use crate::stitch::LoopId;
+use crate::wording::number;
+use crate::{Span, Time};
+
+/// Past this many retries, only every second loop is followed, then every fourth, and so on.
+const MOST_KEPT: usize = 4096;
+/// Below this, scheduling spreads retries more than a herd's window allows.
+const SHORTEST_WAIT: Span = Span::millis(20);
+/// A retry is kept for this many times its wait, which is three rounds of a backoff that triples.
+const KEPT_FOR_WAITS: u64 = 16;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub loops: u64,
+    pub rounds: u32,
+    /// Retries are in step if they start within this share of their wait.
+    pub window_share: f64,
+    /// It clears after this long, or after four of its waits if that is longer.
+    pub calm: Span,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { loops: 10, rounds: 3, window_share: 0.125, calm: Span::seconds(15) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Retry {
+    start: Time,
+    wait: Span,
+    id: LoopId,
+}
+
+/// A target's latest retries.
+#[derive(Clone, Default)]
+pub(crate) struct Tracker {
+    retries: Vec<Retry>,
+    /// One loop in two to this power is followed.
+    thinning: u32,
+    has_news: bool,
+    /// The latest spike that has been told of.
+    told_until: Time,
+}
+
+impl Tracker {
+    pub fn retried(&mut self, id: LoopId, start: Time, wait: Span) {
+        let is_followed = |id: LoopId, thinning| id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).leading_zeros() >= thinning;
+        if wait < SHORTEST_WAIT || !is_followed(id, self.thinning) {
+            return;
+        }
+        if self.retries.len() >= MOST_KEPT {
+            self.thinning += 1;
+            self.retries.retain(|retry| is_followed(retry.id, self.thinning));
+        }
+        self.retries.push(Retry { start, wait, id });
+        self.has_news = true;
+    }
+
+    pub fn check(&mut self, now: Time, rule: &Rule) -> Option<Reading> {
+        let found = std::mem::take(&mut self.has_news).then(|| self.latest_herd(rule)).flatten();
+        self.retries.retain(|retry| now - retry.start < retry.wait * KEPT_FOR_WAITS + Span::seconds(2));
+        self.thinning = if self.retries.is_empty() { 0 } else { self.thinning };
+        let (loops, anchor, spread) = found.filter(|(_, anchor, _)| anchor.start >= self.told_until)?;
+        self.told_until = anchor.start;
+        let evidence = format!(
+            "{}{} loops retried in lock-step for {} rounds: after waiting {}, they all came back within {spread}.",
+            if self.thinning > 0 { "About " } else { "" },
+            number(loops.saturating_mul(1 << self.thinning.min(32))),
+            rule.rounds,
+            anchor.wait,
+        );
+        let advice = "Add jitter: wait a random time between zero and the backoff.";
+        Some(Reading {
+            verdict: Verdict { severity: Severity::Warning, evidence, advice },
+            weight: loops as f64 * f64::from(self.thinning).exp2(),
+            lasted: now - (anchor.start - anchor.wait * u64::from(rule.rounds)),
+            calm: rule.calm.max(anchor.wait * 4),
+            is_inferred: false,
+        })
+    }
+
+    /// The latest spike in which enough loops were in step yet again: how many, its first retry, and its width.
+    fn latest_herd(&mut self, rule: &Rule) -> Option<(u64, Retry, Span)> {
+        self.retries.sort_unstable_by_key(|retry| (retry.start, retry.id));
+        let before = |time: Time| self.retries.partition_point(|retry| retry.start < time);
+        let (mut rounds, mut latest, mut at) = (HashMap::<LoopId, u32>::default(), None, 0);
+        while let Some(&anchor) = self.retries.get(at) {
+            let end = before(anchor.start + Span((anchor.wait.0 as f64 * rule.window_share) as u64)).max(at + 1);
+            // Steady traffic at a fixed wait stays in step too, but it makes no spike.
+            let around = before(anchor.start + anchor.wait / 2) - before(anchor.start - anchor.wait / 2);
+            if ((end - at) as u64) < rule.loops || (end - at) * 2 < around {
+                rounds.remove(&anchor.id);
+                at += 1;
+                continue;
+            }
+            let mut in_step = 0;
+            for retry in &self.retries[at..end] {
+                let rounds = rounds.entry(retry.id).or_default();
+                *rounds += 1;
+                in_step += u64::from(*rounds >= rule.rounds);
+            }
+            if in_step >= rule.loops {
+                latest = Some((in_step, anchor, self.retries[end - 1].start - anchor.start));
+            }
+            at = end;
+        }
+        latest
+    }
+}

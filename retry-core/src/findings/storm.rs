@@ -1,0 +1,94 @@
+//! Many loops' retries exceed a target's budget. Each may be polite; together they multiply its load.
+
+use super::{Reading, Severity, Sign, TargetCase, Verdict};
+use crate::Span;
+use crate::load::timeline::{SECOND, Second};
+use crate::wording::{rate, rate_of, times};
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The budget is this share of first attempts…
+    pub budget_share: f64,
+    /// …plus this many retries a second.
+    pub budget_floor: f64,
+    pub seconds: usize,
+    pub loops: u32,
+    pub critical_amplification: f64,
+    /// It clears once retries have stayed under budget for this long.
+    pub calm: Span,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self {
+            budget_share: 0.2,
+            budget_floor: 10.0,
+            seconds: 3,
+            loops: 10,
+            critical_amplification: 2.0,
+            calm: Span::seconds(15),
+        }
+    }
+}
+
+impl Rule {
+    pub(crate) fn budget(&self, second: &Second) -> f64 {
+        self.budget_share * second.first_attempts() + self.budget_floor
+    }
+
+    pub(super) fn is_over_budget(&self, second: &Second) -> bool {
+        second.retries > self.budget(second)
+    }
+
+    pub(super) fn check(&self, case: &TargetCase) -> Sign {
+        let running = case.timeline.running(|second| self.is_over_budget(second));
+        if running == 0 {
+            return Sign::Absent;
+        }
+        let window = case.timeline.last(self.seconds);
+        let mean = Second::mean(window.clone());
+        let is_inferred = mean.inferred > mean.retries / 2.0;
+        // Each second's loops, with those that joined after it, are all different loops.
+        let (loops, _) = window
+            .rev()
+            .fold((0, 0), |(most, later), second| (u32::max(most, second.loops + later), later + second.new_loops));
+        if loops < self.loops && !is_inferred {
+            return Sign::Absent;
+        }
+        if running < self.seconds {
+            return Sign::Lingering;
+        }
+        let severity =
+            if mean.amplification() >= self.critical_amplification { Severity::Critical } else { Severity::Warning };
+        let load = match mean.first_attempts() {
+            ..1.0 => format!("With no new calls, retries alone made {}", rate_of(mean.attempts, "attempts")),
+            calls => format!(
+                "{} became {} ({})",
+                rate_of(calls, "calls"),
+                rate_of(mean.attempts, "attempts"),
+                times(mean.amplification())
+            ),
+        };
+        let who =
+            case.callers.loudest().map(|(name, share)| format!(" {:.0}% of them came from {name}.", share * 100.0));
+        let evidence = format!(
+            "{load}: {} against a budget of {}.{}{}",
+            rate_of(mean.retries, "retries"),
+            rate(self.budget(&mean)),
+            who.unwrap_or_default(),
+            if is_inferred { INFERRED } else { "" },
+        );
+        let advice =
+            "Cap retries with a budget that all of a client's calls share. Backoff alone does not lower this load.";
+        Sign::Present(Reading {
+            verdict: Verdict { severity, evidence, advice },
+            // The fullest picture is the one with both calls and retries in it.
+            weight: mean.retries * mean.first_attempts().max(1.0),
+            lasted: SECOND * running as u64,
+            calm: self.calm,
+            is_inferred,
+        })
+    }
+}
+
+pub(super) const INFERRED: &str = " The requests cannot be told apart, so retries are inferred from the rise in load.";

@@ -1,0 +1,105 @@
+//! Who calls a target, and what each does when a call fails.
+
+use std::sync::Arc;
+
+use crate::report::CallerReport;
+
+const MOST_CALLERS: usize = 16;
+/// What is left of a caller's recent retries after each second.
+const DECAY: f64 = 0.8;
+
+#[derive(Clone, Default)]
+struct Caller {
+    name: Arc<str>,
+    attempts: u64,
+    retries: u64,
+    recent_retries: f64,
+    /// Calls that met a fault, with their attempts: those that it gave up on, and all of them.
+    abandoned: (u64, u64),
+    faulted: (u64, u64),
+    /// The most attempts of a call that it had not given up on.
+    longest_unfinished: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Callers(Vec<Caller>);
+
+impl Callers {
+    fn named(&mut self, name: &Arc<str>) -> &mut Caller {
+        let place = self.0.iter().position(|caller| caller.name == *name).unwrap_or_else(|| {
+            if self.0.len() <= MOST_CALLERS {
+                let name = if self.0.len() < MOST_CALLERS { name.clone() } else { "other".into() };
+                self.0.push(Caller { name, ..Caller::default() });
+            }
+            self.0.len() - 1
+        });
+        &mut self.0[place]
+    }
+
+    /// `suspects` may be retries, and include `retries`.
+    pub fn attempted(&mut self, name: &Arc<str>, attempts: u64, retries: u64, suspects: u64) {
+        let caller = self.named(name);
+        caller.attempts = caller.attempts.saturating_add(attempts);
+        caller.retries = caller.retries.saturating_add(retries);
+        caller.recent_retries += suspects as f64;
+    }
+
+    /// A call that met a fault has ended, or has got this far.
+    pub fn called(&mut self, name: &Arc<str>, attempts: u64, gave_up: bool) {
+        let caller = self.named(name);
+        let add = |(calls, total): (u64, u64)| (calls + 1, total.saturating_add(attempts));
+        caller.faulted = add(caller.faulted);
+        if gave_up {
+            caller.abandoned = add(caller.abandoned);
+        } else {
+            caller.longest_unfinished = caller.longest_unfinished.max(attempts);
+        }
+    }
+
+    pub fn age_one_second(&mut self) {
+        self.0.iter_mut().for_each(|caller| caller.recent_retries *= DECAY);
+    }
+
+    /// Who has retried most of late, and their share.
+    pub fn loudest(&self) -> Option<(&Arc<str>, f64)> {
+        let total: f64 = self.0.iter().map(|caller| caller.recent_retries).sum();
+        let loudest = self.0.iter().max_by(|a, b| a.recent_retries.total_cmp(&b.recent_retries))?;
+        (total >= 0.5).then(|| (&loudest.name, loudest.recent_retries / total))
+    }
+
+    /// Attempts for each call if every call failed, and whether it may be more. None if no caller has met a fault.
+    pub fn worst_case(&self) -> Option<(f64, bool)> {
+        self.0.iter().find(|caller| caller.faulted.0 > 0)?;
+        let calls = |caller: &Caller| caller.attempts.saturating_sub(caller.retries).max(1) as f64;
+        let attempts: f64 = self.0.iter().map(|caller| calls(caller) * caller.attempts_per_call().unwrap_or(1.0)).sum();
+        let is_lower_bound = self.0.iter().any(|caller| !caller.has_shown_its_cap());
+        Some((attempts / self.0.iter().map(calls).sum::<f64>(), is_lower_bound))
+    }
+
+    /// The most retries first.
+    pub fn report(&self) -> Vec<CallerReport> {
+        let mut callers: Vec<_> = self.0.iter().collect();
+        callers.sort_by_key(|caller| std::cmp::Reverse((caller.retries, caller.attempts)));
+        let report = |caller: &Caller| CallerReport {
+            program: caller.name.to_string(),
+            attempts: caller.attempts,
+            retries: caller.retries,
+            attempts_per_failed_call: caller.attempts_per_call().map(super::rounded),
+            cap_observed: caller.has_shown_its_cap(),
+        };
+        callers.into_iter().map(report).collect()
+    }
+}
+
+impl Caller {
+    fn has_shown_its_cap(&self) -> bool {
+        self.abandoned.0 > 0
+    }
+
+    /// A mean and not the most, since a budget lets a few calls retry in full and the rest not at all.
+    fn attempts_per_call(&self) -> Option<f64> {
+        let mean = |(calls, attempts): (u64, u64)| attempts as f64 / calls.max(1) as f64;
+        let seen = if self.has_shown_its_cap() { mean(self.abandoned) } else { self.longest_unfinished as f64 };
+        (self.faulted.0 > 0).then(|| seen.max(mean(self.faulted)))
+    }
+}

@@ -1,0 +1,212 @@
+//! Each peer's load over time, who causes it, what it would be in an outage, and the findings about it as a whole.
+
+mod callers;
+mod capacity;
+mod incident;
+mod table;
+pub(crate) mod timeline;
+
+use std::sync::Arc;
+
+pub(crate) use self::callers::Callers;
+use self::capacity::Capacity;
+use self::incident::Incident;
+pub(crate) use self::table::Loads;
+use self::timeline::{Second, Timeline};
+use crate::findings::{Kind, Reading, Rules, Sign, TargetCase, herd, target_signs};
+use crate::report::{Forecast, LoadReport, TargetReport};
+use crate::stitch::LoopId;
+use crate::{Attempt, Failure, Served, Span, Time};
+
+/// The sliding window of the reported rates.
+const WINDOW: usize = 10;
+
+/// What an attempt is to the load.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    First,
+    /// It follows a like failure, and may or may not be its retry.
+    Vague,
+    Retry {
+        id: LoopId,
+        /// When the loop last retried, if it has.
+        previous: Option<Time>,
+        wait: Span,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Load {
+    timeline: Timeline,
+    pub callers: Callers,
+    capacity: Capacity,
+    herds: herd::Tracker,
+    incidents: Vec<Incident>,
+    active_at: Time,
+    has_faulted: bool,
+    inferred_retries: f64,
+    /// The most attempts for each call that layers of retries, or a rise in load, have been seen to make.
+    nested_attempts: u64,
+    inferred_amplification: f64,
+}
+
+/// To one decimal place.
+fn rounded(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0
+}
+
+impl Load {
+    fn new(at: Time) -> Self {
+        Self {
+            timeline: Timeline::new(at),
+            callers: Callers::default(),
+            capacity: Capacity::default(),
+            herds: herd::Tracker::default(),
+            incidents: Vec::new(),
+            active_at: at,
+            has_faulted: false,
+            inferred_retries: 0.0,
+            nested_attempts: 0,
+            inferred_amplification: 0.0,
+        }
+    }
+
+    pub fn served(&mut self, served: &Served, caller: &Arc<str>) {
+        self.active_at = self.active_at.max(served.last);
+        self.callers.attempted(caller, served.count, 0, 0);
+        self.timeline.count(served.count, [served.first, served.last], |second, share| second.goodput += share);
+    }
+
+    pub fn attempted(&mut self, attempt: &Attempt, role: Role, caller: &Arc<str>) {
+        let Attempt { count, start, end, failure, .. } = *attempt;
+        self.active_at = self.active_at.max(end);
+        self.has_faulted |= failure.is_some_and(Failure::is_fault);
+        let (retries, suspects) = match role {
+            Role::First => (0, 0),
+            Role::Vague => (0, count),
+            Role::Retry { id, wait, .. } => {
+                self.herds.retried(id, start, wait);
+                (count, count)
+            }
+        };
+        self.callers.attempted(caller, count, retries, suspects);
+        failure.inspect(|&failure| self.timeline.note_failure(failure, start, end));
+        self.capacity.attempted(attempt, || self.timeline.healthy_rate());
+        let origin = self.timeline.closed_until;
+        let second_of = |at: Time| (at >= origin).then(|| (at - origin).0 / timeline::SECOND.0);
+        self.timeline.count(count, [if count > 1 { start } else { end }, end], |second, share| {
+            match failure {
+                None => second.goodput += share,
+                Some(Failure::Timeout | Failure::Http(408 | 504)) => second.timeouts += share,
+                Some(Failure::Http(429 | 503)) => second.shed += share,
+                Some(_) => {}
+            }
+            second.faults += if failure.is_some_and(Failure::is_fault) { share } else { 0.0 };
+            match role {
+                Role::First => {}
+                Role::Vague => second.vague += share,
+                Role::Retry { previous, .. } => {
+                    second.retries += share;
+                    second.loops += u32::from(previous.is_none_or(|previous| second_of(previous) != second_of(end)));
+                    second.new_loops += u32::from(previous.is_none());
+                }
+            }
+        });
+    }
+
+    pub fn nested(&mut self, attempts: u64, reading: Reading, at: Time, tell: &mut impl FnMut(&Incident)) {
+        self.nested_attempts = self.nested_attempts.max(attempts);
+        self.read(Kind::NestedRetries, Sign::Present(reading), at, tell);
+    }
+
+    /// Closes the seconds that have ended, and tells of each incident that opens, grows worse or clears.
+    fn advance(&mut self, now: Time, is_final: bool, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
+        while self.timeline.close_one(now, is_final) {
+            let (at, second) = (self.timeline.closed_until, self.timeline.closed[self.timeline.closed.len() - 1]);
+            if self.has_faulted || second.retries > 0.0 || !self.incidents.is_empty() {
+                self.judge_second(&second, at, rules, tell);
+            }
+            self.timeline.skip_silence(now);
+        }
+        if let Some(reading) = self.herds.check(now, &rules.herd) {
+            self.read(Kind::Herd, Sign::Present(reading), now, tell);
+        }
+    }
+
+    fn judge_second(&mut self, second: &Second, at: Time, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
+        self.capacity.second_closed(&self.timeline);
+        self.inferred_retries += second.inferred;
+        if self.timeline.running(|second| second.inferred > 0.0) >= 3 {
+            let amplification = Second::mean(self.timeline.last(3)).amplification();
+            self.inferred_amplification = self.inferred_amplification.max(amplification);
+        }
+        self.incidents.retain_mut(|incident| {
+            let has_cleared = incident.pass_second(second, at);
+            if has_cleared {
+                tell(incident);
+            }
+            !has_cleared
+        });
+        let is_storm = self.incidents.iter().any(|incident| incident.kind == Kind::Storm);
+        let case = TargetCase { timeline: &self.timeline, callers: &self.callers, is_storm };
+        for (kind, sign) in target_signs(&case, rules) {
+            self.read(kind, sign, at, tell);
+        }
+        self.callers.age_one_second();
+    }
+
+    fn read(&mut self, kind: Kind, sign: Sign, at: Time, tell: &mut impl FnMut(&Incident)) {
+        match (self.incidents.iter_mut().find(|incident| incident.kind == kind), sign) {
+            (Some(incident), Sign::Present(reading)) => {
+                if incident.confirm(reading, at) {
+                    tell(incident);
+                }
+            }
+            (Some(incident), Sign::Lingering) => incident.prolong(at),
+            (None, Sign::Present(reading)) => {
+                let incident = Incident::open(kind, reading, &self.timeline, at);
+                tell(&incident);
+                self.incidents.push(incident);
+            }
+            _ => {}
+        }
+    }
+
+    fn describe(&self, report: &mut TargetReport, rules: &Rules) {
+        let recent = Second::mean(self.timeline.last(WINDOW));
+        report.inferred_retries =
+            (self.inferred_retries.round() as u64).min(report.failures.saturating_sub(report.retries));
+        report.retries = report.retries.saturating_add(report.inferred_retries);
+        report.callers = self.callers.report();
+        report.load = Some(LoadReport {
+            window_ms: (timeline::SECOND * self.timeline.last(WINDOW).count() as u64).as_millis(),
+            first_attempts_per_s: rounded(recent.first_attempts()),
+            retries_per_s: rounded(recent.retries),
+            goodput_per_s: rounded(recent.goodput),
+            amplification: rounded(recent.amplification()),
+            budget_used: (100.0 * recent.retries / rules.storm.budget(&recent).max(0.01)).round() / 100.0,
+            inferred: recent.inferred > 0.0,
+            top_retrier: self.callers.loudest().map(|(name, _)| name.to_string()),
+            healthy_per_s: self.timeline.healthy_rate().map(rounded),
+            peak_goodput_per_s: rounded(self.timeline.peak_goodput),
+        });
+        report.forecast = self.forecast();
+    }
+
+    fn forecast(&self) -> Option<Forecast> {
+        let (from_policies, is_lower_bound) =
+            self.callers.worst_case().or((self.inferred_amplification > 0.0).then_some((1.0, false)))?;
+        let seen = from_policies.max(self.nested_attempts as f64);
+        let amplification = seen.max(self.inferred_amplification);
+        // A target that has since served more than when it was pushed has shown that it can.
+        let capacity = self.capacity.per_second().map(|capacity| capacity.max(self.timeline.peak_goodput));
+        Some(Forecast {
+            amplification: rounded(amplification),
+            at_least: is_lower_bound,
+            inferred: amplification > seen,
+            attempts_per_s: self.timeline.healthy_rate().map(|rate| rounded(rate * amplification)),
+            capacity_per_s: capacity.map(rounded),
+            hidden_capacity_per_s: capacity.map(|capacity| rounded(capacity / amplification)),
+        })
+    }
+}

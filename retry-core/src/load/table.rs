@@ -1,0 +1,115 @@
+//! The loads of all peers, within a bound.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Load;
+use super::incident::Incident;
+use super::timeline::{SECOND, SECONDS_KEPT};
+use crate::findings::{Finding, Reading, Rules};
+use crate::report::TargetReport;
+use crate::{Target, Time};
+
+/// Findings that have cleared, and news that nobody has collected.
+const MOST_KEPT: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) struct Loads {
+    /// In order, so that a replay tells of findings in the order of the live run.
+    loads: BTreeMap<Target, Load>,
+    limit: usize,
+    log: Log,
+    pub evicted: u64,
+}
+
+#[derive(Clone)]
+struct Log {
+    began: Time,
+    cleared: VecDeque<Finding>,
+    news: Vec<Finding>,
+}
+
+impl Log {
+    fn tell(&mut self, target: &Target, incident: &Incident) {
+        let finding = incident.finding(target, self.began);
+        if finding.cleared {
+            if self.cleared.len() == MOST_KEPT {
+                self.cleared.pop_front();
+            }
+            self.cleared.push_back(finding.clone());
+        }
+        if self.news.len() < MOST_KEPT {
+            self.news.push(finding);
+        }
+    }
+}
+
+impl Loads {
+    pub fn new(limit: usize, began: Time) -> Self {
+        let log = Log { began, cleared: VecDeque::new(), news: Vec::new() };
+        Self { loads: BTreeMap::new(), limit: limit.max(1), log, evicted: 0 }
+    }
+
+    pub fn get_mut(&mut self, target: &Target) -> Option<&mut Load> {
+        self.loads.get_mut(target)
+    }
+
+    /// The load of a target that has had traffic from `since` until `now`.
+    pub fn of(&mut self, target: &Target, since: Time, now: Time, rules: &Rules) -> &mut Load {
+        if self.loads.len() >= self.limit && !self.loads.contains_key(target) {
+            self.evict();
+        }
+        let load = self.loads.entry(target.clone()).or_insert_with(|| Load::new(since.max(now - SECOND * 2)));
+        if now - load.timeline.closed_until > SECOND * 3 {
+            load.advance(now, false, rules, &mut |incident| self.log.tell(target, incident));
+        }
+        load
+    }
+
+    pub fn nested(&mut self, target: &Target, attempts: u64, reading: Reading, at: Time) {
+        if let Some(load) = self.loads.get_mut(target) {
+            load.nested(attempts, reading, at, &mut |incident| self.log.tell(target, incident));
+        }
+    }
+
+    pub fn advance(&mut self, now: Time, is_final: bool, rules: &Rules) {
+        for (target, load) in &mut self.loads {
+            // One whose every second is empty is left until it is next used.
+            if !load.incidents.is_empty() || load.timeline.closed_until - load.active_at <= SECOND * SECONDS_KEPT as u64
+            {
+                load.advance(now, is_final, rules, &mut |incident| self.log.tell(target, incident));
+            }
+        }
+    }
+
+    /// The findings that have opened, grown worse or cleared since the last call.
+    pub fn take_news(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.log.news)
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        let standing = self
+            .loads
+            .iter()
+            .flat_map(|(target, load)| load.incidents.iter().map(|incident| incident.finding(target, self.log.began)));
+        standing.chain(self.log.cleared.iter().rev().cloned())
+    }
+
+    pub fn describe(&self, target: &Target, report: &mut TargetReport, rules: &Rules) {
+        if let Some(load) = self.loads.get(target) {
+            load.describe(report, rules);
+        }
+    }
+
+    /// Makes room for many more at once. The quiet go first, so that a sweep of ports cannot push out a storm.
+    fn evict(&mut self) {
+        let rank = |load: &Load| (!load.incidents.is_empty(), load.timeline.healthy_rate().is_some(), load.active_at);
+        let mut ranked: Vec<_> = self.loads.iter().map(|(target, load)| (rank(load), target.clone())).collect();
+        ranked.sort_unstable();
+        for (_, target) in ranked.into_iter().take(self.limit.div_ceil(8)) {
+            for mut incident in self.loads.remove(&target).into_iter().flat_map(|load| load.incidents) {
+                (incident.is_cleared, self.evicted) = (true, self.evicted + 1);
+                self.log.tell(&target, &incident);
+            }
+        }
+    }
+}

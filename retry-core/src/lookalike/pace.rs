@@ -1,0 +1,191 @@
+//! Each actor's healthy pace at each target. A health check that goes on failing at that pace adds no load, and so is
+//! not retrying.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Lookalikes;
+use crate::processes::{Known, Serial};
+use crate::{Span, Target, Time};
+
+const INTERVALS_KEPT: usize = 9;
+/// With more than this many of a flow's 64 bits set, its requests are many.
+const FEW_LINES: u32 = 32;
+/// A smaller share of an actor's traffic than this is lost in its noise.
+const SMALLEST_SHARE: f64 = 0.2;
+/// From this pace on, whatever follows a failure would have come anyway.
+const BUSY: Span = Span::millis(50);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Actor {
+    Process(Serial),
+    /// All runs of a program, for a shell loop.
+    Program(Arc<str>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    successes: u64,
+    failures: u64,
+}
+
+#[derive(Default)]
+struct Pace {
+    totals: Totals,
+    active_at: Time,
+    /// The last success, and the failures by then.
+    last_success: Option<(Time, u64)>,
+    /// Between successes with no failure among them: how many there were, the latest intervals, and their median.
+    clean: u64,
+    intervals: VecDeque<Span>,
+    interval: Span,
+    /// The latest successes that repeated no failure: when, and how far apart attempts were then.
+    fresh: Option<(Time, Span)>,
+    lines: u64,
+    lines_from: u64,
+}
+
+/// Where an actor's totals stood as a loop began, for its process and for its program.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    at: Time,
+    totals: [Totals; 2],
+}
+
+/// A loop beside its actor's other traffic to the target.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Comparison {
+    /// Between healthy attempts, if there have been enough.
+    pub interval: Option<Span>,
+    /// Its failures take the place of the successes that are missing.
+    pub keeps_pace: bool,
+    /// The actor sends many different requests while healthy, so one that is repeated stands out.
+    pub requests_vary: bool,
+    /// Between attempts, if the actor is busy with a few requests that often succeed.
+    pub busy_spacing: Option<Span>,
+}
+
+/// What is needed of the loop.
+pub(crate) struct Progress {
+    pub now: Time,
+    pub recovered: bool,
+    pub restarted: bool,
+    /// The share of its time that it did not spend waiting for answers.
+    pub idle_share: f64,
+}
+
+pub(crate) struct Paces {
+    paces: HashMap<(Actor, Target), Pace>,
+    limit: usize,
+}
+
+fn keys(process: &Known, target: &Target) -> [(Actor, Target); 2] {
+    [Actor::Process(process.serial), Actor::Program(process.name.clone())].map(|actor| (actor, target.clone()))
+}
+
+impl Paces {
+    pub fn new(limit: usize) -> Self {
+        Self { paces: HashMap::default(), limit: limit.max(2) }
+    }
+
+    /// `lines` is set for successes that the kernel only counted.
+    pub fn succeeded(&mut self, process: &Known, target: &Target, count: u64, span: [Time; 2], lines: Option<u64>) {
+        self.make_room();
+        for key in keys(process, target) {
+            self.paces.entry(key).or_default().succeeded(count, span, lines);
+        }
+    }
+
+    pub fn failed(&mut self, process: &Known, target: &Target, count: u64, at: Time) {
+        for key in keys(process, target) {
+            if let Some(pace) = self.paces.get_mut(&key) {
+                (pace.totals.failures, pace.active_at) = (pace.totals.failures.saturating_add(count), at);
+            }
+        }
+    }
+
+    pub fn interval(&self, process: &Known, target: &Target, rules: &Lookalikes) -> Option<Span> {
+        self.paces.get(&(Actor::Process(process.serial), target.clone()))?.healthy_interval(rules)
+    }
+
+    pub fn mark(&self, process: &Known, target: &Target, at: Time) -> Mark {
+        Mark {
+            at,
+            totals: keys(process, target).map(|key| self.paces.get(&key).map(|pace| pace.totals).unwrap_or_default()),
+        }
+    }
+
+    pub fn compare(
+        &self,
+        process: &Known,
+        target: &Target,
+        mark: &Mark,
+        progress: &Progress,
+        rules: &Lookalikes,
+    ) -> Comparison {
+        let which = usize::from(progress.restarted);
+        let Some(pace) = self.paces.get(&keys(process, target)[which]) else { return Comparison::default() };
+        let (before, own_success) = (mark.totals[which], u64::from(progress.recovered));
+        let failing = pace.totals.failures.saturating_sub(before.failures).saturating_add(own_success) as f64;
+        let others = pace.totals.successes.saturating_sub(before.successes).saturating_sub(own_success) as f64;
+        let interval = pace.healthy_interval(rules);
+        let keeps_pace = interval.is_some_and(|interval| {
+            let expected = (progress.now - mark.at).as_seconds() / interval.max(Span(1)).as_seconds();
+            let (missing, tolerance) = (expected - others, rules.pace_tolerance);
+            // Slow failures slow down a caller that waits for each.
+            (missing * progress.idle_share / tolerance..=missing * tolerance).contains(&failing)
+                && failing >= expected * progress.idle_share * SMALLEST_SHARE
+        });
+        let distinct = pace.lines.count_ones();
+        let requests_vary = distinct > FEW_LINES || u64::from(distinct) * 2 > pace.lines_from.max(2);
+        let is_busy = |&(at, spacing): &(Time, Span)| {
+            spacing <= BUSY && mark.at - at <= BUSY * 20 && pace.lines_from >= rules.healthy_successes
+        };
+        let busy_spacing = pace.fresh.filter(|fresh| is_busy(fresh) && !requests_vary).map(|(_, spacing)| spacing);
+        Comparison { interval, keeps_pace, requests_vary, busy_spacing }
+    }
+
+    /// Forgets the idlest quarter.
+    fn make_room(&mut self) {
+        if self.paces.len() + 2 > self.limit {
+            let mut times: Vec<_> = self.paces.values().map(|pace| pace.active_at).collect();
+            let quarter = times.len() / 4;
+            let cutoff = *times.select_nth_unstable(quarter).1;
+            self.paces.retain(|_, pace| pace.active_at > cutoff);
+        }
+    }
+}
+
+impl Pace {
+    fn succeeded(&mut self, count: u64, [first, last]: [Time; 2], lines: Option<u64>) {
+        let (since, steps, failures) = match self.last_success {
+            Some((at, failures)) => (at, count, self.totals.failures - failures),
+            None => (first, count.saturating_sub(1), 0),
+        };
+        if steps > 0 && failures == 0 && last > since {
+            if self.intervals.len() == INTERVALS_KEPT {
+                self.intervals.pop_front();
+            }
+            self.intervals.push_back((last - since) / steps);
+            self.clean = self.clean.saturating_add(steps);
+            let mut sorted: Vec<_> = self.intervals.iter().copied().collect();
+            self.interval = *sorted.select_nth_unstable(self.intervals.len() / 2).1;
+        }
+        if let Some(lines) = lines {
+            (self.lines, self.lines_from) = (self.lines | lines, self.lines_from.saturating_add(count));
+            if steps > 0 {
+                // Single readings are noisy, so each moves the spacing only part of the way.
+                let spacing = (last - since) / steps.saturating_add(failures);
+                self.fresh = Some((last, self.fresh.map_or(spacing, |(_, old)| (old.min(BUSY * 2) * 3 + spacing) / 4)));
+            }
+        }
+        self.totals.successes = self.totals.successes.saturating_add(count);
+        (self.last_success, self.active_at) = (Some((last.max(since), self.totals.failures)), last);
+    }
+
+    fn healthy_interval(&self, rules: &Lookalikes) -> Option<Span> {
+        (self.clean > 0 && self.clean.saturating_add(1) >= rules.healthy_successes).then_some(self.interval)
+    }
+}

@@ -1,0 +1,82 @@
+//! Tells one loop from many callers by timing. A loop's gaps are alike, or grow. Independent callers arrive at random, so
+//! about a quarter of their gaps are under half the median, and a quarter are over twice it. No usual jitter does both.
+
+use std::collections::VecDeque;
+
+use crate::Span;
+
+const KEPT: usize = 96;
+/// With fewer gaps than this, anything may look like anything.
+pub(crate) const FEWEST_GAPS: u64 = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rhythm {
+    recent: VecDeque<Span>,
+    seen: u64,
+    /// How many gaps have been judged, and how many of those were in a random stretch.
+    judged: u64,
+    random: u64,
+    median: Span,
+    /// Runs that the kernel counted, and the attempts in them.
+    runs: u64,
+    in_runs: u64,
+}
+
+impl Rhythm {
+    pub fn add(&mut self, gap: Span, count: u64) {
+        if count > 1 {
+            (self.runs, self.in_runs) = (self.runs + 1, self.in_runs.saturating_add(count));
+        }
+        if self.recent.len() == KEPT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(gap);
+        self.seen += 1;
+        // Early on each judgement replaces the last. Later they add up, so that a long episode is what it mostly was.
+        let is_early = self.seen <= KEPT as u64;
+        if self.seen < FEWEST_GAPS || self.seen.is_multiple_of(if is_early { 4 } else { 32 }) {
+            let mut gaps: Vec<_> = self.recent.iter().copied().collect();
+            let middle = gaps.len() / 2;
+            self.median = *gaps.select_nth_unstable(middle).1;
+            let short = gaps.iter().filter(|&&gap| gap < self.median / 2).count();
+            let long = gaps.iter().filter(|&&gap| gap > self.median * 2).count();
+            let is_random = self.seen >= FEWEST_GAPS && short.min(long) * 10 >= gaps.len();
+            let (kept, fresh) = if is_early { (0, self.seen) } else { (self.random, self.seen - self.judged) };
+            (self.judged, self.random) = (self.seen, kept + if is_random { fresh } else { 0 });
+        }
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.random * 2 > self.judged
+    }
+
+    /// The kernel counts fast failures until a pause. A spin seldom has one, and fast random arrivals often do.
+    pub fn is_ragged(&self) -> bool {
+        self.runs >= FEWEST_GAPS && self.in_runs / self.runs < 50
+    }
+
+    /// Of the latest gaps, waits or not.
+    pub fn median(&self) -> Span {
+        self.median
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `gap` is given numbers that are spread evenly over 0..1, in no order.
+    fn is_random(gap: impl Fn(f64) -> f64) -> bool {
+        let mut rhythm = Rhythm::default();
+        (1..300).for_each(|n| rhythm.add(Span::from_millis(gap((f64::from(n) * 0.618_034).fract())), 1));
+        rhythm.is_random()
+    }
+
+    #[test]
+    fn arrivals_are_random_and_jitter_is_not() {
+        assert!(is_random(|chance| -10.0 * chance.ln()));
+        assert!(!is_random(|chance| 100.0 * chance), "full jitter");
+        assert!(!is_random(|chance| if chance < 0.5 { 1.0 } else { 100.0 }), "a hidden repeat");
+        assert!(!is_random(|chance| if chance < 0.8 { 0.05 } else { 9.0 * chance }), "a spin on a busy machine");
+    }
+}

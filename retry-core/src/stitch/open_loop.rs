@@ -1,0 +1,109 @@
+//! A failure that may yet be retried, and what it takes for an attempt to continue it.
+
+use std::sync::Arc;
+
+use super::handover::Handover;
+use super::likeness;
+use super::shelves::Owner;
+use crate::episode::{Episode, Link};
+use crate::findings::nested_retries::Enclosed;
+use crate::lookalike::pace::{Mark, Paces, Progress};
+use crate::processes::{Known, Serial};
+use crate::{Attempt, Failure, Request, Settings, Span, Target, Time};
+
+/// A client may open its next connection just before it closes the one that timed out.
+const LATE_CLOSE: Span = Span::millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LoopId(pub u64);
+
+/// A failure that may yet be retried, with its retries so far.
+pub(crate) struct Loop {
+    pub id: LoopId,
+    pub target: Target,
+    pub episode: Episode,
+    /// The most that has been seen of what it asks.
+    pub(super) request: Option<Request>,
+    /// Who made the last attempt, and who is retrying. They differ for a shell loop.
+    pub(super) process: Serial,
+    pub actor: Known,
+    /// The name of `process`.
+    pub program: Arc<str>,
+    /// `process` made more than one of the attempts.
+    pub(super) process_retried: bool,
+    /// Where it is shelved, and its place in the order of all attempts.
+    pub(super) owner: Owner,
+    pub(super) turn: u64,
+    pub(super) handover: Handover,
+    pub(super) mark: Mark,
+    pub enclosed: Option<Enclosed>,
+}
+
+impl Loop {
+    /// When it will have ended, if no retry comes.
+    pub fn deadline(&self, settings: &Settings) -> Time {
+        let (episode, settings) = (&self.episode, &settings.stitching);
+        let floor = if episode.delays.waits == 0 && episode.attempts < 3 {
+            settings.first_retry_within
+        } else {
+            settings.quiet_at_least
+        };
+        let expected = episode.delays.longest.max(episode.last.retry_after.unwrap_or_default());
+        episode.last.end + (expected * 4).min(settings.quiet_at_most).max(floor)
+    }
+
+    /// Whether its next attempt would not be overdue at this moment, going by its pace so far.
+    pub fn expects_retry_at(&self, at: Time) -> bool {
+        let (last, delays) = (&self.episode.last, &self.episode.delays);
+        let wait = delays.longest.max(last.retry_after.unwrap_or_default());
+        let one_attempt = (self.episode.duration() - delays.total) / self.episode.attempts;
+        at - last.end <= (wait + one_attempt) * 4 + Span::seconds(1)
+    }
+
+    /// Whether it can be judged: it will not turn out to be several threads' loops.
+    pub fn is_settled(&self) -> bool {
+        self.owner == Owner::Exited || self.handover.is_settled()
+    }
+
+    pub(super) fn has_ended_by(&self, attempt: &Attempt) -> bool {
+        let last = &self.episode.last;
+        let grace = if last.failure == Some(Failure::Timeout) {
+            LATE_CLOSE.min((last.end - last.start) / 4)
+        } else {
+            Span::ZERO
+        };
+        attempt.busy.is_some() || attempt.target.is_local() || last.end <= attempt.start + grace
+    }
+
+    /// Whether an attempt of the same process may be this loop's, going by its thread.
+    pub(super) fn admits_thread(&self, attempt: &Attempt) -> bool {
+        let last = &self.episode.last;
+        // A runtime moves a loop to another thread when it waits. Without a wait, system calls are their thread's own.
+        last.tid == attempt.tid
+            || (!self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt)))
+    }
+
+    pub(super) fn is_unanswered_challenge(&self) -> bool {
+        self.episode.attempts == 1 && matches!(self.episode.last.failure, Some(Failure::Http(401 | 407)))
+    }
+
+    pub(super) fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
+        self.process_retried = !link.restarted;
+        if !link.restarted {
+            self.handover.note(&self.episode, self.request.as_ref(), attempt, link);
+        }
+        self.episode.extend(attempt, link, settings);
+        likeness::refine(&mut self.request, attempt);
+    }
+
+    pub(super) fn compare_pace(&mut self, process: &Known, paces: &Paces, settings: &Settings) {
+        let episode = &mut self.episode;
+        let progress = Progress {
+            now: episode.last.end,
+            recovered: episode.recovered(),
+            restarted: episode.processes > 1,
+            idle_share: (episode.delays.total.as_seconds() / episode.duration().max(Span(1)).as_seconds()).min(1.0),
+        };
+        episode.clues.comparison = paces.compare(process, &self.target, &self.mark, &progress, &settings.lookalikes);
+    }
+}

@@ -1,0 +1,80 @@
+//! A target's load in the text report: the picture of a storm, and the forecast for an outage.
+
+use std::fmt::Write;
+
+use retry_core::Span;
+use retry_core::findings::Finding;
+use retry_core::report::{Series, TargetReport};
+use retry_core::wording::{rate, rate_of, times};
+
+use super::Inert;
+use super::text::{BOLD, DIM, paragraph, place};
+
+/// The first is for nothing at all, which must not look like a little.
+const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const MOST_FORECASTS: usize = 5;
+/// A smaller rise than this is not worth a line.
+const LEAST_AMPLIFICATION: f64 = 1.5;
+
+fn sparkline(values: &[f64], top: f64) -> String {
+    values.iter().map(|value| BARS[((value / top * 8.0).ceil() as usize).min(8)]).collect()
+}
+
+/// All three lines have one scale.
+pub fn storm(out: &mut String, finding: &Finding, series: &Series) {
+    let peak = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
+    let lines =
+        [("first attempts", &series.first_attempts), ("retries", &series.retries), ("goodput", &series.goodput)];
+    let top = lines.iter().map(|(_, values)| peak(values)).fold(1.0, f64::max);
+    for (name, values) in lines {
+        let _ = writeln!(out, "    {name:14}  {}  {DIM}peak {}{DIM:#}", sparkline(values, top), rate(peak(values)));
+    }
+    let [step, start, lasted] = [series.step_ms, finding.start_ms, finding.duration_ms].map(Span::from_millis);
+    let ending =
+        if finding.cleared { format!("cleared after {lasted}") } else { format!("had not cleared after {lasted}") };
+    let _ = writeln!(out, "    {DIM}Each bar is {step}. The storm began {start} in, and {ending}.{DIM:#}");
+}
+
+pub fn forecasts(out: &mut String, targets: &[TargetReport]) {
+    let sentences: Vec<_> = targets.iter().filter_map(forecast).take(MOST_FORECASTS).collect();
+    if !sentences.is_empty() {
+        let _ = writeln!(out, "\n{BOLD}In an outage{BOLD:#}");
+        sentences.iter().for_each(|sentence| paragraph(out, "  ", sentence));
+    }
+}
+
+fn forecast(target: &TargetReport) -> Option<String> {
+    let (load, forecast) = (target.load.as_ref()?, target.forecast.as_ref()?);
+    let calls = load.healthy_per_s.filter(|&calls| calls >= 1.0 && forecast.amplification >= LEAST_AMPLIFICATION)?;
+    let margin = match forecast.capacity_per_s.zip(forecast.hidden_capacity_per_s) {
+        Some((capacity, hidden)) => format!(
+            "It served {} when pushed, so it recovers only from under {}{}",
+            rate(capacity),
+            rate_of(hidden, "calls"),
+            if calls > hidden { ": at this load it is one blip from collapse." } else { ", which this load is." },
+        ),
+        None if load.peak_goodput_per_s >= calls * forecast.amplification => "It has served that much.".to_owned(),
+        None => {
+            format!("To recover it must serve that, and it has not been seen above {}.", rate(load.peak_goodput_per_s))
+        }
+    };
+    Some(format!(
+        "{}: {} would become {}{} ({}{}). {margin}",
+        place(&Inert(&target.target).to_string(), target.scope.as_deref()),
+        rate_of(calls, "calls"),
+        if forecast.at_least { "at least " } else { "" },
+        rate_of(forecast.attempts_per_s?, "attempts"),
+        times(forecast.amplification),
+        if forecast.inferred { ", inferred" } else { "" },
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_little_is_not_drawn_as_nothing() {
+        assert_eq!(sparkline(&[0.0, 0.1, 50.0, 100.0], 100.0), "·▁▄█");
+    }
+}
