@@ -51,7 +51,7 @@ fn forecast(target: &TargetReport) -> Option<String> {
             "It served {} when pushed, so it recovers only from under {}{}",
             rate(capacity),
             rate_of(hidden, "calls"),
-            if calls > hidden { ": at this load it is one blip from collapse." } else { ", which this load is." },
+            if calls > hidden { ": at this load it is one blip from collapse." } else { ": this load is safe." },
         ),
         None if load.peak_goodput_per_s >= calls * forecast.amplification => "It has served that much.".to_owned(),
         None => {

@@ -169,6 +169,7 @@ fn cell(text: &str) -> String {
 fn waits(episode: &EpisodeReport) -> String {
     let (delay, span) = (&episode.delay, Span::from_millis);
     match (delay.shape, delay.first_ms.first()) {
+        _ if episode.doubt.is_some() => "unknown".to_owned(),
         (Shape::None, _) | (_, None) => "none".to_owned(),
         (Shape::Fixed, _) => format!("fixed {}", span(delay.median_ms)),
         (Shape::Irregular, _) => format!("irregular, about {}", span(delay.median_ms)),
