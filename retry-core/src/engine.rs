@@ -141,9 +141,13 @@ impl Engine {
             && let Some(open) = self.stitcher.get_mut(id)
         {
             let nature = open.episode.nature();
+            let is_alike = open.episode.is_like_usual_calls();
+            let starts_call =
+                open.episode.clues.attempts_per_call.is_some_and(|each| open.episode.attempts % each == 1);
             role = match (nature, previous) {
+                _ if starts_call => Role::First,
                 (Nature::Retries, Some((end, was_retry))) => {
-                    Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end }
+                    Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end, is_alike }
                 }
                 (_, None) if is_overflow => Role::Vague,
                 (Nature::Innocent, _) | (_, None) => Role::First,
@@ -215,6 +219,11 @@ fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
         && episode.error().is_fault()
         && (episode.attempts > 1 || outcome == Outcome::GaveUp)
     {
-        load.callers.called(&open.program, episode.attempts, outcome == Outcome::GaveUp);
+        // A chain of like calls is no worse than the load that it was seen to add.
+        let added = episode.clues.comparison.added_load.filter(|&added| added >= 1.0 && episode.is_like_usual_calls());
+        let attempts = added.map_or(episode.attempts, |added| episode.attempts.min(added.ceil() as u64));
+        let (attempts, gave_up) =
+            episode.clues.attempts_per_call.map_or((attempts, outcome == Outcome::GaveUp), |each| (each, true));
+        load.callers.called(&open.program, attempts, gave_up);
     }
 }

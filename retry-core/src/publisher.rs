@@ -127,7 +127,7 @@ impl Publisher {
         // Local successes are not seen, nor most local failures, so there only episodes are counted.
         let attempts = if open.target.is_local() { open.episode.attempts } else { 0 };
         let failures = attempts.saturating_sub(open.episode.recovered().into());
-        let repeats = open.episode.attempts - 1;
+        let repeats = open.episode.attempts - open.episode.calls();
         let (retries, unclear) = if nature == Nature::Retries { (repeats, 0) } else { (0, repeats) };
         let counts = Counts { attempts, failures, retries, unclear };
         targets.of(&open.target).replace(std::mem::replace(&mut published.counted, counts), counts);

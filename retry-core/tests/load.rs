@@ -232,3 +232,22 @@ fn layers_through_a_service_show_as_enclosed_attempts() {
     assert_eq!((&*through(1)[0].target, &*through(1)[0].evidence), ("127.0.0.1:81", evidence));
     assert_eq!(through(100), [], "a loop that merely runs meanwhile");
 }
+
+#[test]
+fn a_pool_whose_usual_calls_each_retry_has_one_layer_and_a_cap() {
+    let threads = (0..20).flat_map(|thread| {
+        let calls = waiting([50, 50, 900].into_iter().cycle().take(119)).into_iter();
+        calls.map(move |call| {
+            let (start, rested) = (call.start + Span::millis(5000 + thread * 47), call.pauses.slept);
+            let pauses = Pauses { rested, ..call.pauses };
+            Observation::Attempt(Attempt { tid: Tid(thread as u32), pauses, ..refused(start, 0) })
+        })
+    });
+    let report = judge(served(20, 0..5, 1).chain(threads));
+    assert_eq!(warnings(&report), [Kind::Storm]);
+    assert!(
+        (2.8..3.5).contains(&report.targets[0].forecast.as_ref().unwrap().amplification),
+        "{:?}",
+        report.targets[0]
+    );
+}

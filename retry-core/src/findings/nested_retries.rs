@@ -103,19 +103,24 @@ impl Tracker {
     }
 }
 
-fn within_an_actor(open: &Loop, rule: &Rule) -> Option<Nesting> {
+fn within_an_actor(open: &mut Loop, rule: &Rule) -> Option<Nesting> {
     let episode = &open.episode;
     let gaps = episode.delays.first_gaps();
     let attempts = gaps.len() + 1;
-    if episode.attempts != attempts as u64 || episode.attempts < rule.attempts {
+    if episode.clues.attempts_per_call.is_some()
+        || episode.attempts != attempts as u64
+        || episode.attempts < rule.attempts
+    {
         return None;
     }
     let size =
         (FEWEST..=attempts / FEWEST).find(|&size| attempts.is_multiple_of(size) && are_groups(gaps, size, episode))?;
     let rounds = attempts / size;
-    // A caller that polls at its usual pace has only the one layer.
-    let round = (episode.last.end - episode.start) / (rounds as u64 - 1);
-    if episode.clues.comparison.interval.is_some_and(|usual| usual * 2 > round && usual * 2 < round * 3) {
+    // Rounds that come as often as calls used to are calls, with only the one layer.
+    let usual = 1.5..=size as f64 * 1.5;
+    if episode.is_like_usual_calls() && episode.clues.comparison.added_load.is_some_and(|added| usual.contains(&added))
+    {
+        open.episode.clues.attempts_per_call = Some(size as u64);
         return None;
     }
     let layers = format!("{} made {rounds} rounds of {size}", open.actor.name);

@@ -29,7 +29,7 @@ impl Rule {
     pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
         let (episode, delays) = (case.episode, &case.episode.delays);
         let (since, attempts) = episode.unbroken;
-        if attempts < self.attempts && episode.last.end - since < self.duration {
+        if episode.calls() > 1 || (attempts < self.attempts && episode.last.end - since < self.duration) {
             return None;
         }
         let ending = match case.outcome {

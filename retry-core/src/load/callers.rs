@@ -13,6 +13,7 @@ struct Caller {
     name: Arc<str>,
     attempts: u64,
     retries: u64,
+    unclear: u64,
     recent_retries: f64,
     /// Calls that met a fault, with their attempts: those that it gave up on, and all of them.
     abandoned: (u64, u64),
@@ -41,6 +42,7 @@ impl Callers {
         let caller = self.named(name);
         caller.attempts = caller.attempts.saturating_add(attempts);
         caller.retries = caller.retries.saturating_add(retries);
+        caller.unclear = caller.unclear.saturating_add(suspects - retries);
         caller.recent_retries += suspects as f64;
     }
 
@@ -69,7 +71,7 @@ impl Callers {
 
     /// Attempts for each call if every call failed, and whether it may be more. None if no caller has met a fault.
     pub fn worst_case(&self) -> Option<(f64, bool)> {
-        self.0.iter().find(|caller| caller.faulted.0 > 0)?;
+        self.0.iter().find_map(Caller::attempts_per_call)?;
         let calls = |caller: &Caller| caller.attempts.saturating_sub(caller.retries).max(1) as f64;
         let attempts: f64 = self.0.iter().map(|caller| calls(caller) * caller.attempts_per_call().unwrap_or(1.0)).sum();
         let is_lower_bound = self.0.iter().any(|caller| !caller.has_shown_its_cap());
@@ -100,6 +102,7 @@ impl Caller {
     fn attempts_per_call(&self) -> Option<f64> {
         let mean = |(calls, attempts): (u64, u64)| attempts as f64 / calls.max(1) as f64;
         let seen = if self.has_shown_its_cap() { mean(self.abandoned) } else { self.longest_unfinished as f64 };
-        (self.faulted.0 > 0).then(|| seen.max(mean(self.faulted)))
+        // Among calls that cannot be told apart, the few that look like loops do so by chance.
+        (self.faulted.0 > 0 && self.unclear <= self.retries).then(|| seen.max(mean(self.faulted)))
     }
 }

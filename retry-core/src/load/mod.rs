@@ -32,6 +32,8 @@ pub(crate) enum Role {
         /// When the loop last retried, if it has.
         previous: Option<Time>,
         wait: Span,
+        /// Its request is unread, or one that the actor also repeats while healthy, so it may be a new call.
+        is_alike: bool,
     },
 }
 
@@ -48,6 +50,8 @@ pub(crate) struct Load {
     /// The most attempts for each call that layers of retries, or a rise in load, have been seen to make.
     nested_attempts: u64,
     inferred_amplification: f64,
+    /// The same for a rise that was too brief to show its full height.
+    brief_amplification: f64,
 }
 
 /// To one decimal place.
@@ -68,6 +72,7 @@ impl Load {
             inferred_retries: 0.0,
             nested_attempts: 0,
             inferred_amplification: 0.0,
+            brief_amplification: 0.0,
         }
     }
 
@@ -105,7 +110,8 @@ impl Load {
             match role {
                 Role::First => {}
                 Role::Vague => second.vague += share,
-                Role::Retry { previous, .. } => {
+                Role::Retry { previous, is_alike, .. } => {
+                    second.alike += if is_alike { share } else { 0.0 };
                     second.retries += share;
                     second.loops += u32::from(previous.is_none_or(|previous| second_of(previous) != second_of(end)));
                     second.new_loops += u32::from(previous.is_none());
@@ -135,10 +141,14 @@ impl Load {
 
     fn judge_second(&mut self, second: &Second, at: Time, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
         self.capacity.second_closed(&self.timeline);
-        self.inferred_retries += second.inferred;
-        if self.timeline.running(|second| second.inferred > 0.0) >= 3 {
-            let amplification = Second::mean(self.timeline.last(3)).amplification();
-            self.inferred_amplification = self.inferred_amplification.max(amplification);
+        self.inferred_retries += second.inferred - second.alike;
+        match self.timeline.running(|second| second.inferred > 0.0) {
+            0 => {}
+            1 | 2 => self.brief_amplification = self.brief_amplification.max(second.amplification()),
+            _ => {
+                let amplification = Second::mean(self.timeline.last(3)).amplification();
+                self.inferred_amplification = self.inferred_amplification.max(amplification);
+            }
         }
         self.incidents.retain_mut(|incident| {
             let has_cleared = incident.pass_second(second, at);
@@ -158,7 +168,8 @@ impl Load {
     fn read(&mut self, kind: Kind, sign: Sign, at: Time, tell: &mut impl FnMut(&Incident)) {
         match (self.incidents.iter_mut().find(|incident| incident.kind == kind), sign) {
             (Some(incident), Sign::Present(reading)) => {
-                if incident.confirm(reading, at) {
+                let is_worse = incident.confirm(reading, at);
+                if is_worse {
                     tell(incident);
                 }
             }
@@ -175,7 +186,7 @@ impl Load {
     fn describe(&self, report: &mut TargetReport, rules: &Rules) {
         let recent = Second::mean(self.timeline.last(WINDOW));
         report.inferred_retries =
-            (self.inferred_retries.round() as u64).min(report.failures.saturating_sub(report.retries));
+            (self.inferred_retries.max(0.0).round() as u64).min(report.failures.saturating_sub(report.retries));
         report.retries = report.retries.saturating_add(report.inferred_retries);
         report.callers = self.callers.report();
         report.load = Some(LoadReport {
@@ -194,10 +205,12 @@ impl Load {
     }
 
     fn forecast(&self) -> Option<Forecast> {
+        let is_brief = self.inferred_amplification == 0.0;
+        let from_load = if is_brief { self.brief_amplification } else { self.inferred_amplification };
         let (from_policies, is_lower_bound) =
-            self.callers.worst_case().or((self.inferred_amplification > 0.0).then_some((1.0, false)))?;
+            self.callers.worst_case().or((from_load > 0.0).then_some((1.0, is_brief)))?;
         let seen = from_policies.max(self.nested_attempts as f64);
-        let amplification = seen.max(self.inferred_amplification);
+        let amplification = seen.max(from_load);
         // A target that has since served more than when it was pushed has shown that it can.
         let capacity = self.capacity.per_second().map(|capacity| capacity.max(self.timeline.peak_goodput));
         Some(Forecast {

@@ -28,6 +28,8 @@ pub(crate) struct Second {
     pub inferred: f64,
     /// Attempts that follow a like failure, and may or may not be its retry.
     pub vague: f64,
+    /// Retries that may be new calls like the last. Once the second is closed, those that were replaced by inference.
+    pub alike: f64,
     /// Loops that retried, and those of them that had not before.
     pub loops: u32,
     pub new_loops: u32,
@@ -134,6 +136,16 @@ impl Timeline {
         }
         let Open { counts: mut second, span } = self.open.pop_front().unwrap_or_default();
         self.closed_until = self.closed_until + SECOND;
+        // Callers that each repeat one request look as if they had stopped making calls. They have not if load rose.
+        if second.alike > 0.0
+            && self
+                .healthy_rate()
+                .is_some_and(|rate| second.first_attempts() < rate / 2.0 && second.attempts > rate * 1.5)
+        {
+            (second.retries, second.vague) = (second.retries - second.alike, second.vague + second.alike);
+        } else {
+            second.alike = 0.0;
+        }
         second.inferred = self.inferred_retries(&second);
         second.retries += second.inferred;
         self.peak_goodput = self.peak_goodput.max(second.goodput);

@@ -60,6 +60,8 @@ pub(crate) struct Clues {
     pub failures_sent: u64,
     pub failed_over: u64,
     pub comparison: Comparison,
+    /// Set where it is really the actor's usual calls, one after another, each of this many attempts.
+    pub attempts_per_call: Option<u64>,
 }
 
 impl Clues {
@@ -106,6 +108,15 @@ impl Episode {
     pub fn fails_over(&self) -> bool {
         let answerable = self.clues.failures_sent.saturating_sub(u64::from(!self.recovered()));
         self.clues.failed_over > 0 && self.clues.failed_over * 4 >= answerable * 3
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.clues.attempts_per_call.map_or(1, |each| self.attempts.div_ceil(each))
+    }
+
+    /// Whether the next call of the actor's would look like a retry of this one.
+    pub fn is_like_usual_calls(&self) -> bool {
+        self.operation.is_none() || !self.clues.comparison.requests_vary
     }
 
     /// Whether one thread slept from each attempt to the next, which makes them its own.

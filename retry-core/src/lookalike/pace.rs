@@ -11,6 +11,7 @@ use crate::processes::{Known, Serial};
 use crate::{Span, Target, Time};
 
 const INTERVALS_KEPT: usize = 9;
+const POOLED_OVER: Span = Span::seconds(10);
 /// With more than this many of a flow's 64 bits set, its requests are many.
 const FEW_LINES: u32 = 32;
 /// A smaller share of an actor's traffic than this is lost in its noise.
@@ -41,6 +42,8 @@ struct Pace {
     clean: u64,
     intervals: VecDeque<Span>,
     interval: Span,
+    /// The same over a longer time, for callers that come in bunches: steps, and the time that they took.
+    pooled: (u64, Span),
     /// The latest successes that repeated no failure: when, and how far apart attempts were then.
     fresh: Option<(Time, Span)>,
     lines: u64,
@@ -61,6 +64,8 @@ pub(crate) struct Comparison {
     pub interval: Option<Span>,
     /// Its failures take the place of the successes that are missing.
     pub keeps_pace: bool,
+    /// Its failures over those missing successes.
+    pub added_load: Option<f64>,
     /// The actor sends many different requests while healthy, so one that is repeated stands out.
     pub requests_vary: bool,
     /// Between attempts, if the actor is busy with a few requests that often succeed.
@@ -131,20 +136,23 @@ impl Paces {
         let failing = pace.totals.failures.saturating_sub(before.failures).saturating_add(own_success) as f64;
         let others = pace.totals.successes.saturating_sub(before.successes).saturating_sub(own_success) as f64;
         let interval = pace.healthy_interval(rules);
-        let keeps_pace = interval.is_some_and(|interval| {
-            let expected = (progress.now - mark.at).as_seconds() / interval.max(Span(1)).as_seconds();
-            let (missing, tolerance) = (expected - others, rules.pace_tolerance);
+        let expected = |interval: Span| (progress.now - mark.at).as_seconds() / interval.max(Span(1)).as_seconds();
+        let fits = |interval| {
+            let (missing, tolerance) = (expected(interval) - others, rules.pace_tolerance);
             // Slow failures slow down a caller that waits for each.
             (missing * progress.idle_share / tolerance..=missing * tolerance).contains(&failing)
-                && failing >= expected * progress.idle_share * SMALLEST_SHARE
-        });
+                && failing >= expected(interval) * progress.idle_share * SMALLEST_SHARE
+        };
+        let pooled = interval.map(|_| pace.pooled.1 / pace.pooled.0);
+        let keeps_pace = interval.is_some_and(fits) || pooled.is_some_and(fits);
+        let added_load = pooled.map(|pooled| failing / (expected(pooled) - others)).filter(|&added| added > 0.0);
         let distinct = pace.lines.count_ones();
         let requests_vary = distinct > FEW_LINES || u64::from(distinct) * 2 > pace.lines_from.max(2);
         let is_busy = |&(at, spacing): &(Time, Span)| {
             spacing <= BUSY && mark.at - at <= BUSY * 20 && pace.lines_from >= rules.healthy_successes
         };
         let busy_spacing = pace.fresh.filter(|fresh| is_busy(fresh) && !requests_vary).map(|(_, spacing)| spacing);
-        Comparison { interval, keeps_pace, requests_vary, busy_spacing }
+        Comparison { interval, keeps_pace, added_load, requests_vary, busy_spacing }
     }
 
     /// Forgets the idlest quarter.
@@ -170,6 +178,12 @@ impl Pace {
             }
             self.intervals.push_back((last - since) / steps);
             self.clean = self.clean.saturating_add(steps);
+            let (count, time) = if self.pooled.0 > 64 && self.pooled.1 > POOLED_OVER {
+                (self.pooled.0 / 2, self.pooled.1 / 2)
+            } else {
+                self.pooled
+            };
+            self.pooled = (count.saturating_add(steps), time + (last - since));
             let mut sorted: Vec<_> = self.intervals.iter().copied().collect();
             self.interval = *sorted.select_nth_unstable(self.intervals.len() / 2).1;
         }

@@ -30,8 +30,9 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series) {
         let _ = writeln!(out, "    {name:14}  {}  {DIM}peak {}{DIM:#}", sparkline(values, top), rate(peak(values)));
     }
     let [step, start, lasted] = [series.step_ms, finding.start_ms, finding.duration_ms].map(Span::from_millis);
-    let ending =
-        if finding.cleared { format!("cleared after {lasted}") } else { format!("had not cleared after {lasted}") };
+    let drawn_until = series.start_ms + series.step_ms * series.retries.len() as f64;
+    let is_raging = !finding.cleared && drawn_until - (finding.start_ms + finding.duration_ms) < 2.0 * series.step_ms;
+    let ending = if is_raging { format!("was still going {lasted} later") } else { format!("lasted {lasted}") };
     let _ = writeln!(out, "    {DIM}Each bar is {step}. The storm began {start} in, and {ending}.{DIM:#}");
 }
 
@@ -55,7 +56,10 @@ fn forecast(target: &TargetReport) -> Option<String> {
         ),
         None if load.peak_goodput_per_s >= calls * forecast.amplification => "It has served that much.".to_owned(),
         None => {
-            format!("To recover it must serve that, and it has not been seen above {}.", rate(load.peak_goodput_per_s))
+            format!(
+                "It can recover only if it can serve all of those; the most seen is {}.",
+                rate(load.peak_goodput_per_s)
+            )
         }
     };
     Some(format!(

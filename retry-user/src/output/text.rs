@@ -183,8 +183,11 @@ fn conclusion(out: &mut String, summary: &Summary) {
     let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
     let tally: Vec<_> =
         nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect();
-    let episodes = report.episodes.len() as u64 + report.omitted_episodes;
+    let doubted = report.episodes.iter().filter(|episode| episode.doubt.is_some()).count() as u64;
+    let episodes = report.episodes.len() as u64 - doubted + report.omitted_episodes;
     let verdict = match (episodes, tally.is_empty()) {
+        (0, true) if doubted > 0 => "nothing found, but retries cannot be ruled out".to_owned(),
+        (0, false) => tally.join(", "),
         (0, true) => "no retries seen".to_owned(),
         (_, true) => format!(
             "{}, and nothing wrong with {}",

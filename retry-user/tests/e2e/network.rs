@@ -113,8 +113,7 @@ fn what_a_stalled_reader_misses_is_counted() {
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
 fn falling_back_from_ipv6_is_no_retry() {
-    let run = Lab::new()
-        .python("serving 200 curl -s --resolve 'db:8080:[::1],127.0.0.1' -H Connection:close 'db:8080/[1-150]'");
+    let run = Lab::new().python("fall_back");
     assert_eq!(run.list("targets", &["target", "failures", "retries"]), ["127.0.0.1:8080 0 0", "[::1]:8080 150 0"]);
     assert_eq!(run.episodes(STORY), [""; 0]);
 }

@@ -102,6 +102,12 @@ def connect_at_once(count):
         connection.connect_ex(("127.0.0.1", PORT))
 
 
+def fall_back():
+    serve(["200"])
+    for _ in range(150):
+        assert ask(client("::1"), "/feed") or ask(client(), "/feed")
+
+
 def health_check():
     serve(["200"] * 10 + ["503"] * 15 + ["200"])
     for _ in range(28):
