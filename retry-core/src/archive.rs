@@ -46,7 +46,7 @@ impl Archive {
         let (mut episodes, mut folded, mut places) = (Vec::new(), Vec::<Finding>::new(), HashMap::default());
         for Judged { episode, findings } in self.kept {
             for finding in findings {
-                let fault = (finding.kind, finding.severity, episode.process.name.clone());
+                let fault = (finding.kind, finding.severity, episode.process.service.clone());
                 let place =
                     *places.entry((fault, episode.target.clone(), episode.scope.clone())).or_insert(folded.len());
                 match folded.get_mut(place) {
@@ -59,6 +59,11 @@ impl Archive {
             episodes.push(episode);
         }
         (episodes, folded, self.omitted)
+    }
+
+    /// `start_ms` is on the reports' clock.
+    pub fn forget_before(&mut self, start_ms: f64) {
+        self.kept.retain(|judged| judged.episode.start_ms + judged.episode.duration_ms >= start_ms);
     }
 
     fn cut(&mut self) {

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use crate::board::Sighting;
 use crate::findings::{Finding, nested_retries};
 use crate::load::{Loads, Role};
 use crate::lookalike::Nature;
 use crate::lookalike::failover::Failovers;
 use crate::lookalike::pace::Paces;
+use crate::meter::{Meter, Readings};
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
 use crate::report::{Outcome, Report};
@@ -32,6 +34,7 @@ pub struct Engine {
     publisher: Publisher,
     targets: Targets,
     loads: Loads,
+    meter: Meter,
     lost_events: u64,
 }
 
@@ -57,14 +60,29 @@ impl Engine {
             publisher: Publisher::new(limits.episodes),
             targets: Targets::new(limits.targets),
             loads: Loads::new(limits.loads, began),
+            meter: Meter::default(),
             lost_events: 0,
             settings,
         }
     }
 
+    /// Takes new settings, but for their limits. Loops and findings that are open go on under them.
+    pub fn configure(&mut self, settings: Settings) {
+        self.settings = Settings { limits: self.settings.limits.clone(), ..settings };
+    }
+
+    /// Drops from the report all that had ended by this time, as an observer must that runs for months.
+    pub fn forget_before(&mut self, time: Time) {
+        self.publisher.forget_before(time - self.began);
+        self.targets.forget_before(time);
+        self.loads.forget_before(time);
+    }
+
     pub fn handle(&mut self, observation: &Observation) {
         self.now = self.now.max(observation.at());
+        self.targets.now = self.now;
         match observation {
+            Observation::Named { pid, service, .. } => self.processes.named(*pid, service),
             Observation::Tick(_) => {}
             Observation::Forked(process) => {
                 self.process_count += 1;
@@ -90,17 +108,20 @@ impl Engine {
             self.stitcher.sweep(self.now, &self.settings);
             self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
             self.failovers.forget_before(self.now - SLOWEST_REPLICA);
-            self.loads.advance(self.now, false, &self.settings.findings);
+            self.loads.advance(self.now, false, &self.settings);
+            self.loads.meter(&mut self.meter);
         }
         self.publish_changes();
     }
 
     fn served(&mut self, served: &Served) {
-        self.targets.of(&served.target).add(Counts { attempts: served.count, ..Counts::default() });
+        let shown = self.settings.shown(&served.target);
+        self.targets.of(&shown).add(Counts { attempts: served.count, ..Counts::default() });
         let process = self.processes.resolve(served.pid);
         let Some(process) = self.processes.get(process) else { return };
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
-        self.loads.of(&served.target, served.first, self.now, &self.settings.findings).served(served, &process.name);
+        self.loads.of(&shown, served.first, self.now, &self.settings).served(served, &process.service);
+        self.meter.traffic(&process.service, &shown, served.count, 0.0, None);
     }
 
     fn attempt(&mut self, attempt: &Attempt) {
@@ -111,7 +132,15 @@ impl Engine {
         if !attempt.target.is_local() {
             self.count_exchange(attempt, process);
         }
-        let stitched = self.stitcher.attempt(attempt, process, &self.processes, &self.paces, &self.settings);
+        let Some(known) = self.processes.get(process) else { return };
+        let settings = self.settings.of(&known.service, &attempt.target);
+        let stitched = self.stitcher.attempt(attempt, process, &self.processes, &self.paces, settings);
+        if let Some(Stitched { id, previous: Some((end, _)), .. }) = stitched
+            && self.stitcher.get(id).is_some_and(|open| open.episode.nature() == Nature::Retries)
+        {
+            let waited = attempt.busy.map_or(attempt.start - end, |busy| attempt.end - end - busy);
+            self.meter.waits(waited / attempt.count, attempt.count);
+        }
         if !attempt.target.is_local() {
             self.weigh_exchange(attempt, process, stitched);
         }
@@ -121,7 +150,11 @@ impl Engine {
     fn count_exchange(&mut self, attempt: &Attempt, process: Serial) {
         let (target, rules) = (&attempt.target, &self.settings.lookalikes);
         let failures = attempt.failure.map_or(0, |_| attempt.count);
-        self.targets.of(target).add(Counts { attempts: attempt.count, failures, ..Counts::default() });
+        self.targets.of(&self.settings.shown(target)).add(Counts {
+            attempts: attempt.count,
+            failures,
+            ..Counts::default()
+        });
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
             return self.paces.failed(known, target, attempt.count, attempt.end);
@@ -136,7 +169,8 @@ impl Engine {
     /// Adds a stitched attempt to its peer's load.
     fn weigh_exchange(&mut self, attempt: &Attempt, process: Serial, stitched: Option<Stitched>) {
         let Some(known) = self.processes.get(process) else { return };
-        let (rules, mut role, mut nesting) = (&self.settings.findings, Role::First, None);
+        let (rules, mut role, mut nesting) =
+            (&self.settings.of(&known.service, &attempt.target).findings, Role::First, None);
         if let Some(Stitched { id, previous, is_overflow }) = stitched
             && let Some(open) = self.stitcher.get_mut(id)
         {
@@ -161,19 +195,29 @@ impl Engine {
                 }
             }
         }
-        self.loads.of(&attempt.target, attempt.end, self.now, rules).attempted(attempt, role, &known.name);
+        let shown = self.settings.shown(&attempt.target);
+        self.loads.of(&shown, attempt.end, self.now, &self.settings).attempted(attempt, role, &known.service);
+        let retries = if matches!(role, Role::Retry { .. }) { attempt.count as f64 } else { 0.0 };
+        self.meter.traffic(
+            &known.service,
+            &shown,
+            attempt.count,
+            retries,
+            attempt.failure.map(|it| (it, attempt.count)),
+        );
         if let Some(nesting) = nesting {
-            self.loads.nested(&nesting.target, nesting.attempts, nesting.reading, self.now);
+            let target = self.settings.shown(&nesting.target);
+            self.loads.nested(&target, nesting.attempts, nesting.reading, self.now, &self.settings);
         }
     }
 
     fn publish_changes(&mut self) {
         for &id in &self.stitcher.changes.touched {
-            self.publisher.update(id, self.stitcher.get(id), &mut self.targets);
+            self.publisher.update(id, self.stitcher.get(id), &mut self.targets, &mut self.meter, &self.settings);
         }
         self.stitcher.changes.touched.clear();
         for closed in self.stitcher.changes.closed.drain(..) {
-            self.publisher.close(&closed, scene!(self));
+            self.publisher.close(&closed, &mut self.meter, scene!(self));
             note_policy(&mut self.loads, &closed, false, scene!(self));
         }
     }
@@ -181,29 +225,55 @@ impl Engine {
     /// The findings that have arisen or grown worse since the last call, and those on targets that have cleared.
     pub fn poll_findings(&mut self) -> Vec<Finding> {
         let mut news = self.loads.take_news();
-        news.extend(self.publisher.take_news(&self.stitcher, scene!(self)));
+        let sightings = self.publisher.take_sightings(&self.stitcher, scene!(self));
+        news.extend(sightings.filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
         news
+    }
+
+    /// What a [`Board`](crate::board::Board) needs. Call this or `poll_findings`, since each takes the other's news.
+    pub fn poll_sightings(&mut self) -> Vec<Sighting> {
+        self.loads.take_news();
+        let mut sightings = self.loads.sightings(self.now, &self.settings);
+        sightings.extend(self.publisher.take_sightings(&self.stitcher, scene!(self)));
+        sightings
+    }
+
+    /// What has happened since the last call. The first call starts the counting.
+    pub fn read_meter(&mut self) -> Readings {
+        self.meter.take()
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn lost_events(&self) -> u64 {
+        self.lost_events
+    }
+
+    /// Loops, processes and findings that were forgotten early, to stay within a bound.
+    pub fn evictions(&self) -> u64 {
+        self.stitcher.evicted + self.processes.evicted + self.loads.evicted
     }
 
     /// Everything so far, with loops that are still open as they stand.
     pub fn report(&self) -> Report {
-        let rules = &self.settings.findings;
         let mut loads = self.loads.clone();
-        loads.advance(self.now, true, rules);
+        loads.advance(self.now, true, &self.settings);
         self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
         let (episodes, on_episodes, omitted_episodes) =
             self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
-        let mut findings: Vec<_> = loads.findings().collect();
+        let mut findings = loads.findings(&self.settings);
         findings.sort_by_key(|finding| finding.kind);
         findings.extend(on_episodes);
         findings.sort_by_key(|finding| Reverse(finding.severity));
         Report {
             lost_events: self.lost_events,
-            evictions: self.stitcher.evicted + self.processes.evicted + loads.evicted,
+            evictions: self.evictions(),
             processes: self.process_count,
             omitted_episodes,
             episodes,
-            targets: self.targets.report(|target, report| loads.describe(target, report, rules)),
+            targets: self.targets.report(|target, report| loads.describe(target, report, &self.settings)),
             findings,
         }
     }
@@ -214,7 +284,7 @@ fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
     let episode = &open.episode;
     let is_one_call = episode.nature() == Nature::Retries || (episode.attempts == 1 && !episode.fails_over());
     let outcome = scene.outcome(open, may_go_on);
-    if let Some(load) = loads.get_mut(&open.target)
+    if let Some(load) = loads.get_mut(&scene.settings.shown(&open.target))
         && is_one_call
         && episode.error().is_fault()
         && (episode.attempts > 1 || outcome == Outcome::GaveUp)
@@ -224,6 +294,6 @@ fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
         let attempts = added.map_or(episode.attempts, |added| episode.attempts.min(added.ceil() as u64));
         let (attempts, gave_up) =
             episode.clues.attempts_per_call.map_or((attempts, outcome == Outcome::GaveUp), |each| (each, true));
-        load.callers.called(&open.program, attempts, gave_up);
+        load.callers.called(&open.service, attempts, gave_up);
     }
 }

@@ -6,12 +6,14 @@
 #![forbid(unsafe_code)]
 
 mod archive;
+pub mod board;
 mod delay;
 mod engine;
 mod episode;
 pub mod findings;
 mod load;
 mod lookalike;
+pub mod meter;
 mod observation;
 mod processes;
 pub mod protocols;
@@ -28,6 +30,6 @@ pub use delay::Shape;
 pub use engine::Engine;
 pub use lookalike::Lookalikes;
 pub use observation::{Attempt, Body, Exit, Failure, Observation, Pauses, Pid, Process, Request, Served, Tid};
-pub use settings::{Limits, Settings, Stitching};
+pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use target::{Address, Scope, Target};
 pub use time::{Span, Time};

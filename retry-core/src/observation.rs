@@ -32,13 +32,19 @@ pub enum Observation {
         until: Time,
         events: u64,
     },
+    /// The service that a process belongs to, until it runs another program.
+    Named {
+        at: Time,
+        pid: Pid,
+        service: Arc<str>,
+    },
 }
 
 impl Observation {
     /// Its place in the order that the engine expects.
     pub fn at(&self) -> Time {
         match self {
-            Self::Tick(at) | Self::Exited { at, .. } | Self::Lost { since: at, .. } => *at,
+            Self::Tick(at) | Self::Exited { at, .. } | Self::Lost { since: at, .. } | Self::Named { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
             Self::Attempt(attempt) => attempt.end,
             Self::Served(served) => served.last,
@@ -54,6 +60,8 @@ pub struct Process {
     /// The id that the user knows it by, which differs from `pid` inside a PID namespace.
     pub shown_pid: u32,
     pub name: Arc<str>,
+    /// The id of its cgroup.
+    pub cgroup: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,6 +19,8 @@ pub(crate) struct Known {
     pid: Pid,
     pub shown_pid: u32,
     pub name: Arc<str>,
+    /// Its name, until it is told of a better one.
+    pub service: Arc<str>,
     parent: Option<Serial>,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
@@ -57,8 +59,19 @@ impl Processes {
         let serial = Serial(self.issued);
         let parent = self.by_pid.get(&process.parent).copied().filter(|parent| self.living.contains(parent));
         let Process { pid, shown_pid, at: started, .. } = *process;
-        self.known
-            .insert(serial, Known { serial, pid, shown_pid, name: process.name.clone(), parent, started, ended: None });
+        self.known.insert(
+            serial,
+            Known {
+                serial,
+                pid,
+                shown_pid,
+                name: process.name.clone(),
+                service: process.name.clone(),
+                parent,
+                started,
+                ended: None,
+            },
+        );
         self.by_pid.insert(pid, serial);
         self.living.insert(serial);
         serial
@@ -66,11 +79,19 @@ impl Processes {
 
     /// Says whether the process is new: its fork was not seen.
     pub fn executed(&mut self, process: &Process) -> bool {
-        let renamed = self.living_mut(process.pid).map(|known| known.name = process.name.clone());
+        let renamed = self
+            .living_mut(process.pid)
+            .map(|known| (known.name, known.service) = (process.name.clone(), process.name.clone()));
         if renamed.is_none() {
             self.forked(process);
         }
         renamed.is_none()
+    }
+
+    pub fn named(&mut self, pid: Pid, service: &Arc<str>) {
+        if let Some(known) = self.by_pid.get(&pid).and_then(|serial| self.known.get_mut(serial)) {
+            known.service = service.clone();
+        }
     }
 
     pub fn exited(&mut self, pid: Pid, at: Time, exit: Exit) -> Option<Serial> {
@@ -86,7 +107,14 @@ impl Processes {
     pub fn resolve(&mut self, pid: Pid) -> Serial {
         match self.by_pid.get(&pid) {
             Some(&serial) => serial,
-            None => self.forked(&Process { at: Time(0), pid, parent: pid, shown_pid: pid.0, name: "unknown".into() }),
+            None => self.forked(&Process {
+                at: Time(0),
+                pid,
+                parent: pid,
+                shown_pid: pid.0,
+                name: "unknown".into(),
+                cgroup: 0,
+            }),
         }
     }
 

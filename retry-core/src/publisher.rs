@@ -1,12 +1,15 @@
 //! Turns loops into episodes and findings. What a loop is may change as it goes on, so its counts can be taken back.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
 use crate::archive::{Archive, Judged};
+use crate::board::{Fault, Sighting};
 use crate::findings::{self, Finding, Kind, Severity};
 use crate::lookalike::Nature;
+use crate::meter::Meter;
 use crate::processes::Processes;
 use crate::report::{DelayReport, EpisodeReport, ErrorCount, Outcome, ProcessReport};
 use crate::stitch::{Loop, LoopId, Stitcher};
@@ -41,7 +44,7 @@ pub(crate) struct Publisher {
     published: HashMap<LoopId, Published>,
     episode_count: u64,
     unjudged: BTreeSet<LoopId>,
-    uncollected: Vec<Finding>,
+    sightings: BTreeMap<Fault, Sighting>,
     archive: Archive,
 }
 
@@ -58,10 +61,16 @@ impl Scene<'_> {
 
     fn judge(&self, open: &Loop, id: u64, may_go_on: bool) -> Judged {
         let (episode, delays) = (&open.episode, &open.episode.delays);
+        let (service, shown) = (&open.actor.service, self.settings.shown(&open.target));
         let report = EpisodeReport {
             id,
-            process: ProcessReport { name: open.actor.name.to_string(), pid: open.actor.shown_pid },
-            target: open.target.address.to_string(),
+            process: ProcessReport {
+                name: open.actor.name.to_string(),
+                pid: open.actor.shown_pid,
+                service: service.to_string(),
+            },
+            target: shown.address.to_string(),
+            address: (shown != open.target).then(|| open.target.address.to_string()),
             scope: open.target.scope.map(|scope| scope.to_string()),
             operation: episode.operation.as_deref().unwrap_or("connect").to_owned(),
             error: episode.error().to_string(),
@@ -87,7 +96,9 @@ impl Scene<'_> {
             doubt: if let Nature::Doubtful(why) = episode.nature() { Some(why.to_owned()) } else { None },
             call_site: None,
         };
-        Judged { findings: findings::judge(episode, &report, &self.settings.findings), episode: report }
+        let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
+        findings.retain(|finding| !self.settings.ignores(finding.kind, service, &open.target));
+        Judged { findings, episode: report }
     }
 }
 
@@ -97,13 +108,20 @@ impl Publisher {
             published: HashMap::default(),
             episode_count: 0,
             unjudged: BTreeSet::new(),
-            uncollected: Vec::new(),
+            sightings: BTreeMap::new(),
             archive: Archive::new(most_episodes),
         }
     }
 
     /// `open` is None for a loop that has turned out not to be one.
-    pub fn update(&mut self, id: LoopId, open: Option<&Loop>, targets: &mut Targets) {
+    pub fn update(
+        &mut self,
+        id: LoopId,
+        open: Option<&Loop>,
+        targets: &mut Targets,
+        meter: &mut Meter,
+        settings: &Settings,
+    ) {
         let Some((open, nature)) = open.map(|open| (open, open.episode.nature())).filter(|it| it.1 != Nature::Innocent)
         else {
             self.unjudged.remove(&id);
@@ -115,7 +133,7 @@ impl Publisher {
         let published = self.published.entry(id).or_insert_with(|| Published {
             id: None,
             is_shown: false,
-            target: open.target.clone(),
+            target: settings.shown(&open.target),
             counted: Counts::default(),
             announced: Vec::new(),
         });
@@ -130,25 +148,35 @@ impl Publisher {
         let repeats = open.episode.attempts - open.episode.calls();
         let (retries, unclear) = if nature == Nature::Retries { (repeats, 0) } else { (0, repeats) };
         let counts = Counts { attempts, failures, retries, unclear };
-        targets.of(&open.target).replace(std::mem::replace(&mut published.counted, counts), counts);
+        let before = std::mem::replace(&mut published.counted, counts);
+        targets.of(&published.target).replace(before, counts);
+        if attempts > before.attempts {
+            let failures = open.episode.last.failure.unwrap_or(open.episode.error());
+            let failures = Some((failures, counts.failures.saturating_sub(before.failures)));
+            let retries = retries.saturating_sub(before.retries) as f64;
+            meter.traffic(&open.service, &open.target, attempts - before.attempts, retries, failures);
+        }
         if nature == Nature::Retries {
             self.unjudged.insert(id);
         }
     }
 
-    pub fn close(&mut self, closed: &Loop, scene: &Scene) {
+    pub fn close(&mut self, closed: &Loop, meter: &mut Meter, scene: &Scene) {
         self.unjudged.remove(&closed.id);
         if let Some(mut published) = self.published.remove(&closed.id)
             && let Some(id) = published.shown_id()
         {
             let judged = scene.judge(closed, id, false);
-            announce(&judged.findings, &mut published, &mut self.uncollected);
+            if judged.episode.doubt.is_none() {
+                meter.episode(&closed.actor.service, judged.episode.outcome, judged.episode.attempts);
+            }
+            sight(&judged, closed, &mut published, &mut self.sightings, scene);
             self.archive.add(judged);
         }
     }
 
-    /// The findings that have arisen or grown worse since the last call.
-    pub fn take_news(&mut self, stitcher: &Stitcher, scene: &Scene) -> Vec<Finding> {
+    /// The findings of the episodes that have gone on or ended since the last call.
+    pub fn take_sightings(&mut self, stitcher: &Stitcher, scene: &Scene) -> impl Iterator<Item = Sighting> + use<> {
         self.unjudged.retain(|&id| {
             let Some((open, published)) = stitcher.get(id).zip(self.published.get_mut(&id)) else { return false };
             let episode = &open.episode;
@@ -157,11 +185,15 @@ impl Publisher {
                 || scene.now - episode.start >= SURE_AFTER.0
                 || episode.attempts >= SURE_AFTER.1;
             if let Some(id) = published.shown_id().filter(|_| is_sure && open.is_settled()) {
-                announce(&scene.judge(open, id, true).findings, published, &mut self.uncollected);
+                sight(&scene.judge(open, id, true), open, published, &mut self.sightings, scene);
             }
             !is_sure
         });
-        std::mem::take(&mut self.uncollected)
+        std::mem::take(&mut self.sightings).into_values()
+    }
+
+    pub fn forget_before(&mut self, since_beginning: Span) {
+        self.archive.forget_before(since_beginning.as_millis());
     }
 
     /// Every episode, with those that are still open as they stand.
@@ -182,13 +214,27 @@ impl Published {
     }
 }
 
-fn announce(findings: &[Finding], published: &mut Published, uncollected: &mut Vec<Finding>) {
-    for finding in findings {
-        let known =
-            published.announced.iter().any(|&(kind, severity)| kind == finding.kind && severity >= finding.severity);
-        if !known && uncollected.len() < MOST_UNCOLLECTED {
-            published.announced.push((finding.kind, finding.severity));
-            uncollected.push(finding.clone());
+fn sight(judged: &Judged, open: &Loop, published: &mut Published, all: &mut BTreeMap<Fault, Sighting>, scene: &Scene) {
+    for finding in &judged.findings {
+        let before = published.announced.iter().rfind(|(kind, _)| *kind == finding.kind).map(|(_, severity)| *severity);
+        let sighting = Sighting {
+            finding: Finding { episodes: before.is_none().into(), ..finding.clone() },
+            episode: Some(judged.episode.clone()),
+            is_news: before < Some(finding.severity),
+            since: open.episode.start,
+            seen: open.episode.last.end,
+            until: open.episode.last.end + open.quiet_for(scene.settings),
+        };
+        // A loop that is closed for its silence was told of while it ran.
+        if !sighting.is_news && sighting.until <= scene.now {
+            continue;
+        }
+        published.announced.extend(sighting.is_news.then_some((finding.kind, finding.severity)));
+        let has_room = all.len() < MOST_UNCOLLECTED;
+        match all.entry(sighting.fault()) {
+            Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
+            Entry::Vacant(place) if has_room => _ = place.insert(sighting),
+            Entry::Vacant(_) => {}
         }
     }
 }

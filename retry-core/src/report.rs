@@ -26,6 +26,8 @@ pub struct EpisodeReport {
     pub process: ProcessReport,
     pub target: String,
     pub scope: Option<String>,
+    /// Set where `target` is a name from the settings.
+    pub address: Option<String>,
     pub operation: String,
     /// The most frequent of `errors`.
     pub error: String,
@@ -49,6 +51,7 @@ pub struct EpisodeReport {
 pub struct ProcessReport {
     pub name: String,
     pub pid: u32,
+    pub service: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +67,16 @@ pub enum Outcome {
     GaveUp,
     /// Still retrying when observation ended, or when its process was told to stop.
     Ongoing,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Recovered => "recovered",
+            Self::GaveUp => "gave_up",
+            Self::Ongoing => "ongoing",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,7 +117,7 @@ pub struct TargetReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallerReport {
-    pub program: String,
+    pub service: String,
     pub attempts: u64,
     pub retries: u64,
     /// None if no call of its has met a fault.

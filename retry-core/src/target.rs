@@ -1,7 +1,7 @@
 //! What is being tried.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,11 @@ pub enum Address {
     Descriptor(i32),
     /// A system call that names nothing, such as a `socket` that finds no descriptor free.
     Call(Arc<str>),
+    /// Peers that the settings give a name.
+    Named {
+        name: Arc<str>,
+        on_this_host: bool,
+    },
 }
 
 /// A namespace, by its inode number.
@@ -47,10 +52,23 @@ const OPTIONAL_SOCKETS: [&str; 9] = [
 impl Target {
     /// Whether attempts on it are system calls, as opposed to exchanges with a peer.
     pub fn is_local(&self) -> bool {
-        !matches!(self.address, Address::Peer(_))
+        !matches!(self.address, Address::Peer(_) | Address::Named { .. })
     }
 
-    pub(crate) fn is_optional_service(&self) -> bool {
+    /// Whether the same text means something else on another host, or in another namespace.
+    pub fn is_on_this_host(&self) -> bool {
+        match &self.address {
+            Address::Peer(peer) => match peer.ip() {
+                IpAddr::V4(ip) => ip.is_loopback() || ip.is_unspecified() || ip.is_link_local(),
+                IpAddr::V6(ip) => ip.is_loopback() || ip.is_unspecified() || ip.is_unicast_link_local(),
+            },
+            Address::Named { on_this_host, .. } => *on_this_host,
+            _ => true,
+        }
+    }
+
+    /// Whether it is one that libraries probe and do without.
+    pub fn is_optional_service(&self) -> bool {
         let Address::Unix(path) = &self.address else { return false };
         let path = path.strip_prefix("/var").unwrap_or(path);
         OPTIONAL_SOCKETS.iter().any(|&known| path == known || (known.ends_with('/') && path.starts_with(known)))
@@ -64,6 +82,7 @@ impl fmt::Display for Address {
             Self::Unix(path) => write!(out, "unix:{path}"),
             Self::File(path) => out.write_str(path),
             Self::Descriptor(number) => write!(out, "fd:{number}"),
+            Self::Named { name, on_this_host } => write!(out, "{}{name}", if *on_this_host { "local:" } else { "" }),
             Self::Call(name) => write!(out, "syscall:{name}"),
         }
     }

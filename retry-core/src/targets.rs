@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::Target;
 use crate::report::TargetReport;
+use crate::{Target, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counts {
@@ -29,7 +29,9 @@ impl Counts {
 
 #[derive(Default)]
 pub(crate) struct Targets {
-    counts: HashMap<Target, Counts>,
+    counts: HashMap<Target, (Counts, Time)>,
+    /// The time that new counts are stamped with.
+    pub now: Time,
     /// All targets past the limit, so that totals stay right.
     other: Counts,
     limit: usize,
@@ -42,9 +44,15 @@ impl Targets {
 
     pub fn of(&mut self, target: &Target) -> &mut Counts {
         if self.counts.len() < self.limit && !self.counts.contains_key(target) {
-            self.counts.insert(target.clone(), Counts::default());
+            self.counts.insert(target.clone(), Default::default());
         }
-        self.counts.get_mut(target).unwrap_or(&mut self.other)
+        let Some((counts, active_at)) = self.counts.get_mut(target) else { return &mut self.other };
+        *active_at = self.now;
+        counts
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.counts.retain(|_, (_, active_at)| *active_at >= time);
     }
 
     /// The most retried first. `describe` adds what is known of a target beyond its totals.
@@ -57,7 +65,7 @@ impl Targets {
             unclear_attempts: unclear,
             ..TargetReport::default()
         };
-        let described = self.counts.iter().map(|(target, counts)| {
+        let described = self.counts.iter().map(|(target, (counts, _))| {
             let mut report = totals(target.address.to_string(), counts);
             report.scope = target.scope.map(|scope| scope.to_string());
             describe(target, &mut report);

@@ -3,14 +3,15 @@
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment on the monotonic clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub u64);
 
 impl Span {
@@ -39,6 +40,34 @@ impl Span {
 
     pub fn from_millis(millis: f64) -> Self {
         Self((millis * 1e6) as u64)
+    }
+}
+
+impl From<Duration> for Span {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+/// `500ms` in a config file, and nanoseconds in a recording.
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match out.is_human_readable() {
+            true => out.collect_str(&humantime::format_duration(Duration::from_nanos(self.0))),
+            false => out.serialize_u64(self.0),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if !input.is_human_readable() {
+            return u64::deserialize(input).map(Self);
+        }
+        let duration = String::deserialize(input).ok().and_then(|text| humantime::parse_duration(&text).ok());
+        duration
+            .map(Self::from)
+            .ok_or_else(|| de::Error::custom(r#"expected a time in quotes with its unit, such as "500ms" or "15m""#))
     }
 }
 

@@ -49,6 +49,7 @@ pub struct Exchange {
     pub first: bool,
     /// An interim reply came, and the final one may have shared its segment.
     heard: bool,
+    is_adopted: bool,
 }
 
 /// A change of TCP state, with what the socket says at that moment.
@@ -110,16 +111,16 @@ impl Exchange {
         (self.phase, self.http, self.first, self.heard) = (Phase::Connecting, false, true, false);
     }
 
-    /// Takes up an HTTP connection that was made before the probes were there.
+    /// Takes up a connection that was made before the probes were there. Its next bytes say whether it is HTTP.
     #[inline(always)]
     pub fn adopt(&mut self) {
-        self.http = true;
+        self.is_adopted = true;
     }
 
     /// Whether bytes from the peer would end an attempt.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
-        self.phase != Phase::Settled && self.phase != Phase::Over
+        matches!(self.phase, Phase::Connecting | Phase::Connected | Phase::Awaiting)
     }
 
     /// Whether the client's next bytes may be the start of an HTTP request.
@@ -127,7 +128,8 @@ impl Exchange {
     pub fn may_start_http(&self) -> bool {
         match self.phase {
             Phase::Connecting | Phase::Connected => true,
-            Phase::Settled => self.http,
+            // One that was taken up in the middle of a request shows its protocol with the next.
+            Phase::Settled => self.http || self.is_adopted,
             Phase::Awaiting => self.heard,
             Phase::Over => false,
         }

@@ -20,6 +20,10 @@ plain! {
         /// The word of `thread_info` that tells a 32-bit system call, and its bit.
         pub task_compat_word: u32,
         pub compat_mask: u32,
+        pub task_cgroups: u32,
+        pub css_set_dfl_cgrp: u32,
+        pub cgroup_kn: u32,
+        pub kernfs_node_id: u32,
         pub signal_live: u32,
         pub signal_group_exit_code: u32,
         pub pid_level: u32,

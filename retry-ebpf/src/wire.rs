@@ -9,6 +9,8 @@ pub mod kind {
     pub const PROCESS_FORKED: u8 = 2;
     pub const PROCESS_EXECUTED: u8 = 3;
     pub const PROCESS_EXITED: u8 = 4;
+    /// It was there before the probes, or was moved into the observed cgroup. It may be told of more than once.
+    pub const PROCESS_FOUND: u8 = 5;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.
@@ -118,6 +120,8 @@ plain! {
         /// For an exit, the status as `wait` gives it.
         pub status: u64,
         pub at: u64,
+        /// The id of its cgroup in the v2 hierarchy.
+        pub cgroup: u64,
         pub name: [u8; 16],
     }
 }

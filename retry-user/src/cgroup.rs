@@ -32,21 +32,34 @@ pub struct Hierarchy {
     own: PathBuf,
 }
 
+pub struct Mount {
+    pub point: PathBuf,
+    /// The cgroup that is at `point`.
+    root: String,
+}
+
+/// The mounts of cgroup v2 that can be reached. `ip netns exec` hides ours under a new /sys, but init still has it.
+pub fn mounts() -> Vec<Mount> {
+    let views = [("/proc/self/mountinfo", "/"), ("/proc/1/mountinfo", "/proc/1/root")];
+    let of_view = |(table, root): (&str, &'static str)| {
+        MountInfos::from_file(table).into_iter().flatten().filter(|mount| mount.fs_type == "cgroup2").filter_map(
+            move |mount| {
+                let point = Path::new(root).join(mount.mount_point.strip_prefix("/").ok()?);
+                (statfs(&point).ok()?.filesystem_type() == CGROUP2_SUPER_MAGIC)
+                    .then_some(Mount { point, root: mount.root })
+            },
+        )
+    };
+    views.into_iter().flat_map(of_view).collect()
+}
+
 impl Hierarchy {
     pub fn find() -> Result<Self> {
         let own = ProcessCGroups::from_file("/proc/self/cgroup").map(|groups| groups.0).unwrap_or_default();
         let own = own.into_iter().find(|group| group.hierarchy == 0).map_or("/".into(), |group| group.pathname);
-        // `ip netns exec` hides the mount under a new /sys, but init still has it.
-        let views = [("/proc/self/mountinfo", "/"), ("/proc/1/mountinfo", "/proc/1/root")];
-        let found = views.iter().find_map(|(table, root)| {
-            MountInfos::from_file(table).ok()?.into_iter().filter(|mount| mount.fs_type == "cgroup2").find_map(
-                |mount| {
-                    let below = Path::new(&own).strip_prefix(&mount.root).ok()?;
-                    let mount = Path::new(root).join(mount.mount_point.strip_prefix("/").ok()?);
-                    let own = mount.join(below);
-                    (statfs(&own).ok()?.filesystem_type() == CGROUP2_SUPER_MAGIC).then_some(Self { mount, own })
-                },
-            )
+        let found = mounts().into_iter().find_map(|mount| {
+            let own = mount.point.join(Path::new(&own).strip_prefix(&mount.root).ok()?);
+            own.exists().then_some(Self { mount: mount.point, own })
         });
         found.context(
             "cgroup v2 is not mounted; mount it with `mkdir -p /run/cgroup2 && mount -t cgroup2 none /run/cgroup2`",

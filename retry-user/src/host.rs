@@ -51,3 +51,7 @@ pub fn read_btf() -> Result<Vec<u8>> {
         format!("there is no BTF at {BTF_PATH}; mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y")
     })
 }
+
+pub fn resident_bytes() -> u64 {
+    Status::from_file("/proc/self/status").ok().and_then(|status| status.vmrss).unwrap_or(0) * 1024
+}

@@ -2,11 +2,16 @@
 
 mod cgroup;
 mod commands;
+mod config;
+mod daemon;
+mod history;
 mod host;
 mod launch;
+mod metrics;
 mod observer;
 mod output;
 mod recording;
+mod services;
 mod stage;
 mod summary;
 mod watch;
@@ -38,6 +43,13 @@ struct Arguments {
 enum Command {
     /// Observe a command and its descendants, and report how they retry
     Run(commands::run::Options),
+    /// Observe the host, serve Prometheus metrics, and keep a history of findings
+    Daemon(commands::daemon::Options),
+    /// List the daemon's current and past findings
+    Findings(commands::findings::Options),
+    /// Print or check settings
+    #[command(subcommand)]
+    Config(commands::config::Options),
     /// Report on a recording; needs no privileges
     Replay(commands::replay::Options),
     /// Watch real misbehaving and well-behaved clients on loopback
@@ -56,6 +68,9 @@ fn main() -> ExitCode {
     start_logging(arguments.verbose);
     let status = match arguments.command {
         Command::Run(options) => commands::run::run(options),
+        Command::Daemon(options) => commands::daemon::run(options),
+        Command::Findings(options) => commands::findings::run(options),
+        Command::Config(options) => commands::config::run(options),
         Command::Replay(options) => commands::replay::run(options),
         Command::Demo(options) => commands::demo::run(options),
         Command::Doctor => commands::doctor::run(),

@@ -6,9 +6,7 @@ use std::process::{Child, Command};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use nix::errno::Errno;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use anyhow::Result;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
@@ -17,10 +15,10 @@ use retry_core::{Observation, Time};
 use crate::cgroup::Cgroup;
 use crate::host;
 use crate::launch::{Invoker, launch};
-use crate::observer::{Observer, Probe, ProbeStatus};
+use crate::observer::{self, Observer, POLL_EVERY, Probe, ProbeStatus};
+use crate::services::Namer;
 use crate::summary::Ending;
 
-const POLL_EVERY: Duration = Duration::from_millis(100);
 /// How long a command has to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
 const PASSED_ON: [Signal; 6] =
@@ -34,7 +32,6 @@ pub struct Watch {
     cgroup: Cgroup,
     signals: SignalFd,
     original_mask: SigSet,
-    wakers: Epoll,
     pub began: Time,
 }
 
@@ -50,26 +47,17 @@ impl Watch {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let observer = Observer::attach(cgroup.as_fd(), probes)?;
-        let wakers = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        wakers.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-        wakers.add(observer.ring(), EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
-        Ok(Self { observer, cgroup, signals, original_mask, wakers, began: host::now() })
+        let observer = Observer::attach(cgroup.as_fd(), probes, Namer::by_executable())?;
+        observer.also_wake_for(signals.as_fd())?;
+        Ok(Self { observer, cgroup, signals, original_mask, began: host::now() })
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {
         &self.observer.probes
     }
 
-    /// Fails unless some probe can see an attempt.
     pub fn check_not_blind(&self) -> Result<()> {
-        let mut seeing = self.probes().iter().filter(|probe| probe.name != Probe::Processes);
-        match seeing.clone().find_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
-            Some((name, problem)) if seeing.all(|probe| probe.problem.is_some()) => {
-                bail!("the {name} probe cannot load: {problem}")
-            }
-            _ => Ok(()),
-        }
+        observer::check_not_blind(self.probes())
     }
 
     pub fn launch(&self, command: Command, user: Option<&Invoker>) -> Result<Child> {
@@ -110,10 +98,7 @@ impl Watch {
 
     /// Sleeps until there is something to do, and passes signals on.
     fn wait(&mut self, longest: Duration, child: &Child) -> Result<()> {
-        match self.wakers.wait(&mut [EpollEvent::empty(); 2], longest.as_micros().div_ceil(1000) as u16) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(error) => return Err(error.into()),
-        }
+        self.observer.wait(longest)?;
         while let Some(received) = self.signals.read_signal()? {
             let signal = Signal::try_from(received.ssi_signo as i32)?;
             // The terminal has sent Ctrl-C and Ctrl-\ to the command as well.

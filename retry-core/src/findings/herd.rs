@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Reading, Severity, Verdict};
+use crate::settings::check;
 use crate::stitch::LoopId;
 use crate::wording::number;
 use crate::{Span, Time};
@@ -14,13 +17,18 @@ const SHORTEST_WAIT: Span = Span::millis(20);
 /// A retry is kept for this many times its wait, which is three rounds of a backoff that triples.
 const KEPT_FOR_WAITS: u64 = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
     pub loops: u64,
+    #[serde(deserialize_with = "check::count")]
     pub rounds: u32,
     /// Retries are in step if they start within this share of their wait.
+    #[serde(deserialize_with = "check::share")]
     pub window_share: f64,
     /// It clears after this long, or after four of its waits if that is longer.
+    #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }
 

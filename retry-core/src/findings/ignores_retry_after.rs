@@ -1,10 +1,13 @@
 //! Retrying sooner than the server asked.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, Severity, Verdict};
 use crate::Span;
 use crate::wording::counted;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
     /// How early a retry may be. Timers are coarse, and may start before the reply is read.
     pub tolerance: Span,

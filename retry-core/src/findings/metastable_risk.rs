@@ -1,20 +1,29 @@
 //! A storm that is keeping its target down: the calls are ones that it used to serve, and only their retries are new.
 //! An observer can show the risk of this, and cannot prove it.
 
+use serde::{Deserialize, Serialize};
+
 use super::storm::{self, INFERRED};
 use super::{Reading, Severity, Sign, TargetCase, Verdict};
 use crate::Span;
 use crate::load::timeline::{SECOND, SECONDS_KEPT, Second};
+use crate::settings::check;
 use crate::wording::{rate, rate_of};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
     /// Goodput is under this share of the healthy rate.
+    #[serde(deserialize_with = "check::share")]
     pub goodput_share: f64,
     /// Over this many seconds, first attempts are at most `load_factor` times the healthy rate, and all attempts more.
+    #[serde(deserialize_with = "check::window")]
     pub load_seconds: usize,
+    #[serde(deserialize_with = "check::factor")]
     pub load_factor: f64,
+    #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }
 

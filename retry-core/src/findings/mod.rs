@@ -73,7 +73,8 @@ macro_rules! findings {
             }
         }
 
-        #[derive(Clone, Debug, Default)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
         pub struct Rules {
             $(pub $whole_module: $whole_module::Rule,)*
             $(pub $module: $module::Rule,)*
@@ -111,7 +112,9 @@ pub struct Finding {
     /// None for a finding about a whole target, as is `process`.
     pub episode: Option<u64>,
     pub process: Option<ProcessReport>,
-    /// How many episodes of the same program have this finding. `episode` is the worst of them.
+    /// The actor's, or for a whole target the one that was retrying most as the finding opened.
+    pub service: Option<String>,
+    /// How many episodes of the same service have this finding. `episode` is the worst of them.
     pub episodes: u64,
     /// What was measured.
     pub evidence: String,
@@ -184,6 +187,7 @@ pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) ->
             scope: report.scope.clone(),
             episode: Some(report.id),
             process: Some(report.process.clone()),
+            service: Some(report.process.service.clone()),
             episodes: 1,
             evidence,
             advice: advice.to_owned(),

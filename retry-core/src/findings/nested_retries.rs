@@ -4,8 +4,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Reading, Severity, Verdict};
 use crate::episode::Episode;
+use crate::settings::check;
 use crate::stitch::{Loop, LoopId};
 use crate::{Attempt, Pid, Span, Target, Time};
 
@@ -15,9 +18,12 @@ const ATTEMPTS_KEPT: usize = 128;
 /// What a service may take to pass a request on, or an answer back.
 const HOP: Span = Span::millis(25);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
+    #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }
 
@@ -66,7 +72,7 @@ impl Tracker {
         self.0.push_back(Seen {
             id: open.id,
             pid,
-            program: open.actor.name.clone(),
+            program: open.actor.service.clone(),
             target: open.target.clone(),
             start,
             end,
@@ -95,7 +101,7 @@ impl Tracker {
         (inner_attempts >= rule.attempts && outer_attempts >= 2 && count >= 2).then(|| {
             let layers = format!(
                 "{} made {outer_attempts} on {}, and {} made {count} for each of those",
-                open.actor.name, open.target.address, last.program
+                open.actor.service, open.target.address, last.program
             );
             // Naming both layers says more than the same attempts do as groups.
             rule.nesting(last.target.clone(), inner_attempts, &layers, open.episode.duration(), 0.5)
@@ -123,7 +129,7 @@ fn within_an_actor(open: &mut Loop, rule: &Rule) -> Option<Nesting> {
         open.episode.clues.attempts_per_call = Some(size as u64);
         return None;
     }
-    let layers = format!("{} made {rounds} rounds of {size}", open.actor.name);
+    let layers = format!("{} made {rounds} rounds of {size}", open.actor.service);
     Some(rule.nesting(open.target.clone(), episode.attempts, &layers, episode.duration(), 0.0))
 }
 

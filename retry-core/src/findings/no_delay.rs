@@ -1,10 +1,15 @@
 //! A few attempts with no wait: they all meet the same outage, so they add load and buy nothing.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, Severity, Verdict};
 use crate::Shape;
+use crate::settings::check;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
 }
 

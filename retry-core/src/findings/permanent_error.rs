@@ -1,14 +1,20 @@
 //! Retrying an error that time will not heal.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, Severity, Verdict};
 use crate::Failure;
+use crate::settings::check;
 use crate::wording::counted;
 
 const EACCES: u16 = 13;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
+    #[serde(deserialize_with = "check::statuses")]
     pub http_statuses: Vec<u16>,
 }
 

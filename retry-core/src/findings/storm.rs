@@ -1,20 +1,30 @@
 //! Many loops' retries exceed a target's budget. Each may be polite; together they multiply its load.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Reading, Severity, Sign, TargetCase, Verdict};
 use crate::Span;
 use crate::load::timeline::{SECOND, Second};
+use crate::settings::check;
 use crate::wording::{rate, rate_of, times};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
     /// The budget is this share of first attempts…
+    #[serde(deserialize_with = "check::amount")]
     pub budget_share: f64,
     /// …plus this many retries a second.
+    #[serde(deserialize_with = "check::amount")]
     pub budget_floor: f64,
+    #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
+    #[serde(deserialize_with = "check::count")]
     pub loops: u32,
+    #[serde(deserialize_with = "check::factor")]
     pub critical_amplification: f64,
     /// It clears once retries have stayed under budget for this long.
+    #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }
 

@@ -2,19 +2,26 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, Severity, Verdict};
 use crate::Span;
 use crate::delay::Gaps;
+use crate::settings::check;
 use crate::wording::rate;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
     /// This many waits in a row…
+    #[serde(deserialize_with = "check::window")]
     pub waits: usize,
     /// …add up to less than this…
     pub total_wait: Span,
     /// …at this many attempts a second or more. Slow time-outs are a wait of their own.
+    #[serde(deserialize_with = "check::amount")]
     pub rate: f64,
+    #[serde(deserialize_with = "check::amount")]
     pub critical_rate: f64,
 }
 

@@ -1,12 +1,18 @@
 //! An episode that has gone on too long. A cap that was never reached cannot be seen, so this says "no cap observed".
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, Severity, Verdict};
 use crate::Span;
 use crate::report::Outcome;
+use crate::settings::check;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
+    #[serde(deserialize_with = "check::time")]
     pub duration: Span,
     /// It is an ordinary reconnect if its waits have grown to this…
     pub grown_wait: Span,

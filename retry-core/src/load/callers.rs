@@ -62,11 +62,15 @@ impl Callers {
         self.0.iter_mut().for_each(|caller| caller.recent_retries *= DECAY);
     }
 
-    /// Who has retried most of late, and their share.
-    pub fn loudest(&self) -> Option<(&Arc<str>, f64)> {
+    /// Each caller's share of the latest retries.
+    pub fn shares(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
         let total: f64 = self.0.iter().map(|caller| caller.recent_retries).sum();
-        let loudest = self.0.iter().max_by(|a, b| a.recent_retries.total_cmp(&b.recent_retries))?;
-        (total >= 0.5).then(|| (&loudest.name, loudest.recent_retries / total))
+        let retrying = self.0.iter().filter(move |caller| total >= 0.5 && caller.recent_retries > 0.0);
+        retrying.map(move |caller| (&caller.name, caller.recent_retries / total))
+    }
+
+    pub fn loudest(&self) -> Option<(&Arc<str>, f64)> {
+        self.shares().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     /// Attempts for each call if every call failed, and whether it may be more. None if no caller has met a fault.
@@ -83,7 +87,7 @@ impl Callers {
         let mut callers: Vec<_> = self.0.iter().collect();
         callers.sort_by_key(|caller| std::cmp::Reverse((caller.retries, caller.attempts)));
         let report = |caller: &Caller| CallerReport {
-            program: caller.name.to_string(),
+            service: caller.name.to_string(),
             attempts: caller.attempts,
             retries: caller.retries,
             attempts_per_failed_call: caller.attempts_per_call().map(super::rounded),

@@ -1,9 +1,12 @@
 //! A finding about a whole target. It opens, grows worse and clears once, however the readings flicker.
 
+use std::sync::Arc;
+
 use super::timeline::{SECOND, Second, Timeline};
+use crate::board::Sighting;
 use crate::findings::{Finding, Kind, Reading, Severity, Verdict};
 use crate::report::Series;
-use crate::{Span, Target, Time};
+use crate::{Settings, Span, Target, Time};
 
 const MOST_POINTS: usize = 60;
 /// How much of what came before is drawn.
@@ -12,6 +15,7 @@ const SECONDS_BEFORE: usize = 15;
 #[derive(Clone)]
 pub(crate) struct Incident {
     pub kind: Kind,
+    pub service: Option<Arc<str>>,
     /// The worst reading, which is the one that is told.
     worst: Reading,
     opened: Time,
@@ -32,7 +36,7 @@ struct Drawing {
 }
 
 impl Incident {
-    pub fn open(kind: Kind, reading: Reading, timeline: &Timeline, now: Time) -> Self {
+    pub fn open(kind: Kind, service: Option<Arc<str>>, reading: Reading, timeline: &Timeline, now: Time) -> Self {
         let drawing = (kind == Kind::Storm).then(|| {
             let before = timeline.last(SECONDS_BEFORE + (reading.lasted.0 / SECOND.0) as usize);
             let start = timeline.closed_until - SECOND * before.clone().count() as u64;
@@ -41,7 +45,11 @@ impl Incident {
             drawing
         });
         let (opened, calm) = (now - reading.lasted, reading.calm);
-        Self { kind, worst: reading, opened, seen: now, calm, is_cleared: false, drawing }
+        Self { kind, service, worst: reading, opened, seen: now, calm, is_cleared: false, drawing }
+    }
+
+    pub fn is_ignored(&self, target: &Target, settings: &Settings) -> bool {
+        settings.ignores(self.kind, self.service.as_deref().unwrap_or_default(), target)
     }
 
     pub fn severity(&self) -> Severity {
@@ -70,6 +78,19 @@ impl Incident {
         self.is_cleared
     }
 
+    /// It holds until the next poll, which will tell of it again if it still stands.
+    pub fn sighting(&self, target: &Target, began: Time, now: Time) -> Sighting {
+        let until = now + Span(1);
+        Sighting {
+            finding: self.finding(target, began),
+            episode: None,
+            is_news: false,
+            since: self.opened,
+            seen: self.seen,
+            until,
+        }
+    }
+
     pub fn finding(&self, target: &Target, began: Time) -> Finding {
         let Reading { verdict: Verdict { severity, evidence, advice }, is_inferred, .. } = &self.worst;
         Finding {
@@ -79,6 +100,7 @@ impl Incident {
             scope: target.scope.map(|scope| scope.to_string()),
             episode: None,
             process: None,
+            service: self.service.as_deref().map(str::to_owned),
             episodes: 0,
             evidence: evidence.clone(),
             advice: (*advice).to_owned(),

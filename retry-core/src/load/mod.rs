@@ -14,9 +14,10 @@ use self::incident::Incident;
 pub(crate) use self::table::Loads;
 use self::timeline::{Second, Timeline};
 use crate::findings::{Kind, Reading, Rules, Sign, TargetCase, herd, target_signs};
+use crate::meter::Meter;
 use crate::report::{Forecast, LoadReport, TargetReport};
 use crate::stitch::LoopId;
-use crate::{Attempt, Failure, Served, Span, Time};
+use crate::{Attempt, Failure, Served, Settings, Span, Target, Time};
 
 /// The sliding window of the reported rates.
 const WINDOW: usize = 10;
@@ -47,6 +48,8 @@ pub(crate) struct Load {
     active_at: Time,
     has_faulted: bool,
     inferred_retries: f64,
+    /// Those of them that the meter has been told of.
+    metered_retries: f64,
     /// The most attempts for each call that layers of retries, or a rise in load, have been seen to make.
     nested_attempts: u64,
     inferred_amplification: f64,
@@ -70,6 +73,7 @@ impl Load {
             active_at: at,
             has_faulted: false,
             inferred_retries: 0.0,
+            metered_retries: 0.0,
             nested_attempts: 0,
             inferred_amplification: 0.0,
             brief_amplification: 0.0,
@@ -125,6 +129,20 @@ impl Load {
         self.read(Kind::NestedRetries, Sign::Present(reading), at, tell);
     }
 
+    /// The rules for the service that retries most.
+    fn rules<'a>(&self, target: &Target, settings: &'a Settings) -> &'a Rules {
+        &settings.of(self.callers.loudest().map_or("", |(service, _)| service), target).findings
+    }
+
+    /// Shares out the retries that have been inferred since the last call.
+    fn meter(&mut self, target: &Target, meter: &mut Meter) {
+        let fresh = self.inferred_retries - self.metered_retries;
+        if fresh > 0.0 {
+            self.metered_retries = self.inferred_retries;
+            self.callers.shares().for_each(|(service, share)| meter.traffic(service, target, 0, fresh * share, None));
+        }
+    }
+
     /// Closes the seconds that have ended, and tells of each incident that opens, grows worse or clears.
     fn advance(&mut self, now: Time, is_final: bool, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
         while self.timeline.close_one(now, is_final) {
@@ -175,7 +193,13 @@ impl Load {
             }
             (Some(incident), Sign::Lingering) => incident.prolong(at),
             (None, Sign::Present(reading)) => {
-                let incident = Incident::open(kind, reading, &self.timeline, at);
+                let incident = Incident::open(
+                    kind,
+                    self.callers.loudest().map(|(name, _)| name.clone()),
+                    reading,
+                    &self.timeline,
+                    at,
+                );
                 tell(&incident);
                 self.incidents.push(incident);
             }

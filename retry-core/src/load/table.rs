@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 use super::Load;
 use super::incident::Incident;
 use super::timeline::{SECOND, SECONDS_KEPT};
-use crate::findings::{Finding, Reading, Rules};
+use crate::board::Sighting;
+use crate::findings::{Finding, Reading};
+use crate::meter::Meter;
 use crate::report::TargetReport;
-use crate::{Target, Time};
+use crate::{Settings, Target, Time};
 
 /// Findings that have cleared, and news that nobody has collected.
 const MOST_KEPT: usize = 1024;
@@ -29,7 +31,10 @@ struct Log {
 }
 
 impl Log {
-    fn tell(&mut self, target: &Target, incident: &Incident) {
+    fn tell(&mut self, target: &Target, incident: &Incident, settings: &Settings) {
+        if incident.is_ignored(target, settings) {
+            return;
+        }
         let finding = incident.finding(target, self.began);
         if finding.cleared {
             if self.cleared.len() == MOST_KEPT {
@@ -54,29 +59,33 @@ impl Loads {
     }
 
     /// The load of a target that has had traffic from `since` until `now`.
-    pub fn of(&mut self, target: &Target, since: Time, now: Time, rules: &Rules) -> &mut Load {
+    pub fn of(&mut self, target: &Target, since: Time, now: Time, settings: &Settings) -> &mut Load {
         if self.loads.len() >= self.limit && !self.loads.contains_key(target) {
-            self.evict();
+            self.evict(settings);
         }
         let load = self.loads.entry(target.clone()).or_insert_with(|| Load::new(since.max(now - SECOND * 2)));
         if now - load.timeline.closed_until > SECOND * 3 {
-            load.advance(now, false, rules, &mut |incident| self.log.tell(target, incident));
+            load.advance(now, false, load.rules(target, settings), &mut |incident| {
+                self.log.tell(target, incident, settings)
+            });
         }
         load
     }
 
-    pub fn nested(&mut self, target: &Target, attempts: u64, reading: Reading, at: Time) {
+    pub fn nested(&mut self, target: &Target, attempts: u64, reading: Reading, at: Time, settings: &Settings) {
         if let Some(load) = self.loads.get_mut(target) {
-            load.nested(attempts, reading, at, &mut |incident| self.log.tell(target, incident));
+            load.nested(attempts, reading, at, &mut |incident| self.log.tell(target, incident, settings));
         }
     }
 
-    pub fn advance(&mut self, now: Time, is_final: bool, rules: &Rules) {
+    pub fn advance(&mut self, now: Time, is_final: bool, settings: &Settings) {
         for (target, load) in &mut self.loads {
             // One whose every second is empty is left until it is next used.
             if !load.incidents.is_empty() || load.timeline.closed_until - load.active_at <= SECOND * SECONDS_KEPT as u64
             {
-                load.advance(now, is_final, rules, &mut |incident| self.log.tell(target, incident));
+                load.advance(now, is_final, load.rules(target, settings), &mut |incident| {
+                    self.log.tell(target, incident, settings)
+                });
             }
         }
     }
@@ -86,29 +95,45 @@ impl Loads {
         std::mem::take(&mut self.log.news)
     }
 
-    pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        let standing = self
-            .loads
-            .iter()
-            .flat_map(|(target, load)| load.incidents.iter().map(|incident| incident.finding(target, self.log.began)));
-        standing.chain(self.log.cleared.iter().rev().cloned())
+    fn standing<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = (&'a Target, &'a Incident)> {
+        let all = self.loads.iter().flat_map(|(target, load)| load.incidents.iter().map(move |it| (target, it)));
+        all.filter(|(target, incident)| !incident.is_ignored(target, settings))
     }
 
-    pub fn describe(&self, target: &Target, report: &mut TargetReport, rules: &Rules) {
+    pub fn findings(&self, settings: &Settings) -> Vec<Finding> {
+        let standing = self.standing(settings).map(|(target, incident)| incident.finding(target, self.log.began));
+        standing.chain(self.log.cleared.iter().rev().cloned()).collect()
+    }
+
+    pub fn sightings(&self, now: Time, settings: &Settings) -> Vec<Sighting> {
+        self.standing(settings).map(|(target, incident)| incident.sighting(target, self.log.began, now)).collect()
+    }
+
+    pub fn meter(&mut self, meter: &mut Meter) {
+        self.loads.iter_mut().for_each(|(target, load)| load.meter(target, meter));
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.loads.retain(|_, load| load.active_at >= time || !load.incidents.is_empty());
+        let start_ms = (time - self.log.began).as_millis();
+        self.log.cleared.retain(|finding| finding.start_ms + finding.duration_ms >= start_ms);
+    }
+
+    pub fn describe(&self, target: &Target, report: &mut TargetReport, settings: &Settings) {
         if let Some(load) = self.loads.get(target) {
-            load.describe(report, rules);
+            load.describe(report, load.rules(target, settings));
         }
     }
 
     /// Makes room for many more at once. The quiet go first, so that a sweep of ports cannot push out a storm.
-    fn evict(&mut self) {
+    fn evict(&mut self, settings: &Settings) {
         let rank = |load: &Load| (!load.incidents.is_empty(), load.timeline.healthy_rate().is_some(), load.active_at);
         let mut ranked: Vec<_> = self.loads.iter().map(|(target, load)| (rank(load), target.clone())).collect();
         ranked.sort_unstable();
         for (_, target) in ranked.into_iter().take(self.limit.div_ceil(8)) {
             for mut incident in self.loads.remove(&target).into_iter().flat_map(|load| load.incidents) {
                 (incident.is_cleared, self.evicted) = (true, self.evicted + 1);
-                self.log.tell(&target, &incident);
+                self.log.tell(&target, &incident, settings);
             }
         }
     }

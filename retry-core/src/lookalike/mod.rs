@@ -4,9 +4,12 @@ pub(crate) mod failover;
 pub(crate) mod pace;
 pub(crate) mod rhythm;
 
+use serde::{Deserialize, Serialize};
+
 use self::pace::Comparison;
 use self::rhythm::{FEWEST_GAPS, Rhythm};
 use crate::episode::{Episode, Link};
+use crate::settings::check;
 use crate::{Attempt, Failure, Shape, Span};
 
 /// Reading past the end of a stream a few times is sloppy, but it is not retrying.
@@ -21,13 +24,16 @@ const LONGEST_BURST: u64 = 1000;
 const STEADY: Span = Span::millis(20);
 const OVERLAPS_OF_A_CROWD: u64 = 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Lookalikes {
     /// A success on another target that starts this soon after a failure is a failover.
     pub failover_within: Span,
     /// An actor has a healthy pace after this many successes.
+    #[serde(deserialize_with = "check::count")]
     pub healthy_successes: u64,
     /// Failures that come up to this many times faster or slower only continue that pace.
+    #[serde(deserialize_with = "check::factor")]
     pub pace_tolerance: f64,
 }
 

@@ -87,7 +87,7 @@ pub(crate) struct Paces {
 }
 
 fn keys(process: &Known, target: &Target) -> [(Actor, Target); 2] {
-    [Actor::Process(process.serial), Actor::Program(process.name.clone())].map(|actor| (actor, target.clone()))
+    [Actor::Process(process.serial), Actor::Program(process.service.clone())].map(|actor| (actor, target.clone()))
 }
 
 impl Paces {

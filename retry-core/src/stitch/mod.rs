@@ -14,7 +14,7 @@ use self::shelves::{Owner, Shelves};
 use crate::episode::{Episode, Link};
 use crate::lookalike::pace::Paces;
 use crate::processes::{Known, Processes, Serial};
-use crate::{Attempt, Settings, Time};
+use crate::{Attempt, Exit, Settings, Time};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
@@ -40,7 +40,8 @@ pub(crate) struct Changes {
 
 #[derive(Default)]
 pub(crate) struct Stitcher {
-    loops: HashMap<LoopId, Loop>,
+    /// Boxed, since a table keeps spare room and a loop is large.
+    loops: HashMap<LoopId, Box<Loop>>,
     shelves: Shelves,
     by_process: HashMap<Serial, HashSet<LoopId>>,
     issued: u64,
@@ -52,12 +53,15 @@ pub(crate) struct Stitcher {
 
 impl Stitcher {
     pub fn get(&self, id: LoopId) -> Option<&Loop> {
-        self.loops.get(&id).or_else(|| self.changes.closed.iter().rfind(|closed| closed.id == id))
+        self.loops.get(&id).map(Box::as_ref).or_else(|| self.changes.closed.iter().rfind(|closed| closed.id == id))
     }
 
     /// Also finds a loop that has only just closed.
     pub fn get_mut(&mut self, id: LoopId) -> Option<&mut Loop> {
-        self.loops.get_mut(&id).or_else(|| self.changes.closed.iter_mut().rfind(|closed| closed.id == id))
+        self.loops
+            .get_mut(&id)
+            .map(Box::as_mut)
+            .or_else(|| self.changes.closed.iter_mut().rfind(|closed| closed.id == id))
     }
 
     pub fn failed_over(&mut self, id: LoopId) {
@@ -68,7 +72,7 @@ impl Stitcher {
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Loop> {
-        self.loops.values()
+        self.loops.values().map(Box::as_ref)
     }
 
     pub fn lost(&mut self, since: Time, until: Time) {
@@ -164,10 +168,9 @@ impl Stitcher {
             .alike(Owner::Exited, attempt, settings)
             .filter(|(open, _)| {
                 processes.get(open.process).is_some_and(|earlier| {
-                    // A program that exits well after a local failure, or after retries of its own, has done without.
-                    // One that fetches once need not say that it failed.
-                    let minded = (!attempt.target.is_local() && !open.process_retried)
-                        || earlier.ended.is_some_and(|(_, exit)| exit != crate::Exit::Code(0));
+                    // A program that exits well after a local failure did without. One that fetches need not say so.
+                    let minded =
+                        !attempt.target.is_local() || earlier.ended.is_some_and(|(_, exit)| exit != Exit::Code(0));
                     minded
                         && earlier.name == process.name
                         && processes.restarter(earlier.serial, process.serial).is_some()
@@ -180,7 +183,7 @@ impl Stitcher {
     fn alike(&self, owner: Owner, attempt: &Attempt, settings: &Settings) -> impl Iterator<Item = (&Loop, Likeness)> {
         self.shelves.candidates(owner, attempt).filter_map(move |id| {
             let open = self.loops.get(&id).filter(|open| attempt.start <= open.deadline(settings))?;
-            Some((open, Likeness::of(open.request.as_ref(), attempt)?))
+            Some((&**open, Likeness::of(open.request.as_ref(), attempt)?))
         })
     }
 
@@ -193,9 +196,9 @@ impl Stitcher {
             self.issued += 1;
             let id = LoopId(self.issued);
             own = own.or((episode.last.tid == attempt.tid).then_some(id));
-            let (target, actor, program) = (mixed.target.clone(), mixed.actor.clone(), mixed.program.clone());
+            let (target, actor, service) = (mixed.target.clone(), mixed.actor.clone(), mixed.service.clone());
             self.changes.touched.push(id);
-            self.shelve(Loop { id, target, episode, request, actor, program, handover: Handover::Pinned, ..mixed });
+            self.shelve(Loop { id, target, episode, request, actor, service, handover: Handover::Pinned, ..mixed });
         }
         own
     }
@@ -209,7 +212,7 @@ impl Stitcher {
             request: attempt.request.clone(),
             process: process.serial,
             actor: process.clone(),
-            program: process.name.clone(),
+            service: process.service.clone(),
             process_retried: false,
             owner: Owner::Process(process.serial),
             turn: 0,
@@ -234,6 +237,8 @@ impl Stitcher {
     fn put(&mut self, mut open: Loop, process: &Known, settings: &Settings) {
         open.owner = match process.ended {
             None => Owner::Process(process.serial),
+            // It has retried by itself and done without, so no successor will carry on.
+            Some((_, Exit::Code(0))) if open.process_retried => return self.changes.closed.push(open),
             Some((at, _)) if at - process.started <= settings.stitching.short_process => Owner::Exited,
             Some(_) => return self.changes.closed.push(open),
         };
@@ -245,7 +250,7 @@ impl Stitcher {
             self.by_process.entry(serial).or_default().insert(open.id);
         }
         let displaced = self.shelves.add(open.owner, &open.target, open.request.as_ref(), open.id);
-        self.loops.insert(open.id, open);
+        self.loops.insert(open.id, Box::new(open));
         if let Some(displaced) = displaced {
             self.evicted += 1;
             self.close(displaced);
@@ -258,7 +263,7 @@ impl Stitcher {
         if let Some(ids) = self.by_process.get_mut(&open.process) {
             ids.remove(&id);
         }
-        Some(open)
+        Some(*open)
     }
 
     fn close(&mut self, id: LoopId) {

@@ -27,8 +27,8 @@ pub(crate) struct Loop {
     /// Who made the last attempt, and who is retrying. They differ for a shell loop.
     pub(super) process: Serial,
     pub actor: Known,
-    /// The name of `process`.
-    pub program: Arc<str>,
+    /// The service of `process`.
+    pub service: Arc<str>,
     /// `process` made more than one of the attempts.
     pub(super) process_retried: bool,
     /// Where it is shelved, and its place in the order of all attempts.
@@ -42,14 +42,15 @@ pub(crate) struct Loop {
 impl Loop {
     /// When it will have ended, if no retry comes.
     pub fn deadline(&self, settings: &Settings) -> Time {
-        let (episode, settings) = (&self.episode, &settings.stitching);
-        let floor = if episode.delays.waits == 0 && episode.attempts < 3 {
-            settings.first_retry_within
-        } else {
-            settings.quiet_at_least
-        };
-        let expected = episode.delays.longest.max(episode.last.retry_after.unwrap_or_default());
-        episode.last.end + (expected * 4).min(settings.quiet_at_most).max(floor)
+        let is_lone = self.episode.delays.waits == 0 && self.episode.attempts < 3;
+        let floor = if is_lone { settings.stitching.first_retry_within } else { Span::ZERO };
+        self.episode.last.end + self.quiet_for(settings).max(floor)
+    }
+
+    /// The silence that shows a loop with its waits to have ended.
+    pub fn quiet_for(&self, settings: &Settings) -> Span {
+        let expected = self.episode.delays.longest.max(self.episode.last.retry_after.unwrap_or_default());
+        (expected * 4).min(settings.stitching.quiet_at_most).max(settings.stitching.quiet_at_least)
     }
 
     /// Whether its next attempt would not be overdue at this moment, going by its pace so far.

@@ -49,7 +49,14 @@ pub fn attempt(start: Time, request: Option<Request>, failure: Option<Failure>) 
 }
 
 pub fn forked(at: Time, pid: u32, parent: u32, name: &str) -> Observation {
-    Observation::Forked(Process { at, pid: Pid(pid), parent: Pid(parent), shown_pid: pid, name: name.into() })
+    Observation::Forked(Process {
+        at,
+        pid: Pid(pid),
+        parent: Pid(parent),
+        shown_pid: pid,
+        name: name.into(),
+        cgroup: 0,
+    })
 }
 
 pub fn report_with(settings: Settings, observations: impl IntoIterator<Item = Observation>) -> Report {

@@ -18,7 +18,7 @@ use retry_ebpf::{MILLISECOND, SECOND, add_shared};
 
 use crate::kernel::{Address, Slots, Step, Typed, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
-use crate::{clocks, neighbours, outstanding};
+use crate::{clocks, neighbours, outstanding, processes};
 
 /// The most that one segment adds to the copy of a request that it did not start.
 pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
@@ -143,6 +143,7 @@ impl Connection {
     pub fn assign(&mut self, task: Typed, now: u64) {
         let pid = task.get(offset!(task_tgid));
         if pid != self.flow.pid {
+            processes::introduce(task);
             self.flow.pid = pid;
             self.born = task.follow(offset!(task_group_leader)).get(offset!(task_start_time));
         }

@@ -49,7 +49,7 @@ fn on_sent(context: &SkBuffContext) -> Option<()> {
     let in_caller = socket.get::<u32>(offset!(sock_lock_owned)) != 0;
     let connection = match connection::find(socket) {
         Some(connection) => connection,
-        None if in_caller && segment.starts_request() => {
+        None if in_caller => {
             let connection = connection::create(socket)?;
             connection.exchange.adopt();
             connection

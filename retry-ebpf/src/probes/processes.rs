@@ -6,11 +6,14 @@ use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use retry_ebpf::wire::{ProcessEvent, kind};
 
-use crate::kernel::{Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
+use crate::kernel::{Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
 use crate::{ring, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
+
+/// By process: its start time, once user space has been told of it.
+static INTRODUCED: Slots<u64, 16384> = Slots::new(0);
 
 #[btf_tracepoint(function = "sched_process_fork")]
 pub fn process_fork(context: BtfTracePointContext) -> i32 {
@@ -18,7 +21,8 @@ pub fn process_fork(context: BtfTracePointContext) -> i32 {
     let pid: u32 = child.get(offset!(task_tgid));
     if pid == child.get(offset!(task_pid)) && current_task_is_observed() {
         watch::pass(current_task().get(offset!(task_tgid)), pid);
-        ring::send(&describe(kind::PROCESS_FORKED, child));
+        introduce(current_task());
+        tell(kind::PROCESS_FORKED, child);
     }
     0
 }
@@ -26,9 +30,8 @@ pub fn process_fork(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "sched_process_exec")]
 pub fn process_exec(context: BtfTracePointContext) -> i32 {
     if current_task_is_observed() {
-        let event = describe(kind::PROCESS_EXECUTED, current_task());
-        debug!(&context, "process {} of parent {} runs a new program", event.pid, event.parent);
-        ring::send(&event);
+        debug!(&context, "process {} runs a new program", current_task().get::<u32>(offset!(task_tgid)));
+        tell(kind::PROCESS_EXECUTED, current_task());
     }
     0
 }
@@ -54,6 +57,23 @@ pub fn process_exit(context: BtfTracePointContext) -> i32 {
     0
 }
 
+/// Tells of a task's process, unless that has been done.
+#[inline(always)]
+pub fn introduce(task: Typed) {
+    let leader = task.follow(offset!(task_group_leader));
+    if *INTRODUCED.slot(task.get::<u32>(offset!(task_tgid)).into()) != leader.get(offset!(task_start_time)) {
+        tell(kind::PROCESS_FOUND, leader);
+    }
+}
+
+#[inline(never)]
+fn tell(kind: u8, leader: Typed) {
+    let event = describe(kind, leader);
+    if ring::send(&event) {
+        *INTRODUCED.slot(event.pid.into()) = leader.get(offset!(task_start_time));
+    }
+}
+
 #[inline(always)]
 fn describe(kind: u8, leader: Typed) -> ProcessEvent {
     ProcessEvent {
@@ -64,6 +84,12 @@ fn describe(kind: u8, leader: Typed) -> ProcessEvent {
         shown_pid: shown_pid(leader),
         status: 0,
         at: now(),
+        cgroup: leader
+            .address()
+            .follow(offset!(task_cgroups))
+            .follow(offset!(css_set_dfl_cgrp))
+            .follow(offset!(cgroup_kn))
+            .get(offset!(kernfs_node_id)),
         name: leader.address().get(offset!(task_comm)),
     }
 }

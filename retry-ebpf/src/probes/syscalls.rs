@@ -16,7 +16,7 @@ use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
 use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
 use crate::objects::{self, Object};
-use crate::{clocks, connection, outstanding, ring, timers, watch};
+use crate::{clocks, connection, outstanding, processes, ring, timers, watch};
 
 #[unsafe(no_mangle)]
 static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
@@ -162,6 +162,7 @@ fn look_for_recovery(call: &Call) {
 
 #[inline(always)]
 fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since: u64) {
+    processes::introduce(current_task());
     let now = now();
     // SAFETY: the value is this CPU's, and lives as long as the map.
     let Some(event) = EVENT.get_ptr_mut(0).map(|event| unsafe { &mut *event }) else { return };

@@ -1,6 +1,10 @@
 //! One file for each command. Each gives the process's exit status.
 
+pub mod config;
+pub mod daemon;
 pub mod demo;
 pub mod doctor;
+pub mod findings;
 pub mod replay;
 pub mod run;
+mod values;

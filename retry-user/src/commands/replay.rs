@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use retry_core::Settings;
 
+use crate::config::Config;
 use crate::launch::Invoker;
 use crate::output::file::OutputFile;
-use crate::output::{json, text, to_stderr, try_stdout};
+use crate::output::{self, json, text};
 use crate::recording::Playback;
 use crate::summary::Analysis;
 
@@ -19,22 +19,22 @@ pub struct Options {
     /// Also write the report as JSON; `-` is stdout, and the text then goes to stderr
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Thresholds, names and ignore rules
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 pub fn run(options: Options) -> Result<u8> {
+    let settings = Config::read_or_default(options.config.as_deref())?.settings;
     let (beginning, mut playback) = Playback::open(&options.recording)?;
     let mut json_file = options.json.map(|path| OutputFile::open(&path, Invoker::find().as_ref())).transpose()?;
     let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&options.recording));
     ensure!(!overwrites, "--json would overwrite the recording; give it another file");
 
-    let mut analysis = Analysis::new(beginning, Settings::default());
+    let mut analysis = Analysis::new(beginning, settings);
     playback.by_ref().for_each(|observation| analysis.handle(&observation));
     let summary = analysis.finish(playback.ending);
-    if json_file.as_ref().is_some_and(OutputFile::is_stdout) {
-        to_stderr(&text::render(&summary));
-    } else {
-        try_stdout(&text::render(&summary))?;
-    }
+    output::beside(json_file.as_ref(), &text::render(&summary))?;
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     Ok(0)
 }

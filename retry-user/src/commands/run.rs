@@ -6,10 +6,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use retry_core::Settings;
 use retry_core::findings::Severity;
 
+use super::values;
+use crate::config::Config;
 use crate::launch::Invoker;
 use crate::observer::Probe;
 use crate::output::file::{self, OutputFile};
@@ -30,10 +30,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// End CMD after this long, such as 30s or 5m, and count that as success
-    #[arg(long, value_name = "T", value_parser = parse_duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "T", value_parser = values::duration, allow_hyphen_values = true)]
     duration: Option<Duration>,
     /// Exit with 3 if there is a finding of this severity or worse
-    #[arg(long, value_name = "SEVERITY", value_parser = severities())]
+    #[arg(long, value_name = "SEVERITY", value_parser = values::one_of(&Severity::ALL))]
     fail_on: Option<Severity>,
     /// Keep what was observed, for `retryscope replay`
     #[arg(long, value_name = "FILE")]
@@ -41,6 +41,9 @@ pub struct Options {
     /// What to observe
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
     probes: Vec<Probe>,
+    /// Thresholds, names and ignore rules
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Under sudo, run CMD as root and not as you
     #[arg(long)]
     as_root: bool,
@@ -49,18 +52,8 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
-    duration.ok_or("give a time above zero with its unit, such as 500ms, 30s or 5m")
-}
-
-fn severities() -> impl TypedValueParser<Value = Severity> {
-    let named =
-        |name: String| Severity::ALL.into_iter().find(|severity| severity.name() == name).ok_or("no such severity");
-    PossibleValuesParser::new(Severity::ALL.map(Severity::name)).try_map(named)
-}
-
 pub fn run(options: Options) -> Result<u8> {
+    let settings = Config::read_or_default(options.config.as_deref())?.settings;
     let invoker = Invoker::find();
     let open =
         |path: &Option<PathBuf>| path.as_deref().map(|path| OutputFile::open(path, invoker.as_ref())).transpose();
@@ -86,7 +79,7 @@ pub fn run(options: Options) -> Result<u8> {
 
     // From here on the command is running, so a recording that fails must not end the watch.
     let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
-    let (mut analysis, mut ticker) = (Analysis::new(beginning, Settings::default()), Ticker::default());
+    let (mut analysis, mut ticker) = (Analysis::new(beginning, settings), Ticker::default());
     let ending = watch.follow(child, options.duration, |observations, is_last| {
         if let Some(Ok(writing)) = &mut recorder
             && let Err(error) = writing.record(observations)

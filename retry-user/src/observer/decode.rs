@@ -1,6 +1,6 @@
 //! Turns the kernel's records into observations. Every code is checked, and request bytes go no further.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -83,12 +83,8 @@ impl Decoder {
     pub fn peer(&self, peer: &Peer) -> Target {
         let octets: [u8; 16] = zerocopy::transmute!(peer.address);
         let ip = Ipv6Addr::from(octets).to_canonical();
-        let is_link_local = match ip {
-            IpAddr::V4(ip) => ip.is_link_local(),
-            IpAddr::V6(ip) => ip.is_unicast_link_local(),
-        };
-        let scope = self.net_scope(peer).filter(|_| ip.is_loopback() || ip.is_unspecified() || is_link_local);
-        Target { address: Address::Peer(SocketAddr::new(ip, peer.port as u16)), scope }
+        let target = Target { address: Address::Peer(SocketAddr::new(ip, peer.port as u16)), scope: None };
+        Target { scope: self.net_scope(peer).filter(|_| target.is_on_this_host()), ..target }
     }
 
     fn net_scope(&self, peer: &Peer) -> Option<Scope> {
@@ -130,11 +126,11 @@ fn process(event: &ProcessEvent) -> Option<Observation> {
     let (at, pid) = (Time(event.at), Pid(event.pid));
     let process = || {
         let name: Arc<str> = text(event.name.split(|&byte| byte == 0).next().unwrap_or_default()).into();
-        Process { at, pid, parent: Pid(event.parent), shown_pid: event.shown_pid, name }
+        Process { at, pid, parent: Pid(event.parent), shown_pid: event.shown_pid, name, cgroup: event.cgroup }
     };
     Some(match event.kind {
         kind::PROCESS_FORKED => Observation::Forked(process()),
-        kind::PROCESS_EXECUTED => Observation::Executed(process()),
+        kind::PROCESS_EXECUTED | kind::PROCESS_FOUND => Observation::Executed(process()),
         kind::PROCESS_EXITED => match (event.status & 0x7f) as u8 {
             0 => Observation::Exited { at, pid, exit: Exit::Code((event.status >> 8) as u8) },
             signal => Observation::Exited { at, pid, exit: Exit::Signal(signal) },

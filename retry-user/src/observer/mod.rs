@@ -10,12 +10,15 @@ mod names;
 mod probe;
 mod spins;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use retry_core::protocols::Fingerprinter;
 use retry_core::{Observation, Time};
 use retry_ebpf::streak::Streak;
@@ -23,10 +26,12 @@ use retry_ebpf::wire::counter;
 
 use self::decode::{Decoded, Decoder};
 use self::flows::Flows;
-pub use self::probe::{Probe, ProbeStatus};
+pub use self::probe::{Probe, ProbeStatus, check_not_blind};
 use self::spins::Spins;
 use crate::host::{self, Namespaces};
+use crate::services::Namer;
 
+pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
 const MOST_PER_DRAIN: usize = 1 << 17;
 
@@ -38,6 +43,8 @@ pub struct Observer {
     streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
     counters: PerCpuArray<MapData, u64>,
     decoder: Decoder,
+    namer: Namer,
+    wakers: Epoll,
     spins: Spins,
     flows: Flows,
     /// Read, but so recent that something earlier may not have been.
@@ -53,15 +60,21 @@ fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Resul
 
 impl Observer {
     /// Starts to observe a cgroup and all below it.
-    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe]) -> Result<Self> {
+    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], namer: Namer) -> Result<Self> {
         let own = Namespaces::own()?;
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
         let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid)?;
+        let (ring, wakers): (RingBuf<_>, _) =
+            (take(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
+        // An edge, which the probes signal only when the ring is filling.
+        wakers.add(&ring, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
         Ok(Self {
+            namer,
+            wakers,
             probes,
             logger: log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
-            ring: take(&mut ebpf, "EVENTS")?,
+            ring,
             streaks: take(&mut ebpf, "STREAKS")?,
             counters: take(&mut ebpf, "COUNTERS")?,
             flows: Flows::new(take(&mut ebpf, "FLOWS")?),
@@ -75,9 +88,16 @@ impl Observer {
         })
     }
 
-    /// Signals an edge when the ring is filling and `poll` should not wait for its turn.
-    pub fn ring(&self) -> BorrowedFd<'_> {
-        self.ring.as_fd()
+    pub fn also_wake_for(&self, readable: BorrowedFd) -> Result<()> {
+        Ok(self.wakers.add(readable, EpollEvent::new(EpollFlags::EPOLLIN, 0))?)
+    }
+
+    /// Sleeps for up to `longest`, and less if the ring needs reading.
+    pub fn wait(&self, longest: Duration) -> Result<()> {
+        match self.wakers.wait(&mut [EpollEvent::empty(); 2], longest.as_micros().div_ceil(1000) as u16) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// All that has happened up to now, ending in a tick.
@@ -122,7 +142,7 @@ impl Observer {
         let mut ready: Vec<_> = self.pending.extract_if(.., is_ready).collect();
         ready.sort_by_key(Observation::at);
         ready.push(Observation::Tick(now));
-        ready
+        self.namer.name(ready)
     }
 
     fn drain(&mut self) {

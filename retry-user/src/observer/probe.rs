@@ -45,3 +45,14 @@ pub struct ProbeStatus {
     /// Why it is not attached, if it is not.
     pub problem: Option<String>,
 }
+
+/// Fails unless some probe can see an attempt.
+pub fn check_not_blind(probes: &[ProbeStatus]) -> anyhow::Result<()> {
+    let mut seeing = probes.iter().filter(|probe| probe.name != Probe::Processes);
+    match seeing.clone().find_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
+        Some((name, problem)) if seeing.all(|probe| probe.problem.is_some()) => {
+            anyhow::bail!("the {name} probe cannot load: {problem}")
+        }
+        _ => Ok(()),
+    }
+}

@@ -45,9 +45,13 @@ pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
         skipped_hook_runs: ending.map(|ending| ending.skipped_hook_runs),
         report: &summary.report,
     };
+    write_value(&document, file)
+}
+
+pub fn write_value(document: &impl Serialize, file: &mut OutputFile) -> Result<()> {
     let path = file.path().to_owned();
     let mut out = BufWriter::new(file);
-    let written = serde_json::to_writer_pretty(&mut out, &document).map_err(io::Error::from);
+    let written = serde_json::to_writer_pretty(&mut out, document).map_err(io::Error::from);
     match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         // The reader has had enough, as `head` does.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failure(&path, &error)),

@@ -21,7 +21,7 @@ fn sparkline(values: &[f64], top: f64) -> String {
 }
 
 /// All three lines have one scale.
-pub fn storm(out: &mut String, finding: &Finding, series: &Series) {
+pub fn storm(out: &mut String, finding: &Finding, series: &Series, with_times: bool) {
     let peak = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     let lines =
         [("first attempts", &series.first_attempts), ("retries", &series.retries), ("goodput", &series.goodput)];
@@ -33,7 +33,8 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series) {
     let drawn_until = series.start_ms + series.step_ms * series.retries.len() as f64;
     let is_raging = !finding.cleared && drawn_until - (finding.start_ms + finding.duration_ms) < 2.0 * series.step_ms;
     let ending = if is_raging { format!("was still going {lasted} later") } else { format!("lasted {lasted}") };
-    let _ = writeln!(out, "    {DIM}Each bar is {step}. The storm began {start} in, and {ending}.{DIM:#}");
+    let times = if with_times { format!(" The storm began {start} in, and {ending}.") } else { String::new() };
+    let _ = writeln!(out, "    {DIM}Each bar is {step}.{times}{DIM:#}");
 }
 
 pub fn forecasts(out: &mut String, targets: &[TargetReport]) {

@@ -4,6 +4,7 @@ pub mod file;
 pub mod json;
 pub mod live;
 mod load;
+pub mod records;
 mod table;
 pub mod text;
 
@@ -47,6 +48,15 @@ pub fn try_stdout(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(file::failure("stdout".as_ref(), &error)),
         _ => Ok(()),
     }
+}
+
+/// Prints a text report to stdout, or to stderr if the JSON is going there.
+pub fn beside(json: Option<&file::OutputFile>, text: &str) -> anyhow::Result<()> {
+    if json.is_some_and(file::OutputFile::is_stdout) {
+        to_stderr(text);
+        return Ok(());
+    }
+    try_stdout(text)
 }
 
 #[cfg(test)]

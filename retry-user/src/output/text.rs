@@ -88,19 +88,24 @@ fn findings(out: &mut String, report: &Report) {
     for finding in shown {
         let episode = finding.episode.and_then(|id| report.episodes.iter().find(|episode| episode.id == id));
         let _ = writeln!(out, "\n{}", headline(finding));
-        let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
-        paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
-        if finding.episodes > 1 {
-            paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
-        }
-        if let Some(series) = &finding.series {
-            load::storm(out, finding, series);
-        }
-        paragraph(out, "  ", &finding.advice);
+        finding_body(out, finding, episode, true);
     }
     if !rest.is_empty() {
         let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(rest.len() as u64, "more finding"));
     }
+}
+
+/// `with_times` tells when a storm began, counting from the start of observation.
+pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&EpisodeReport>, with_times: bool) {
+    let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
+    paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
+    if finding.episodes > 1 {
+        paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
+    }
+    if let Some(series) = &finding.series {
+        load::storm(out, finding, series, with_times);
+    }
+    paragraph(out, "  ", &Inert(&finding.advice).to_string());
 }
 
 fn episodes(out: &mut String, report: &Report) {

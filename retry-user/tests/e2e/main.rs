@@ -1,5 +1,9 @@
 //! The real binary, with its real probes, watching real programs. `cargo xtask test` runs these as root.
 
+mod alerting;
+mod daemon;
+mod settings;
+mod site;
 mod command;
 mod harness;
 mod local;

@@ -3,7 +3,10 @@
 import contextlib
 import fcntl
 import http.client
+import http.server
+import json
 import os
+import random
 import socket
 import struct
 import subprocess
@@ -50,6 +53,11 @@ def ask(connection, path, body=None, headers=None):
         return 0
 
 
+def fail_for_a_while():
+    serve(["503"])
+    time.sleep(300)
+
+
 def client(host="127.0.0.1", timeout=10):
     return http.client.HTTPConnection(host, PORT, timeout=timeout)
 
@@ -67,6 +75,49 @@ def retry(answers, host="127.0.0.1"):
         if ask(connection, "/orders/12345", headers={"Attempt": str(attempt)}) == 200:
             return
         time.sleep(0.03)
+
+
+def retry_for_ever():
+    """On one connection."""
+    serve(["503"])
+    connection = client()
+    while ask(connection, "/stock") != 200:
+        open("connected", "w").close()
+        time.sleep(0.03)
+
+
+def calls(host, rate, attempts):
+    """Starts calls at a steady rate, for two minutes."""
+
+    def call(item):
+        for _ in range(int(attempts)):
+            ask(client(host), f"/items/{item}")
+            time.sleep(random.uniform(0.03, 0.09))
+
+    for item in range(120 * int(rate)):
+        threading.Thread(target=call, args=(item,)).start()
+        time.sleep(1 / int(rate))
+
+
+def serve_afar(pid):
+    """Links this network namespace to that of the test's thread, and fails every request."""
+    script = f"""ip link add far type veth peer name near netns {pid}; ip addr add 192.0.2.2/24 dev far
+        ip link set far up; nsenter -t {pid} -n sh -c 'ip addr add 192.0.2.1/24 dev near; ip link set near up'"""
+    subprocess.run(["sh", "-ec", script], check=True)
+    serve(["503"], "192.0.2.2")
+    time.sleep(300)
+
+
+def webhook():
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            with open("alerts", "a") as out:
+                for alert in json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"]:
+                    print(json.dumps(alert), file=out)
+            self.send_response(200)
+            self.end_headers()
+
+    http.server.HTTPServer(("127.0.0.1", 5001), Handler).serve_forever()
 
 
 def posts(size, vary):
@@ -89,10 +140,10 @@ def healthy_requests(count):
         ask(connection, "/feed")
 
 
-def connects(count, host="127.0.0.1"):
+def connects(count, host="127.0.0.1", port=PORT):
     for _ in range(int(count)):
         with socket.socket() as connection:
-            connection.connect_ex((host, PORT))
+            connection.connect_ex((host, int(port)))
 
 
 def connect_at_once(count):

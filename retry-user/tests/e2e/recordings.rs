@@ -9,7 +9,7 @@ fn fixture() -> Vec<u8> {
 }
 
 /// Set `UPDATE_GOLDEN=1` to accept a change.
-fn assert_golden(name: &str, text: &str) {
+pub fn assert_golden(name: &str, text: &str) {
     let path = format!("{FIXTURES}/{name}");
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(&path, text).unwrap();

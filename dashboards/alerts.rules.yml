@@ -1,0 +1,103 @@
+# Load these with recording.rules.yml. `runbook` names a section of retryscope's manual.
+groups:
+  # The daemon has already waited to be sure, and holds each finding for five minutes, so these need no `for`.
+  # Each alert takes its severity, warning or critical, from the finding.
+  - name: retryscope-findings
+    rules:
+      - alert: RetryscopeMetastableRisk
+        expr: retryscope_findings_active{kind="metastable_risk", severity!="info"} > 0
+        annotations:
+          summary: "Retries may be all that keeps {{ $labels.target }} down"
+          description: "Pause retries or shed load to recover, then cap retries with a budget. For the evidence, run `retryscope findings --kind metastable_risk` on {{ $labels.instance }}."
+          runbook: docs/findings.md#metastable_risk
+      - alert: RetryscopeStorm
+        expr: retryscope_findings_active{kind="storm", severity!="info"} > 0
+        annotations:
+          summary: "Retries, mostly from {{ $labels.service }}, are over budget on {{ $labels.target }}"
+          description: "Cap retries with a budget that all of a client's calls share. For the evidence, run `retryscope findings --kind storm` on {{ $labels.instance }}."
+          runbook: docs/findings.md#storm
+      - alert: RetryscopeNestedRetries
+        expr: retryscope_findings_active{kind="nested_retries", severity!="info"} > 0
+        annotations:
+          summary: "Layers of retries multiply the attempts of {{ $labels.service }} on {{ $labels.target }}"
+          description: "Retry in one layer only. For the evidence, run `retryscope findings --kind nested_retries` on {{ $labels.instance }}."
+          runbook: docs/findings.md#nested_retries
+      - alert: RetryscopeHerd
+        expr: retryscope_findings_active{kind="herd", severity!="info"} > 0
+        annotations:
+          summary: "Loops of {{ $labels.service }} hit {{ $labels.target }} in lock-step"
+          description: "Add jitter to the waits. For the evidence, run `retryscope findings --kind herd` on {{ $labels.instance }}."
+          runbook: docs/findings.md#herd
+      - alert: RetryscopeTightLoop
+        expr: retryscope_findings_active{kind="tight_loop", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} retries {{ $labels.target }} in a tight loop"
+          description: "Wait between attempts, with exponential backoff and jitter. For the evidence, run `retryscope findings --kind tight_loop` on {{ $labels.instance }}."
+          runbook: docs/findings.md#tight_loop
+      - alert: RetryscopeUnbounded
+        expr: retryscope_findings_active{kind="unbounded", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} retries {{ $labels.target }} with no cap observed"
+          description: "Cap the attempts or set a deadline. For the evidence, run `retryscope findings --kind unbounded` on {{ $labels.instance }}."
+          runbook: docs/findings.md#unbounded
+      - alert: RetryscopePermanentError
+        expr: retryscope_findings_active{kind="permanent_error", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} retries an error of {{ $labels.target }} that waiting does not heal"
+          description: "Fail at once on this error. For the evidence, run `retryscope findings --kind permanent_error` on {{ $labels.instance }}."
+          runbook: docs/findings.md#permanent_error
+      - alert: RetryscopeIgnoresRetryAfter
+        expr: retryscope_findings_active{kind="ignores_retry_after", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} retries {{ $labels.target }} sooner than Retry-After allows"
+          description: "Wait as long as the server asks. For the evidence, run `retryscope findings --kind ignores_retry_after` on {{ $labels.instance }}."
+          runbook: docs/findings.md#ignores_retry_after
+
+  - name: retryscope-fleet
+    rules:
+      # One host's retries are that host's own finding.
+      - alert: RetryscopeFleetStorm
+        expr: |
+          target:retryscope_budget_used:ratio90s > 1
+          and count by (target) (instance_target:retryscope_retries:rate90s > 0.1) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Retries from several hosts add up to a storm on {{ $labels.target }}"
+          description: 'Together they use {{ $value | printf "%.1f" }} times the retry budget. Cap retries with a budget.'
+          runbook: docs/metrics.md#fleet-storms
+
+  - name: retryscope-health
+    rules:
+      - alert: RetryscopeDown
+        expr: |
+          up{job="retryscope"} == 0
+          or (up == 0 and on (job, instance) last_over_time(retryscope_history_up[1d]))
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "retryscope on {{ $labels.instance }} cannot be scraped"
+          description: Retry bugs there go unseen. Check that the daemon runs, and read its log.
+          runbook: docs/metrics.md#health
+      - alert: RetryscopeProbeDown
+        expr: retryscope_probe_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.probe }} probe on {{ $labels.instance }} sees nothing"
+          description: The daemon's /healthz says why.
+          runbook: docs/metrics.md#health
+      - alert: RetryscopeLosingEvents
+        expr: increase(retryscope_lost_events_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "retryscope on {{ $labels.instance }} is losing events"
+          description: Its counts may be low. Check that the daemon gets enough CPU.
+          runbook: docs/metrics.md#health
+      - alert: RetryscopeHistoryDown
+        expr: retryscope_history_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "retryscope on {{ $labels.instance }} cannot store findings"
+          description: Its disk may be full. Its log says why.
+          runbook: docs/daemon.md#history

@@ -1,0 +1,96 @@
+//! The control socket. A client sends one line of JSON, and reads one JSON value up to the end of the stream.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::connections::Connections;
+use super::shared::Shared;
+use crate::history::{Filter, History, Record, State};
+
+const LONGEST_QUESTION: u64 = 4096;
+const LONGEST_ANSWER: u64 = 64 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    Findings(Filter),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    /// One more than the filter's limit, if there are more.
+    pub records: Vec<Record>,
+    /// What the daemon is watching. None if there is no daemon to ask.
+    pub watching: Option<String>,
+    pub lost_events: Option<u64>,
+    /// Why this may not be all.
+    pub problems: Vec<String>,
+}
+
+pub fn ask<T: DeserializeOwned>(socket: &Path, question: &Question) -> io::Result<T> {
+    let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("{}\n", serde_json::to_string(question)?).as_bytes())?;
+    let mut answer = Vec::new();
+    stream.take(LONGEST_ANSWER).read_to_end(&mut answer)?;
+    serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(io::Error::other)
+}
+
+pub fn serve(
+    listener: std::os::unix::net::UnixListener,
+    state: PathBuf,
+    shared: Arc<Shared>,
+) -> Result<impl Future<Output = ()>> {
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    Ok(async move {
+        let mut connections = Connections::default();
+        loop {
+            let accepted = listener.accept().await;
+            connections.serve(accepted.map(|(stream, _)| converse(stream, state.clone(), shared.clone()))).await;
+        }
+    })
+}
+
+async fn converse(mut stream: UnixStream, state: PathBuf, shared: Arc<Shared>) -> io::Result<()> {
+    let mut line = Vec::new();
+    BufReader::new((&mut stream).take(LONGEST_QUESTION)).read_until(b'\n', &mut line).await?;
+    let answer = tokio::task::spawn_blocking(move || match serde_json::from_slice(&line) {
+        Ok(Question::Findings(filter)) => serde_json::to_vec(&Ok::<_, ()>(findings(filter, &state, &shared))),
+        Err(_) => {
+            serde_json::to_vec(&Err::<(), _>("it did not understand; use the same version of retryscope for both"))
+        }
+    });
+    stream.write_all(&answer.await??).await
+}
+
+/// Open findings come from memory, so that they are current, and are there even if the disk is not.
+fn findings(mut filter: Filter, state: &Path, shared: &Shared) -> Findings {
+    filter.limit = filter.limit.min(Filter::LARGEST_LIMIT);
+    let mut records: Vec<_> = shared.open_findings().iter().filter(|record| filter.test()(record)).cloned().collect();
+    let (status, mut problems) = (shared.status(), Vec::from_iter(shared.illness()));
+    match History::read(state, &filter, true) {
+        Ok(stored) => {
+            let is_listed =
+                |stored: &Record| stored.state == State::Open && records.iter().any(|open| open.id == stored.id);
+            let rest: Vec<_> = stored.into_iter().filter(|stored| !is_listed(stored)).collect();
+            records.extend(rest);
+            problems
+                .extend((!status.history_is_up).then(|| "history cannot be written; see the daemon's log".to_owned()));
+        }
+        Err(error) => problems.push(format!("history cannot be read: {error}")),
+    }
+    records.truncate(filter.limit + 1);
+    Findings { records, watching: Some(shared.scope.clone()), lost_events: Some(status.lost_events), problems }
+}

@@ -1,0 +1,105 @@
+//! What the daemon's threads share. Each lock is held only to copy or to add, never across I/O.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::time::{ClockId, clock_gettime};
+
+use super::scope::Scope;
+use crate::config::Config;
+use crate::history::Record;
+use crate::metrics::{self, Ledger, Status};
+use crate::observer::ProbeStatus;
+
+/// The ring is read ten times a second.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+
+pub struct Shared {
+    /// What is being watched.
+    pub scope: String,
+    probes: Vec<ProbeStatus>,
+    ledger: Mutex<Ledger>,
+    status: Mutex<Status>,
+    open: Mutex<Vec<Record>>,
+    /// When the ring was last read, and what was then keeping the probes from seeing.
+    pulse: Mutex<(Instant, Option<String>)>,
+    new_config: Mutex<Option<Config>>,
+    is_stopping: AtomicBool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    pub fn new(config: &Config, scope: &Scope, probes: &[ProbeStatus]) -> Self {
+        Self {
+            scope: scope.name.clone(),
+            probes: probes.to_vec(),
+            ledger: Mutex::new(Ledger::new(config.metrics.clone())),
+            status: Mutex::new(Status { config_is_current: true, ..Status::default() }),
+            open: Mutex::default(),
+            pulse: Mutex::new((Instant::now(), None)),
+            new_config: Mutex::default(),
+            is_stopping: AtomicBool::new(false),
+        }
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.ledger)
+    }
+
+    pub fn update_status(&self, change: impl FnOnce(&mut Status)) {
+        change(&mut lock(&self.status));
+    }
+
+    pub fn status(&self) -> Status {
+        lock(&self.status).clone()
+    }
+
+    pub fn open_findings(&self) -> MutexGuard<'_, Vec<Record>> {
+        lock(&self.open)
+    }
+
+    pub fn beat(&self, blindness: Option<String>) {
+        *lock(&self.pulse) = (Instant::now(), blindness);
+    }
+
+    fn blindness(&self) -> Option<String> {
+        let (at, blindness) = lock(&self.pulse).clone();
+        blindness.or_else(|| (at.elapsed() > LONGEST_SILENCE).then(|| "the probes' events are not being read".into()))
+    }
+
+    /// Why it is not healthy, if it is not.
+    pub fn illness(&self) -> Option<String> {
+        let down = |probe: &ProbeStatus| Some(format!("the {} probe is down: {}", probe.name, probe.problem.as_ref()?));
+        self.blindness().or_else(|| self.probes.iter().find_map(down))
+    }
+
+    pub fn metrics(&self) -> String {
+        let (mut status, can_see) = (self.status(), self.blindness().is_none());
+        status.probes = self.probes.iter().map(|probe| (probe.name, can_see && probe.problem.is_none())).collect();
+        status.cpu_seconds =
+            clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map_or(0.0, |it| Duration::from(it).as_secs_f64());
+        status.resident_bytes = crate::host::resident_bytes();
+        let ledger = self.ledger().clone();
+        metrics::render(ledger, status)
+    }
+
+    pub fn offer(&self, config: Config) {
+        *lock(&self.new_config) = Some(config);
+    }
+
+    pub fn take_config(&self) -> Option<Config> {
+        lock(&self.new_config).take()
+    }
+
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,210 @@
+//! Past findings, in SQLite. `docs/daemon.md` gives the format.
+
+mod record;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+
+pub use self::record::{Filter, Record, State, WallTime};
+use crate::config;
+
+const FILE: &str = "history.db";
+const VERSION: i64 = 1;
+/// "rtry"
+const APPLICATION_ID: i64 = 0x7274_7279;
+const SCHEMA: &str = "
+    CREATE TABLE findings (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, last_seen_ms INTEGER NOT NULL, record TEXT NOT NULL);
+    CREATE INDEX findings_by_time ON findings (is_open, last_seen_ms);";
+
+pub struct History(Connection);
+
+/// The file is not history at all.
+#[derive(Debug)]
+struct Damaged(String);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+pub fn path(folder: &Path) -> PathBuf {
+    folder.join(FILE)
+}
+
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    error.is::<Damaged>() || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+/// Renames the database with its journal, and gives the new name.
+pub fn set_aside(folder: &Path) -> std::io::Result<PathBuf> {
+    let name = format!("history-damaged-{}.db", WallTime::now().0);
+    for ending in ["-wal", "-shm", ""] {
+        match fs::rename(folder.join(format!("{FILE}{ending}")), folder.join(format!("{name}{ending}"))) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(folder.join(name))
+}
+
+impl History {
+    /// For the daemon that holds the folder's lock.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let is_new = history.check_format()?;
+        let check: String = history.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        ensure!(check == "ok", Damaged(check));
+        // A commit is on the disk when it returns, so that what has been logged survives even a power cut.
+        history.0.execute_batch(
+            "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144;",
+        )?;
+        if is_new {
+            let transaction = history.0.transaction()?;
+            transaction.execute_batch(&format!(
+                "{SCHEMA} PRAGMA user_version = {VERSION}; PRAGMA application_id = {APPLICATION_ID};"
+            ))?;
+            transaction.commit()?;
+        }
+        history.0.execute("UPDATE findings SET is_open = 0 WHERE is_open", [])?;
+        Ok(history)
+    }
+
+    fn connect(folder: &Path, flags: OpenFlags) -> Result<Self> {
+        let connection = Connection::open_with_flags(path(folder), flags)?;
+        connection.busy_timeout(Duration::from_secs(2))?;
+        Ok(Self(connection))
+    }
+
+    /// Says whether the database is still empty.
+    fn check_format(&self) -> Result<bool> {
+        let number = |query| self.0.query_row(query, [], |row| row.get::<_, i64>(0));
+        if number("SELECT count(*) FROM sqlite_schema")? == 0 {
+            return Ok(true);
+        }
+        ensure!(
+            number("PRAGMA application_id")? == APPLICATION_ID,
+            Damaged("it is some other program's database".into())
+        );
+        let version = number("PRAGMA user_version")?;
+        ensure!(
+            version <= VERSION,
+            "it has format {version}, and this retryscope knows up to {VERSION}; upgrade retryscope"
+        );
+        Ok(false)
+    }
+
+    pub fn save<'a>(&mut self, records: impl Iterator<Item = &'a Record>) -> Result<()> {
+        let transaction = self.0.transaction()?;
+        for record in records {
+            let row =
+                params![record.id, record.state == State::Open, record.last_seen.0, serde_json::to_string(record)?];
+            transaction.execute("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Deletes the oldest of the findings that are not open.
+    pub fn prune(&self, limits: &config::History, now: WallTime) -> Result<()> {
+        let oldest = now.minus(Duration::from_nanos(limits.max_age.0));
+        self.0.execute("DELETE FROM findings WHERE NOT is_open AND last_seen_ms < ?", [oldest.0])?;
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let a_tenth =
+            "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE NOT is_open ORDER BY last_seen_ms
+                       LIMIT (SELECT count(*) / 10 + 1 FROM findings))";
+        while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
+            && self.0.execute(a_tenth, [])? > 0
+        {}
+        Ok(())
+    }
+
+    /// Open findings first and then the latest, and one more than the filter's limit if there is one.
+    /// Unless a daemon `is_running`, none is open any longer.
+    pub fn read(folder: &Path, filter: &Filter, is_running: bool) -> Result<Vec<Record>> {
+        let history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        if history.check_format()? {
+            return Ok(Vec::new());
+        }
+        let mut query = history.0.prepare(
+            "SELECT is_open, record FROM findings WHERE is_open OR last_seen_ms >= ? ORDER BY is_open DESC, last_seen_ms DESC",
+        )?;
+        let (mut rows, mut records, is_wanted) = (query.query([filter.since.0])?, Vec::new(), filter.test());
+        while let Some(row) = rows.next()?.filter(|_| records.len() <= filter.limit) {
+            // A newer release may have written a kind that this one does not know.
+            let Ok(mut record) = serde_json::from_slice::<Record>(row.get_ref(1)?.as_bytes()?) else { continue };
+            if record.state == State::Open && !(is_running && row.get(0)?) {
+                record.state = State::Interrupted;
+            }
+            records.extend(Some(record).filter(&is_wanted));
+        }
+        Ok(records)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytesize::ByteSize;
+    use retry_core::Span;
+
+    use super::*;
+
+    const EVERYTHING: Filter = Filter {
+        since: WallTime(0),
+        open_only: false,
+        kinds: Vec::new(),
+        severity: None,
+        service: None,
+        target: None,
+        limit: 9999,
+    };
+
+    fn record(second: i64, state: State) -> Record {
+        let finding = r#"{"kind":"storm","severity":"warning","target":"'); DROP TABLE findings; --","episodes":0,"evidence":"",
+            "advice":"","inferred":false,"start_ms":0,"duration_ms":0,"cleared":false}"#;
+        let (at, finding) = (WallTime(second * 1000), serde_json::from_str(finding).unwrap());
+        Record { id: second.to_string(), state, opened: at, last_seen: at, finding, episode: None }
+    }
+
+    #[test]
+    fn what_was_open_when_a_daemon_died_is_interrupted() {
+        let folder = tempfile::tempdir().unwrap();
+        let saved = [record(1, State::Open), record(2, State::Cleared)];
+        History::open(folder.path()).unwrap().save(saved.iter()).unwrap();
+        assert_eq!(History::read(folder.path(), &EVERYTHING, true).unwrap(), saved);
+        assert_eq!(History::read(folder.path(), &EVERYTHING, false).unwrap()[0].state, State::Interrupted);
+        let _next = History::open(folder.path()).unwrap();
+        assert_eq!(History::read(folder.path(), &EVERYTHING, true).unwrap()[1].state, State::Interrupted);
+    }
+
+    #[test]
+    fn the_oldest_go_by_age_and_by_size_but_never_an_open_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = History::open(folder.path()).unwrap();
+        let records: Vec<_> =
+            (0..2000).map(|at| record(at, if at == 0 { State::Open } else { State::Cleared })).collect();
+        history.save(records.iter()).unwrap();
+        let left_within = |max_size| {
+            history.prune(&config::History { max_age: Span::seconds(1000), max_size }, WallTime(2_000_000)).unwrap();
+            History::read(folder.path(), &EVERYTHING, true).unwrap()
+        };
+        assert_eq!(left_within(ByteSize::mib(9)).len(), 1001);
+        let left = left_within(ByteSize::kib(100));
+        assert!((50..300).contains(&left.len()) && [&*left[0].id, &*left[1].id] == ["0", "1999"], "{}", left.len());
+        drop(history);
+        assert!(fs::metadata(path(folder.path())).unwrap().len() <= 100 << 10);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_and_is_not_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        History::open(folder.path()).unwrap().0.execute_batch("PRAGMA user_version = 99").unwrap();
+        let error = History::open(folder.path()).err().unwrap();
+        assert!(error.to_string().contains("upgrade retryscope") && !is_damage(&error));
+    }
+}

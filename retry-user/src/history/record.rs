@@ -1,0 +1,100 @@
+//! A finding as the daemon keeps it, and the filters that choose among them.
+
+use std::time::{Duration, SystemTime};
+
+use retry_core::board::Entry;
+use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::report::EpisodeReport;
+use retry_core::{Glob, Time};
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WallTime(pub i64);
+
+impl WallTime {
+    pub fn now() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
+    }
+
+    pub fn of(time: Time) -> Self {
+        Self(Self::now().0 - (crate::host::now() - time).as_millis() as i64)
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    /// `2026-12-25T09:30:00Z`
+    pub fn text(self) -> String {
+        const YEAR_9999: i64 = 253_402_300_799_000;
+        humantime::format_rfc3339_seconds(
+            SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.clamp(0, YEAR_9999) as u64),
+        )
+        .to_string()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Open,
+    Cleared,
+    /// It was open when the daemon stopped.
+    Interrupted,
+}
+
+/// History stores this as JSON, so a field that is added to it, or to a type within it, needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The daemon's start, and a count within that run.
+    pub id: String,
+    pub state: State,
+    pub opened: WallTime,
+    pub last_seen: WallTime,
+    pub finding: Finding,
+    /// The worst episode that has it.
+    pub episode: Option<EpisodeReport>,
+}
+
+impl Record {
+    pub fn of(entry: &Entry, started: WallTime) -> Self {
+        let sighting = &entry.sighting;
+        Self {
+            id: format!("{:x}-{}", started.0, entry.id),
+            state: if sighting.finding.cleared { State::Cleared } else { State::Open },
+            opened: WallTime::of(sighting.since),
+            last_seen: WallTime::of(sighting.seen),
+            finding: sighting.finding.clone(),
+            episode: sighting.episode.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    pub since: WallTime,
+    pub open_only: bool,
+    pub kinds: Vec<Kind>,
+    pub severity: Option<Severity>,
+    pub service: Option<String>,
+    pub target: Option<String>,
+    pub limit: usize,
+}
+
+impl Filter {
+    pub const LARGEST_LIMIT: usize = 10_000;
+
+    pub fn test(&self) -> impl Fn(&Record) -> bool {
+        let [service, target] = [&self.service, &self.target].map(|pattern| pattern.clone().map(Glob::from));
+        move |record| {
+            let (finding, is_open) = (&record.finding, record.state == State::Open);
+            (is_open || (!self.open_only && record.last_seen >= self.since))
+                && (self.kinds.is_empty() || self.kinds.contains(&finding.kind))
+                && Some(finding.severity) >= self.severity
+                && service.as_ref().is_none_or(|glob| glob.matches(finding.service.as_deref().unwrap_or_default()))
+                && target.as_ref().is_none_or(|glob| glob.matches(&finding.target))
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The ledger in Prometheus's text format.
+//!
+//! The families are built from a copy of the ledger, and not kept in the crate's `*Vec` types, which hash label values
+//! with nothing between them: `("app1", "80")` and `("app", "180")` would share a series.
+
+use prometheus::TextEncoder;
+use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+
+use super::ledger::{ATTEMPT_BOUNDS, Histogram, Ledger, WAIT_BOUNDS};
+use crate::observer::Probe;
+
+/// The daemon's own state.
+#[derive(Clone, Default)]
+pub struct Status {
+    pub probes: Vec<(Probe, bool)>,
+    pub history_is_up: bool,
+    pub config_is_current: bool,
+    pub lost_events: u64,
+    pub skipped_hook_runs: u64,
+    pub evictions: u64,
+    pub cpu_seconds: f64,
+    pub resident_bytes: u64,
+}
+
+fn labelled(labels: &[(&str, &str)]) -> Metric {
+    let pair = |&(name, value): &(&str, &str)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.to_owned());
+        pair.set_value(value.to_owned());
+        pair
+    };
+    Metric::from_label(labels.iter().map(pair).collect())
+}
+
+fn counter(labels: &[(&str, &str)], value: f64) -> Metric {
+    let (mut metric, mut counter) = (labelled(labels), proto::Counter::default());
+    counter.set_value(value);
+    metric.set_counter(counter);
+    metric
+}
+
+fn gauge(labels: &[(&str, &str)], value: f64) -> Metric {
+    let (mut metric, mut gauge) = (labelled(labels), proto::Gauge::default());
+    gauge.set_value(value);
+    metric.set_gauge(gauge);
+    metric
+}
+
+fn histogram(source: &Histogram, bounds: &[f64]) -> Metric {
+    let (mut metric, mut histogram) = (Metric::default(), proto::Histogram::default());
+    let buckets = bounds.iter().zip(source.buckets).scan(0, |below, (&bound, count)| {
+        let mut bucket = proto::Bucket::default();
+        *below += count;
+        bucket.set_upper_bound(bound);
+        bucket.set_cumulative_count(*below);
+        Some(bucket)
+    });
+    histogram.set_bucket(buckets.collect());
+    histogram.set_sample_count(source.count);
+    histogram.set_sample_sum(source.sum);
+    metric.set_histogram(histogram);
+    metric
+}
+
+pub fn render(ledger: Ledger, status: Status) -> String {
+    use MetricType::{COUNTER, GAUGE, HISTOGRAM};
+    let pairs =
+        || ledger.pairs.iter().map(|((service, target), it)| ([("service", &**service), ("target", &**target)], it));
+    let failures = pairs().flat_map(|([service, target], counters)| {
+        counters.failures.iter().map(move |(error, &count)| counter(&[service, target, ("error", error)], count as f64))
+    });
+    let episodes = ledger
+        .episodes
+        .iter()
+        .map(|((service, outcome), &(count, _))| counter(&[("service", service), ("outcome", outcome)], count as f64));
+    let findings = ledger.findings.iter().map(|((kind, severity), &count)| {
+        counter(&[("kind", &kind.to_string()), ("severity", severity.name())], count as f64)
+    });
+    let active = ledger.active().into_iter().map(|((kind, severity, (service, target)), count)| {
+        let kind = kind.to_string();
+        gauge(
+            &[("kind", &kind), ("severity", severity.name()), ("service", &service), ("target", &target)],
+            count as f64,
+        )
+    });
+    let probes = status.probes.iter().map(|&(probe, is_up)| gauge(&[("probe", &probe.to_string())], is_up.into()));
+    let (total, level) = (|value: u64| vec![counter(&[], value as f64)], |value: f64| vec![gauge(&[], value)]);
+
+    let families: [(&str, MetricType, &str, Vec<Metric>); _] = [
+        (
+            "attempts_total",
+            COUNTER,
+            "Attempts, retries included.",
+            pairs().map(|(labels, it)| counter(&labels, it.attempts as f64)).collect(),
+        ),
+        (
+            "retries_total",
+            COUNTER,
+            "Attempts that repeat a failed one.",
+            pairs().map(|(labels, it)| counter(&labels, it.retries.floor())).collect(),
+        ),
+        ("failures_total", COUNTER, "Attempts that failed.", failures.collect()),
+        ("episodes_total", COUNTER, "Retry episodes that have ended.", episodes.collect()),
+        (
+            "episode_attempts",
+            HISTOGRAM,
+            "Attempts in each episode that has ended.",
+            vec![histogram(&ledger.attempts_per_episode, &ATTEMPT_BOUNDS)],
+        ),
+        ("wait_seconds", HISTOGRAM, "The wait before each retry.", vec![histogram(&ledger.waits, &WAIT_BOUNDS)]),
+        ("findings_active", GAUGE, "Findings that are open, or have lately cleared.", active.collect()),
+        ("findings_total", COUNTER, "Findings that have opened at, or risen to, a severity.", findings.collect()),
+        ("lost_events_total", COUNTER, "Events known to be lost.", total(status.lost_events)),
+        ("skipped_hook_runs_total", COUNTER, "Hook runs that the kernel skipped.", total(status.skipped_hook_runs)),
+        ("evictions_total", COUNTER, "Things forgotten early, to stay within a bound.", total(status.evictions)),
+        ("probe_up", GAUGE, "Whether a probe is attached and being read.", probes.collect()),
+        ("history_up", GAUGE, "Whether findings are being stored.", level(status.history_is_up.into())),
+        (
+            "config_last_reload_successful",
+            GAUGE,
+            "Whether the last reload took effect.",
+            level(status.config_is_current.into()),
+        ),
+        ("process_cpu_seconds_total", COUNTER, "The daemon's own CPU time.", vec![counter(&[], status.cpu_seconds)]),
+        ("process_resident_memory_bytes", GAUGE, "The daemon's own memory.", level(status.resident_bytes as f64)),
+    ];
+    let family = |(name, kind, help, metrics): (&str, _, &str, Vec<_>)| {
+        let mut family = MetricFamily::default();
+        family.set_name(format!("retryscope_{name}"));
+        family.set_field_type(kind);
+        family.set_help(help.to_owned());
+        family.set_metric(metrics);
+        family
+    };
+    let families: Vec<_> = families.into_iter().filter(|(.., metrics)| !metrics.is_empty()).map(family).collect();
+    // Encoding fails only for a family with no name or no metrics.
+    TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+}

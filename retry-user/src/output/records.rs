@@ -1,0 +1,109 @@
+//! The daemon's findings, as text and as a JSON report.
+
+use std::fmt::Write;
+
+use retry_core::Span;
+use retry_core::findings::Finding;
+use retry_core::report::EpisodeReport;
+use retry_core::wording::counted;
+use serde::Serialize;
+
+use super::Inert;
+use super::text::{self, BOLD, DIM, paragraph};
+use crate::daemon::control::Findings;
+use crate::history::{Record, State};
+
+/// A finding as in any report, with its place in time.
+#[derive(Serialize)]
+pub struct Listed<'a> {
+    id: &'a str,
+    state: State,
+    opened_at: String,
+    last_seen_at: String,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+impl<'a> Listed<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let (opened_at, last_seen_at) = (record.opened.text(), record.last_seen.text());
+        let duration_ms = record.last_seen.0.saturating_sub(record.opened.0).max(0) as f64;
+        Self {
+            id: &record.id,
+            state: record.state,
+            opened_at,
+            last_seen_at,
+            finding: Finding { duration_ms, ..record.finding.clone() },
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    schema: u32,
+    command: (),
+    watching: Option<&'a str>,
+    complete: bool,
+    problems: &'a [String],
+    lost_events: Option<u64>,
+    episodes: Vec<EpisodeReport>,
+    targets: [(); 0],
+    findings: Vec<Listed<'a>>,
+}
+
+pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
+    let (mut episodes, mut findings) = (Vec::new(), Vec::new());
+    for record in &found.records {
+        // Each run of the daemon counts its episodes from one.
+        let id = episodes.len() as u64 + 1;
+        episodes.extend(record.episode.clone().map(|episode| EpisodeReport { id, ..episode }));
+        let mut listed = Listed::of(record);
+        listed.finding.episode = record.episode.as_ref().map(|_| id);
+        findings.push(listed);
+    }
+    let (watching, problems, complete) =
+        (found.watching.as_deref(), &found.problems, !is_cut && found.problems.is_empty());
+    Document {
+        schema: 1,
+        command: (),
+        watching,
+        complete,
+        problems,
+        lost_events: found.lost_events,
+        episodes,
+        targets: [],
+        findings,
+    }
+}
+
+pub fn render(found: &Findings, is_cut: bool) -> String {
+    let mut out = String::new();
+    for record in &found.records {
+        let (opened, lasted) = (record.opened.text(), Span::from_millis(Listed::of(record).finding.duration_ms));
+        let when = match record.state {
+            State::Open => format!("open since {opened}"),
+            State::Cleared => format!("began {opened}, and lasted {lasted}"),
+            State::Interrupted => format!("began {opened}, and was still open {lasted} later, when the daemon stopped"),
+        };
+        let service = Inert(record.finding.service.as_deref().unwrap_or("unknown"));
+        let _ = writeln!(out, "\n{}\n  {DIM}{service}: {when}{DIM:#}", text::headline(&record.finding));
+        text::finding_body(&mut out, &record.finding, record.episode.as_ref(), false);
+    }
+    let open = found.records.iter().filter(|record| record.state == State::Open).count() as u64;
+    let verdict = match found.records.len() as u64 {
+        0 => "no findings".to_owned(),
+        all => format!("{}, {open} of them open", counted(all, "finding")),
+    };
+    let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
+    let remarks = [
+        found.watching.as_ref().map(|scope| format!("The daemon is watching {}.", Inert(scope))),
+        found
+            .lost_events
+            .filter(|&lost| lost > 0)
+            .map(|lost| format!("It has lost {} since it started.", counted(lost, "event"))),
+        is_cut.then(|| "There are more; narrow them with --since, or raise --limit.".to_owned()),
+    ];
+    let problems = found.problems.iter().map(|problem| format!("Note: {}.", Inert(problem)));
+    remarks.into_iter().flatten().chain(problems).for_each(|remark| paragraph(&mut out, "  ", &remark));
+    out
+}

@@ -1,0 +1,161 @@
+//! Names each process's service. That is looked up only once a process makes an attempt, so a build's thousands of
+//! processes cost nothing.
+
+mod cgroup_path;
+mod containers;
+mod executable;
+
+use std::collections::VecDeque;
+use std::fs;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use retry_core::{Observation, Pid, Process, Span, Time};
+
+use self::cgroup_path::Owner;
+use self::containers::Containers;
+
+const MOST_PROCESSES: usize = 65_536;
+const MOST_CGROUPS: usize = 4096;
+/// Counts of a process's healthy traffic may come this long after its exit.
+const KEPT_AFTER_EXIT: Span = Span::seconds(5);
+/// A container may start before its runtime has written its name down.
+const ASK_AGAIN_AFTER: Span = Span::seconds(2);
+/// As far as a shell loop's actor can be above the process that attempts.
+const ANCESTORS: usize = 3;
+const ROOT_CGROUP: u64 = 1;
+const LONGEST_NAME: usize = 120;
+
+struct Tracked {
+    process: Process,
+    has_exited: bool,
+    /// When to name it, if it is not yet named for good.
+    due: Option<Time>,
+}
+
+pub struct Namer {
+    /// None where units and containers say nothing, since all that is observed is in the observer's.
+    containers: Option<Containers>,
+    tracked: HashMap<Pid, Tracked>,
+    exited: VecDeque<(Time, Pid)>,
+    /// By id, for processes that are gone before they can be asked.
+    owners: HashMap<u64, Owner>,
+    /// The observer's own process, which is left out.
+    own: Option<Pid>,
+}
+
+impl Namer {
+    pub fn by_executable() -> Self {
+        Self {
+            containers: None,
+            tracked: HashMap::default(),
+            exited: VecDeque::new(),
+            owners: HashMap::default(),
+            own: None,
+        }
+    }
+
+    pub fn by_unit_or_container() -> Self {
+        Self { containers: Some(Containers::under("/".into())), ..Self::by_executable() }
+    }
+
+    /// Puts the name of each process's service before its first attempt.
+    pub fn name(&mut self, observations: Vec<Observation>) -> Vec<Observation> {
+        let mut named = Vec::with_capacity(observations.len());
+        for observation in observations {
+            let (at, mut actor) = (observation.at(), None);
+            match &observation {
+                Observation::Forked(process) | Observation::Executed(process) => {
+                    if process.shown_pid == std::process::id() {
+                        self.own = Some(process.pid);
+                        continue;
+                    }
+                    self.track(process);
+                }
+                Observation::Exited { pid, .. } => {
+                    self.tracked.entry(*pid).and_modify(|tracked| {
+                        tracked.has_exited = true;
+                        self.exited.push_back((at, *pid));
+                    });
+                }
+                Observation::Attempt(attempt) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
+                Observation::Served(served) => actor = Some(served.pid),
+                Observation::Tick(now) => self.forget_exited(*now),
+                _ => {}
+            }
+            if actor.is_none() || actor != self.own {
+                actor.inspect(|&pid| self.name_line(pid, at, &mut named));
+                named.push(observation);
+            }
+        }
+        named
+    }
+
+    fn track(&mut self, process: &Process) {
+        // Only lost exits can fill it. A process that is then forgotten goes by its plain name.
+        if self.tracked.len() >= MOST_PROCESSES {
+            self.tracked
+                .retain(|_, tracked| tracked.due.is_some() && process.at - tracked.process.at < KEPT_AFTER_EXIT);
+        }
+        if self.tracked.len() < MOST_PROCESSES {
+            self.tracked
+                .insert(process.pid, Tracked { process: process.clone(), has_exited: false, due: Some(Time(0)) });
+        }
+    }
+
+    fn forget_exited(&mut self, now: Time) {
+        while let Some((_, pid)) = self.exited.pop_front_if(|(at, _)| now - *at > KEPT_AFTER_EXIT) {
+            if self.tracked.get(&pid).is_some_and(|tracked| tracked.has_exited) {
+                self.tracked.remove(&pid);
+            }
+        }
+    }
+
+    /// Names a process and its nearest ancestors.
+    fn name_line(&mut self, pid: Pid, at: Time, out: &mut Vec<Observation>) {
+        if self.tracked.get(&pid).and_then(|tracked| tracked.due).is_none_or(|due| due > at) {
+            return;
+        }
+        let line = std::iter::successors(self.tracked.get(&pid), |child| self.tracked.get(&child.process.parent));
+        let line: Vec<_> = line.take(1 + ANCESTORS).map(|it| (it.process.clone(), it.has_exited, it.due)).collect();
+        // Ancestors first: they may tell of a cgroup whose short process has gone.
+        for (process, has_exited, due) in line.into_iter().rev() {
+            if due.is_some_and(|due| due <= at) {
+                let (service, is_final) = self.service(&process, has_exited, at);
+                self.tracked.entry(process.pid).and_modify(|it| it.due = (!is_final).then_some(at + ASK_AGAIN_AFTER));
+                if service != process.name {
+                    out.push(Observation::Named { at, pid: process.pid, service });
+                }
+            }
+        }
+    }
+
+    fn service(&mut self, process: &Process, has_exited: bool, at: Time) -> (Arc<str>, bool) {
+        let read = |file| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
+        let mut is_final = true;
+        let from_cgroup = self.containers.as_mut().and_then(|containers| {
+            let owner = match read("cgroup") {
+                Some(list) => cgroup_path::owner(&String::from_utf8_lossy(&list)),
+                None => self.owners.get(&process.cgroup)?.clone(),
+            };
+            if self.owners.len() >= MOST_CGROUPS {
+                self.owners.clear();
+            }
+            // On a cgroup v1 host every process has the root's id.
+            if process.cgroup != ROOT_CGROUP {
+                self.owners.insert(process.cgroup, owner.clone());
+            }
+            match owner {
+                Owner::Unit(unit) => Some(unit),
+                Owner::Container { id, pod } => {
+                    let name = containers.name(&id, pod.as_deref(), at);
+                    is_final = name.is_some() || at - process.at > ASK_AGAIN_AFTER * 30;
+                    name
+                }
+                Owner::Nobody => None,
+            }
+        });
+        let name = from_cgroup.unwrap_or_else(|| executable::name(&process.name, || read("cmdline")));
+        (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
+    }
+}
