@@ -43,5 +43,6 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let scripts: &Vec<_> = &scripts.lines().collect();
     cmd!(shell, "flake8 --max-line-length=120 {scripts...}").run()?;
     cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {scripts...}").run()?;
-    Ok(cmd!(shell, "shellcheck .ci/run").run()?)
+    let scripts = cmd!(shell, "git ls-files *.sh").quiet().read()?;
+    Ok(cmd!(shell, "shellcheck .ci/run").args(scripts.lines()).run()?)
 }

@@ -1,6 +1,7 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
 mod checks;
+mod churn;
 mod host;
 mod probes;
 mod vm;
@@ -29,6 +30,8 @@ enum Task {
     Lint,
     /// Rebuild the committed probe object from its sources
     Probes,
+    /// Measure the daemon's memory, series and scrapes under churn
+    Churn(churn::Options),
     /// Boot Debian's kernels in QEMU and run retryscope there
     Vm {
         /// Boot only this kernel series, such as 6.1
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
             Ok(cmd!(shell, "env {sudo...} {binary} demo {arguments...}").quiet().run()?)
         }
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
+        Task::Churn(options) => churn::run(&shell, options),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
         Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),

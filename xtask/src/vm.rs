@@ -1,5 +1,6 @@
 //! Boots real kernels in QEMU, whose verifiers are stricter than the host's, and runs retryscope on them.
 
+use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
@@ -14,19 +15,28 @@ const KERNELS: [(&str, &str); 2] = [("6.1", "linux-image-cloud-amd64"), ("6.12",
 const PASSED: &str = "every guest check passed";
 const GUEST_SECONDS: &str = "300";
 
-/// What the guest runs, in order. Each must succeed.
-const CHECKS: [&str; 2] = ["retryscope doctor", "retryscope demo"];
+/// What a redirect with nftables needs. Each brings what it depends on.
+const MODULES: [&str; 3] = ["crc32c_generic", "nft_chain_nat", "nft_redir"];
 
 pub fn run(shell: &Shell, only: Option<&str>, command: Option<&str>) -> Result<()> {
     let kernels: Vec<_> = KERNELS.iter().filter(|(series, _)| only.is_none_or(|only| only == *series)).collect();
     ensure!(!kernels.is_empty(), "choose one of the kernel series {}", KERNELS.map(|kernel| kernel.0).join(" and "));
-    host::require(shell, &[("qemu-system-x86_64", "qemu-system-x86"), ("busybox", "busybox-static")])?;
-    let checks = command.map_or(CHECKS.to_vec(), |command| vec![command]);
-    let initramfs = host::target_folder(shell)?.join("guest.cpio");
-    shell.write_file(&initramfs, archive(shell, &host::build_release(shell)?, &checks)?)?;
+    host::require(
+        shell,
+        &[
+            ("qemu-system-x86_64", "qemu-system-x86"),
+            ("busybox", "busybox-static"),
+            ("nft", "nftables"),
+            ("xz", "xz-utils"),
+        ],
+    )?;
+    let checks = command.unwrap_or(include_str!("../guest/checks.sh"));
+    let (initramfs, binary) = (host::target_folder(shell)?.join("guest.cpio"), host::build_release(shell)?);
 
     for (series, package) in kernels {
-        let kernel = kernel(shell, series, package)?;
+        let folder = kernel(shell, series, package)?;
+        shell.write_file(&initramfs, archive(shell, &binary, &folder.join("modules"), checks)?)?;
+        let kernel = folder.join("vmlinuz");
         let console =
             cmd!(shell, "timeout --foreground {GUEST_SECONDS} qemu-system-x86_64 -kernel {kernel} -initrd {initramfs}")
                 .args(["-m", "1024", "-smp", "2", "-cpu", "max", "-nic", "none", "-no-reboot"])
@@ -43,10 +53,12 @@ pub fn run(shell: &Shell, only: Option<&str>, command: Option<&str>) -> Result<(
     Ok(())
 }
 
+/// A folder with `vmlinuz`, and `modules` whose names sort in the order in which they load.
 fn kernel(shell: &Shell, series: &str, package: &str) -> Result<PathBuf> {
-    let image = host::cache(shell)?.join(format!("kernels/vmlinuz-{series}"));
+    let folder = host::cache(shell)?.join(format!("kernels/{series}"));
+    let image = folder.join("vmlinuz");
     if image.exists() {
-        return Ok(image);
+        return Ok(folder);
     }
     host::update_package_lists(shell).context("guest kernels come from Debian 12's packages, so this needs apt")?;
     let dependencies = cmd!(shell, "apt-cache depends {package}").read()?;
@@ -54,45 +66,55 @@ fn kernel(shell: &Shell, series: &str, package: &str) -> Result<PathBuf> {
         .lines()
         .filter_map(|line| line.trim().strip_prefix("Depends: "))
         .find(|name| name.starts_with(&format!("linux-image-{series}.")))
-        .with_context(|| {
-            format!(
-                "{package} does not give Linux {series} here: run this on Debian 12, or put a kernel at {}",
-                image.display()
-            )
-        })?;
+        .with_context(|| format!("{package} does not give Linux {series} here: run this on Debian 12"))?;
     let scratch = shell.create_temp_dir()?;
     let _inside = shell.push_dir(scratch.path());
     cmd!(shell, "apt-get download {build}").run()?;
     let downloaded = shell.read_dir(".")?;
     cmd!(shell, "dpkg-deb --extract {downloaded...} .").run()?;
     let unpacked = format!("boot/vmlinuz-{}", build.trim_start_matches("linux-image-"));
+    let mut ordered = Vec::new();
+    MODULES.iter().try_for_each(|name| add_module(shell, name, &mut ordered))?;
+    for (place, (name, bytes)) in ordered.iter().enumerate() {
+        shell.write_file(folder.join(format!("modules/{place:02}-{name}.ko")), bytes)?;
+    }
     shell.write_file(&image, shell.read_binary_file(unpacked)?)?;
-    Ok(image)
+    Ok(folder)
 }
 
-fn init_script(checks: &[&str]) -> String {
-    let checks: String = checks.iter().map(|check| format!("(set -x; {check}) && ")).collect();
-    format!(
-        "#!/bin/busybox sh
-/bin/busybox --install -s /bin
-mkdir -p /proc /sys /dev /tmp
-mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev; mount -t cgroup2 cgroup2 /sys/fs/cgroup
-ip link set lo up
-export PATH=/bin NO_COLOR=1
-echo; uname -sr
-{checks}echo '{PASSED}'
-poweroff -f
-"
-    )
+/// Adds a module of the unpacked kernel after those that it depends on. One that is not there is built in.
+fn add_module(shell: &Shell, name: &str, ordered: &mut Vec<(String, Vec<u8>)>) -> Result<()> {
+    let pattern = format!("{name}.ko*");
+    let path = cmd!(shell, "find . -name {pattern}").quiet().read()?;
+    if path.is_empty() || ordered.iter().any(|(known, _)| known == name) {
+        return Ok(());
+    }
+    let bytes = cmd!(shell, "xz --decompress --force --stdout {path}").quiet().output()?.stdout;
+    let needs = bytes.split(|&byte| byte == 0).find_map(|text| text.strip_prefix(b"depends=")).unwrap_or_default();
+    str::from_utf8(needs)?.split_terminator(',').try_for_each(|need| add_module(shell, need, ordered))?;
+    ordered.push((name.to_owned(), bytes));
+    Ok(())
 }
 
-/// The guest's whole file system: busybox, retryscope, and the libraries that they load.
-fn archive(shell: &Shell, retryscope: &Path, checks: &[&str]) -> Result<Vec<u8>> {
+/// The guest's whole file system: a few programs, the libraries that they load, and kernel modules.
+fn archive(shell: &Shell, retryscope: &Path, modules: &Path, checks: &str) -> Result<Vec<u8>> {
     const FOLDER: u32 = 0o040_755;
     const PROGRAM: u32 = 0o100_755;
+    let scripts = [("init", include_str!("../guest/init.sh")), ("checks", checks)];
     let mut files =
-        std::collections::BTreeMap::from([(PathBuf::from("init"), (PROGRAM, init_script(checks).into_bytes()))]);
-    for (name, program) in [("bin/busybox", Path::new("/bin/busybox")), ("bin/retryscope", retryscope)] {
+        BTreeMap::from(scripts.map(|(name, text)| (PathBuf::from(name), (PROGRAM, text.as_bytes().to_vec()))));
+    for module in shell.read_dir(modules)? {
+        files.insert(
+            Path::new("modules").join(module.strip_prefix(modules)?),
+            (PROGRAM, shell.read_binary_file(&module)?),
+        );
+    }
+    let programs = [
+        ("bin/busybox", Path::new("/bin/busybox")),
+        ("bin/nft", Path::new("/usr/sbin/nft")),
+        ("bin/retryscope", retryscope),
+    ];
+    for (name, program) in programs {
         files.insert(name.into(), (PROGRAM, shell.read_binary_file(program)?));
         let libraries = cmd!(shell, "ldd {program}").quiet().ignore_status().ignore_stderr().read()?;
         for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {

@@ -12,7 +12,7 @@ use crate::wording::{rate, rate_of, times};
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
     /// The budget is this share of first attempts…
-    #[serde(deserialize_with = "check::amount")]
+    #[serde(deserialize_with = "check::share")]
     pub budget_share: f64,
     /// …plus this many retries a second.
     #[serde(deserialize_with = "check::amount")]

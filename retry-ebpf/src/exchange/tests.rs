@@ -17,6 +17,7 @@ fn dial() -> Script {
         http: false,
         first: false,
         heard: false,
+        is_adopted: false,
     };
     exchange.connect(0);
     let socket = Transition {

@@ -1,7 +1,7 @@
 use super::*;
 
 fn mistake(text: &str) -> String {
-    Config::parse(text).unwrap_err().explain(text)
+    Config::parse(text).err().map_or("no mistake".into(), |mistake| mistake.explain(text))
 }
 
 fn keys(table: &Table) -> Vec<String> {

@@ -129,7 +129,7 @@ impl Ledger {
     }
 
     fn count(&mut self, pair: Pair, traffic: &Traffic, now: Time) {
-        let room = self.room(8);
+        let room = self.room(if traffic.retries > 0.0 { 8 } else { 5 });
         self.pair_series += if self.pairs.contains_key(&pair) { 0 } else { 2 };
         let counters = self.pairs.entry(pair).or_default();
         (counters.attempts, counters.retries) =

@@ -16,7 +16,9 @@ fn shipped(name: &str) -> String {
 /// The example settings, made quicker, with a webhook that writes down what it is told.
 fn start_alerting(lab: &Lab, sites: &[Site]) -> [Background; 3] {
     let targets: Vec<_> = sites.iter().map(|site| format!("127.0.0.1:{}", site.port)).collect();
-    let prometheus = shipped("prometheus.yml").replace(": 30s", ": 1s").replace("127.0.0.1:10066\"", &format!("{}\"", targets.join("\", \"")));
+    let prometheus = shipped("prometheus.yml")
+        .replace(": 30s", ": 1s")
+        .replace("127.0.0.1:10066\"", &format!("{}\"", targets.join("\", \"")));
     let alertmanager = shipped("alertmanager.yml").replace(": 1m", ": 1s").replace(": 5m", ": 1s");
     let rules = ["recording.rules.yml", "alerts.rules.yml"].map(|name| (name, shipped(name)));
     for (name, text) in rules.into_iter().chain([("prometheus.yml", prometheus), ("alertmanager.yml", alertmanager)]) {
@@ -55,14 +57,16 @@ fn await_alert(lab: &Lab, name: &str, status: &str) -> Value {
 #[test]
 #[ignore = "needs Prometheus: run `cargo xtask test`"]
 fn the_rules_pass_their_unit_tests() {
-    let run = Lab::unprivileged().shell(&format!("cd {DASHBOARDS}; promtool test rules rules.test.yml && promtool check config prometheus.yml"));
+    let run = Lab::unprivileged()
+        .shell(&format!("cd {DASHBOARDS}; promtool test rules rules.test.yml && promtool check config prometheus.yml"));
     assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
 }
 
 #[test]
 fn every_alert_points_to_a_section_of_the_manual() {
     let rules = shipped("alerts.rules.yml");
-    let runbooks: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("runbook: ")?.split_once('#')).collect();
+    let runbooks: Vec<_> =
+        rules.lines().filter_map(|line| line.trim().strip_prefix("runbook: ")?.split_once('#')).collect();
     assert_eq!(runbooks.len(), rules.matches("- alert:").count());
     for (page, section) in runbooks {
         let headings = shipped(&format!("../{page}")).to_lowercase().replace(' ', "-");
@@ -98,7 +102,11 @@ fn a_tight_loop_and_a_storm_reach_a_webhook_and_then_resolve() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn three_quiet_hosts_make_a_fleet_storm_and_the_dashboard_has_data() {
     let lab = Lab::new();
-    let _server = Background::shell(&lab, "server.log", &format!("unshare --net python3 \"$PROGRAMS\" serve_afar {}", nix::unistd::gettid()));
+    let _server = Background::shell(
+        &lab,
+        "server.log",
+        &format!("unshare --net python3 \"$PROGRAMS\" serve_afar {}", nix::unistd::gettid()),
+    );
     eventually("the test host", || get("http://192.0.2.2:8080/", &[]));
     let sites = [("a", 10061), ("b", 10062), ("c", 10063)].map(|(name, port)| Site::new(&lab, name, port));
     let _daemons = sites.each_ref().map(|site| site.start_daemon(""));

@@ -24,16 +24,19 @@ fn a_brief_finding_is_logged_once_each_way_and_outlasts_a_scrape_interval() {
     site.run("healthy_requests 50");
     site.await_log(r#""event":"cleared""#);
     let lines = site.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<serde_json::Value>>();
-    let events: Vec<_> = lines.iter().filter(|line| line["kind"] == "permanent_error").map(|line| &line["event"]).collect();
+    let events: Vec<_> =
+        lines.iter().filter(|line| line["kind"] == "permanent_error").map(|line| &line["event"]).collect();
     assert_eq!(events, ["opened", "cleared"]);
     let labels = r#"service="billing.service",target="127.0.0.1:8080""#;
-    let values = ["findings_active", "attempts_total", "retries_total", "failures_total"].map(|name| site.metric(&[name, labels]));
+    let values = ["findings_active", "attempts_total", "retries_total", "failures_total"]
+        .map(|name| site.metric(&[name, labels]));
     assert_eq!((values, site.metric(&total)), ([1.0, 68.0, 15.0, 18.0].map(Some), Some(1.0)));
     assert_eq!(site.metric(&["episodes_total", "billing.service", "gave_up"]), Some(3.0));
 
     let fields = ["kind", "service", "state", "episodes", "episode"];
     assert_eq!(site.findings("").list("findings", &fields), ["permanent_error billing.service cleared 3 1"]);
-    for filter in ["--open", "--since 1ms", "--kind storm", "--severity critical", "--service 'a*'", "--target '*:80'"] {
+    for filter in ["--open", "--since 1ms", "--kind storm", "--severity critical", "--service 'a*'", "--target '*:80'"]
+    {
         assert!(site.findings(filter).stdout.contains("no findings"), "{filter}");
     }
     daemon.signal(Signal::SIGTERM);
@@ -101,7 +104,9 @@ fn it_keeps_one_capability_and_its_socket_is_for_root_and_one_group() {
     let daemon = site.start_daemon("");
     let held = lab.shell(&format!("grep -h CapPrm /proc/{}/task/*/status | sort -u", daemon.0.id())).stdout;
     assert_eq!(held, "CapPrm:\t0000000000000004\n");
-    let as_group = |group| lab.shell(&format!("cp $RETRYSCOPE .; setpriv --reuid 4243 --regid {group} --clear-groups ./retryscope findings --socket web/socket"));
+    let as_group = |group| {
+        lab.shell(&format!("cp $RETRYSCOPE .; setpriv --reuid 4243 --regid {group} --clear-groups ./retryscope findings --socket web/socket"))
+    };
     assert_eq!(as_group(4242).status, Some(0));
     as_group(4244).assert_refused("join the daemon's socket_group");
 }
@@ -112,7 +117,8 @@ fn stuck_and_senseless_clients_hold_nothing_up() {
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     let _daemon = site.start_daemon("");
-    let connect = || (TcpStream::connect("127.0.0.1:10066").unwrap(), UnixStream::connect(site.path("socket")).unwrap());
+    let connect =
+        || (TcpStream::connect("127.0.0.1:10066").unwrap(), UnixStream::connect(site.path("socket")).unwrap());
     let _stuck: Vec<_> = (0..100).map(|_| connect()).collect();
     let (mut http, mut control) = connect();
     let _ = (http.write_all(&[b'x'; 100_000]), control.write_all(&[b'x'; 100_000]));
@@ -175,7 +181,11 @@ fn a_full_disk_stops_only_history_and_only_while_it_is_full() {
     site.await_log("watching");
     site.run("retry 403");
     site.await_log("cleared");
-    assert!(site.log().contains("cannot write") && site.metric(&["history_up"]) == Some(0.0) && site.get("/healthz").0 == 200);
+    assert!(
+        site.log().contains("cannot write")
+            && site.metric(&["history_up"]) == Some(0.0)
+            && site.get("/healthz").0 == 200
+    );
     fs::remove_file(format!("/proc/{}/root{}", daemon.0.id(), site.path("state/ballast").display())).unwrap();
     site.await_log("being written again");
     assert_eq!(site.findings("").list("findings", &["kind", "state"]), ["permanent_error cleared"]);

@@ -1,13 +1,13 @@
 //! The real binary, with its real probes, watching real programs. `cargo xtask test` runs these as root.
 
 mod alerting;
-mod daemon;
-mod settings;
-mod site;
 mod command;
+mod daemon;
 mod harness;
 mod local;
 mod network;
 mod recordings;
 mod refusals;
+mod settings;
 mod showcase;
+mod site;

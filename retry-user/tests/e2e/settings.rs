@@ -15,7 +15,8 @@ fn count(run: &Run, kind: &str) -> usize {
 
 #[test]
 fn the_printed_defaults_pass_the_check_and_change_nothing() {
-    let run = Lab::unprivileged().shell("$RETRYSCOPE config defaults >a.toml && $RETRYSCOPE config check a.toml >&2 && cat a.toml");
+    let run = Lab::unprivileged()
+        .shell("$RETRYSCOPE config defaults >a.toml && $RETRYSCOPE config check a.toml >&2 && cat a.toml");
     assert_eq!((run.status, &*run.stderr), (Some(0), "a.toml is valid\n"));
     assert_eq!(replay_with(&run.stdout).report, replay_with("").report);
 }
@@ -51,7 +52,8 @@ fn named_addresses_count_as_one_target() {
 
 #[test]
 fn a_bad_file_is_refused_in_one_line() {
-    replay_with("[metrics]\nmax_serie = 5").assert_refused("config.toml:2: unknown key `max_serie`; did you mean `max_series`?");
+    replay_with("[metrics]\nmax_serie = 5")
+        .assert_refused("config.toml:2: unknown key `max_serie`; did you mean `max_series`?");
     let lab = Lab::unprivileged();
     lab.retryscope(&["config", "check", "/dev/zero"]).assert_refused("over 1 MiB");
     lab.retryscope(&["run", "--config", "missing", "--", "true"]).assert_refused("config defaults");

@@ -89,7 +89,9 @@ impl<'a> Site<'a> {
     pub fn daemon_flags(&self) -> String {
         let Self { name, cgroup, port, .. } = self;
         let cgroup = cgroup.display();
-        format!("--cgroup {cgroup} --listen 127.0.0.1:{port} --socket {name}/socket --state-dir {name}/state --config {name}/config.toml")
+        format!(
+            "--cgroup {cgroup} --listen 127.0.0.1:{port} --socket {name}/socket --state-dir {name}/state --config {name}/config.toml"
+        )
     }
 
     pub fn start_daemon(&self, flags: &str) -> Background {
@@ -110,7 +112,11 @@ impl<'a> Site<'a> {
     }
 
     pub fn run(&self, call: &str) {
-        assert!(self.start(call).0.wait().unwrap().success(), "{:?}", fs::read_to_string(self.lab.path("programs.log")));
+        assert!(
+            self.start(call).0.wait().unwrap().success(),
+            "{:?}",
+            fs::read_to_string(self.lab.path("programs.log"))
+        );
     }
 
     pub fn log(&self) -> String {
@@ -129,13 +135,16 @@ impl<'a> Site<'a> {
     /// The value of the first series that holds all of `words`.
     pub fn metric(&self, words: &[&str]) -> Option<f64> {
         let metrics = self.get("/metrics").1;
-        let line = metrics.lines().find(|line| !line.starts_with('#') && words.iter().all(|word| line.contains(word)))?;
+        let line =
+            metrics.lines().find(|line| !line.starts_with('#') && words.iter().all(|word| line.contains(word)))?;
         line.rsplit(' ').next()?.parse().ok()
     }
 
     pub fn findings(&self, flags: &str) -> Run {
         let name = &self.name;
-        let run = self.lab.shell(&format!("$RETRYSCOPE findings --socket {name}/socket --state-dir {name}/state --json report.json {flags}"));
+        let run = self.lab.shell(&format!(
+            "$RETRYSCOPE findings --socket {name}/socket --state-dir {name}/state --json report.json {flags}"
+        ));
         assert_eq!((run.status, &run.report["schema"]), (Some(0), &Value::from(1)), "{}", run.stderr);
         run
     }
