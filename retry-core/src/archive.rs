@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use crate::findings::{Finding, Severity};
+use crate::overview::Beat;
 use crate::report::EpisodeReport;
 
 /// An episode with its findings.
@@ -12,6 +13,7 @@ use crate::report::EpisodeReport;
 pub(crate) struct Judged {
     pub episode: EpisodeReport,
     pub findings: Vec<Finding>,
+    pub beats: Vec<Beat>,
 }
 
 impl Judged {
@@ -44,7 +46,7 @@ impl Archive {
     pub fn into_ranked(mut self) -> (Vec<EpisodeReport>, Vec<Finding>, u64) {
         self.cut();
         let (mut episodes, mut folded, mut places) = (Vec::new(), Vec::<Finding>::new(), HashMap::default());
-        for Judged { episode, findings } in self.kept {
+        for Judged { episode, findings, .. } in self.kept {
             for finding in findings {
                 let fault = (finding.kind, finding.severity, episode.process.service.clone());
                 let place =
@@ -59,6 +61,10 @@ impl Archive {
             episodes.push(episode);
         }
         (episodes, folded, self.omitted)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Judged> {
+        self.kept.iter()
     }
 
     /// `start_ms` is on the reports' clock.

@@ -9,6 +9,7 @@ use crate::lookalike::Nature;
 use crate::lookalike::failover::Failovers;
 use crate::lookalike::pace::Paces;
 use crate::meter::{Meter, Readings};
+use crate::overview::{Detail, Focus, Overview};
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
 use crate::report::{Outcome, Report};
@@ -129,6 +130,7 @@ impl Engine {
             return;
         }
         let process = self.processes.resolve(attempt.pid);
+        self.processes.remember(process);
         if !attempt.target.is_local() {
             self.count_exchange(attempt, process);
         }
@@ -256,6 +258,28 @@ impl Engine {
         self.stitcher.evicted + self.processes.evicted + self.loads.evicted
     }
 
+    pub fn overview(&self) -> Overview {
+        let (episodes, omitted_episodes) = self.publisher.rows(&self.stitcher, scene!(self));
+        let targets = self.loads.rows(&self.settings);
+        Overview { now_ms: (self.now - self.began).as_millis(), episodes, omitted_episodes, targets }
+    }
+
+    /// None if it has been forgotten.
+    pub fn detail(&self, focus: &Focus) -> Option<Detail> {
+        match focus {
+            &Focus::Episode(id) => {
+                self.publisher.find(id, &self.stitcher, scene!(self)).map(|it| Detail::Episode(it.episode, it.beats))
+            }
+            Focus::Target(text, scope) => {
+                let (target, mut loads) = self.loads.only(text, scope.as_deref())?;
+                self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
+                let mut report = self.targets.totals_of(&target);
+                loads.describe(&target, &mut report, &self.settings);
+                Some(Detail::Target(report, loads.get_mut(&target)?.series(self.began)))
+            }
+        }
+    }
+
     /// Everything so far, with loops that are still open as they stand.
     pub fn report(&self) -> Report {
         let mut loads = self.loads.clone();
@@ -282,13 +306,10 @@ impl Engine {
 /// A call that met a fault shows what its program would do in an outage, even if it did not retry.
 fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
     let episode = &open.episode;
+    let Some(load) = loads.get_mut(&scene.settings.shown(&open.target)) else { return };
     let is_one_call = episode.nature() == Nature::Retries || (episode.attempts == 1 && !episode.fails_over());
     let outcome = scene.outcome(open, may_go_on);
-    if let Some(load) = loads.get_mut(&scene.settings.shown(&open.target))
-        && is_one_call
-        && episode.error().is_fault()
-        && (episode.attempts > 1 || outcome == Outcome::GaveUp)
-    {
+    if is_one_call && episode.error().is_fault() && (episode.attempts > 1 || outcome == Outcome::GaveUp) {
         // A chain of like calls is no worse than the load that it was seen to add.
         let added = episode.clues.comparison.added_load.filter(|&added| added >= 1.0 && episode.is_like_usual_calls());
         let attempts = added.map_or(episode.attempts, |added| episode.attempts.min(added.ceil() as u64));

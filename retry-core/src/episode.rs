@@ -1,13 +1,16 @@
 //! What is known of one failure and its retries. Its size does not grow with their number.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::delay::{Delays, Gaps};
 use crate::findings::{ignores_retry_after, tight_loop};
 use crate::lookalike::Clues;
+use crate::overview::Beat;
 use crate::{Attempt, Failure, Pauses, Settings, Span, Tid, Time};
 
 const MOST_ERRORS: usize = 8;
+const MOST_BEATS: usize = 32;
 const MOST_THREADS: usize = 64;
 /// Timers run out in a process all the time. A gap that is shorter than any of them was not spent waiting for one.
 const SHORTEST_TIMER: Span = Span::micros(900);
@@ -50,6 +53,8 @@ pub(crate) struct Episode {
     pub processes: u64,
     pub delays: Delays,
     pub clues: Clues,
+    /// Its latest attempts. A lone failure has none yet.
+    pub beats: VecDeque<Beat>,
     /// The start and the attempts of the part that no lost event can have split.
     pub unbroken: (Time, u64),
     pub tightness: tight_loop::Tracker,
@@ -100,6 +105,7 @@ impl Episode {
             processes: 1,
             delays: Delays::default(),
             clues: Clues::default(),
+            beats: VecDeque::new(),
             unbroken: (attempt.start, 0),
             tightness: tight_loop::Tracker::default(),
             impatience: ignores_retry_after::Tracker::default(),
@@ -120,9 +126,35 @@ impl Episode {
         }
         self.impatience.add(self.last.retry_after, gaps.total / gaps.count, &settings.findings.ignores_retry_after);
         self.wait(gaps, attempt, settings);
+        self.beat(attempt, gaps);
         self.processes += u64::from(link.restarted);
         self.clues.linked(attempt, link, gaps.total / gaps.count);
         self.count(attempt);
+    }
+
+    fn beat(&mut self, attempt: &Attempt, gaps: Gaps) {
+        let millis = |span: Span| span.as_millis() as f32;
+        if self.beats.is_empty() {
+            let (took_ms, count) = (millis(self.duration()), self.attempts.try_into().unwrap_or(u32::MAX));
+            self.beats.push_back(Beat {
+                gap_ms: 0.0,
+                slept_ms: 0.0,
+                took_ms,
+                count,
+                thread: self.last.tid.0,
+                failed: true,
+            });
+        } else if self.beats.len() == MOST_BEATS {
+            self.beats.pop_front();
+        }
+        self.beats.push_back(Beat {
+            gap_ms: millis(gaps.total),
+            slept_ms: millis(gaps.slept),
+            took_ms: millis(attempt.end - self.last.end - gaps.total),
+            count: attempt.count.try_into().unwrap_or(u32::MAX),
+            thread: attempt.tid.0,
+            failed: attempt.failure.is_some(),
+        });
     }
 
     fn wait(&mut self, gaps: Gaps, attempt: &Attempt, settings: &Settings) {

@@ -15,6 +15,7 @@ mod load;
 mod lookalike;
 pub mod meter;
 mod observation;
+pub mod overview;
 mod processes;
 pub mod protocols;
 mod publisher;

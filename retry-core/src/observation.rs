@@ -60,8 +60,9 @@ pub struct Process {
     /// The id that the user knows it by, which differs from `pid` inside a PID namespace.
     pub shown_pid: u32,
     pub name: Arc<str>,
-    /// The id of its cgroup.
-    pub cgroup: u64,
+    /// The last part of its cgroup's path. It is for naming the service, and is not recorded.
+    #[serde(skip)]
+    pub cgroup: Arc<str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,9 @@ use crate::{Exit, Pid, Process, Span, Time};
 /// How far above two processes their common ancestor may be: `timeout 5 curl … | grep` needs all three.
 const ANCESTOR_LEVELS: usize = 3;
 
+/// A socket may end, and a count be read, this long after its process has.
+const LAST_WORDS_WITHIN: Span = Span::seconds(15);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Serial(u64);
 
@@ -22,6 +25,8 @@ pub(crate) struct Known {
     /// Its name, until it is told of a better one.
     pub service: Arc<str>,
     parent: Option<Serial>,
+    /// It, or a near descendant, has made an attempt.
+    matters: bool,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
 }
@@ -33,6 +38,8 @@ pub(crate) struct Processes {
     living: BTreeSet<Serial>,
     /// In the order in which they exited.
     dead: VecDeque<(Time, Serial)>,
+    /// Those that exited a moment ago. Most have made no attempt, and are forgotten next.
+    just_dead: VecDeque<(Time, Serial)>,
     issued: u64,
     limit: usize,
     pub evicted: u64,
@@ -49,10 +56,11 @@ impl Processes {
 
     pub fn forked(&mut self, process: &Process) -> Serial {
         while self.known.len() >= self.limit {
-            let oldest = self.dead.pop_front().map(|(_, serial)| serial).or_else(|| {
-                self.evicted += 1;
-                self.living.pop_first()
-            });
+            let oldest =
+                self.dead.pop_front().or_else(|| self.just_dead.pop_front()).map(|(_, serial)| serial).or_else(|| {
+                    self.evicted += 1;
+                    self.living.pop_first()
+                });
             oldest.inspect(|&serial| self.forget(serial));
         }
         self.issued += 1;
@@ -68,6 +76,7 @@ impl Processes {
                 name: process.name.clone(),
                 service: process.name.clone(),
                 parent,
+                matters: false,
                 started,
                 ended: None,
             },
@@ -99,7 +108,7 @@ impl Processes {
         known.ended = Some((at, exit));
         let serial = known.serial;
         self.living.remove(&serial);
-        self.dead.push_back((at, serial));
+        self.just_dead.push_back((at, serial));
         Some(serial)
     }
 
@@ -113,12 +122,27 @@ impl Processes {
                 parent: pid,
                 shown_pid: pid.0,
                 name: "unknown".into(),
-                cgroup: 0,
+                cgroup: Arc::default(),
             }),
         }
     }
 
+    /// Has a process that failed, and its ancestors, remembered for as long as a successor may come.
+    pub fn remember(&mut self, serial: Serial) {
+        let mut next = Some(serial);
+        for _ in 0..=ANCESTOR_LEVELS {
+            let Some(known) = next.and_then(|serial| self.known.get_mut(&serial)) else { break };
+            (known.matters, next) = (true, known.parent);
+        }
+    }
+
     pub fn forget_dead(&mut self, now: Time, after: Span) {
+        while let Some((at, serial)) = self.just_dead.pop_front_if(|(at, _)| now - *at > LAST_WORDS_WITHIN) {
+            match self.get(serial) {
+                Some(known) if known.matters => self.dead.push_back((at, serial)),
+                _ => self.forget(serial),
+            }
+        }
         while let Some((_, serial)) = self.dead.pop_front_if(|(at, _)| now - *at > after) {
             self.forget(serial);
         }

@@ -1,5 +1,6 @@
 //! Turns loops into episodes and findings. What a loop is may change as it goes on, so its counts can be taken back.
 
+use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +11,7 @@ use crate::board::{Fault, Sighting};
 use crate::findings::{self, Finding, Kind, Severity};
 use crate::lookalike::Nature;
 use crate::meter::Meter;
+use crate::overview::EpisodeRow;
 use crate::processes::Processes;
 use crate::report::{DelayReport, EpisodeReport, ErrorCount, Outcome, ProcessReport};
 use crate::stitch::{Loop, LoopId, Stitcher};
@@ -18,6 +20,7 @@ use crate::{Settings, Span, Target, Time};
 
 /// Findings that nobody has collected. Later ones are still in the report.
 const MOST_UNCOLLECTED: usize = 1024;
+const MOST_ENDED_ROWS: usize = 1000;
 const WAITS_SHOWN: usize = 10;
 /// Until a loop is this old or this long, it may yet turn out to be many callers, and is not announced.
 const SURE_AFTER: (Span, u64) = (Span::seconds(2), 100);
@@ -98,7 +101,7 @@ impl Scene<'_> {
         };
         let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
         findings.retain(|finding| !self.settings.ignores(finding.kind, service, &open.target));
-        Judged { findings, episode: report }
+        Judged { findings, episode: report, beats: episode.beats.iter().copied().collect() }
     }
 }
 
@@ -196,14 +199,36 @@ impl Publisher {
         self.archive.forget_before(since_beginning.as_millis());
     }
 
+    fn open(
+        &self,
+        stitcher: &Stitcher,
+        scene: &Scene,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> impl Iterator<Item = Judged> {
+        stitcher.open().filter_map(move |open| {
+            let id = self.published.get(&open.id)?.shown_id().filter(|&id| is_wanted(id))?;
+            Some(scene.judge(open, id, open.deadline(scene.settings) >= scene.now))
+        })
+    }
+
+    /// All open episodes and the latest of the others, and how many were left out.
+    pub fn rows(&self, stitcher: &Stitcher, scene: &Scene) -> (Vec<EpisodeRow>, u64) {
+        let mut ended: Vec<_> = self.archive.iter().collect();
+        ended.sort_unstable_by_key(|judged| Reverse((!judged.findings.is_empty(), judged.episode.id)));
+        let open = self.open(stitcher, scene, |_| true).map(|judged| EpisodeRow::of(&judged));
+        let omitted = ended.len().saturating_sub(MOST_ENDED_ROWS) as u64;
+        (open.chain(ended.into_iter().take(MOST_ENDED_ROWS).map(EpisodeRow::of)).collect(), omitted)
+    }
+
+    pub fn find(&self, id: u64, stitcher: &Stitcher, scene: &Scene) -> Option<Judged> {
+        let ended = self.archive.iter().find(|judged| judged.episode.id == id).cloned();
+        ended.or_else(|| self.open(stitcher, scene, |other| other == id).next())
+    }
+
     /// Every episode, with those that are still open as they stand.
     pub fn archive(&self, stitcher: &Stitcher, scene: &Scene) -> Archive {
         let mut archive = self.archive.clone();
-        for open in stitcher.open() {
-            if let Some(id) = self.published.get(&open.id).and_then(Published::shown_id) {
-                archive.add(scene.judge(open, id, open.deadline(scene.settings) >= scene.now));
-            }
-        }
+        self.open(stitcher, scene, |_| true).for_each(|judged| archive.add(judged));
         archive
     }
 }

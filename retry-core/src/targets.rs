@@ -55,19 +55,18 @@ impl Targets {
         self.counts.retain(|_, (_, active_at)| *active_at >= time);
     }
 
+    pub fn totals_of(&self, target: &Target) -> TargetReport {
+        let counts = self.counts.get(target).map(|(counts, _)| *counts).unwrap_or_default();
+        TargetReport {
+            scope: target.scope.map(|scope| scope.to_string()),
+            ..totals(target.address.to_string(), &counts)
+        }
+    }
+
     /// The most retried first. `describe` adds what is known of a target beyond its totals.
     pub fn report(&self, describe: impl Fn(&Target, &mut TargetReport)) -> Vec<TargetReport> {
-        let totals = |target: String, &Counts { attempts, failures, retries, unclear }: &Counts| TargetReport {
-            target,
-            attempts,
-            failures,
-            retries,
-            unclear_attempts: unclear,
-            ..TargetReport::default()
-        };
-        let described = self.counts.iter().map(|(target, (counts, _))| {
-            let mut report = totals(target.address.to_string(), counts);
-            report.scope = target.scope.map(|scope| scope.to_string());
+        let described = self.counts.keys().map(|target| {
+            let mut report = self.totals_of(target);
             describe(target, &mut report);
             (target, report)
         });
@@ -76,4 +75,8 @@ impl Targets {
         let all = listed.into_iter().map(|(_, report)| report).chain([totals("other".to_owned(), &self.other)]);
         all.filter(|report| report.attempts > 0).collect()
     }
+}
+
+fn totals(target: String, &Counts { attempts, failures, retries, unclear }: &Counts) -> TargetReport {
+    TargetReport { target, attempts, failures, retries, unclear_attempts: unclear, ..TargetReport::default() }
 }

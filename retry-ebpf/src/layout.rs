@@ -23,7 +23,7 @@ plain! {
         pub task_cgroups: u32,
         pub css_set_dfl_cgrp: u32,
         pub cgroup_kn: u32,
-        pub kernfs_node_id: u32,
+        pub kernfs_node_name: u32,
         pub signal_live: u32,
         pub signal_group_exit_code: u32,
         pub pid_level: u32,

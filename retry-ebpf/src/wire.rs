@@ -120,8 +120,8 @@ plain! {
         /// For an exit, the status as `wait` gives it.
         pub status: u64,
         pub at: u64,
-        /// The id of its cgroup in the v2 hierarchy.
-        pub cgroup: u64,
+        /// The last part of its cgroup's path in the v2 hierarchy, ended by a zero byte.
+        pub cgroup: [u8; 96],
         pub name: [u8; 16],
     }
 }

@@ -8,12 +8,14 @@ mod history;
 mod host;
 mod launch;
 mod metrics;
+mod monitor;
 mod observer;
 mod output;
 mod recording;
 mod services;
 mod stage;
 mod summary;
+mod top;
 mod watch;
 
 use std::io::Write;
@@ -45,6 +47,8 @@ enum Command {
     Run(commands::run::Options),
     /// Observe the host, serve Prometheus metrics, and keep a history of findings
     Daemon(commands::daemon::Options),
+    /// See what is retrying now, and what to change
+    Top(commands::top::Options),
     /// List the daemon's current and past findings
     Findings(commands::findings::Options),
     /// Print or check settings
@@ -69,6 +73,7 @@ fn main() -> ExitCode {
     let status = match arguments.command {
         Command::Run(options) => commands::run::run(options),
         Command::Daemon(options) => commands::daemon::run(options),
+        Command::Top(options) => commands::top::run(options),
         Command::Findings(options) => commands::findings::run(options),
         Command::Config(options) => commands::config::run(options),
         Command::Replay(options) => commands::replay::run(options),

@@ -111,6 +111,12 @@ impl Watch {
         Ok(())
     }
 
+    /// For an owner that ends the watch itself, in place of `follow`.
+    pub fn poll(&mut self) -> Result<Vec<Observation>> {
+        self.observer.wait(POLL_EVERY)?;
+        Ok(self.observer.poll())
+    }
+
     pub fn kill_all(&self) {
         self.cgroup.signal(Signal::SIGKILL);
     }

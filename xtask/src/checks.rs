@@ -16,6 +16,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("promtool", "prometheus"),
     ("python3", "python3"),
     ("setpriv", "util-linux"),
+    ("tmux", "tmux"),
     ("unshare", "util-linux"),
 ];
 

@@ -1,9 +1,11 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
+mod bench;
 mod checks;
-mod churn;
 mod host;
+mod picture;
 mod probes;
+mod tmux;
 mod vm;
 
 use std::path::Path;
@@ -30,8 +32,10 @@ enum Task {
     Lint,
     /// Rebuild the committed probe object from its sources
     Probes,
-    /// Measure the daemon's memory, series and scrapes under churn
-    Churn(churn::Options),
+    /// Run a benchmark
+    Bench(bench::Options),
+    /// Capture the README's picture again
+    Picture,
     /// Boot Debian's kernels in QEMU and run retryscope there
     Vm {
         /// Boot only this kernel series, such as 6.1
@@ -52,7 +56,8 @@ fn main() -> Result<()> {
             Ok(cmd!(shell, "env {sudo...} {binary} demo {arguments...}").quiet().run()?)
         }
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
-        Task::Churn(options) => churn::run(&shell, options),
+        Task::Bench(options) => bench::run(&shell, options),
+        Task::Picture => picture::make(&shell),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
         Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),

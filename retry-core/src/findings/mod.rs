@@ -62,14 +62,18 @@ macro_rules! findings {
 
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$whole,)* $(Self::$kind,)*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$whole => stringify!($whole_module),)*
+                    $(Self::$kind => stringify!($module),)*
+                }
+            }
         }
 
         impl fmt::Display for Kind {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.pad(match self {
-                    $(Self::$whole => stringify!($whole_module),)*
-                    $(Self::$kind => stringify!($module),)*
-                })
+                out.pad(self.name())
             }
         }
 

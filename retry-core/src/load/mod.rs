@@ -15,7 +15,7 @@ pub(crate) use self::table::Loads;
 use self::timeline::{Second, Timeline};
 use crate::findings::{Kind, Reading, Rules, Sign, TargetCase, herd, target_signs};
 use crate::meter::Meter;
-use crate::report::{Forecast, LoadReport, TargetReport};
+use crate::report::{Forecast, LoadReport, Series, TargetReport};
 use crate::stitch::LoopId;
 use crate::{Attempt, Failure, Served, Settings, Span, Target, Time};
 
@@ -208,12 +208,17 @@ impl Load {
     }
 
     fn describe(&self, report: &mut TargetReport, rules: &Rules) {
-        let recent = Second::mean(self.timeline.last(WINDOW));
         report.inferred_retries =
             (self.inferred_retries.max(0.0).round() as u64).min(report.failures.saturating_sub(report.retries));
         report.retries = report.retries.saturating_add(report.inferred_retries);
         report.callers = self.callers.report();
-        report.load = Some(LoadReport {
+        report.load = Some(self.rates(rules));
+        report.forecast = self.forecast();
+    }
+
+    fn rates(&self, rules: &Rules) -> LoadReport {
+        let recent = Second::mean(self.timeline.last(WINDOW));
+        LoadReport {
             window_ms: (timeline::SECOND * self.timeline.last(WINDOW).count() as u64).as_millis(),
             first_attempts_per_s: rounded(recent.first_attempts()),
             retries_per_s: rounded(recent.retries),
@@ -224,8 +229,19 @@ impl Load {
             top_retrier: self.callers.loudest().map(|(name, _)| name.to_string()),
             healthy_per_s: self.timeline.healthy_rate().map(rounded),
             peak_goodput_per_s: rounded(self.timeline.peak_goodput),
-        });
-        report.forecast = self.forecast();
+        }
+    }
+
+    pub fn series(&self, began: Time) -> Series {
+        let line = |of: fn(&Second) -> f64| self.timeline.closed.iter().map(|second| rounded(of(second))).collect();
+        let start = self.timeline.closed_until - timeline::SECOND * self.timeline.closed.len() as u64;
+        Series {
+            start_ms: (start - began).as_millis(),
+            step_ms: timeline::SECOND.as_millis(),
+            first_attempts: line(Second::first_attempts),
+            retries: line(|second| second.retries),
+            goodput: line(|second| second.goodput),
+        }
     }
 
     fn forecast(&self) -> Option<Forecast> {

@@ -8,6 +8,7 @@ use super::timeline::{SECOND, SECONDS_KEPT};
 use crate::board::Sighting;
 use crate::findings::{Finding, Reading};
 use crate::meter::Meter;
+use crate::overview::TargetRow;
 use crate::report::TargetReport;
 use crate::{Settings, Target, Time};
 
@@ -107,6 +108,24 @@ impl Loads {
 
     pub fn sightings(&self, now: Time, settings: &Settings) -> Vec<Sighting> {
         self.standing(settings).map(|(target, incident)| incident.sighting(target, self.log.began, now)).collect()
+    }
+
+    pub fn rows(&self, settings: &Settings) -> Vec<TargetRow> {
+        let row = |(target, load): (&Target, &Load)| TargetRow {
+            target: target.address.to_string(),
+            scope: target.scope.map(|scope| scope.to_string()),
+            load: load.rates(load.rules(target, settings)),
+            severity: load.incidents.iter().filter(|it| !it.is_ignored(target, settings)).map(Incident::severity).max(),
+        };
+        self.loads.iter().map(row).collect()
+    }
+
+    /// A table of just the target that is shown so.
+    pub fn only(&self, text: &str, scope: Option<&str>) -> Option<(Target, Self)> {
+        let is_it =
+            |it: &Target| it.address.to_string() == text && it.scope.map(|it| it.to_string()).as_deref() == scope;
+        let (target, load) = self.loads.iter().find(|(target, _)| is_it(target))?;
+        Some((target.clone(), Self { loads: [(target.clone(), load.clone())].into(), ..Self::new(1, self.log.began) }))
     }
 
     pub fn meter(&mut self, meter: &mut Meter) {

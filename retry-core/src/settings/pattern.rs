@@ -98,7 +98,17 @@ impl TargetPattern {
         match (self, &target.address) {
             (Self::Peers(peers), Address::Peer(peer)) => peers.contains(peer),
             (Self::Peers(_), _) => false,
-            (Self::Text(glob), address) => glob.matches(&address.to_string()),
+            (Self::Text(_), address) => self.matches_text(&address.to_string()),
+        }
+    }
+
+    /// A name matches with or without its `local:`.
+    pub fn matches_text(&self, target: &str) -> bool {
+        match self {
+            Self::Peers(peers) => target.parse().is_ok_and(|peer| peers.contains(&peer)),
+            Self::Text(glob) => {
+                glob.matches(target) || target.strip_prefix("local:").is_some_and(|name| glob.matches(name))
+            }
         }
     }
 }

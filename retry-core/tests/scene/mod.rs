@@ -55,7 +55,7 @@ pub fn forked(at: Time, pid: u32, parent: u32, name: &str) -> Observation {
         parent: Pid(parent),
         shown_pid: pid,
         name: name.into(),
-        cgroup: 0,
+        cgroup: "".into(),
     })
 }
 

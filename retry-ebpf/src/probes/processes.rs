@@ -1,6 +1,7 @@
 //! Fork, exec and exit of observed processes, so that names, ancestry and exit status outlive short ones.
 //! Costs one small event for each; threads cost none.
 
+use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
@@ -68,7 +69,11 @@ pub fn introduce(task: Typed) {
 
 #[inline(never)]
 fn tell(kind: u8, leader: Typed) {
-    let event = describe(kind, leader);
+    let mut event = describe(kind, leader);
+    let cgroup = leader.address().follow(offset!(task_cgroups)).follow(offset!(css_set_dfl_cgrp));
+    let name = cgroup.follow(offset!(cgroup_kn)).follow(offset!(kernfs_node_name));
+    // SAFETY: the length is the buffer's.
+    unsafe { bpf_probe_read_kernel_str(event.cgroup.as_mut_ptr().cast(), event.cgroup.len() as u32, name.pointer()) };
     if ring::send(&event) {
         *INTRODUCED.slot(event.pid.into()) = leader.get(offset!(task_start_time));
     }
@@ -84,12 +89,7 @@ fn describe(kind: u8, leader: Typed) -> ProcessEvent {
         shown_pid: shown_pid(leader),
         status: 0,
         at: now(),
-        cgroup: leader
-            .address()
-            .follow(offset!(task_cgroups))
-            .follow(offset!(css_set_dfl_cgrp))
-            .follow(offset!(cgroup_kn))
-            .get(offset!(kernfs_node_id)),
+        cgroup: [0; _],
         name: leader.address().get(offset!(task_comm)),
     }
 }

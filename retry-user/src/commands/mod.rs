@@ -7,4 +7,5 @@ pub mod doctor;
 pub mod findings;
 pub mod replay;
 pub mod run;
+pub mod top;
 mod values;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use retry_core::overview::Focus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::connections::Connections;
-use super::shared::Shared;
+use super::shared::{Enquiry, Shared};
 use crate::history::{Filter, History, Record, State};
 
 const LONGEST_QUESTION: u64 = 4096;
@@ -23,6 +24,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     Findings(Filter),
+    Snapshot,
+    Detail(Focus),
+    Report,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -66,13 +70,26 @@ pub fn serve(
 async fn converse(mut stream: UnixStream, state: PathBuf, shared: Arc<Shared>) -> io::Result<()> {
     let mut line = Vec::new();
     BufReader::new((&mut stream).take(LONGEST_QUESTION)).read_until(b'\n', &mut line).await?;
-    let answer = tokio::task::spawn_blocking(move || match serde_json::from_slice(&line) {
-        Ok(Question::Findings(filter)) => serde_json::to_vec(&Ok::<_, ()>(findings(filter, &state, &shared))),
+    let enquiry = match serde_json::from_slice(&line) {
+        Ok(Question::Findings(filter)) => return reply(stream, move || Ok(findings(filter, &state, &shared))).await,
+        Ok(Question::Snapshot) => Enquiry::Snapshot,
+        Ok(Question::Detail(focus)) => Enquiry::Detail(focus),
+        Ok(Question::Report) => Enquiry::Report,
         Err(_) => {
-            serde_json::to_vec(&Err::<(), _>("it did not understand; use the same version of retryscope for both"))
+            return reply(stream, || Err::<(), _>("it did not understand; use one version of retryscope for both"))
+                .await;
         }
-    });
-    stream.write_all(&answer.await??).await
+    };
+    let answer = shared.enquire(enquiry).await;
+    reply(stream, || answer.ok_or("it is too busy to answer")).await
+}
+
+/// An answer may be large or need the disk, so it is made off the thread that serves metrics.
+async fn reply<T: Serialize>(
+    mut stream: UnixStream,
+    make: impl FnOnce() -> Result<T, &'static str> + Send + 'static,
+) -> io::Result<()> {
+    stream.write_all(&tokio::task::spawn_blocking(|| serde_json::to_vec(&make())).await??).await
 }
 
 /// Open findings come from memory, so that they are current, and are there even if the disk is not.

@@ -134,8 +134,9 @@ impl Keeper {
                     _ => {}
                 }
             }
-            self.log.tell_of_suppressed();
+            self.log.tell_of_suppressed(false);
         }
+        self.log.tell_of_suppressed(true);
         self.save();
     }
 
@@ -173,6 +174,8 @@ impl Keeper {
     }
 
     fn try_save(&mut self) -> Result<()> {
+        // SQLite would go on writing to a file that has been deleted.
+        self.history.take_if(|_| !history::path(&self.folder).exists());
         let history = match &mut self.history {
             Some(history) => history,
             none => none.insert(History::open(&self.folder)?),

@@ -1,6 +1,6 @@
 //! The daemon's log on stderr: one line for each event, as text or JSON, at a bounded rate.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use retry_core::board::Change;
 use retry_core::wording::counted;
@@ -12,6 +12,7 @@ use crate::output::records::Listed;
 use crate::output::{Inert, text, to_stderr};
 
 const BURST: f64 = 100.0;
+const TELL_EVERY: Duration = Duration::from_secs(10);
 const LINES_PER_SECOND: f64 = 1.0;
 
 #[derive(Clone, Copy)]
@@ -25,11 +26,12 @@ pub struct Log {
     allowance: f64,
     refilled_at: Instant,
     suppressed: u64,
+    told_at: Instant,
 }
 
 impl Log {
     pub fn new(format: LogFormat) -> Self {
-        Self { format, allowance: BURST, refilled_at: Instant::now(), suppressed: 0 }
+        Self { format, allowance: BURST, refilled_at: Instant::now(), suppressed: 0, told_at: Instant::now() }
     }
 
     pub fn say(&self, level: Level, message: &str) {
@@ -50,7 +52,7 @@ impl Log {
             Change::Cleared => (&record.finding, "cleared"),
             Change::Escalated => return,
         };
-        if !self.take_allowance(1.0) {
+        if !self.take_allowance() {
             self.suppressed += 1;
             return;
         }
@@ -62,9 +64,10 @@ impl Log {
         self.write(&line, fields);
     }
 
-    /// Waits for some room, so that a flood is not told of line by line.
-    pub fn tell_of_suppressed(&mut self) {
-        if self.suppressed > 0 && self.take_allowance(5.0) {
+    /// Only now and then, so that a flood is not told of line by line.
+    pub fn tell_of_suppressed(&mut self, is_last_chance: bool) {
+        if self.suppressed > 0 && (is_last_chance || self.told_at.elapsed() >= TELL_EVERY) {
+            self.told_at = Instant::now();
             let lines = counted(std::mem::take(&mut self.suppressed), "line");
             self.say(
                 Level::Warning,
@@ -73,11 +76,11 @@ impl Log {
         }
     }
 
-    fn take_allowance(&mut self, lines: f64) -> bool {
+    fn take_allowance(&mut self) -> bool {
         let elapsed = std::mem::replace(&mut self.refilled_at, Instant::now()).elapsed();
         self.allowance = (self.allowance + elapsed.as_secs_f64() * LINES_PER_SECOND).min(BURST);
-        let has_enough = self.allowance >= lines;
-        self.allowance -= if has_enough { lines } else { 0.0 };
+        let has_enough = self.allowance >= 1.0;
+        self.allowance -= f64::from(has_enough);
         has_enough
     }
 

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use nix::sys::signal::{SigSet, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::journal::Journal;
@@ -30,6 +31,9 @@ use crate::output::reason;
 
 /// `load` gives the settings, at the start and on each SIGHUP.
 pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> Result<()> {
+    // Until there is a handler, a reload would end the process.
+    let reloads = SigSet::from(Signal::SIGHUP);
+    reloads.thread_block()?;
     let config = load()?;
     let own = config.daemon.clone();
     crate::host::check_privileges()?;
@@ -47,6 +51,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let _inside = runtime.enter();
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    reloads.thread_unblock()?;
     let shared = Arc::new(Shared::new(&config, &scope, &observer.probes));
     let (journal, journal_thread) = Journal::start(&config, shared.clone())?;
     for (probe, problem) in observer.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {

@@ -1,19 +1,41 @@
 //! What the daemon's threads share. Each lock is held only to copy or to add, never across I/O.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
+use retry_core::overview::{Detail, Focus};
+use serde::Serialize;
+use tokio::sync::oneshot;
 
 use super::scope::Scope;
 use crate::config::Config;
 use crate::history::Record;
 use crate::metrics::{self, Ledger, Status};
+use crate::monitor::{Document, Snapshot};
 use crate::observer::ProbeStatus;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+
+/// More are turned away, so that clients cannot keep the watcher from the ring.
+const MOST_ENQUIRIES: usize = 8;
+
+/// What only the watcher knows.
+pub enum Enquiry {
+    Snapshot,
+    Detail(Focus),
+    Report,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum Answer {
+    Snapshot(Arc<Snapshot>),
+    Detail(Option<Arc<Detail>>),
+    Report(Arc<Document>),
+}
 
 pub struct Shared {
     /// What is being watched.
@@ -25,6 +47,7 @@ pub struct Shared {
     /// When the ring was last read, and what was then keeping the probes from seeing.
     pulse: Mutex<(Instant, Option<String>)>,
     new_config: Mutex<Option<Config>>,
+    enquiries: Mutex<Vec<(Enquiry, oneshot::Sender<Answer>)>>,
     is_stopping: AtomicBool,
 }
 
@@ -42,6 +65,7 @@ impl Shared {
             open: Mutex::default(),
             pulse: Mutex::new((Instant::now(), None)),
             new_config: Mutex::default(),
+            enquiries: Mutex::default(),
             is_stopping: AtomicBool::new(false),
         }
     }
@@ -85,6 +109,17 @@ impl Shared {
         status.resident_bytes = crate::host::resident_bytes();
         let ledger = self.ledger().clone();
         metrics::render(ledger, status)
+    }
+
+    /// None if the watcher is too busy.
+    pub async fn enquire(&self, enquiry: Enquiry) -> Option<Answer> {
+        let (reply, answer) = oneshot::channel();
+        Some(lock(&self.enquiries)).filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
+        answer.await.ok()
+    }
+
+    pub fn take_enquiries(&self) -> Vec<(Enquiry, oneshot::Sender<Answer>)> {
+        std::mem::take(&mut lock(&self.enquiries))
     }
 
     pub fn offer(&self, config: Config) {

@@ -4,34 +4,32 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::Result;
-use retry_core::board::Board;
-use retry_core::{Engine, Span, Time};
+use retry_core::{Span, Time};
 use tokio::sync::oneshot;
 
 use super::journal::Journal;
 use super::scope::Scope;
-use super::shared::Shared;
+use super::shared::{Answer, Enquiry, Shared};
 use crate::config::Config;
 use crate::history::{Record, State, WallTime};
 use crate::host;
+use crate::monitor::{Monitor, Subject};
 use crate::observer::{Observer, POLL_EVERY};
 
-const MOST_OPEN_FINDINGS: usize = 1000;
-const REVIEW_EVERY: Span = Span::millis(500);
 const TIDY_EVERY: Span = Span::seconds(10);
-/// How long episodes and targets stay in memory once they have ended. Findings stay in history.
-const REMEMBERED: Span = Span::seconds(300);
+const FRESH_FOR: Span = Span::millis(900);
 
 pub struct Watcher {
     observer: Observer,
     scope: Scope,
-    engine: Engine,
-    board: Board,
+    monitor: Monitor,
+    subject: Subject,
     shared: Arc<Shared>,
     journal: Journal,
     started: WallTime,
-    blindness: Option<String>,
-    reviewed_at: Time,
+    /// Each costs a pass over all episodes, so however many clients ask, they are made only so often.
+    snapshot: Option<(Time, Answer)>,
+    report: Option<(Time, Answer)>,
     tidied_at: Time,
 }
 
@@ -48,18 +46,19 @@ impl Watcher {
         let (settings, now) = (config.settings.clone(), host::now());
         let work = move || {
             let _alive = alive;
-            let (engine, board) = (Engine::new(settings, now), Board::new(MOST_OPEN_FINDINGS));
+            let (monitor, subject) =
+                (Monitor::new(settings, now), Subject::on_this_host(scope.name.clone(), &observer.probes));
             let started = WallTime::now();
             Self {
                 observer,
                 scope,
-                engine,
-                board,
+                monitor,
+                subject,
                 shared,
                 journal,
                 started,
-                blindness: None,
-                reviewed_at: now,
+                snapshot: None,
+                report: None,
                 tidied_at: now,
             }
             .run()
@@ -68,11 +67,10 @@ impl Watcher {
     }
 
     fn run(mut self) -> Result<()> {
-        self.engine.read_meter();
         let result = self.watch();
-        self.observer.poll_everything().iter().for_each(|observation| self.engine.handle(observation));
+        self.observer.poll_everything().iter().for_each(|observation| self.monitor.engine.handle(observation));
         self.review();
-        for entry in self.board.open() {
+        for entry in self.monitor.board.open() {
             self.journal.store(None, Record { state: State::Interrupted, ..Record::of(entry, self.started) });
         }
         result
@@ -82,27 +80,27 @@ impl Watcher {
         while !self.shared.is_stopping() {
             self.observer.wait(POLL_EVERY)?;
             if let Some(config) = self.shared.take_config() {
-                self.engine.configure(config.settings);
+                self.monitor.engine.configure(config.settings);
                 self.shared.ledger().configure(config.metrics);
                 self.journal.inform("reloaded the settings".into());
             }
-            self.observer.poll().iter().for_each(|observation| self.engine.handle(observation));
-            if self.engine.now() - self.reviewed_at >= REVIEW_EVERY {
+            self.observer.poll().iter().for_each(|observation| self.monitor.engine.handle(observation));
+            if self.monitor.is_review_due() {
                 self.review();
                 self.check_sight()?;
             }
-            if self.engine.now() - self.tidied_at >= TIDY_EVERY {
+            if self.monitor.engine.now() - self.tidied_at >= TIDY_EVERY {
                 self.tidy();
             }
+            self.answer_enquiries();
         }
         Ok(())
     }
 
     fn review(&mut self) {
-        let now = self.engine.now();
-        self.reviewed_at = now;
-        let (readings, changes) = (self.engine.read_meter(), self.board.update(self.engine.poll_sightings(), now));
-        let open = self.board.open().map(|entry| Record::of(entry, self.started)).collect();
+        let now = self.monitor.engine.now();
+        let (readings, changes) = self.monitor.review();
+        let open = self.monitor.board.open().map(|entry| Record::of(entry, self.started)).collect();
         *self.shared.open_findings() = open;
         {
             let mut ledger = self.shared.ledger();
@@ -112,27 +110,47 @@ impl Watcher {
         }
         changes.iter().for_each(|(change, entry)| self.journal.store(Some(*change), Record::of(entry, self.started)));
         self.shared.update_status(|status| {
-            status.lost_events = self.engine.lost_events();
-            status.evictions = self.engine.evictions() + self.board.turned_away + self.journal.dropped();
+            status.lost_events = self.monitor.engine.lost_events();
+            status.evictions =
+                self.monitor.engine.evictions() + self.monitor.board.turned_away + self.journal.dropped();
         });
+    }
+
+    fn answer_enquiries(&mut self) {
+        let (now, monitor, subject) = (self.monitor.engine.now(), &self.monitor, &self.subject);
+        for cached in [&mut self.snapshot, &mut self.report] {
+            cached.take_if(|(at, _)| now - *at > FRESH_FOR);
+        }
+        for (enquiry, reply) in self.shared.take_enquiries() {
+            let answer = match enquiry {
+                Enquiry::Snapshot => {
+                    &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(monitor.snapshot(subject).into()))).1
+                }
+                Enquiry::Report => {
+                    &self.report.get_or_insert_with(|| (now, Answer::Report(monitor.document(subject).into()))).1
+                }
+                Enquiry::Detail(focus) => &Answer::Detail(monitor.engine.detail(&focus).map(Arc::new)),
+            };
+            // The client may have gone.
+            let _ = reply.send(answer.clone());
+        }
     }
 
     fn check_sight(&mut self) -> Result<()> {
         let blindness = self.scope.check()?;
-        if let Some(news) = blindness.as_ref().filter(|_| self.blindness.is_none()) {
+        if let Some(news) = blindness.as_ref().filter(|_| self.subject.problem.is_none()) {
             self.journal.warn(news.clone());
         }
         self.shared.beat(blindness.clone());
-        self.blindness = blindness;
+        self.subject.problem = blindness;
         Ok(())
     }
 
     fn tidy(&mut self) {
-        for entry in self.board.open().filter(|entry| entry.sighting.seen > self.tidied_at) {
+        for entry in self.monitor.board.open().filter(|entry| entry.sighting.seen > self.tidied_at) {
             self.journal.store(None, Record::of(entry, self.started));
         }
-        self.tidied_at = self.engine.now();
-        self.engine.forget_before(self.tidied_at - REMEMBERED);
+        self.tidied_at = self.monitor.engine.now();
         let skipped = self.observer.skipped_hook_runs();
         self.shared.update_status(|status| status.skipped_hook_runs = skipped);
     }

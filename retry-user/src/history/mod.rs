@@ -17,8 +17,8 @@ const VERSION: i64 = 1;
 /// "rtry"
 const APPLICATION_ID: i64 = 0x7274_7279;
 const SCHEMA: &str = "
-    CREATE TABLE findings (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, last_seen_ms INTEGER NOT NULL, record TEXT NOT NULL);
-    CREATE INDEX findings_by_time ON findings (is_open, last_seen_ms);";
+    CREATE TABLE findings (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL);
+    CREATE INDEX findings_by_time ON findings (is_open, updated_ms);";
 
 pub struct History(Connection);
 
@@ -103,8 +103,7 @@ impl History {
     pub fn save<'a>(&mut self, records: impl Iterator<Item = &'a Record>) -> Result<()> {
         let transaction = self.0.transaction()?;
         for record in records {
-            let row =
-                params![record.id, record.state == State::Open, record.last_seen.0, serde_json::to_string(record)?];
+            let row = params![record.id, record.state == State::Open, record.updated.0, serde_json::to_string(record)?];
             transaction.execute("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row)?;
         }
         Ok(transaction.commit()?)
@@ -113,10 +112,9 @@ impl History {
     /// Deletes the oldest of the findings that are not open.
     pub fn prune(&self, limits: &config::History, now: WallTime) -> Result<()> {
         let oldest = now.minus(Duration::from_nanos(limits.max_age.0));
-        self.0.execute("DELETE FROM findings WHERE NOT is_open AND last_seen_ms < ?", [oldest.0])?;
+        self.0.execute("DELETE FROM findings WHERE NOT is_open AND updated_ms < ?", [oldest.0])?;
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let a_tenth =
-            "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE NOT is_open ORDER BY last_seen_ms
+        let a_tenth = "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE NOT is_open ORDER BY updated_ms
                        LIMIT (SELECT count(*) / 10 + 1 FROM findings))";
         while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
             && self.0.execute(a_tenth, [])? > 0
@@ -132,7 +130,7 @@ impl History {
             return Ok(Vec::new());
         }
         let mut query = history.0.prepare(
-            "SELECT is_open, record FROM findings WHERE is_open OR last_seen_ms >= ? ORDER BY is_open DESC, last_seen_ms DESC",
+            "SELECT is_open, record FROM findings WHERE is_open OR updated_ms >= ? ORDER BY is_open DESC, updated_ms DESC",
         )?;
         let (mut rows, mut records, is_wanted) = (query.query([filter.since.0])?, Vec::new(), filter.test());
         while let Some(row) = rows.next()?.filter(|_| records.len() <= filter.limit) {
@@ -168,7 +166,7 @@ mod tests {
         let finding = r#"{"kind":"storm","severity":"warning","target":"'); DROP TABLE findings; --","episodes":0,"evidence":"",
             "advice":"","inferred":false,"start_ms":0,"duration_ms":0,"cleared":false}"#;
         let (at, finding) = (WallTime(second * 1000), serde_json::from_str(finding).unwrap());
-        Record { id: second.to_string(), state, opened: at, last_seen: at, finding, episode: None }
+        Record { id: second.to_string(), state, opened: at, last_seen: at, updated: at, finding, episode: None }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use retry_core::board::Entry;
 use retry_core::findings::{Finding, Kind, Severity};
 use retry_core::report::EpisodeReport;
-use retry_core::{Glob, Time};
+use retry_core::{Glob, TargetPattern, Time};
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since 1970.
@@ -52,6 +52,8 @@ pub struct Record {
     pub state: State,
     pub opened: WallTime,
     pub last_seen: WallTime,
+    /// When it cleared, or was last known to be open.
+    pub updated: WallTime,
     pub finding: Finding,
     /// The worst episode that has it.
     pub episode: Option<EpisodeReport>,
@@ -65,6 +67,7 @@ impl Record {
             state: if sighting.finding.cleared { State::Cleared } else { State::Open },
             opened: WallTime::of(sighting.since),
             last_seen: WallTime::of(sighting.seen),
+            updated: WallTime::now(),
             finding: sighting.finding.clone(),
             episode: sighting.episode.clone(),
         }
@@ -87,14 +90,18 @@ impl Filter {
     pub const LARGEST_LIMIT: usize = 10_000;
 
     pub fn test(&self) -> impl Fn(&Record) -> bool {
-        let [service, target] = [&self.service, &self.target].map(|pattern| pattern.clone().map(Glob::from));
+        let service = self.service.clone().map(Glob::from);
+        let target = self
+            .target
+            .clone()
+            .map(|text| TargetPattern::try_from(text.clone()).unwrap_or(TargetPattern::Text(text.into())));
         move |record| {
             let (finding, is_open) = (&record.finding, record.state == State::Open);
-            (is_open || (!self.open_only && record.last_seen >= self.since))
+            (is_open || (!self.open_only && record.updated >= self.since))
                 && (self.kinds.is_empty() || self.kinds.contains(&finding.kind))
                 && Some(finding.severity) >= self.severity
                 && service.as_ref().is_none_or(|glob| glob.matches(finding.service.as_deref().unwrap_or_default()))
-                && target.as_ref().is_none_or(|glob| glob.matches(&finding.target))
+                && target.as_ref().is_none_or(|pattern| pattern.matches_text(&finding.target))
         }
     }
 }

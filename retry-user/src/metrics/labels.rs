@@ -19,7 +19,7 @@ pub fn target(text: &str) -> Arc<str> {
     let is_id = |word: &str| {
         let digits = word.bytes().filter(u8::is_ascii_digit).count();
         (digits == word.len() && digits >= 3)
-            || (word.len() >= 8 && digits > 0 && word.bytes().all(|it| it.is_ascii_hexdigit()))
+            || (word.len() >= 4 && digits > 0 && word.bytes().all(|it| it.is_ascii_hexdigit()))
     };
     let words = text.split_inclusive(['/', '-', '_', '.', '@']).map(|part| {
         let word = part.trim_end_matches(['/', '-', '_', '.', '@']);
@@ -35,7 +35,7 @@ mod tests {
     #[test]
     fn a_target_has_no_id_and_no_control_character() {
         assert_eq!(&*target("10.0.3.100:5432"), "10.0.3.100:5432");
-        assert_eq!(&*target("/run/job-4711/0f3c9a52/v2.lock"), "/run/job-*/*/v2.lock");
+        assert_eq!(&*target("/run/job-4711/0f3c9a52-e29b/v2.lock"), "/run/job-*/*-*/v2.lock");
         assert_eq!(&*target("unix:@a\x1b\n"), r"unix:@a\u{1b}\n");
     }
 }

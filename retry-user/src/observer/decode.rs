@@ -124,10 +124,9 @@ impl Decoder {
 
 fn process(event: &ProcessEvent) -> Option<Observation> {
     let (at, pid) = (Time(event.at), Pid(event.pid));
-    let process = || {
-        let name: Arc<str> = text(event.name.split(|&byte| byte == 0).next().unwrap_or_default()).into();
-        Process { at, pid, parent: Pid(event.parent), shown_pid: event.shown_pid, name, cgroup: event.cgroup }
-    };
+    let name = |bytes: &[u8]| Arc::from(text(bytes.split(|&byte| byte == 0).next().unwrap_or_default()));
+    let (parent, shown_pid) = (Pid(event.parent), event.shown_pid);
+    let process = || Process { at, pid, parent, shown_pid, name: name(&event.name), cgroup: name(&event.cgroup) };
     Some(match event.kind {
         kind::PROCESS_FORKED => Observation::Forked(process()),
         kind::PROCESS_EXECUTED | kind::PROCESS_FOUND => Observation::Executed(process()),

@@ -58,7 +58,7 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         task_cgroups: at(TASKS, "task_struct.cgroups"),
         css_set_dfl_cgrp: at(TASKS, "css_set.dfl_cgrp"),
         cgroup_kn: at(TASKS, "cgroup.kn"),
-        kernfs_node_id: at(TASKS, "kernfs_node.id"),
+        kernfs_node_name: at(TASKS, "kernfs_node.name"),
         signal_live: at(PROCESSES, "signal_struct.live"),
         signal_group_exit_code: at(PROCESSES, "signal_struct.group_exit_code"),
         pid_level: at(TASKS, "pid.level"),

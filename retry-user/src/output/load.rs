@@ -38,14 +38,16 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series, with_times: b
 }
 
 pub fn forecasts(out: &mut String, targets: &[TargetReport]) {
-    let sentences: Vec<_> = targets.iter().filter_map(forecast).take(MOST_FORECASTS).collect();
+    let sentence =
+        |it: &TargetReport| Some(format!("{}: {}", Inert(&place(&it.target, it.scope.as_deref())), forecast(it)?));
+    let sentences: Vec<_> = targets.iter().filter_map(sentence).take(MOST_FORECASTS).collect();
     if !sentences.is_empty() {
         let _ = writeln!(out, "\n{BOLD}In an outage{BOLD:#}");
         sentences.iter().for_each(|sentence| paragraph(out, "  ", sentence));
     }
 }
 
-fn forecast(target: &TargetReport) -> Option<String> {
+pub fn forecast(target: &TargetReport) -> Option<String> {
     let (load, forecast) = (target.load.as_ref()?, target.forecast.as_ref()?);
     let calls = load.healthy_per_s.filter(|&calls| calls >= 1.0 && forecast.amplification >= LEAST_AMPLIFICATION)?;
     let margin = match forecast.capacity_per_s.zip(forecast.hidden_capacity_per_s) {
@@ -64,8 +66,7 @@ fn forecast(target: &TargetReport) -> Option<String> {
         }
     };
     Some(format!(
-        "{}: {} would become {}{} ({}{}). {margin}",
-        place(&Inert(&target.target).to_string(), target.scope.as_deref()),
+        "{} would become {}{} ({}{}). {margin}",
         rate_of(calls, "calls"),
         if forecast.at_least { "at least " } else { "" },
         rate_of(forecast.attempts_per_s?, "attempts"),

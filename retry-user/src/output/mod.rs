@@ -3,7 +3,7 @@
 pub mod file;
 pub mod json;
 pub mod live;
-mod load;
+pub mod load;
 pub mod records;
 mod table;
 pub mod text;
@@ -17,9 +17,12 @@ pub struct Inert<'a>(pub &'a str);
 impl fmt::Display for Inert<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|character| match character {
-            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' => {
-                character.escape_unicode().fmt(out)
-            }
+            '\u{61c}'
+            | '\u{200b}'..='\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}'
+            | '\u{fe00}'..='\u{fe0f}'
+            | '\u{feff}' => character.escape_unicode().fmt(out),
             _ if character.is_control() => character.escape_default().fmt(out),
             _ => out.write_char(character),
         })

@@ -171,7 +171,7 @@ fn cell(text: &str) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
-fn waits(episode: &EpisodeReport) -> String {
+pub fn waits(episode: &EpisodeReport) -> String {
     let (delay, span) = (&episode.delay, Span::from_millis);
     match (delay.shape, delay.first_ms.first()) {
         _ if episode.doubt.is_some() => "unknown".to_owned(),

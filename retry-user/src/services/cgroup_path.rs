@@ -39,7 +39,10 @@ fn unit(path: &str) -> Option<Owner> {
         .find(|part| part.ends_with(".service") || part.ends_with(".scope"))?
         .strip_suffix(".service")?;
     // A user's manager holds all that the user runs, and systemd-run makes its names up.
-    let is_made_up = name.starts_with("run-") && name.contains(|it: char| it.is_ascii_digit());
+    let suffix = name.strip_prefix("run-").and_then(|rest| rest.strip_prefix(['u', 'r', 'p']));
+    let is_made_up = suffix.is_some_and(|rest| {
+        rest.contains(char::is_numeric) && rest.chars().all(|it| it.is_ascii_hexdigit() || "-i".contains(it))
+    });
     if name.starts_with("user@") || is_made_up {
         return None;
     }
@@ -60,6 +63,7 @@ mod tests {
             ("1:name=systemd:/system.slice/old.service\n0::/", Some("old.service")),
             ("0::/user.slice/user-1000.slice/user@1000.service/app.slice/tmux-1.scope", None),
             ("0::/system.slice/run-u42.service", None),
+            ("0::/run-backup2.service", Some("run-backup2.service")),
             ("0::/", None),
         ] {
             assert_eq!(owner(list), expected.map_or(Owner::Nobody, |unit| Owner::Unit(unit.into())), "{list}");

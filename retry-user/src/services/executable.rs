@@ -3,16 +3,16 @@
 /// The kernel cuts a process's name to this.
 const LONGEST_KERNEL_NAME: usize = 15;
 
-/// Each interpreter, the endings of its scripts, and the options after which comes code and no script.
-const INTERPRETERS: &[(&[&str], &[&str], &[&str])] = &[
-    (&["python", "pypy"], &[".py", ".pyz"], &["-c"]),
-    (&["node", "nodejs", "bun", "deno"], &[".js", ".mjs", ".cjs", ".ts"], &["-e", "-p", "--eval", "--print"]),
-    (&["java"], &[".jar", ".war"], &[]),
-    (&["ruby"], &[".rb"], &["-e"]),
-    (&["perl"], &[".pl"], &["-e", "-E"]),
-    (&["php"], &[".php"], &["-r"]),
-    (&["dotnet"], &[".dll"], &[]),
-    (&["sh", "bash", "dash", "ash", "zsh"], &[".sh", ".bash"], &["-c", "-ec", "-lc"]),
+/// Each interpreter, the endings of its scripts, and the letters of the options with which it runs code and no script.
+const INTERPRETERS: &[(&[&str], &[&str], &str)] = &[
+    (&["python", "pypy"], &[".py", ".pyz"], "c"),
+    (&["node", "nodejs", "bun", "deno"], &[".js", ".mjs", ".cjs", ".ts"], "ep"),
+    (&["java"], &[".jar", ".war"], ""),
+    (&["ruby"], &[".rb"], "e"),
+    (&["perl"], &[".pl"], "eE"),
+    (&["php"], &[".php"], "r"),
+    (&["dotnet"], &[".dll"], ""),
+    (&["sh", "bash", "dash", "ash", "zsh"], &[".sh", ".bash"], "cs"),
 ];
 const OPTIONS_WITH_A_VALUE: [&str; 11] =
     ["-cp", "-classpath", "--class-path", "--module-path", "--add-opens", "-W", "-X", "-I", "-o", "-r", "--require"];
@@ -29,12 +29,20 @@ pub fn name(kernel_name: &str, command_line: impl FnOnce() -> Option<Vec<u8>>) -
     let Some(program) = words.next().map(last_part).filter(|it| it.starts_with(kernel_name) && is_plain(it)) else {
         return kernel_name.to_owned();
     };
-    let script = interpreter.and_then(|&(_, endings, code_options)| {
-        while let Some(word) = words.next().filter(|word| !code_options.contains(word)) {
+    let script = interpreter.and_then(|&(_, endings, code_letters)| {
+        let runs_code = |word: &str| match word.strip_prefix('-') {
+            Some(long) if long.starts_with('-') => long.starts_with("-eval") || long.starts_with("-print"),
+            Some(letters) => letters.is_empty() || letters.contains(|letter| code_letters.contains(letter)),
+            None => word.contains([' ', ':', '#', '=', '\n']),
+        };
+        while let Some(word) = words.next() {
             match word {
-                "-m" if family == "python" => return words.next(),
+                "-m" | "-um" if family == "python" => return words.next(),
+                _ if family == "python" && word.starts_with("-m") => return word.get(2..),
+                _ if runs_code(word) => return None,
                 _ if OPTIONS_WITH_A_VALUE.contains(&word) => drop(words.next()),
                 _ if word.starts_with('-') || word == "run" => {}
+                _ if family == "python" && word.contains("/bin/") => return Some(last_part(word)),
                 _ if endings.iter().any(|ending| word.ends_with(ending)) => return Some(last_part(word)),
                 _ => {
                     return word
@@ -72,6 +80,9 @@ mod tests {
             ("java", "java -Dpassword=a.jar -cp lib/a.jar com.shop.Orders secret", "java Orders"),
             ("java", "java -Xmx1g -jar /opt/orders.jar", "java orders.jar"),
             ("sh", "sh -c secret.sh", "sh"),
+            ("bash", "bash -euc secret.sh", "bash"),
+            ("python3", "python3 - secret.py", "python3"),
+            ("python3", "python3 /venv/bin/gunicorn app", "python3 gunicorn"),
             ("sh", "ssh secret.sh", "sh"),
             ("inventory-recon", "./inventory-reconciler --all", "inventory-reconciler"),
         ] {

@@ -16,14 +16,12 @@ use self::cgroup_path::Owner;
 use self::containers::Containers;
 
 const MOST_PROCESSES: usize = 65_536;
-const MOST_CGROUPS: usize = 4096;
 /// Counts of a process's healthy traffic may come this long after its exit.
 const KEPT_AFTER_EXIT: Span = Span::seconds(5);
 /// A container may start before its runtime has written its name down.
 const ASK_AGAIN_AFTER: Span = Span::seconds(2);
 /// As far as a shell loop's actor can be above the process that attempts.
 const ANCESTORS: usize = 3;
-const ROOT_CGROUP: u64 = 1;
 const LONGEST_NAME: usize = 120;
 
 struct Tracked {
@@ -38,21 +36,13 @@ pub struct Namer {
     containers: Option<Containers>,
     tracked: HashMap<Pid, Tracked>,
     exited: VecDeque<(Time, Pid)>,
-    /// By id, for processes that are gone before they can be asked.
-    owners: HashMap<u64, Owner>,
     /// The observer's own process, which is left out.
     own: Option<Pid>,
 }
 
 impl Namer {
     pub fn by_executable() -> Self {
-        Self {
-            containers: None,
-            tracked: HashMap::default(),
-            exited: VecDeque::new(),
-            owners: HashMap::default(),
-            own: None,
-        }
+        Self { containers: None, tracked: HashMap::default(), exited: VecDeque::new(), own: None }
     }
 
     pub fn by_unit_or_container() -> Self {
@@ -118,8 +108,7 @@ impl Namer {
         }
         let line = std::iter::successors(self.tracked.get(&pid), |child| self.tracked.get(&child.process.parent));
         let line: Vec<_> = line.take(1 + ANCESTORS).map(|it| (it.process.clone(), it.has_exited, it.due)).collect();
-        // Ancestors first: they may tell of a cgroup whose short process has gone.
-        for (process, has_exited, due) in line.into_iter().rev() {
+        for (process, has_exited, due) in line {
             if due.is_some_and(|due| due <= at) {
                 let (service, is_final) = self.service(&process, has_exited, at);
                 self.tracked.entry(process.pid).and_modify(|it| it.due = (!is_final).then_some(at + ASK_AGAIN_AFTER));
@@ -134,18 +123,10 @@ impl Namer {
         let read = |file| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
         let mut is_final = true;
         let from_cgroup = self.containers.as_mut().and_then(|containers| {
-            let owner = match read("cgroup") {
-                Some(list) => cgroup_path::owner(&String::from_utf8_lossy(&list)),
-                None => self.owners.get(&process.cgroup)?.clone(),
-            };
-            if self.owners.len() >= MOST_CGROUPS {
-                self.owners.clear();
-            }
-            // On a cgroup v1 host every process has the root's id.
-            if process.cgroup != ROOT_CGROUP {
-                self.owners.insert(process.cgroup, owner.clone());
-            }
-            match owner {
+            // Of a process that has gone, only the last part of the path is known.
+            let list = read("cgroup")
+                .map_or_else(|| format!("0::/{}", process.cgroup), |list| String::from_utf8_lossy(&list).into());
+            match cgroup_path::owner(&list) {
                 Owner::Unit(unit) => Some(unit),
                 Owner::Container { id, pod } => {
                     let name = containers.name(&id, pod.as_deref(), at);

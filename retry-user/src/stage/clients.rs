@@ -89,6 +89,6 @@ pub(super) fn get(server: SocketAddr, path: &str, timeout: Option<Duration>) -> 
 }
 
 /// From zero to one.
-pub(super) fn chance() -> f64 {
+pub fn chance() -> f64 {
     f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)
 }

@@ -64,7 +64,7 @@ fn a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad() {
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     let daemon = site.start_daemon("");
-    site.configure("names.'127.0.0.0/8:8080' = 'db'\n[[ignore]]\ntarget = 'local:db'\nkind = 'permanent_error'");
+    site.configure("names.'127.0.0.0/8:8080' = 'db'\n[[ignore]]\ntarget = 'db'\nkind = 'permanent_error'");
     daemon.signal(Signal::SIGHUP);
     site.await_log("reloaded");
     site.configure("metrics.hodl = '1s'");
@@ -199,4 +199,21 @@ fn a_history_of_format_1_opens_whole() {
     let run = lab.retryscope(&["findings", "--state-dir", ".", "--json", "-"]);
     crate::recordings::assert_golden("history-1.txt", &run.stderr);
     crate::recordings::assert_golden("history-1.json", &run.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_process_that_is_gone_at_once_keeps_its_unit_and_a_deleted_history_is_begun_anew() {
+    let lab = Lab::new();
+    let site = Site::new(&lab, "oneshot", 10066);
+    let daemon = site.start_daemon("");
+    daemon.signal(Signal::SIGSTOP);
+    lab.shell("rm oneshot/state/*");
+    site.run("connects 30");
+    daemon.signal(Signal::SIGCONT);
+    site.await_log("cleared");
+    assert_eq!(
+        site.findings("--target 127.0.0.0/8").list("findings", &["kind", "service"]),
+        ["tight_loop oneshot.service"]
+    );
 }

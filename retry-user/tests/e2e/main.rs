@@ -11,3 +11,4 @@ mod refusals;
 mod settings;
 mod showcase;
 mod site;
+mod top;

@@ -1,5 +1,6 @@
 //! `retryscope demo`
 
+mod live;
 mod loops;
 mod storm;
 
@@ -18,10 +19,14 @@ enum Show {
 pub struct Options {
     #[arg(value_enum, default_value_t)]
     show: Show,
+    /// Show it in the live view, until you quit
+    #[arg(long)]
+    top: bool,
 }
 
 pub fn run(options: Options) -> anyhow::Result<u8> {
     match options.show {
+        show if options.top => live::run(show),
         Show::Loops => loops::run(),
         Show::Storm => storm::run(),
     }

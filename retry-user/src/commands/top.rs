@@ -1,0 +1,66 @@
+//! `retryscope top`
+
+use std::io::ErrorKind;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::config::{self, Config};
+use crate::daemon::scope::Scope;
+use crate::monitor::Subject;
+use crate::observer::{POLL_EVERY, Probe};
+use crate::top::source::{daemon, local, replay};
+use crate::{host, top};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The daemon's socket [default: /run/retryscope/retryscope.sock]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Without a daemon, observe this cgroup v2 subtree and not the host
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Play a recording; needs no privileges
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["socket", "cgroup"])]
+    replay: Option<PathBuf>,
+    /// Thresholds, names and ignore rules, for a recording or without a daemon
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    top::check_terminal()?;
+    let settings = Config::read_or_default(options.config.as_deref())?.settings;
+    if let Some(path) = options.replay {
+        let player = replay::Player::open(path, settings)?;
+        return top::show(|link| player.feed(link));
+    }
+    // A daemon that was not asked for would not be watching just that cgroup.
+    let usual = || Config::read(config::USUAL_PATH.as_ref()).unwrap_or_default().daemon.socket;
+    if let Some(socket) = options.socket.or_else(|| options.cgroup.is_none().then(usual)) {
+        match UnixStream::connect(&socket) {
+            Ok(_) => {
+                return top::show(move |link| {
+                    daemon::feed(link, &socket);
+                    Ok(())
+                });
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                bail!("cannot open {}; run with sudo, or join the daemon's socket_group", socket.display())
+            }
+            Err(_) => host::check_privileges().with_context(|| format!("no daemon answers at {}", socket.display()))?,
+        }
+    }
+    host::check_privileges()?;
+    let scope = Scope::find(options.cgroup.as_deref())?;
+    let mut observer = scope.observe(&Probe::DEFAULT)?;
+    let subject = Subject::on_this_host(format!("{}, with no daemon", scope.name), &observer.probes);
+    top::show(move |link| {
+        local::feed(link, subject, settings, |subject| {
+            observer.wait(POLL_EVERY)?;
+            subject.problem = scope.check()?;
+            Ok(observer.poll())
+        })
+    })
+}

@@ -1,0 +1,25 @@
+//! The selected finding: who, the evidence, and the fix.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use retry_core::wording::counted;
+
+use super::theme::{self, BOLD, DIM, GOOD, inert};
+use crate::monitor::FindingRow;
+
+pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> Vec<Line<'static>> {
+    let who = finding.service.as_deref().map(|service| format!("{} → ", inert(service))).unwrap_or_default();
+    let episodes =
+        if finding.episodes > 1 { format!("  in {}", counted(finding.episodes, "episode")) } else { String::new() };
+    let quiet = if *quiet_ms >= 5000.0 { format!("  last seen {} ago", theme::age(*quiet_ms)) } else { String::new() };
+    let title = Line::from(vec![
+        Span::styled(format!("{}  ", finding.kind), theme::of(finding.severity)),
+        Span::styled(format!("{who}{}", theme::place(&finding.target, finding.scope.as_deref())), BOLD),
+        Span::styled(episodes + &quiet, DIM),
+    ]);
+    let (evidence, fix) = (
+        theme::wrapped(&finding.evidence, Style::new(), width),
+        theme::wrapped(&format!("Fix: {}", finding.advice), GOOD, width),
+    );
+    [title].into_iter().chain(evidence).chain(fix).chain([Line::default()]).collect()
+}

@@ -1,0 +1,46 @@
+//! The selected target: its chart, its callers, and what an outage would do to it.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use retry_core::report::{Series, TargetReport};
+use retry_core::wording::counted;
+
+use super::theme::{self, BOLD, DIM, inert};
+use super::{chart, put};
+use crate::output::load;
+
+const MOST_CALLERS: usize = 3;
+/// The chart has this many lines before any text below it gets one.
+const LEAST_CHART: usize = 9;
+const MOST_CHART: usize = 32;
+
+pub fn draw(frame: &mut Frame, area: Rect, target: &TargetReport, series: &Series, with_title: bool) {
+    let totals = format!(
+        "  {}, {}, {}",
+        counted(target.attempts, "attempt"),
+        counted(target.failures, "failure"),
+        counted(target.retries, "retry")
+    );
+    let title = Line::from(vec![
+        Span::styled(theme::place(&target.target, target.scope.as_deref()), BOLD),
+        Span::styled(totals, DIM),
+    ]);
+    let area = put(frame, area, with_title.then_some(title).into_iter().collect());
+
+    let callers = target.callers.iter().take(MOST_CALLERS).map(|caller| {
+        let counts = format!("  {}, {}", counted(caller.attempts, "attempt"), counted(caller.retries, "retry"));
+        Line::from(vec![Span::styled("From ", DIM), Span::styled(inert(&caller.service), BOLD), counts.into()])
+    });
+    let mut below: Vec<_> = callers.collect();
+    let forecast =
+        load::forecast(target).map(|text| theme::wrapped(&format!("In an outage, {text}"), Style::new(), area.width));
+    let room = usize::from(area.height).saturating_sub(LEAST_CHART);
+    below.extend(forecast.filter(|lines| below.len() + lines.len() <= room).into_iter().flatten());
+    below.truncate(room);
+
+    let height = (usize::from(area.height) - below.len()).min(MOST_CHART);
+    let healthy = target.load.as_ref().and_then(|load| load.healthy_per_s);
+    put(frame, area, chart::lines(series, healthy, area.width.into(), height).into_iter().chain(below).collect());
+}
