@@ -22,9 +22,21 @@ pub fn make(shell: &Shell) -> Result<()> {
     let tmux = Tmux::start(shell, SIZE, &command)?;
     tmux.wait_for("goodput has been 0 for 1")?;
     std::thread::sleep(std::time::Duration::from_secs(5));
-    let mut terminal = vt100::Parser::new(SIZE.1, SIZE.0, 0);
+    shell.write_file(PICTURE, capture(&tmux)?)?;
+    // The other screens are for looking over.
+    let folder = host::target_folder(shell)?.join("pictures");
+    for (name, key) in [("episodes", "2"), ("episode", "Enter"), ("targets", "3"), ("help", "?")] {
+        tmux.run(&["send-keys", key])?;
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        shell.write_file(folder.join(format!("{name}.svg")), capture(&tmux)?)?;
+    }
+    Ok(())
+}
+
+fn capture(tmux: &Tmux) -> Result<String> {
+    let mut terminal = vt100::Parser::new(SIZE.1.try_into()?, SIZE.0.try_into()?, 0);
     terminal.process(tmux.run(&["capture-pane", "-peN"])?.replace('\n', "\r\n").as_bytes());
-    Ok(shell.write_file(PICTURE, draw(terminal.screen())?)?)
+    draw(terminal.screen())
 }
 
 /// Of xterm's 256, the view uses only the cube and the greys.
@@ -41,7 +53,7 @@ fn colour(colour: Color) -> String {
 
 /// Each run of like cells is stretched to its place, and blocks are rectangles, so that the font does not matter.
 fn draw(screen: &vt100::Screen) -> Result<String> {
-    let (rows, columns) = screen.size();
+    let (rows, columns) = (SIZE.1, SIZE.0);
     let (width, height) = (u32::from(columns + 2) * CELL.0, u32::from(rows + 1) * CELL.1);
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" font-family="DejaVu Sans Mono,Menlo,monospace" font-size="15" xml:space="preserve">

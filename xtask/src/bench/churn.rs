@@ -43,7 +43,7 @@ pub fn measure(load: &mut Child) -> Result<()> {
 
 pub fn workload() {
     let began = Instant::now();
-    let paced = |count: u32, act: fn(u32)| {
+    let paced = |count: u32, act: &dyn Fn(u32)| {
         for number in (0..).take_while(|_| began.elapsed() < LENGTH) {
             thread::sleep((LENGTH * number / count).saturating_sub(began.elapsed()));
             act(number);
@@ -51,10 +51,10 @@ pub fn workload() {
     };
     let refused = |address: u32| drop(TcpStream::connect((Ipv4Addr::from(address), 9)));
     thread::scope(|scope| {
-        scope.spawn(|| paced(PROCESSES, |_| drop(Command::new("true").status())));
+        scope.spawn(|| paced(PROCESSES, &|_| drop(Command::new("true").status())));
         // Every fourth target is retried, which makes an episode and a finding.
         scope.spawn(|| {
-            paced(TARGETS, |number| {
+            paced(TARGETS, &|number| {
                 for _ in 0..if number % 4 == 0 { 3 } else { 1 } {
                     refused(0x7f01_0000 + number);
                 }

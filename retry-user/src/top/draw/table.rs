@@ -51,6 +51,6 @@ pub fn draw<R: Listed>(frame: &mut Frame, area: Rect, list: &List, rows: &[R], c
         Width::Share(share) => Constraint::Fill(share),
     });
     let table = Table::new(body, [Constraint::Length(1)].into_iter().chain(widths))
-        .column_spacing(if area.width < 120 { 1 } else { 2 });
+        .column_spacing(if area.width < 100 { 1 } else { 2 });
     frame.render_widget(table.header(Row::new([Line::default()].into_iter().chain(titles))), area);
 }

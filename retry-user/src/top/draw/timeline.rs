@@ -26,7 +26,7 @@ impl Mark {
         let (text, style) = match self {
             Self::Nothing => (" ", Style::new()),
             Self::Waiting => ("·", DIM),
-            Self::Sleeping => ("─", COOL),
+            Self::Sleeping => ("z", COOL),
             Self::Trying => ("━", BAD),
             Self::Failure => ("✗", BAD.bold()),
             Self::Success => ("✓", GOOD.bold()),
