@@ -19,9 +19,8 @@ await() {
 found() { retryscope findings --kind unbounded,no_backoff | grep -q "$1"; }
 metric() { wget -qO- http://127.0.0.1:10066/metrics | grep -q "$1"; }
 
-# start_daemon [WRAPPER...]
 start_daemon() {
-    "$@" retryscope daemon 2>/tmp/daemon.log &
+    retryscope daemon 2>/tmp/daemon.log &
     daemon=$!
     await grep -q 'watching this host' /tmp/daemon.log
 }

@@ -57,9 +57,9 @@ pub(crate) struct Load {
     brief_amplification: f64,
 }
 
-/// To one decimal place.
+/// To one decimal place. An empty sum is negative zero, which adding zero mends.
 fn rounded(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0
+    (value * 10.0).round() / 10.0 + 0.0
 }
 
 impl Load {
@@ -224,7 +224,7 @@ impl Load {
             retries_per_s: rounded(recent.retries),
             goodput_per_s: rounded(recent.goodput),
             amplification: rounded(recent.amplification()),
-            budget_used: (100.0 * recent.retries / rules.storm.budget(&recent).max(0.01)).round() / 100.0,
+            budget_used: (100.0 * recent.retries / rules.storm.budget(&recent).max(0.01)).round() / 100.0 + 0.0,
             inferred: recent.inferred > 0.0,
             top_retrier: self.callers.loudest().map(|(name, _)| name.to_string()),
             healthy_per_s: self.timeline.healthy_rate().map(rounded),

@@ -42,7 +42,10 @@ pub fn run(options: Options) -> Result<u8> {
         match UnixStream::connect(&socket) {
             Ok(_) => {
                 return top::show(move |link| {
-                    daemon::feed(link, &socket);
+                    let notice = options
+                        .cgroup
+                        .map(|_| "A daemon answers, so this is what it watches and --cgroup is not used.");
+                    daemon::feed(link, &socket, notice);
                     Ok(())
                 });
             }

@@ -18,6 +18,8 @@ use crate::history::{Filter, History, Record, State};
 
 const LONGEST_QUESTION: u64 = 4096;
 const LONGEST_ANSWER: u64 = 64 << 20;
+/// A live view must not show an old picture as new.
+const LIVE_PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
@@ -43,11 +45,15 @@ pub struct Findings {
 
 pub fn ask<T: DeserializeOwned>(socket: &Path, question: &Question) -> io::Result<T> {
     let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    let patience = if matches!(question, Question::Snapshot | Question::Detail(_)) { LIVE_PATIENCE } else { PATIENCE };
+    stream.set_read_timeout(Some(patience))?;
+    stream.set_write_timeout(Some(patience))?;
     stream.write_all(format!("{}\n", serde_json::to_string(question)?).as_bytes())?;
     let mut answer = Vec::new();
-    stream.take(LONGEST_ANSWER).read_to_end(&mut answer)?;
+    stream.take(LONGEST_ANSWER).read_to_end(&mut answer).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => io::Error::other(format!("it has not answered for {} s", patience.as_secs())),
+        _ => error,
+    })?;
     serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(io::Error::other)
 }
 

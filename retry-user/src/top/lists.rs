@@ -53,6 +53,14 @@ impl Listed for FindingRow {
     }
 }
 
+pub fn state_word(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Ongoing => "live",
+        Outcome::Recovered => "ok",
+        Outcome::GaveUp => "gave up",
+    }
+}
+
 impl Listed for EpisodeRow {
     const SORTS: &[Sort<Self>] = &[
         ("state", |a, b| {
@@ -73,8 +81,17 @@ impl Listed for EpisodeRow {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.process.service, &self.process.name, &self.target, &self.operation, &self.error, self.outcome.name()]
-            .into_iter()
+        let state = state_word(self.outcome);
+        [
+            &*self.process.service,
+            &self.process.name,
+            &self.target,
+            &self.operation,
+            &self.error,
+            state,
+            self.severity.map_or("", Severity::name),
+        ]
+        .into_iter()
     }
 }
 
@@ -96,7 +113,7 @@ impl Listed for TargetRow {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        self.load.top_retrier.iter().chain([&self.target]).map(String::as_str)
+        self.load.top_retrier.iter().chain([&self.target]).map(String::as_str).chain(self.severity.map(Severity::name))
     }
 }
 

@@ -9,6 +9,7 @@ mod state;
 mod tests;
 
 use std::io::{IsTerminal, stdin, stdout};
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{SyncSender, channel, sync_channel};
 
 use anyhow::{Context, Result, ensure};
@@ -41,13 +42,9 @@ pub fn check_terminal() -> Result<()> {
     Ok(())
 }
 
-/// Call this before starting any thread, so that a signal finds the terminal being restored.
-pub fn hold_signals() -> Result<()> {
-    Ok(SigSet::from_iter(ENDING_SIGNALS).thread_block()?)
-}
-
 /// Restores the terminal as it is dropped. A panic does that through ratatui's hook.
-struct Screen(ratatui::DefaultTerminal);
+/// The terminal's own drop would panic if it had been closed, as when SSH is cut off.
+struct Screen(ManuallyDrop<ratatui::DefaultTerminal>);
 
 impl Drop for Screen {
     fn drop(&mut self) {
@@ -58,9 +55,12 @@ impl Drop for Screen {
 
 /// Shows what `source` sends, until the user quits. `source` runs on a thread, and must return once its link is closed.
 pub fn show(source: impl FnOnce(&Link) -> Result<()> + Send + 'static) -> Result<u8> {
-    hold_signals()?;
+    // Held in every thread, so that none ends or stops the view with the terminal still taken over.
+    ENDING_SIGNALS.into_iter().chain([Signal::SIGTSTP]).collect::<SigSet>().thread_block()?;
     let ((events, received), (orders, ordered)) = (sync_channel(MOST_WAITING_EVENTS), channel());
-    let screen = Screen(ratatui::try_init().context("cannot take over the terminal; use `retryscope findings`")?);
+    let screen = Screen(ManuallyDrop::new(
+        ratatui::try_init().context("cannot take over the terminal; use `retryscope findings`")?,
+    ));
     listen(&events);
     let link = Link::new(events, ordered);
     let source = std::thread::spawn(move || source(&link));

@@ -56,7 +56,12 @@ impl State {
                 (self.has_heard, self.gone) = (true, None);
                 if !self.is_frozen {
                     self.snapshot = *snapshot;
+                    let opened = self.list().chosen.clone().filter(|_| self.mode == Mode::Zoomed);
                     self.arrange();
+                    if opened.is_some() && opened != self.list().chosen {
+                        (self.mode, self.notice) =
+                            (Mode::List, Some("The row that was open is no longer there.".into()));
+                    }
                 }
             }
             Update::Detail(focus, detail) => {

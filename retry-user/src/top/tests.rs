@@ -143,3 +143,10 @@ fn lost_events_are_shown_only_when_there_are_any() {
     view.state.snapshot.lost_events = 1234;
     assert!(view.text(80, 24).contains("1,234 events LOST"));
 }
+
+#[test]
+fn an_opened_row_that_goes_is_not_swapped_for_another() {
+    let mut view = View::at(20);
+    view.press("2\n").state.update(Update::Snapshot(Box::new(View::at(10).state.snapshot)));
+    assert!(view.text(80, 24).contains("no longer there") && view.text(80, 24).contains("state▾"));
+}

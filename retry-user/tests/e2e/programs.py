@@ -108,6 +108,15 @@ def serve_afar(pid):
     time.sleep(300)
 
 
+def hang_up_on(*command):
+    pid, terminal = os.forkpty()
+    if pid == 0:
+        os.execv(command[0], command)
+    os.read(terminal, 1)
+    os.close(terminal)
+    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
 def webhook():
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):

@@ -107,3 +107,11 @@ fn a_recording_can_be_paused_sped_up_and_sought() {
 fn without_a_terminal_it_says_what_to_use() {
     Lab::unprivileged().retryscope(&["top", "--replay", INCIDENT]).assert_refused("use `retryscope findings`");
 }
+
+#[test]
+#[ignore = "needs Python: run `cargo xtask test`"]
+fn a_terminal_that_is_closed_is_no_crash() {
+    let run =
+        Lab::unprivileged().shell(&format!("python3 \"$PROGRAMS\" hang_up_on $RETRYSCOPE top --replay {INCIDENT}"));
+    assert!(["129\n", "125\n"].contains(&&*run.stdout), "{}{}", run.stdout, run.stderr);
+}

@@ -11,14 +11,16 @@ use retry_core::wording::{number, rate};
 use super::table::Width::{Left, Right, Share};
 use super::table::{self, Column};
 use super::theme::{self, DIM, GOOD, WARM, inert};
+use crate::top::lists::state_word;
 use crate::top::state::State;
 
 fn outcome(outcome: Outcome) -> Span<'static> {
-    match outcome {
-        Outcome::Ongoing => Span::styled("live", WARM),
-        Outcome::Recovered => Span::styled("ok", GOOD),
-        Outcome::GaveUp => Span::styled("gave up", DIM),
-    }
+    let style = match outcome {
+        Outcome::Ongoing => WARM,
+        Outcome::Recovered => GOOD,
+        Outcome::GaveUp => DIM,
+    };
+    Span::styled(state_word(outcome), style)
 }
 
 fn shape(shape: Option<Shape>) -> &'static str {

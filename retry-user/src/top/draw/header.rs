@@ -57,7 +57,7 @@ fn verdict(state: &State) -> Line<'static> {
 fn subject(state: &State) -> Line<'static> {
     let (subject, lost) = (&state.snapshot.subject, state.snapshot.lost_events);
     let mut line = Line::from(" ");
-    if state.gone.is_some() {
+    if state.gone.is_some() && state.has_heard {
         return line + Span::styled("What is shown is the last that it said.", WARM);
     }
     if lost > 0 {

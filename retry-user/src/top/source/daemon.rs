@@ -14,7 +14,8 @@ use crate::stage::clients::chance;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
-pub fn feed(link: &Link, socket: &Path) {
+pub fn feed(link: &Link, socket: &Path, notice: Option<&str>) {
+    notice.inspect(|&notice| link.send(Update::Notice(notice.into())));
     let (mut focus, mut due, mut backoff) = (None, Instant::now(), FIRST_WAIT);
     while let Some(orders) = link.orders(due.saturating_duration_since(Instant::now())) {
         let mut has_moved = false;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::BufReader;
 use std::iter::Peekable;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,8 @@ const STEP: Duration = Duration::from_millis(500);
 const SPEEDS: (f64, f64) = (0.25, 256.0);
 
 pub struct Player {
-    path: PathBuf,
+    /// Kept open, so that it can be played again even if it is moved or deleted.
+    file: File,
     settings: Settings,
     began: Time,
     rest: Peekable<Playback<BufReader<File>>>,
@@ -43,7 +45,7 @@ impl Player {
             feed: Feed { monitor: Monitor::new(settings.clone(), beginning.at), subject, focus: None },
             position: Position { at: Span::ZERO, length, speed: 1.0, is_paused: false },
             began: beginning.at,
-            path,
+            file: File::open(&path)?,
             settings,
         })
     }
@@ -81,7 +83,7 @@ impl Player {
 
     fn go_to(&mut self, to: Span) -> Result<()> {
         if to < self.position.at {
-            self.rest = Playback::open(&self.path)?.1.peekable();
+            self.rest = Playback::open(format!("/proc/self/fd/{}", self.file.as_raw_fd()).as_ref())?.1.peekable();
             self.feed.monitor = Monitor::new(self.settings.clone(), self.began);
         }
         while let Some(observation) = self.rest.next_if(|next| next.at() <= self.began + to) {
