@@ -251,3 +251,9 @@ fn a_pool_whose_usual_calls_each_retry_has_one_layer_and_a_cap() {
         report.targets[0]
     );
 }
+
+#[test]
+fn refusals_that_all_overlap_are_no_episode() {
+    let burst = (0..50).map(|n| Attempt { overlaps: n > 0, ..refused(Time(n * 200_000), 0) });
+    assert_eq!(sizes(&report(burst)), [0_u64; 0]);
+}

@@ -89,7 +89,8 @@ impl Episode {
             Nature::Innocent
         } else if self.local {
             if self.is_housekeeping() { Nature::Innocent } else { Nature::Retries }
-        } else if self.fails_over() || (clues.unseen_bodies >= delays.gaps && delays.waits == 0) {
+        } else if self.fails_over() || (clues.unseen_bodies.max(clues.overlapping) >= delays.gaps && delays.waits == 0)
+        {
             Nature::Innocent
         } else if self.is_usual_traffic() {
             Nature::UsualTraffic
