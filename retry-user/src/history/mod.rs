@@ -111,10 +111,11 @@ impl History {
 
     /// Deletes the oldest of the findings that are not open.
     pub fn prune(&self, limits: &config::History, now: WallTime) -> Result<()> {
+        // Written with `= 0`, since `NOT` would scan the table and this runs after every save.
         let oldest = now.minus(Duration::from_nanos(limits.max_age.0));
-        self.0.execute("DELETE FROM findings WHERE NOT is_open AND updated_ms < ?", [oldest.0])?;
+        self.0.execute("DELETE FROM findings WHERE is_open = 0 AND updated_ms < ?", [oldest.0])?;
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let a_tenth = "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE NOT is_open ORDER BY updated_ms
+        let a_tenth = "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE is_open = 0 ORDER BY updated_ms
                        LIMIT (SELECT count(*) / 10 + 1 FROM findings))";
         while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
             && self.0.execute(a_tenth, [])? > 0
