@@ -140,3 +140,11 @@ fn programs_that_each_retry_and_exit_well_are_not_one_loop() {
     };
     assert_eq!([run_twice(Exit::Code(0)), run_twice(Exit::Code(1))], [vec![3, 3], vec![6]]);
 }
+
+#[test]
+fn a_thread_that_returns_during_anothers_attempt_keeps_its_first() {
+    let slow = Attempt { end: millis(104), ..by_thread(3, millis(98), Span::ZERO) };
+    let again = |at, rested| Attempt { end: millis(at + 5), ..by_thread(1, millis(at), Span::millis(rested)) };
+    let firsts = [by_thread(1, millis(0), Span::ZERO), by_thread(2, millis(50), Span::ZERO), slow];
+    assert_eq!(sizes(&report(firsts.into_iter().chain([again(100, 99), again(205, 198)]))), [3]);
+}

@@ -14,7 +14,7 @@ use self::shelves::{Owner, Shelves};
 use crate::episode::{Episode, Link};
 use crate::lookalike::pace::Paces;
 use crate::processes::{Known, Processes, Serial};
-use crate::{Attempt, Exit, Settings, Time};
+use crate::{Attempt, Exit, Failure, Settings, Time};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
@@ -132,11 +132,14 @@ impl Stitcher {
         let mut best = None;
         let mut in_flight = 0;
         for (open, likeness) in self.alike(Owner::Process(process), attempt, settings) {
-            if !open.has_ended_by(attempt) {
+            // A thread that comes back to its own attempts may overlap the others that they were mixed with.
+            // Time-outs overlap in crowds, where a thread that seems to come back does so by chance.
+            let returns = open.handover.is_own_rhythm(attempt);
+            let may_overlap = returns && attempt.failure != Some(Failure::Timeout);
+            if !may_overlap && !open.has_ended_by(attempt) {
                 in_flight += 1;
                 continue;
             }
-            let returns = open.handover.is_own_rhythm(attempt);
             let rank = (
                 open.episode.last.tid == attempt.tid && open.handover.is_pinned(),
                 returns,
