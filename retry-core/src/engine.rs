@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use crate::board::Sighting;
 use crate::findings::{Finding, nested_retries};
+use crate::hostnames::Hostnames;
 use crate::load::{Loads, Role};
 use crate::lookalike::Nature;
 use crate::lookalike::failover::Failovers;
@@ -12,10 +13,10 @@ use crate::meter::{Meter, Readings};
 use crate::overview::{Detail, Focus, Overview};
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
-use crate::report::{Outcome, Report};
+use crate::report::{Outcome, Report, TargetReport};
 use crate::stitch::{Loop, Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Attempt, Observation, Served, Settings, Span, Time};
+use crate::{Attempt, Observation, Served, Settings, Span, Target, Time};
 
 const SWEEP_EVERY: Span = Span::millis(500);
 /// How long another replica may take to make a failure good.
@@ -30,6 +31,7 @@ pub struct Engine {
     process_count: u64,
     stitcher: Stitcher,
     paces: Paces,
+    hostnames: Hostnames,
     failovers: Failovers,
     nesting: nested_retries::Tracker,
     publisher: Publisher,
@@ -41,7 +43,13 @@ pub struct Engine {
 
 macro_rules! scene {
     ($engine:expr) => {
-        &Scene { processes: &$engine.processes, settings: &$engine.settings, began: $engine.began, now: $engine.now }
+        &Scene {
+            processes: &$engine.processes,
+            hostnames: &$engine.hostnames,
+            settings: &$engine.settings,
+            began: $engine.began,
+            now: $engine.now,
+        }
     };
 }
 
@@ -56,6 +64,7 @@ impl Engine {
             process_count: 0,
             stitcher: Stitcher::default(),
             paces: Paces::new(limits.paces),
+            hostnames: Hostnames::default(),
             failovers: Failovers::default(),
             nesting: nested_retries::Tracker::default(),
             publisher: Publisher::new(limits.episodes),
@@ -99,6 +108,17 @@ impl Engine {
             }
             Observation::Attempt(attempt) => self.attempt(attempt),
             Observation::Served(served) => self.served(served),
+            Observation::Resolved { at, pid, name, addresses } => {
+                let asker = self.processes.resolve(*pid);
+                self.processes
+                    .get(asker)
+                    .inspect(|asker| self.hostnames.resolved(name, addresses, &asker.service, *at));
+            }
+            Observation::Recounted { target, .. } => {
+                self.targets
+                    .of(&self.settings.shown(target))
+                    .replace(Counts { attempts: 1, ..Counts::default() }, Counts::default());
+            }
             &Observation::Lost { since, until, events } => {
                 self.lost_events = self.lost_events.saturating_add(events);
                 self.stitcher.lost(since, until);
@@ -131,12 +151,14 @@ impl Engine {
         }
         let process = self.processes.resolve(attempt.pid);
         self.processes.remember(process);
+        let service = self.processes.get(process).map_or("", |known| &known.service);
+        let replicas = self.hostnames.replicas(&attempt.target, service);
         if !attempt.target.is_local() {
-            self.count_exchange(attempt, process);
+            self.count_exchange(attempt, process, &replicas);
         }
         let Some(known) = self.processes.get(process) else { return };
         let settings = self.settings.of(&known.service, &attempt.target);
-        let stitched = self.stitcher.attempt(attempt, process, &self.processes, &self.paces, settings);
+        let stitched = self.stitcher.attempt(attempt, process, &replicas, &self.processes, &self.paces, settings);
         if let Some(Stitched { id, previous: Some((end, _)), .. }) = stitched
             && self.stitcher.get(id).is_some_and(|open| open.episode.nature() == Nature::Retries)
         {
@@ -149,7 +171,7 @@ impl Engine {
     }
 
     /// What must be known of an attempt on a peer before it is stitched.
-    fn count_exchange(&mut self, attempt: &Attempt, process: Serial) {
+    fn count_exchange(&mut self, attempt: &Attempt, process: Serial, replicas: &[Target]) {
         let (target, rules) = (&attempt.target, &self.settings.lookalikes);
         let failures = attempt.failure.map_or(0, |_| attempt.count);
         self.targets.of(&self.settings.shown(target)).add(Counts {
@@ -162,7 +184,7 @@ impl Engine {
             return self.paces.failed(known, target, attempt.count, attempt.end);
         }
         let interval = self.paces.interval(known, target, rules);
-        for id in self.failovers.succeeded(process, attempt, interval, rules.failover_within) {
+        for id in self.failovers.succeeded(process, attempt, replicas, interval, rules.failover_within) {
             self.stitcher.failed_over(id);
         }
         self.paces.succeeded(known, target, attempt.count, [attempt.end; 2], None);
@@ -181,7 +203,7 @@ impl Engine {
             let starts_call =
                 open.episode.clues.attempts_per_call.is_some_and(|each| open.episode.attempts % each == 1);
             role = match (nature, previous) {
-                _ if starts_call => Role::First,
+                _ if starts_call || open.episode.is_inferred() => Role::First,
                 (Nature::Retries, Some((end, was_retry))) => {
                     Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end, is_alike }
                 }
@@ -227,6 +249,7 @@ impl Engine {
     /// The findings that have arisen or grown worse since the last call, and those on targets that have cleared.
     pub fn poll_findings(&mut self) -> Vec<Finding> {
         let mut news = self.loads.take_news();
+        news.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
         let sightings = self.publisher.take_sightings(&self.stitcher, scene!(self));
         news.extend(sightings.filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
         news
@@ -236,6 +259,7 @@ impl Engine {
     pub fn poll_sightings(&mut self) -> Vec<Sighting> {
         self.loads.take_news();
         let mut sightings = self.loads.sightings(self.now, &self.settings);
+        sightings.iter_mut().for_each(|sighting| self.hostnames.add_to(&mut sighting.finding));
         sightings.extend(self.publisher.take_sightings(&self.stitcher, scene!(self)));
         sightings
     }
@@ -260,7 +284,8 @@ impl Engine {
 
     pub fn overview(&self) -> Overview {
         let (episodes, omitted_episodes) = self.publisher.rows(&self.stitcher, scene!(self));
-        let targets = self.loads.rows(&self.settings);
+        let mut targets = self.loads.rows(&self.settings);
+        targets.iter_mut().for_each(|row| row.hostname = self.hostnames.of_text(&row.target));
         Overview { now_ms: (self.now - self.began).as_millis(), episodes, omitted_episodes, targets }
     }
 
@@ -274,10 +299,15 @@ impl Engine {
                 let (target, mut loads) = self.loads.only(text, scope.as_deref())?;
                 self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
                 let mut report = self.targets.totals_of(&target);
-                loads.describe(&target, &mut report, &self.settings);
+                self.describe(&target, &mut report, &loads);
                 Some(Detail::Target(report, loads.get_mut(&target)?.series(self.began)))
             }
         }
+    }
+
+    fn describe(&self, target: &Target, report: &mut TargetReport, loads: &Loads) {
+        loads.describe(target, report, &self.settings);
+        report.hostname = self.hostnames.of(target, None).map(|name| name.to_string());
     }
 
     /// Everything so far, with loops that are still open as they stand.
@@ -289,6 +319,7 @@ impl Engine {
             self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
         let mut findings = loads.findings(&self.settings);
         findings.sort_by_key(|finding| finding.kind);
+        findings.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
         findings.extend(on_episodes);
         findings.sort_by_key(|finding| Reverse(finding.severity));
         Report {
@@ -297,7 +328,7 @@ impl Engine {
             processes: self.process_count,
             omitted_episodes,
             episodes,
-            targets: self.targets.report(|target, report| loads.describe(target, report, &self.settings)),
+            targets: self.targets.report(|target, report| self.describe(target, report, &loads)),
             findings,
         }
     }

@@ -1,11 +1,11 @@
 //! What the engine is told. These types are also the recording format: add variants and fields only at the end.
 
-use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, Target, Time};
+use crate::{Failure, Span, Target, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pid(pub u32);
@@ -38,6 +38,18 @@ pub enum Observation {
         pid: Pid,
         service: Arc<str>,
     },
+    /// DNS has answered a process.
+    Resolved {
+        at: Time,
+        pid: Pid,
+        name: Arc<str>,
+        addresses: Vec<IpAddr>,
+    },
+    /// An attempt that was counted as served has been told again, as a failure.
+    Recounted {
+        at: Time,
+        target: Target,
+    },
 }
 
 impl Observation {
@@ -45,6 +57,7 @@ impl Observation {
     pub fn at(&self) -> Time {
         match self {
             Self::Tick(at) | Self::Exited { at, .. } | Self::Lost { since: at, .. } | Self::Named { at, .. } => *at,
+            Self::Resolved { at, .. } | Self::Recounted { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
             Self::Attempt(attempt) => attempt.end,
             Self::Served(served) => served.last,
@@ -120,48 +133,26 @@ pub struct Request {
     pub body: Body,
 }
 
+impl Request {
+    /// Equal for any two requests that are the same.
+    pub(crate) fn key(&self) -> u64 {
+        self.head.rotate_left(1)
+            ^ match self.body {
+                Body::Read { hash, .. } | Body::Hashed { hash, .. } => hash,
+                Body::Unseen { length } => length,
+            }
+    }
+}
+
 /// `length` is the declared length, or zero. Hashes are keyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
     /// All of it was read, which may be nothing.
     Read { length: u64, hash: u64 },
-    /// Too long to read, and hashed in the kernel.
+    /// It was hashed whole, and the like of it may go unseen another time.
     Hashed { length: u64, hash: u64 },
     /// Too long to read, or not yet sent when the answer came.
     Unseen { length: u64 },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Failure {
-    Errno(u16),
-    /// The peer closed without answering.
-    Closed,
-    /// The client stopped waiting.
-    Timeout,
-    EndOfFile,
-    Http(u16),
-}
-
-impl Failure {
-    /// Whether the target is in trouble, as opposed to answering a bad request.
-    pub(crate) fn is_fault(self) -> bool {
-        !matches!(self, Self::Http(status @ 400..500) if status != 408 && status != 429)
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Errno(number) => match syscalls::Errno::new(number.into()).name() {
-                Some(name) => out.write_str(name),
-                None => write!(out, "errno {number}"),
-            },
-            Self::Closed => out.write_str("closed"),
-            Self::Timeout => out.write_str("timeout"),
-            Self::EndOfFile => out.write_str("EOF"),
-            Self::Http(status) => write!(out, "HTTP {status}"),
-        }
-    }
 }
 
 /// Attempts that did not fail, and that the kernel only counted.

@@ -23,6 +23,7 @@ pub struct EpisodeRow {
     pub process: ProcessReport,
     pub target: String,
     pub scope: Option<String>,
+    pub hostname: Option<String>,
     pub operation: String,
     pub error: String,
     pub attempts: u64,
@@ -39,6 +40,7 @@ pub struct EpisodeRow {
 pub struct TargetRow {
     pub target: String,
     pub scope: Option<String>,
+    pub hostname: Option<String>,
     pub load: LoadReport,
     /// Of the worst finding about it as a whole.
     pub severity: Option<Severity>,
@@ -77,6 +79,7 @@ impl EpisodeRow {
             id: episode.id,
             process: episode.process.clone(),
             target: episode.target.clone(),
+            hostname: episode.hostname.clone(),
             scope: episode.scope.clone(),
             operation: episode.operation.clone(),
             error: episode.error.clone(),

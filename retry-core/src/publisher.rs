@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use crate::archive::{Archive, Judged};
 use crate::board::{Fault, Sighting};
 use crate::findings::{self, Finding, Kind, Severity};
+use crate::hostnames::Hostnames;
 use crate::lookalike::Nature;
 use crate::meter::Meter;
 use crate::overview::EpisodeRow;
@@ -28,6 +29,7 @@ const SURE_AFTER: (Span, u64) = (Span::seconds(2), 100);
 /// What a loop is judged in the light of.
 pub(crate) struct Scene<'a> {
     pub processes: &'a Processes,
+    pub hostnames: &'a Hostnames,
     pub settings: &'a Settings,
     pub began: Time,
     pub now: Time,
@@ -40,6 +42,8 @@ struct Published {
     is_shown: bool,
     target: Target,
     counted: Counts,
+    /// Its repeats at the replicas where it was before.
+    elsewhere: u64,
     announced: Vec<(Kind, Severity)>,
 }
 
@@ -74,6 +78,7 @@ impl Scene<'_> {
             },
             target: shown.address.to_string(),
             address: (shown != open.target).then(|| open.target.address.to_string()),
+            hostname: self.hostnames.of(&open.target, Some(&open.service)).map(|name| name.to_string()),
             scope: open.target.scope.map(|scope| scope.to_string()),
             operation: episode.operation.as_deref().unwrap_or("connect").to_owned(),
             error: episode.error().to_string(),
@@ -97,6 +102,7 @@ impl Scene<'_> {
             threads: episode.threads.iter().map(|tid| tid.0).collect(),
             processes: episode.processes,
             doubt: if let Nature::Doubtful(why) = episode.nature() { Some(why.to_owned()) } else { None },
+            inferred: episode.is_inferred(),
             call_site: None,
         };
         let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
@@ -138,6 +144,7 @@ impl Publisher {
             is_shown: false,
             target: settings.shown(&open.target),
             counted: Counts::default(),
+            elsewhere: 0,
             announced: Vec::new(),
         });
         published.is_shown = nature != Nature::UsualTraffic;
@@ -148,7 +155,15 @@ impl Publisher {
         // Local successes are not seen, nor most local failures, so there only episodes are counted.
         let attempts = if open.target.is_local() { open.episode.attempts } else { 0 };
         let failures = attempts.saturating_sub(open.episode.recovered().into());
-        let repeats = open.episode.attempts - open.episode.calls();
+        if !open.target.is_local()
+            && published.target != open.target
+            && published.target != settings.shown(&open.target)
+        {
+            let left = std::mem::take(&mut published.counted);
+            (published.target, published.elsewhere) =
+                (settings.shown(&open.target), published.elsewhere + left.retries + left.unclear);
+        }
+        let repeats = (open.episode.attempts - open.episode.calls()).saturating_sub(published.elsewhere);
         let (retries, unclear) = if nature == Nature::Retries { (repeats, 0) } else { (0, repeats) };
         let counts = Counts { attempts, failures, retries, unclear };
         let before = std::mem::replace(&mut published.counted, counts);

@@ -28,6 +28,8 @@ pub struct EpisodeReport {
     pub scope: Option<String>,
     /// Set where `target` is a name from the settings.
     pub address: Option<String>,
+    /// The name that DNS gave the address for.
+    pub hostname: Option<String>,
     pub operation: String,
     /// The most frequent of `errors`.
     pub error: String,
@@ -44,6 +46,9 @@ pub struct EpisodeReport {
     pub processes: u64,
     /// Why this may be many calls that each failed once, where it may.
     pub doubt: Option<String>,
+    /// Its protocol is not known, and only its shape says that its attempts failed.
+    #[serde(default)]
+    pub inferred: bool,
     pub call_site: Option<CallSite>,
 }
 
@@ -102,6 +107,7 @@ pub struct CallSite {
 pub struct TargetReport {
     pub target: String,
     pub scope: Option<String>,
+    pub hostname: Option<String>,
     pub attempts: u64,
     pub failures: u64,
     /// Including `inferred_retries`.

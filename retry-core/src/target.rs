@@ -27,6 +27,8 @@ pub enum Address {
         name: Arc<str>,
         on_this_host: bool,
     },
+    /// A name that is being looked up.
+    Dns(Arc<str>),
 }
 
 /// A namespace, by its inode number.
@@ -52,7 +54,11 @@ const OPTIONAL_SOCKETS: [&str; 9] = [
 impl Target {
     /// Whether attempts on it are system calls, as opposed to exchanges with a peer.
     pub fn is_local(&self) -> bool {
-        !matches!(self.address, Address::Peer(_) | Address::Named { .. })
+        !matches!(self.address, Address::Peer(_) | Address::Named { .. } | Address::Dns(_))
+    }
+
+    pub(crate) fn port(&self) -> Option<u16> {
+        if let Address::Peer(peer) = &self.address { Some(peer.port()) } else { None }
     }
 
     /// Whether the same text means something else on another host, or in another namespace.
@@ -63,6 +69,7 @@ impl Target {
                 IpAddr::V6(ip) => ip.is_loopback() || ip.is_unspecified() || ip.is_unicast_link_local(),
             },
             Address::Named { on_this_host, .. } => *on_this_host,
+            Address::Dns(_) => false,
             _ => true,
         }
     }
@@ -83,6 +90,7 @@ impl fmt::Display for Address {
             Self::File(path) => out.write_str(path),
             Self::Descriptor(number) => write!(out, "fd:{number}"),
             Self::Named { name, on_this_host } => write!(out, "{}{name}", if *on_this_host { "local:" } else { "" }),
+            Self::Dns(name) => write!(out, "dns:{name}"),
             Self::Call(name) => write!(out, "syscall:{name}"),
         }
     }

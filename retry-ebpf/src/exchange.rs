@@ -40,15 +40,17 @@ enum Phase {
 pub struct Exchange {
     pub start: u64,
     /// When the handshake ended or the client last sent.
-    active_at: u64,
+    pub active_at: u64,
     /// When the first side closed its half.
     half_closed_at: u64,
     phase: Phase,
     pub http: bool,
     /// The open attempt is the one that made the connection.
     pub first: bool,
-    /// An interim reply came, and the final one may have shared its segment.
+    /// Something came that may have been the answer, or have shared its segment.
     heard: bool,
+    /// The open request is no mere goodbye or acknowledgement.
+    pub is_earnest: bool,
     is_adopted: bool,
 }
 
@@ -105,22 +107,124 @@ pub enum Sent {
 }
 
 impl Exchange {
+    // SAFETY: every field is an integer, a bool, or an enum whose zero is named.
+    pub const NONE: Self = unsafe { core::mem::zeroed() };
+
     #[inline(always)]
     pub fn connect(&mut self, now: u64) {
-        (self.start, self.active_at, self.half_closed_at) = (now, now, 0);
-        (self.phase, self.http, self.first, self.heard) = (Phase::Connecting, false, true, false);
+        *self = Self { start: now, active_at: now, phase: Phase::Connecting, first: true, ..Self::NONE };
     }
 
-    /// Takes up a connection that was made before the probes were there. Its next bytes say whether it is HTTP.
+    /// Takes up a connection that was made before the probes were there, or of which they have lost track.
     #[inline(always)]
     pub fn adopt(&mut self) {
-        self.is_adopted = true;
+        *self = Self { is_adopted: true, ..Self::NONE };
+    }
+
+    /// Whether the client's next bytes may show a protocol whose start was not seen.
+    #[inline(always)]
+    pub fn may_join(&self) -> bool {
+        self.is_adopted && !self.http
+    }
+
+    /// Whether nothing has been asked on a connection whose start was seen.
+    #[inline(always)]
+    pub fn is_unused(&self) -> bool {
+        matches!(self.phase, Phase::Connecting | Phase::Connected)
+    }
+
+    #[inline(always)]
+    pub fn is_awaiting(&self) -> bool {
+        self.phase == Phase::Awaiting
+    }
+
+    /// The client starts a TLS handshake, which is part of the first attempt that it makes under TLS.
+    #[inline(always)]
+    pub fn shake_hands(&mut self, now: u64) {
+        if !self.is_unused() {
+            self.start = now;
+        }
+        (self.phase, self.active_at, self.http, self.heard, self.first) = (Phase::Awaiting, now, false, false, true);
+    }
+
+    /// A handshake is done, and the attempt goes on with the first request.
+    #[inline(always)]
+    pub fn rest(&mut self, now: u64) {
+        if self.is_open() {
+            (self.phase, self.active_at, self.heard, self.is_earnest) = (Phase::Connected, now, false, false);
+        }
+    }
+
+    /// The peer has said something, and the attempt stays open to see what follows.
+    #[inline(always)]
+    pub fn hear(&mut self, now: u64) {
+        (self.phase, self.active_at, self.heard) = (Phase::Awaiting, now, true);
+    }
+
+    /// For a framed protocol: the client sends between requests. Says whether that starts an attempt, as it does unless
+    /// it follows right on the connection's handshake.
+    #[inline(always)]
+    pub fn ask(&mut self, now: u64, is_unused: bool) -> bool {
+        self.first = is_unused;
+        let starts = !is_unused || now.saturating_sub(self.active_at) >= SPARE_AFTER;
+        if starts {
+            self.start = now;
+        }
+        starts
+    }
+
+    /// Ends the open attempt, and with it the connection.
+    #[inline(always)]
+    pub fn end(&mut self, ending: Ending) -> Option<Ending> {
+        let was_open = self.is_open();
+        self.phase = Phase::Over;
+        was_open.then_some(ending)
+    }
+
+    /// Ends the open attempt, given who said goodbye first and when.
+    #[inline(always)]
+    pub fn parted(&mut self, by_client: bool, at: u64) -> Option<Ending> {
+        let is_unanswered = self.is_awaiting() && (self.first || self.is_earnest) && !self.heard;
+        let outcome = match by_client {
+            true if is_unanswered && at.saturating_sub(self.active_at) >= SHORTEST_OPAQUE_TIMEOUT => outcome::TIMEOUT,
+            false if is_unanswered || (self.is_unused() && self.is_recent(at)) => outcome::CLOSED,
+            _ => outcome::SUCCESS,
+        };
+        self.end(Ending { at, code: 0, outcome })
+    }
+
+    /// Whether a close at this moment is a response to what was last said.
+    #[inline(always)]
+    pub fn is_recent(&self, now: u64) -> bool {
+        now.saturating_sub(self.active_at) < TURNED_AWAY_WITHIN
+    }
+
+    /// For a framed protocol: what this change would mean for any request that is still open.
+    #[inline(always)]
+    pub fn cause(&self, change: &Transition) -> Option<Ending> {
+        let has_waited = change.now.saturating_sub(self.active_at) >= SHORTEST_OPAQUE_TIMEOUT;
+        match change.to {
+            state::CLOSE_WAIT | state::LAST_ACK => ending(outcome::CLOSED, change.now),
+            state::FIN_WAIT1 if change.abandoned || has_waited => ending(outcome::TIMEOUT, change.now),
+            state::CLOSE if change.error != 0 => failed(change.error, change.now),
+            state::CLOSE if change.abandoned || change.from == state::ESTABLISHED => {
+                ending(outcome::TIMEOUT, change.now)
+            }
+            state::CLOSE => ending(outcome::CLOSED, change.now),
+            _ => None,
+        }
     }
 
     /// Whether bytes from the peer would end an attempt.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Connecting | Phase::Connected | Phase::Awaiting)
+    }
+
+    /// Whether the client's next bytes may be the start of a request or of a handshake.
+    #[inline(always)]
+    pub fn is_between_requests(&self) -> bool {
+        self.phase != Phase::Over && (self.phase != Phase::Awaiting || self.heard)
     }
 
     /// Whether the client's next bytes may be the start of an HTTP request.
@@ -158,7 +262,7 @@ impl Exchange {
         if sent == Sent::NewAttempt {
             self.start = now;
         }
-        (self.phase, self.http, self.heard) = (Phase::Awaiting, starts_http, false);
+        (self.phase, self.http, self.heard, self.is_earnest) = (Phase::Awaiting, starts_http, false, false);
         sent
     }
 
@@ -186,14 +290,14 @@ impl Exchange {
         if self.phase == Phase::Connecting && (change.from, change.to) != (state::SYN_SENT, state::CLOSE) {
             (self.phase, self.active_at) = (Phase::Connected, change.now);
         }
-        if matches!(change.to, state::CLOSE_WAIT | state::FIN_WAIT1) && self.half_closed_at == 0 {
+        if matches!(change.to, state::CLOSE_WAIT | state::FIN_WAIT1 | state::LAST_ACK) && self.half_closed_at == 0 {
             self.half_closed_at = change.now;
         }
         let ended = match self.phase {
             Phase::Connecting if change.bound => self.connect_ended(change),
             Phase::Connected => self.unused_ended(change),
             // After a first answer in an unknown protocol, the last bytes sent are as likely a goodbye as a request.
-            Phase::Awaiting if self.http || self.first => self.request_ended(change),
+            Phase::Awaiting if self.http || self.first || self.is_earnest => self.request_ended(change),
             _ => None,
         };
         if ended.is_some() {
@@ -214,7 +318,7 @@ impl Exchange {
     #[inline(always)]
     fn unused_ended(&self, change: &Transition) -> Option<Ending> {
         let dropped_at = if self.half_closed_at == 0 { change.now } else { self.half_closed_at };
-        let turned_away = dropped_at.saturating_sub(self.active_at) < TURNED_AWAY_WITHIN;
+        let turned_away = self.is_recent(dropped_at);
         match change.to {
             state::LAST_ACK if turned_away && change.read_to_end => ending(outcome::CLOSED, dropped_at),
             state::CLOSE if turned_away && change.error != 0 => failed(change.error, dropped_at),

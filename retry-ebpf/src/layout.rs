@@ -39,6 +39,11 @@ plain! {
 
         pub regs_number: u32,
         pub regs_arguments: [u32; 4],
+        /// Where a C function and a Go function have their arguments and result, and Go its goroutine.
+        pub c_arguments: [u32; 4],
+        pub go_arguments: [u32; 4],
+        pub regs_result: u32,
+        pub go_routine: u32,
         pub files_fdt: u32,
         pub fdtable_max_fds: u32,
         pub fdtable_fd: u32,
@@ -68,6 +73,7 @@ plain! {
         pub sock_dport: u32,
         pub sock_net: u32,
         pub sock_protocol: u32,
+        pub sock_cookie: u32,
         pub sock_err: u32,
         pub sock_err_soft: u32,
         pub sock_shutdown: u32,
@@ -87,5 +93,7 @@ plain! {
         pub pid_namespace: u32,
         /// The reader is woken early once this many bytes wait in the ring.
         pub wake_at_bytes: u32,
+        /// Not zero if TLS libraries are probed.
+        pub reads_tls: u32,
     }
 }

@@ -25,6 +25,7 @@ macro_rules! plain {
 }
 
 pub mod calls;
+pub mod dialogue;
 pub mod errno;
 pub mod exchange;
 pub mod hash;

@@ -11,6 +11,7 @@ pub mod kind {
     pub const PROCESS_EXITED: u8 = 4;
     /// It was there before the probes, or was moved into the observed cgroup. It may be told of more than once.
     pub const PROCESS_FOUND: u8 = 5;
+    pub const PIECE: u8 = 6;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.
@@ -39,12 +40,16 @@ pub mod outcome {
     pub const STATUS: u8 = 6;
     /// The attempt happened, and its result cannot be known. It is counted and never sent.
     pub const UNKNOWN: u8 = 7;
+    /// `code` is the description of a TLS alert.
+    pub const ALERT: u8 = 8;
+    /// The peer closed after the same short exchange as the last time, in a protocol that is not known.
+    pub const DROPPED: u8 = 9;
 }
 
 pub mod flag {
     /// Failures that follow closely will be counted in `streak` and not sent: the reader must poll it.
     pub const COALESCING: u8 = 1;
-    /// `detail` is a hash of the request's body.
+    /// `detail` is a hash of the request's body, or where the protocol is not known, of the client's first bytes.
     pub const BODY_HASHED: u8 = 2;
     /// The chain of names stops short of the root.
     pub const PATH_CUT: u8 = 4;
@@ -52,7 +57,49 @@ pub mod flag {
     pub const SYSCALL: u8 = 8;
     /// The process had not yet looked at its last refusal by this peer, so this is some other caller.
     pub const OVERLAPS: u8 = 16;
+    /// It has been counted in its flow, before it turned out to be a failure.
+    pub const COUNTED: u8 = 32;
 }
+
+/// The protocols that the probes follow message by message.
+pub mod dialect {
+    pub const NONE: u8 = 0;
+    pub const REDIS: u8 = 1;
+    pub const POSTGRES: u8 = 2;
+    pub const MYSQL: u8 = 3;
+    pub const HTTP2: u8 = 4;
+    pub const DNS: u8 = 5;
+    pub const DNS_DATAGRAMS: u8 = 6;
+    /// Its pieces are never sent.
+    pub const TLS: u8 = 7;
+    /// Nothing more on the connection is a request or an answer.
+    pub const OVER: u8 = 8;
+}
+
+/// The flags of a [`PieceEvent`].
+pub mod piece {
+    pub const FROM_PEER: u16 = 1;
+    /// Its last message is cut short, and the next piece starts with another.
+    pub const CUT: u16 = 2;
+    /// Nothing that was asked before it is still open.
+    pub const TURN: u16 = 4;
+    /// More was asked in this turn than it shows.
+    pub const INCOMPLETE: u16 = 8;
+    /// The attempt is the one that made the connection.
+    pub const FIRST: u16 = 16;
+    pub const JOINED: u16 = 32;
+    /// With an outcome: nothing more will come, part of an answer had come, and the connection was dropped unused.
+    pub const LAST: u16 = 64;
+    pub const HEARD: u16 = 128;
+    pub const TURNED_AWAY: u16 = 256;
+    /// It starts with a unit.
+    pub const ALIGNED: u16 = 512;
+    /// With `TURN`: the turn before it was tapped too.
+    pub const UNBROKEN: u16 = 1024;
+}
+
+/// The most bytes in one piece.
+pub const PIECE_ROOM: usize = 4096;
 
 /// The room for each of an attempt's two byte ranges. An event has none, or a short or a long pair.
 pub const SHORT_RANGE: usize = 256;
@@ -110,6 +157,30 @@ plain! {
 }
 
 plain! {
+    /// Bytes that one side of a connection sent, or with an `outcome`, how it ended. The bytes are the rest of the record.
+    pub struct PieceEvent {
+        pub kind: u8,
+        pub dialect: u8,
+        pub flags: u16,
+        pub len: u16,
+        pub outcome: u8,
+        pub code: u8,
+        pub pid: u32,
+        pub tid: u32,
+        /// How many pieces the client and the peer have had, with this one. It shows one that was lost.
+        pub sequences: [u16; 2],
+        /// With `TURN`: how many of its requests have been answered, and counted.
+        pub answered: u32,
+        pub connection: u64,
+        /// When the client's latest attempt started, and when these bytes passed.
+        pub start: u64,
+        pub at: u64,
+        pub peer: Peer,
+        pub pauses: Pauses,
+    }
+}
+
+plain! {
     pub struct ProcessEvent {
         pub kind: u8,
         pub reserved: [u8; 3],
@@ -144,6 +215,27 @@ plain! {
         /// A bit for each HTTP request line, by its hash, from a sample of them. Few bits mean few different requests.
         pub lines: u64,
     }
+}
+
+plain! {
+    /// A process in which to look for TLS libraries.
+    pub struct Sighting {
+        /// In the observer's PID namespace.
+        pub pid: u32,
+        /// Zero if it has only just started its program.
+        pub speaks_tls: u32,
+    }
+}
+
+/// What a probed TLS function is: the bits of its attachment's cookie.
+pub mod tls_call {
+    pub const READS: u64 = 1;
+    pub const WRITES: u64 = 2;
+    /// It puts the count of bytes where its fourth argument points.
+    pub const COUNTS_APART: u64 = 4;
+    pub const GO: u64 = 8;
+    /// The bits above these number the attachments.
+    pub const BITS: u32 = 8;
 }
 
 /// Indexes into the per-CPU `COUNTERS` map.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::time::{ClockId, clock_gettime};
@@ -11,6 +12,7 @@ use retry_core::Time;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 pub const PRIVILEGE_REMEDY: &str = "run with sudo, or in a container with --privileged";
+const SYS_ADMIN: u32 = 21;
 const PROC_REMEDY: &str = "cannot read /proc/self; mount proc at /proc";
 
 /// The probes' clock.
@@ -37,13 +39,42 @@ impl Namespaces {
 
 pub fn check_privileges() -> Result<()> {
     const NET_ADMIN: u32 = 12;
-    const SYS_ADMIN: u32 = 21;
-    let held = Status::from_file("/proc/self/status").ok().context(PROC_REMEDY)?.capeff;
+    let held = capabilities()?;
     let needed = [("CAP_BPF", 39), ("CAP_PERFMON", 38), ("CAP_NET_ADMIN", NET_ADMIN)];
     let has = |bit: u32| held >> bit & 1 != 0 || (bit != NET_ADMIN && held >> SYS_ADMIN & 1 != 0);
     let lacking: Vec<_> = needed.iter().filter(|&&(_, bit)| !has(bit)).map(|&(name, _)| name).collect();
     ensure!(lacking.is_empty(), "observing needs {}; {PRIVILEGE_REMEDY}", lacking.join(", "));
     Ok(())
+}
+
+fn capabilities() -> Result<u64> {
+    Ok(Status::from_file("/proc/self/status").ok().context(PROC_REMEDY)?.capeff)
+}
+
+/// The kernel's release, and its first three numbers.
+pub fn kernel() -> (String, [u32; 3]) {
+    let release =
+        nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned()).unwrap_or_default();
+    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
+    let version = [(); 3].map(|()| numbers.next().and_then(|part| part.parse().ok()).unwrap_or(0));
+    (release, version)
+}
+
+pub fn check_uprobes() -> Result<()> {
+    ensure!(capabilities()? >> SYS_ADMIN & 1 != 0, "uprobes need CAP_SYS_ADMIN; {PRIVILEGE_REMEDY}");
+    ensure!(
+        Path::new("/sys/bus/event_source/devices/uprobe").exists(),
+        "the kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS"
+    );
+    ensure!(
+        !(cfg!(target_arch = "x86_64") && kills_under_seccomp(kernel().1)),
+        "on this kernel a return probe kills programs that run under seccomp; upgrade to Linux 6.12.14, 6.13.3 or later"
+    );
+    Ok(())
+}
+
+fn kills_under_seccomp(version: [u32; 3]) -> bool {
+    matches!(version, [6, 11, _] | [6, 12, ..14] | [6, 13, ..3])
 }
 
 pub fn read_btf() -> Result<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! retryscope finds retry bugs in unmodified Linux programs.
 
+mod binary;
 mod cgroup;
 mod commands;
 mod config;

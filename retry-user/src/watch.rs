@@ -61,6 +61,7 @@ impl Watch {
     }
 
     pub fn launch(&self, command: Command, user: Option<&Invoker>) -> Result<Child> {
+        self.observer.expect(&command);
         launch(command, &self.cgroup, user, self.original_mask)
     }
 

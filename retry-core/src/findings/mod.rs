@@ -113,6 +113,7 @@ pub struct Finding {
     pub severity: Severity,
     pub target: String,
     pub scope: Option<String>,
+    pub hostname: Option<String>,
     /// None for a finding about a whole target, as is `process`.
     pub episode: Option<u64>,
     pub process: Option<ProcessReport>,
@@ -124,7 +125,7 @@ pub struct Finding {
     pub evidence: String,
     /// What to change.
     pub advice: String,
-    /// Its retries were inferred from a rise in load, and not seen one by one.
+    /// Its retries were inferred, from a rise in load or from their shape.
     pub inferred: bool,
     /// Since observation began.
     pub start_ms: f64,
@@ -186,8 +187,10 @@ pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) ->
     verdicts(&Case { episode, shape: report.delay.shape, outcome: report.outcome }, rules)
         .map(|(kind, Verdict { severity, evidence, advice })| Finding {
             kind,
-            severity,
+            // A healthy poller of a server that answers once has the same shape, but is not as fast.
+            severity: if report.inferred && kind != Kind::TightLoop { Severity::Info } else { severity },
             target: report.target.clone(),
+            hostname: report.hostname.clone(),
             scope: report.scope.clone(),
             episode: Some(report.id),
             process: Some(report.process.clone()),
@@ -195,7 +198,7 @@ pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) ->
             episodes: 1,
             evidence,
             advice: advice.to_owned(),
-            inferred: false,
+            inferred: report.inferred,
             start_ms: report.start_ms,
             duration_ms: report.duration_ms,
             cleared: report.outcome != Outcome::Ongoing,
@@ -217,6 +220,8 @@ impl Case<'_> {
                 format!("{} of them {error}", number(most))
             }
         };
+        let errors =
+            if episode.is_inferred() { "each closed on after the same short exchange".to_owned() } else { errors };
         format!("{} in {}, {errors}", counted(episode.attempts, "attempt"), episode.duration())
     }
 

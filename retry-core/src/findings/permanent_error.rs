@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Case, Severity, Verdict};
 use crate::Failure;
+use crate::failure::Class;
 use crate::settings::check;
 use crate::wording::counted;
-
-const EACCES: u16 = 13;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -44,7 +43,7 @@ impl Rule {
     fn is_permanent(&self, failure: Failure) -> bool {
         match failure {
             Failure::Http(status) => self.http_statuses.contains(&status),
-            failure => failure == Failure::Errno(EACCES),
+            failure => failure.class() == Class::Permanent,
         }
     }
 }
@@ -61,7 +60,20 @@ mod tests {
         let at = |failure, attempts| steady(PermanentError, failure, attempts, Span::millis(100));
         assert_eq!(at(Failure::Http(403), 4), None);
         assert_eq!(at(Failure::Http(403), 5), Some(Severity::Warning));
-        assert_eq!(at(Failure::Errno(EACCES), 5), Some(Severity::Warning));
+        for failure in [
+            Failure::Errno(13),
+            Failure::Postgres(*b"28P01"),
+            Failure::Mysql(1045),
+            Failure::Grpc(16),
+            Failure::Tls(48),
+        ] {
+            assert_eq!(at(failure, 5), Some(Severity::Warning), "{failure}");
+        }
+        for failure in
+            [Failure::Postgres(*b"40001"), Failure::Postgres(*b"42P01"), Failure::Mysql(1213), Failure::Dns(3)]
+        {
+            assert_eq!(at(failure, 50), None, "{failure}");
+        }
         assert_eq!([404, 408, 429, 503].map(|status| at(Failure::Http(status), 50)), [None; 4]);
     }
 }

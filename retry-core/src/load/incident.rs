@@ -97,6 +97,7 @@ impl Incident {
             kind: self.kind,
             severity: *severity,
             target: target.address.to_string(),
+            hostname: None,
             scope: target.scope.map(|scope| scope.to_string()),
             episode: None,
             process: None,

@@ -13,6 +13,7 @@ use self::capacity::Capacity;
 use self::incident::Incident;
 pub(crate) use self::table::Loads;
 use self::timeline::{Second, Timeline};
+use crate::failure::Class;
 use crate::findings::{Kind, Reading, Rules, Sign, TargetCase, herd, target_signs};
 use crate::meter::Meter;
 use crate::report::{Forecast, LoadReport, Series, TargetReport};
@@ -104,10 +105,10 @@ impl Load {
         let origin = self.timeline.closed_until;
         let second_of = |at: Time| (at >= origin).then(|| (at - origin).0 / timeline::SECOND.0);
         self.timeline.count(count, [if count > 1 { start } else { end }, end], |second, share| {
-            match failure {
+            match failure.map(Failure::class) {
                 None => second.goodput += share,
-                Some(Failure::Timeout | Failure::Http(408 | 504)) => second.timeouts += share,
-                Some(Failure::Http(429 | 503)) => second.shed += share,
+                Some(Class::Late) => second.timeouts += share,
+                Some(Class::Shed) => second.shed += share,
                 Some(_) => {}
             }
             second.faults += if failure.is_some_and(Failure::is_fault) { share } else { 0.0 };

@@ -113,6 +113,7 @@ impl Loads {
     pub fn rows(&self, settings: &Settings) -> Vec<TargetRow> {
         let row = |(target, load): (&Target, &Load)| TargetRow {
             target: target.address.to_string(),
+            hostname: None,
             scope: target.scope.map(|scope| scope.to_string()),
             load: load.rates(load.rules(target, settings)),
             severity: load.incidents.iter().filter(|it| !it.is_ignored(target, settings)).map(Incident::severity).max(),

@@ -30,6 +30,9 @@ pub(crate) struct Failovers(HashMap<Serial, VecDeque<Unfollowed>>);
 
 impl Failovers {
     pub fn failed(&mut self, process: Serial, id: LoopId, attempt: &Attempt, spacing: Span) {
+        if attempt.target.port().is_none() {
+            return;
+        }
         let recent = self.0.entry(process).or_default();
         if recent.len() == MOST_PER_PROCESS {
             recent.pop_front();
@@ -51,12 +54,17 @@ impl Failovers {
         &mut self,
         process: Serial,
         success: &Attempt,
+        replicas: &[Target],
         interval: Option<Span>,
         within: Span,
     ) -> Vec<LoopId> {
-        let Some(recent) = self.0.get_mut(&process) else { return Vec::new() };
+        let Some(recent) = self.0.get_mut(&process).filter(|_| success.target.port().is_some()) else {
+            return Vec::new();
+        };
         let (mut tried, mut made_good, mut next_start) = (vec![success.target.clone()], Vec::new(), success.start);
         while let Some(place) = recent.iter().rposition(|failure| {
+            // Between one name's addresses, a quick success is no chance.
+            let interval = interval.filter(|_| !replicas.contains(&failure.target));
             !tried.contains(&failure.target)
                 && failure.asked_the_same(success)
                 && (failure.lost_a_race(success) || failure.led_to(next_start, success, interval, within))

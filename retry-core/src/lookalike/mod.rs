@@ -23,6 +23,8 @@ const LONGEST_BURST: u64 = 1000;
 /// Shorter gaps than this take their shape from the ticks of a runtime's timers.
 const STEADY: Span = Span::millis(20);
 const OVERLAPS_OF_A_CROWD: u64 = 10;
+/// Asking the same thing twice is not yet a shape.
+const FEWEST_DROPS: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,7 +87,7 @@ impl Clues {
 impl Episode {
     pub fn nature(&self) -> Nature {
         let (clues, delays) = (&self.clues, &self.delays);
-        if self.attempts < 2 {
+        if self.attempts < 2 || (self.is_inferred() && self.attempts < FEWEST_DROPS) {
             Nature::Innocent
         } else if self.local {
             if self.is_housekeeping() { Nature::Innocent } else { Nature::Retries }
@@ -103,6 +105,11 @@ impl Episode {
         } else {
             Nature::Retries
         }
+    }
+
+    /// Whether only its shape says that its attempts failed.
+    pub fn is_inferred(&self) -> bool {
+        self.errors.iter().all(|(failure, _)| *failure == Failure::Dropped)
     }
 
     /// Healthy programs try a lock and then wait for it, or clear a file out of the way, all day.

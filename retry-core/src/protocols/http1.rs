@@ -39,17 +39,14 @@ impl<'a> Message<'a> {
 pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerprinter) -> Option<Request> {
     let message = Message::split(bytes);
     let mut words = message.first_line.split(|&byte| byte == b' ');
-    let method = str::from_utf8(words.next()?)
-        .ok()
-        .filter(|method| method.len() <= 7 && method.bytes().all(|byte| byte.is_ascii_uppercase()))?;
-    let target = words.next()?;
+    let (method, target) = (words.next()?, words.next()?);
     let host = message.header("host").unwrap_or_default();
 
     let length = message.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
     let whole_body = match message.body {
         Some(body) if message.header("transfer-encoding").is_some() => body.ends_with(b"0\r\n\r\n").then_some(body),
         Some(body) => body.get(..usize::try_from(length).ok()?),
-        None => (matches!(method, "GET" | "HEAD") && length == 0).then_some(&[][..]),
+        None => (matches!(method, b"GET" | b"HEAD") && length == 0).then_some(&[][..]),
     };
     let body = match (whole_body, kernel_hash) {
         (Some(body), _) => Body::Read { length, hash: fingerprinter.hash(lasting_parts(body)) },
@@ -57,15 +54,28 @@ pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerpri
         (None, Some(hash @ 1..)) => Body::Hashed { length, hash: fingerprinter.hash([&hash.to_le_bytes()[..]]) },
         (None, _) => Body::Unseen { length },
     };
+    request_of(method, host.as_bytes(), target, body, fingerprinter)
+}
+
+pub(super) fn request_of(
+    method: &[u8],
+    host: &[u8],
+    target: &[u8],
+    body: Body,
+    fingerprinter: &Fingerprinter,
+) -> Option<Request> {
+    let method = str::from_utf8(method)
+        .ok()
+        .filter(|method| method.len() <= 7 && method.bytes().all(|byte| byte.is_ascii_uppercase()))?;
     Some(Request {
         operation: format!("{method} {}", operation::shown_path(target)).into(),
-        head: fingerprinter.hash([method.as_bytes(), host.as_bytes(), target]),
+        head: fingerprinter.hash([method.as_bytes(), host, target]),
         body,
     })
 }
 
 /// A body without what a client makes up anew for each attempt: a multipart boundary, or a JSON-RPC id.
-fn lasting_parts(body: &[u8]) -> Vec<&[u8]> {
+pub(super) fn lasting_parts(body: &[u8]) -> Vec<&[u8]> {
     if let Some(end) = memchr::memchr(b'\r', body).filter(|&end| end > 2 && body.starts_with(b"--")) {
         let boundaries: Vec<_> = memmem::find_iter(body, &body[..end]).chain([body.len()]).collect();
         return boundaries.windows(2).map(|pair| &body[pair[0] + end..pair[1]]).collect();
@@ -102,11 +112,15 @@ fn top_level_id(json: &[u8]) -> Option<(usize, usize)> {
 /// How long a reply asks its client to wait. A date counts from the reply's own, so that clocks need not agree.
 pub fn retry_after(reply: &[u8], now: SystemTime) -> Option<Span> {
     let message = Message::split(reply);
-    let value = message.header("retry-after")?;
+    wait(message.header("retry-after")?.as_bytes(), message.header("date").map(str::as_bytes), Some(now))
+}
+
+pub(super) fn wait(retry_after: &[u8], date: Option<&[u8]>, now: Option<SystemTime>) -> Option<Span> {
+    let value = str::from_utf8(retry_after).ok()?;
     if let Ok(seconds) = value.parse() {
         return Some(Span::seconds(seconds));
     }
-    let sent = message.header("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(now);
+    let sent = date.and_then(|date| httpdate::parse_http_date(str::from_utf8(date).ok()?).ok()).or(now)?;
     let wait = httpdate::parse_http_date(value).ok()?.duration_since(sent).ok()?;
     // Dates are cut to whole seconds, so only one second less is sure.
     Some(Span::seconds(wait.as_secs().saturating_sub(1)))

@@ -1,12 +1,148 @@
 //! What the bytes of a request and its reply mean. Bytes go no further than here: what leaves is a keyed hash, a verb,
 //! and a path with nothing private in it.
 
+mod calls;
+mod conversation;
+mod debts;
+pub(crate) mod dns;
+pub(crate) mod grpc;
+mod hpack;
 pub mod http1;
+pub(crate) mod http2;
+mod listener;
+pub(crate) mod mysql;
 mod operation;
+pub(crate) mod postgres;
+pub(crate) mod redis;
+mod search;
+mod sql;
+pub(crate) mod tls;
 
 use std::hash::Hasher;
 
 use siphasher::sip::SipHasher13;
+
+use self::calls::Calls;
+pub use self::calls::Origin;
+pub use self::listener::Listener;
+use crate::Failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Redis,
+    Postgres,
+    Mysql,
+    Http2,
+    Dns,
+    DnsDatagrams,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Client,
+    Peer,
+}
+
+/// Something that happened on a tapped connection.
+#[derive(Clone, Debug)]
+pub struct Piece<'a> {
+    pub connection: u64,
+    pub protocol: Protocol,
+    pub origin: Origin,
+    /// How many pieces of bytes the client and the peer have had, with this one.
+    pub sequences: [u16; 2],
+    /// The connection's start was not seen.
+    pub is_joined: bool,
+    pub content: Content<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Content<'a> {
+    /// Messages that do not matter may have been left out, whole.
+    Bytes {
+        side: Side,
+        bytes: &'a [u8],
+        /// Its last message stops short, and the next piece starts another.
+        is_cut: bool,
+        /// It starts with a message.
+        is_aligned: bool,
+        turn: Option<Turn>,
+    },
+    End(End),
+}
+
+/// Nothing that was asked before these bytes is still open.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Turn {
+    /// How many of their requests have already been answered, and counted.
+    pub answered: u32,
+    /// More was asked than they show.
+    pub is_incomplete: bool,
+    /// The turn before it was seen too.
+    pub is_unbroken: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct End {
+    /// What it means for requests that are still open. None if the probes have only lost track.
+    pub cause: Option<Failure>,
+    pub is_last: bool,
+    /// The probes have counted all that happened since the last piece.
+    pub was_quiet: bool,
+    /// Part of an answer had come.
+    pub is_heard: bool,
+    /// The peer dropped the connection right after its handshake.
+    pub is_turned_away: bool,
+}
+
+/// Never empty.
+#[derive(Clone, Copy)]
+struct Message<'a> {
+    side: Side,
+    bytes: &'a [u8],
+    is_whole: bool,
+}
+
+/// What a protocol's file provides.
+trait Grammar: Send {
+    /// The length of the first message, once it can be told.
+    fn frame(&self, side: Side, bytes: &[u8]) -> Option<usize>;
+    fn read(&mut self, message: Message, calls: &mut Calls);
+    /// The connection is seen from its start.
+    fn begin(&mut self, _: &mut Calls) {}
+    fn begin_turn(&mut self) {}
+    /// No more will be seen of a request that has begun.
+    fn cut_off(&mut self, _: &mut Calls) {}
+    /// Messages have passed unseen.
+    fn lose_track(&mut self) {}
+    /// Roughly, in bytes.
+    fn weight(&self) -> usize {
+        0
+    }
+}
+
+impl Protocol {
+    fn grammar(self, fingerprinter: Fingerprinter) -> Box<dyn Grammar> {
+        match self {
+            Self::Redis => Box::new(redis::Redis { fingerprinter }),
+            Self::Postgres => Box::new(postgres::Postgres::new(fingerprinter)),
+            Self::Mysql => Box::new(mysql::Mysql::new(fingerprinter)),
+            Self::Http2 => Box::new(http2::Http2::new(fingerprinter)),
+            Self::Dns | Self::DnsDatagrams => Box::new(dns::Dns { fingerprinter, is_stream: self == Self::Dns }),
+        }
+    }
+
+    /// Whether answers name their requests, and so may come in any order.
+    fn is_multiplexed(self) -> bool {
+        matches!(self, Self::Http2 | Self::Dns | Self::DnsDatagrams)
+    }
+}
+
+impl Side {
+    fn other(self) -> Self {
+        if self == Self::Client { Self::Peer } else { Self::Client }
+    }
+}
 
 /// Hashes requests under a random key that is never stored, so that a recording cannot be searched for a known secret.
 #[derive(Clone, Copy)]

@@ -35,15 +35,6 @@ pub(super) fn refine(asked: &mut Option<Request>, attempt: &Attempt) {
     }
 }
 
-/// Equal for any two requests that are the same.
-pub(super) fn key(request: &Request) -> u64 {
-    request.head.rotate_left(1)
-        ^ match request.body {
-            Body::Read { hash, .. } | Body::Hashed { hash, .. } => hash,
-            Body::Unseen { length } => length,
-        }
-}
-
 /// The key that the request would have if its body had not been seen.
 pub(super) fn key_unseen(request: &Request) -> Option<u64> {
     let length = length(request.body);

@@ -14,7 +14,7 @@ use self::shelves::{Owner, Shelves};
 use crate::episode::{Episode, Link};
 use crate::lookalike::pace::Paces;
 use crate::processes::{Known, Processes, Serial};
-use crate::{Attempt, Exit, Failure, Settings, Time};
+use crate::{Attempt, Exit, Failure, Settings, Target, Time};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
@@ -83,6 +83,7 @@ impl Stitcher {
         &mut self,
         attempt: &Attempt,
         process: Serial,
+        replicas: &[Target],
         processes: &Processes,
         paces: &Paces,
         settings: &Settings,
@@ -90,7 +91,16 @@ impl Stitcher {
         let known = processes.get(process)?;
         let found = self
             .own_loop(attempt, process, settings)
-            .or_else(|| self.inherited_loop(attempt, known, processes, settings));
+            .or_else(|| self.inherited_loop(attempt, known, processes, settings))
+            // Traffic that goes to this address anyway says nothing of another.
+            .or_else(|| {
+                let is_usual =
+                    !replicas.is_empty() && paces.interval(known, &attempt.target, &settings.lookalikes).is_some();
+                replicas
+                    .iter()
+                    .filter(|_| !is_usual)
+                    .find_map(|replica| self.loop_at(replica, attempt, process, settings))
+            });
         let mut found = found.and_then(|(id, link)| Some((self.take(id)?, link)));
         // A login challenge that the client answers was no failure.
         found.take_if(|(open, _)| open.is_unanswered_challenge() && attempt.failure != open.episode.last.failure);
@@ -104,6 +114,10 @@ impl Stitcher {
                     let restarter = processes.restarter(open.process, process).and_then(|serial| processes.get(serial));
                     open.actor = restarter.unwrap_or(known).clone();
                     (open.process, open.handover) = (process, Handover::Shared);
+                }
+                if open.target != attempt.target {
+                    (open.target, open.mark) =
+                        (attempt.target.clone(), paces.mark(known, &attempt.target, attempt.start));
                 }
                 open.extend(attempt, link, settings);
                 open.compare_pace(known, paces, settings);
@@ -157,6 +171,26 @@ impl Stitcher {
         }
         let crowded = !pinned && !returns && in_flight + 1 >= CROWD;
         Some((id, Link { crowded, body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
+    }
+
+    /// The loop at another of a name's addresses that the attempt continues. Moving on with no wait is no retry.
+    fn loop_at(
+        &self,
+        replica: &Target,
+        attempt: &Attempt,
+        process: Serial,
+        settings: &Settings,
+    ) -> Option<(LoopId, Link)> {
+        let there = Attempt { target: replica.clone(), ..attempt.clone() };
+        let has_waited = |open: &Loop| {
+            let last = &open.episode.last;
+            last.timer_before(attempt) || attempt.start - last.end >= settings.stitching.shortest_wait
+        };
+        let (open, likeness) = self
+            .alike(Owner::Process(process), &there, settings)
+            .filter(|(open, _)| has_waited(open) && open.admits_thread(attempt) && !open.episode.fails_over())
+            .max_by_key(|(open, likeness)| (*likeness, open.turn))?;
+        Some((open.id, Link { body_unseen: likeness == Likeness::BodyUnseen, ..Link::default() }))
     }
 
     /// The loop of an earlier run of the same program that the attempt continues.

@@ -37,9 +37,9 @@ impl Shelves {
                 |key: Option<u64>| key.and_then(|key| shelf.by_request.get(&key)).map_or(&[][..], Vec::as_slice);
             let (same, similar) = match &attempt.request {
                 Some(request @ Request { body: Body::Read { .. } | Body::Hashed { .. }, .. }) => {
-                    (with_key(Some(likeness::key(request))), with_key(likeness::key_unseen(request)))
+                    (with_key(Some(request.key())), with_key(likeness::key_unseen(request)))
                 }
-                request => (with_key(request.as_ref().map(likeness::key)), shelf.recent.as_slice()),
+                request => (with_key(request.as_ref().map(Request::key)), shelf.recent.as_slice()),
             };
             let similar = similar.iter().filter(move |id| !same.contains(id));
             same.iter().chain(similar).chain(&shelf.without_request).copied()
@@ -55,7 +55,7 @@ impl Shelves {
                     shelf.recent.remove(0);
                 }
                 shelf.recent.push(id);
-                shelf.by_request.entry(likeness::key(request)).or_default()
+                shelf.by_request.entry(request.key()).or_default()
             }
             None => &mut shelf.without_request,
         };
@@ -65,7 +65,7 @@ impl Shelves {
 
     pub fn remove(&mut self, owner: Owner, target: &Target, request: Option<&Request>, id: LoopId) {
         let Some(shelf) = self.0.get_mut(&(owner, target.clone())) else { return };
-        let Some(key) = request.map(likeness::key) else { return remove(&mut shelf.without_request, id) };
+        let Some(key) = request.map(Request::key) else { return remove(&mut shelf.without_request, id) };
         remove(&mut shelf.recent, id);
         if let Some(alike) = shelf.by_request.get_mut(&key) {
             remove(alike, id);

@@ -9,16 +9,7 @@ struct Script {
 }
 
 fn dial() -> Script {
-    let mut exchange = Exchange {
-        start: 0,
-        active_at: 0,
-        half_closed_at: 0,
-        phase: Phase::Settled,
-        http: false,
-        first: false,
-        heard: false,
-        is_adopted: false,
-    };
+    let mut exchange = Exchange::NONE;
     exchange.connect(0);
     let socket = Transition {
         now: 0,

@@ -1,13 +1,9 @@
-//! What is kept on each client socket, and what becomes of an attempt once it has ended: a count or an event.
+//! Who is attempting on a client connection, and what becomes of an attempt once it has ended: a count or an event.
 //!
-//! While a peer is healthy a request is only copied, never parsed or hashed. The copy leaves the kernel if it fails.
+//! While a peer is healthy a request is only copied, never parsed. The copy leaves the kernel if it fails.
 
-use core::ffi::c_void;
-
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE};
-use aya_ebpf::btf_maps::SkStorage;
-use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::{btf_map, map};
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
@@ -18,6 +14,8 @@ use retry_ebpf::{MILLISECOND, SECOND, add_shared};
 
 use crate::kernel::{Address, Slots, Step, Typed, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
+use crate::segment::{Segment, Source};
+use crate::unframed::Brief;
 use crate::{clocks, neighbours, outstanding, processes};
 
 /// The most that one segment adds to the copy of a request that it did not start.
@@ -27,7 +25,9 @@ const LINE_LIMIT: u32 = 256;
 /// Requests with one line and different bodies look alike here, so the retry may be any of the next few.
 const SUCCESSES_PER_BODY: u64 = 32;
 /// Stands for the request of an attempt that had none, or none that can be read.
-const ANY_REQUEST: u64 = 0;
+pub const ANY_REQUEST: u64 = 0;
+/// Stands for any request of a framed protocol that follows a failure.
+pub const NEXT_REQUESTS: u64 = 2;
 /// A busy flow has its request lines hashed for this many requests, and then at most once in a millisecond.
 const ALWAYS_SAMPLED: u64 = 64;
 /// Stands for any request after a time-out. How fast the next ones are served shows the capacity behind a backlog.
@@ -37,78 +37,37 @@ const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 
 #[repr(C)]
 pub struct Connection {
+    /// First, so that it can be read in words.
+    pub request: [u8; LONG_RANGE],
+    /// What user space knows it by.
+    pub id: u64,
     pub exchange: Exchange,
     pub flow: FlowKey,
     pub tid: u32,
     pub born: u64,
     pub pauses: Pauses,
     pub body: BodyHash,
-    /// The sequence number after the last byte sent, which tells a retransmission.
-    pub sent_up_to: u32,
-    /// Bytes of the open request: all that were sent, and those in `request`.
+    /// When the client last added to `request`.
+    pub held_at: u64,
+    /// Bytes of the open request: all that were sent, those in `request`, and those of its first segment.
     pub request_bytes: u32,
     pub copied: u32,
-    pub has_sent: bool,
+    pub lead: u32,
+    pub brief: Brief,
     pub hashing_body: bool,
     /// The open attempt came right after a failure elsewhere, or before the last refusal was read.
     pub follows_failure: bool,
     pub overlaps: bool,
-    pub request: [u8; LONG_RANGE],
 }
 
-/// Opaque words, so that the kernel need not understand Rust's description of the type.
-type Stored = [u64; size_of::<Connection>().div_ceil(8)];
-
-/// Freed with its socket, so there is never more than one for each live client socket.
-#[btf_map]
-static CONNECTIONS: SkStorage<Stored> = SkStorage::new();
 #[map]
 static FLOWS: HashMap<FlowKey, Flow> = HashMap::with_max_entries(8192, 0);
 /// By peer: when it last failed.
 static TROUBLE: Slots<u64, 4096> = Slots::new(0);
 
-/// The segment that ended an attempt, where one did.
-pub struct Reply {
-    pub packet: *const c_void,
-    pub offset: u32,
-    pub len: u32,
-}
-
-impl Reply {
-    pub const NONE: Self = Self { packet: core::ptr::null(), offset: 0, len: 0 };
-}
-
-#[inline(always)]
-pub fn find(socket: Typed) -> Option<&'static mut Connection> {
-    storage(socket, 0)
-}
-
-#[inline(always)]
-pub fn create(socket: Typed) -> Option<&'static mut Connection> {
-    let Some(connection) = storage(socket, BPF_SK_STORAGE_GET_F_CREATE.into()) else {
-        ring::count_lost(1);
-        return None;
-    };
-    connection.flow.peer = peer_of(socket.address());
-    (connection.has_sent, connection.copied, connection.hashing_body) = (false, 0, false);
-    connection.follows_failure = false;
-    Some(connection)
-}
-
-#[inline(always)]
-fn storage(socket: Typed, flags: u64) -> Option<&'static mut Connection> {
-    let map = core::ptr::from_ref(&CONNECTIONS).cast_mut().cast();
-    // SAFETY: the storage lives as long as the socket, and starts as zeros, which are a valid `Connection`.
-    unsafe {
-        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags)
-            .cast::<Connection>()
-            .as_mut()
-    }
-}
-
 /// The address that the program dialled. A packet's may have been through NAT.
 #[inline(always)]
-fn peer_of(socket: Address) -> Peer {
+pub fn peer_of(socket: Address) -> Peer {
     const AF_INET: u16 = 2;
     let address = if socket.get::<u16>(offset!(sock_family)) == AF_INET {
         mapped(socket.get(offset!(sock_daddr)))
@@ -137,7 +96,44 @@ fn in_trouble(peer: u64, now: u64) -> bool {
     failed_at != 0 && now.saturating_sub(failed_at) < TROUBLE_LASTS
 }
 
+/// Stands for every peer on a port: a retry may go to another of a name's addresses.
+#[inline(always)]
+fn any_replica(peer: &Peer) -> u64 {
+    mix(2, peer.port.into())
+}
+
 impl Connection {
+    #[inline(always)]
+    pub fn open(&mut self, id: u64, peer: Peer) {
+        (self.id, self.flow.peer, self.brief) = (id, peer, Brief::BEGUN);
+        (self.request_bytes, self.copied, self.lead, self.hashing_body, self.follows_failure) = (0, 0, 0, false, false);
+    }
+
+    /// Keeps a copy of the start of a request.
+    #[inline(always)]
+    pub fn hold<S: Source>(&mut self, segment: &Segment<S>) {
+        self.copied = segment.load(&mut self.request) as u32;
+        (self.request_bytes, self.lead) = (segment.len, self.copied);
+    }
+
+    #[inline(always)]
+    pub fn hold_more<S: Source>(&mut self, segment: &Segment<S>) {
+        let copied = opaque(self.copied as usize);
+        // The verifier bounds an offset and a length each by itself, so the two share the buffer's room.
+        if copied <= LONG_RANGE - LATER_SEGMENT
+            && self.copied == self.request_bytes
+            && let Some(room) = self.request[copied..].first_chunk_mut::<LATER_SEGMENT>()
+        {
+            self.copied += segment.load(room) as u32;
+        }
+        self.request_bytes = self.request_bytes.saturating_add(segment.len);
+    }
+
+    #[inline(always)]
+    pub fn peer_hash(&self) -> u64 {
+        hash_of(&self.flow.peer)
+    }
+
     /// Makes `task` the one who is attempting.
     #[inline(always)]
     pub fn assign(&mut self, task: Typed, now: u64) {
@@ -179,16 +175,86 @@ impl Connection {
         line.hash
     }
 
-    /// Counts the attempt that has ended, or sends it.
+    /// A hash of a request's first segment, where it has no line.
     #[inline(always)]
-    pub fn conclude(&self, ending: Ending, reply: &Reply) {
-        let wanted = match ending.outcome {
+    pub fn lead_hash(&self) -> u64 {
+        self.hash_of_first(self.lead.min(LINE_LIMIT))
+    }
+
+    #[inline(never)]
+    pub fn hash_of_first(&self, len: u32) -> u64 {
+        let mut words = Words { connection: self, len, hash: len.into() };
+        repeat(len.div_ceil(8), &mut words);
+        words.hash
+    }
+
+    /// Counts the attempt that has ended, or sends it. `reply` is the segment that ended it, where one did.
+    #[inline(always)]
+    pub fn conclude<S: Source>(&self, ending: Ending, reply: &Segment<S>) {
+        if !self.exchange.http {
+            self.conclude_unread(ending);
+        } else if self.is_wanted(&ending) || !self.count_served(1, ending.at, true) {
+            self.report(&ending, reply);
+        }
+    }
+
+    /// For an attempt whose request cannot be read.
+    #[inline(never)]
+    pub fn conclude_unread(&self, ending: Ending) {
+        let mut event = self.event(&ending);
+        let ends_drops = ending.outcome == outcome::SUCCESS && self.ends_drops(&mut event);
+        if ends_drops || self.is_wanted(&ending) || !self.count_served(1, ending.at, false) {
+            self.note_timeout(&ending);
+            report_without_request(&mut event);
+        }
+    }
+
+    #[inline(always)]
+    fn is_wanted(&self, ending: &Ending) -> bool {
+        match ending.outcome {
             outcome::SUCCESS => self.ends_an_episode(ending.at) | self.may_be_a_failover(),
             outcome::UNKNOWN => false,
             _ => true,
-        };
-        if wanted || !self.count_served(ending.at) {
-            self.report(&ending, reply);
+        }
+    }
+
+    /// Whether a success might be wanted, without using anything up.
+    #[inline(always)]
+    pub fn is_success_awaited(&self, now: u64) -> bool {
+        self.follows_failure || in_trouble(self.peer_hash(), now)
+    }
+
+    /// Whether user space needs to see how a turn of a framed protocol goes.
+    #[inline(never)]
+    pub fn is_turn_wanted(&self, now: u64) -> bool {
+        let peer = self.peer_hash();
+        let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
+        self.follows_failure
+            | self.is_first_at_replica(now)
+            | (in_trouble(peer, now)
+                && owed(self.lead_hash())
+                    | owed(NEXT_REQUESTS)
+                    | owed(AFTER_TIMEOUT)
+                    | (self.exchange.first && owed(ANY_REQUEST)))
+    }
+
+    #[inline(always)]
+    fn is_first_at_replica(&self, now: u64) -> bool {
+        let replicas = any_replica(&self.flow.peer);
+        self.exchange.first
+            && in_trouble(replicas, now)
+            && outstanding::is_owed(self.flow.pid, self.born, replicas, true)
+    }
+
+    #[inline(always)]
+    pub fn note_trouble(&self, at: u64) {
+        note_trouble(self.flow.pid, &self.flow.peer, at);
+    }
+
+    #[inline(always)]
+    fn note_timeout(&self, ending: &Ending) {
+        if ending.outcome == outcome::TIMEOUT {
+            outstanding::grant(self.flow.pid, mix(self.peer_hash(), AFTER_TIMEOUT), SUCCESSES_PER_TIMEOUT, ending.at);
         }
     }
 
@@ -203,19 +269,21 @@ impl Connection {
     #[inline(always)]
     fn ends_an_episode(&self, now: u64) -> bool {
         let peer = hash_of(&self.flow.peer);
+        let is_at_replica = self.is_first_at_replica(now);
         if !in_trouble(peer, now) {
-            return false;
+            return is_at_replica;
         }
         let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
         // Only a new connection can be the retry of one that failed before its request.
         (self.exchange.http && owed(self.line_hash()))
             | (self.exchange.first && owed(ANY_REQUEST))
             | owed(AFTER_TIMEOUT)
+            | is_at_replica
     }
 
     /// False if the table is full. The attempt is then sent instead, so that it is not lost.
     #[inline(never)]
-    fn count_served(&self, now: u64) -> bool {
+    pub fn count_served(&self, count: u32, now: u64, has_request: bool) -> bool {
         let flow = FLOWS.get_ptr_mut(&self.flow).or_else(|| {
             // Losing the race to insert is as good as winning it.
             let _ = FLOWS.insert(&self.flow, Flow { first_at: now, ..Flow::ZERO }, BPF_NOEXIST.into());
@@ -223,17 +291,23 @@ impl Connection {
         });
         // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
         let Some(flow) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
-        if self.exchange.http && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
-            flow.lines |= 1 << (self.line_hash() % 64);
+        if has_request && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
+            flow.lines |= 1 << (if self.exchange.http { self.line_hash() } else { self.lead_hash() } % 64);
         }
         flow.last_at = now;
-        add_shared(&mut flow.served, 1);
+        add_shared(&mut flow.served, count.into());
         true
     }
 
+    /// For answers that there is no room to count.
+    #[inline(never)]
+    pub fn send_served(&self, count: u32, at: u64) {
+        ring::send(&AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) });
+    }
+
     #[inline(always)]
-    fn report(&self, ending: &Ending, reply: &Reply) {
-        let mut event = AttemptEvent {
+    pub fn event(&self, ending: &Ending) -> AttemptEvent {
+        AttemptEvent {
             kind: kind::ATTEMPT,
             object: object::PEER,
             outcome: ending.outcome,
@@ -247,48 +321,42 @@ impl Connection {
             detail: self.body.value,
             pauses: self.pauses,
             ..AttemptEvent::ZERO
-        };
-        if ending.outcome == outcome::TIMEOUT {
-            outstanding::grant(event.pid, mix(hash_of(&event.peer), AFTER_TIMEOUT), SUCCESSES_PER_TIMEOUT, ending.at);
         }
-        if !self.exchange.http {
-            return report_without_request(&mut event);
-        }
+    }
+
+    #[inline(never)]
+    fn report<S: Source>(&self, ending: &Ending, reply: &Segment<S>) {
+        let mut event = self.event(ending);
+        self.note_timeout(ending);
         let peer = hash_of(&event.peer);
         if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
             ring::end_streak(mix(peer, event.pid.into()), &mut event);
         } else {
-            *TROUBLE.slot(peer) = ending.at;
-            neighbours::note_failure(event.pid, peer, ending.at);
+            self.note_trouble(ending.at);
             let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
             outstanding::grant(event.pid, mix(peer, self.line_hash()), successes, ending.at);
         }
         // Of a reply, only the headers of a failure are wanted, for their Retry-After.
-        let reply_len = if ending.outcome == outcome::STATUS { reply.len } else { 0 };
-        if self.copied.max(reply_len) as usize <= SHORT_RANGE {
-            ring::send_with_ranges::<SHORT_RANGE>(&event, |record| self.fill(record, reply, reply_len));
+        let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
+        if self.copied.max(reply.len) as usize <= SHORT_RANGE {
+            ring::send_with_ranges::<SHORT_RANGE>(&event, |record| self.fill(record, &reply));
         } else {
-            ring::send_with_ranges::<LONG_RANGE>(&event, |record| self.fill(record, reply, reply_len));
+            ring::send_with_ranges::<LONG_RANGE>(&event, |record| self.fill(record, &reply));
         }
     }
 
     #[inline(always)]
-    fn fill<const ROOM: usize>(&self, record: &mut WithRanges<ROOM>, reply: &Reply, reply_len: u32) {
-        let request_len = opaque(self.copied as usize).min(ROOM);
-        // SAFETY: the length is within both buffers.
-        unsafe {
-            helper::bpf_probe_read_kernel(
-                record.first.as_mut_ptr().cast(),
-                request_len as u32,
-                self.request.as_ptr().cast(),
-            )
-        };
-        record.event.first_len = request_len as u16;
-        if !reply.packet.is_null() {
-            record.event.second_len =
-                crate::packets::load(reply.packet, reply.offset, &mut record.second, reply_len as usize) as u16;
-        }
+    fn fill<const ROOM: usize>(&self, record: &mut WithRanges<ROOM>, reply: &Segment<impl Source>) {
+        record.event.first_len = Segment::of(&self.request, self.copied).load(&mut record.first) as u16;
+        record.event.second_len = reply.load(&mut record.second) as u16;
     }
+}
+
+#[inline(never)]
+fn note_trouble(pid: u32, peer: &Peer, at: u64) {
+    (*TROUBLE.slot(hash_of(peer)), *TROUBLE.slot(any_replica(peer))) = (at, at);
+    neighbours::note_failure(pid, hash_of(peer), at);
+    outstanding::grant_once(pid, any_replica(peer), at);
 }
 
 /// Reports an attempt on a peer whose request was never sent or cannot be read. Such attempts can spin.
@@ -302,10 +370,9 @@ pub fn report_without_request(event: &mut AttemptEvent) {
         ring::send(event);
         return;
     }
-    *TROUBLE.slot(peer) = event.end;
     ring::coalesce(streak, event, |event| {
         outstanding::grant(event.pid, mix(peer, ANY_REQUEST), 1, event.end);
-        neighbours::note_failure(event.pid, peer, event.end);
+        note_trouble(event.pid, &event.peer, event.end);
         ring::send(event)
     });
 }
@@ -321,5 +388,21 @@ impl Step for Line<'_> {
         let byte = self.connection.request[opaque(round) % LINE_LIMIT as usize];
         self.hash = mix(self.hash, byte.into());
         byte != b'\r'
+    }
+}
+
+struct Words<'a> {
+    connection: &'a Connection,
+    len: u32,
+    hash: u64,
+}
+
+impl Step for Words<'_> {
+    #[inline(always)]
+    fn step(&mut self, round: usize) -> bool {
+        let Some(word) = self.connection.request.as_chunks().0.get(opaque(round)) else { return false };
+        let unused_bits = (8 * round as u32 + 8).saturating_sub(self.len) * 8;
+        self.hash = mix(self.hash, u64::from_le_bytes(*word) << (unused_bits % 64));
+        true
     }
 }

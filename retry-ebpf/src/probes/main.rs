@@ -6,17 +6,23 @@
 
 mod clocks;
 mod connection;
+mod datagrams;
+mod framed;
 mod kernel;
 mod neighbours;
 mod objects;
 mod outstanding;
 mod packets;
 mod paths;
+mod plaintext;
 mod processes;
 mod ring;
+mod segment;
 mod sockets;
+mod stream;
 mod syscalls;
 mod timers;
+mod unframed;
 mod watch;
 
 #[unsafe(link_section = "license")]

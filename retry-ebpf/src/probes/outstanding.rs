@@ -26,6 +26,12 @@ pub fn grant(pid: u32, what: u64, successes: u64, now: u64) {
     add(mix(what, SUCCESSORS.into()), successes, MOST_FOR_SUCCESSORS, now);
 }
 
+/// For one success, however many failures there have been.
+#[inline(always)]
+pub fn grant_once(pid: u32, what: u64, now: u64) {
+    add(mix(what, pid.into()), 1, 1, now);
+}
+
 /// Whether a process born at `born` may be retrying `what`. With `spend`, this uses up one success.
 #[inline(never)]
 pub fn is_owed(pid: u32, born: u64, what: u64, spend: bool) -> bool {

@@ -8,7 +8,7 @@ use aya_log_ebpf::debug;
 use retry_ebpf::wire::{ProcessEvent, kind};
 
 use crate::kernel::{Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
-use crate::{ring, watch};
+use crate::{plaintext, ring, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
@@ -32,6 +32,7 @@ pub fn process_fork(context: BtfTracePointContext) -> i32 {
 pub fn process_exec(context: BtfTracePointContext) -> i32 {
     if current_task_is_observed() {
         debug!(&context, "process {} runs a new program", current_task().get::<u32>(offset!(task_tgid)));
+        plaintext::sight(current_task(), false);
         tell(kind::PROCESS_EXECUTED, current_task());
     }
     0
@@ -96,7 +97,7 @@ fn describe(kind: u8, leader: Typed) -> ProcessEvent {
 
 /// The kernel's own helper for this fails for a task in a namespace below the observer's.
 #[inline(always)]
-fn shown_pid(leader: Typed) -> u32 {
+pub fn shown_pid(leader: Typed) -> u32 {
     let pid = leader.address().follow(offset!(task_thread_pid));
     let levels = pid.get::<u32>(offset!(pid_level)) as usize + 1;
     for level in 0..levels.min(NAMESPACE_DEPTH) {

@@ -5,9 +5,10 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{LruHashMap, PerCpuArray, RingBuf};
 use retry_ebpf::add_shared;
 use retry_ebpf::streak::{Delivery, Streak};
-use retry_ebpf::wire::{AttemptEvent, counter, flag};
+use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, counter, flag};
 
 use crate::kernel::{VIEWPOINT, setting};
+use crate::segment::{Segment, Source};
 
 /// User space sets the size.
 #[map]
@@ -63,6 +64,31 @@ pub fn send_with_ranges<const ROOM: usize>(event: &AttemptEvent, fill: impl FnOn
     fill(record);
     entry.submit(wake_flag());
     true
+}
+
+#[repr(C)]
+struct WithBytes<const ROOM: usize> {
+    event: PieceEvent,
+    bytes: [u8; ROOM],
+}
+
+/// Sends a piece, in a record of the smallest size that holds it. `describe` fills in all but its length.
+#[inline(always)]
+pub fn send_piece<S: Source>(bytes: &Segment<S>, describe: impl FnOnce(&mut PieceEvent)) {
+    #[inline(always)]
+    fn send<const ROOM: usize>(bytes: &Segment<impl Source>, describe: impl FnOnce(&mut PieceEvent)) {
+        let Some(mut entry) = EVENTS.reserve::<WithBytes<ROOM>>(0) else { return count_lost(1) };
+        // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
+        let record = unsafe { entry.assume_init_mut() };
+        describe(&mut record.event);
+        record.event.len = bytes.load(&mut record.bytes) as u16;
+        entry.submit(wake_flag());
+    }
+    match bytes.len {
+        0..=152 => send::<152>(bytes, describe),
+        153..=920 => send::<920>(bytes, describe),
+        _ => send::<PIECE_ROOM>(bytes, describe),
+    }
 }
 
 /// Counts a failure in its streak, or else has `send` send it.

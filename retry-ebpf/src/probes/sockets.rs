@@ -7,10 +7,12 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::trace;
 use retry_ebpf::exchange::{Transition, state};
+use retry_ebpf::wire::dialect;
 
-use crate::connection::{self, Reply};
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
-use crate::{clocks, neighbours};
+use crate::segment::Segment;
+use crate::stream::{self, Stream};
+use crate::{clocks, neighbours, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -23,14 +25,16 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         if socket.get::<u16>(offset!(sock_protocol)) == IPPROTO_TCP && current_task_is_observed() {
             connect(socket);
         }
-    } else if let Some(connection) = connection::find(socket)
-        && connection.exchange.is_open()
-        && let Some(ending) = connection.exchange.changed(&transition(socket, from, to))
+    } else if let Some(stream) = stream::find(socket)
+        && stream.dialogue.dialect != dialect::OVER
+        && let Some((stream, change)) = speaker(stream, socket, from, to)
+        && let Some(ending) = stream.changed(&change)
     {
+        let connection = &stream.connection;
         if from == state::SYN_SENT {
             neighbours::note_refusal(connection.flow_hash(), socket.address(), ending.at);
         }
-        connection.conclude(ending, &Reply::NONE);
+        connection.conclude(ending, &Segment::EMPTY);
         trace!(
             &context,
             "process {}: TCP state {} to {} ends an attempt with outcome {}",
@@ -43,9 +47,27 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
     0
 }
 
+/// The stream that judges a change: the socket's own, or that of its plaintext.
+#[inline(always)]
+fn speaker(
+    stream: &'static mut Stream,
+    socket: Typed,
+    from: u32,
+    to: u32,
+) -> Option<(&'static mut Stream, Transition)> {
+    let change = transition(socket, from, to);
+    let Some(plaintext) = plaintext::of(stream) else { return Some((stream, change)) };
+    Some((plaintext, stream.dialogue.records.for_plaintext(&change, &stream.connection.exchange, has_unread(socket))?))
+}
+
+#[inline(always)]
+fn has_unread(socket: Typed) -> bool {
+    socket.address().get::<u32>(offset!(tcp_copied_seq)) != socket.address().get(offset!(tcp_rcv_nxt))
+}
+
 #[inline(always)]
 fn connect(socket: Typed) {
-    let Some(connection) = connection::create(socket) else { return };
+    let Some(Stream { connection, .. }) = stream::create(socket) else { return };
     let (task, now) = (current_task(), now());
     connection.exchange.connect(now);
     connection.assign(task, now);
@@ -69,6 +91,6 @@ fn transition(socket: Typed, from: u32, to: u32) -> Transition {
             state::CLOSE => tcp.get::<u64>(offset!(sock_socket)) == 0,
             _ => false,
         },
-        read_to_end: to == state::LAST_ACK && tcp.get::<u32>(offset!(tcp_copied_seq)) == tcp.get(offset!(tcp_rcv_nxt)),
+        read_to_end: to == state::LAST_ACK && !has_unread(socket),
     }
 }

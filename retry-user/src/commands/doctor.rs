@@ -16,6 +16,10 @@ use crate::summary::Summary;
 
 const OLDEST_TESTED: (u32, u32) = (6, 1);
 const PROBES: [Probe; 3] = [Probe::Sockets, Probe::Syscalls, Probe::Processes];
+const TLS_COVERAGE: [&str; 2] = [
+    "--probes sockets,syscalls,tls reads inside OpenSSL, Node and Go. Java, rustls, GnuTLS and others",
+    "are not covered: there the sockets probe still sees failed handshakes, resets, closes and silence.",
+];
 const HAS_GAPS: u8 = 1;
 
 pub fn run() -> Result<u8> {
@@ -29,7 +33,8 @@ pub fn run() -> Result<u8> {
     let mut gaps = needs.iter().filter(|(name, result)| !tell(name, result)).count();
     match (gaps == 0).then(self_test) {
         Some(Ok(summary)) => {
-            gaps += PROBES.iter().filter(|&&probe| !tell(&probe.to_string(), &proof(probe, &summary))).count()
+            gaps += PROBES.iter().filter(|&&probe| !tell(&probe.to_string(), &proof(probe, &summary))).count();
+            tell_of_tls();
         }
         Some(Err(error)) => gaps += usize::from(!tell("self-test", &Err(error))),
         None => PROBES.iter().for_each(|probe| to_stdout(&format!("--   {probe:11} not tried\n"))),
@@ -48,12 +53,26 @@ fn tell(name: &str, result: &Result<String>) -> bool {
     result.is_ok()
 }
 
+/// The probe is optional, so a host without it is still ready.
+fn tell_of_tls() {
+    let proved = Stage::with_probes(&[Probe::Sockets, Probe::Tls], drop).and_then(|stage| {
+        let client = stage.start(Role::Secure)?;
+        let summary = stage.play("the self-test", client, Duration::from_secs(10), |_| {})?;
+        let has_failed = summary.ending.as_ref().is_some_and(|ending| ending.exit_code != 0);
+        let is_loaded = summary.beginning.probes.iter().all(|probe| probe.problem.is_none());
+        ensure!(!(is_loaded && has_failed), "loaded, but not tried: this host has no OpenSSL to try it on");
+        proof(Probe::Tls, &summary)
+    });
+    match proved {
+        Ok(_) => _ = tell("tls", &proved),
+        Err(error) => to_stdout(&format!("--   {:11} {}\n", Probe::Tls, Inert(&format!("{error:#}")))),
+    }
+    TLS_COVERAGE.iter().for_each(|line| to_stdout(&format!("{:17}{line}\n", "")));
+}
+
 fn kernel() -> String {
-    let release =
-        nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned()).unwrap_or_default();
-    let mut numbers =
-        release.split(|character: char| !character.is_ascii_digit()).map(|part| part.parse().unwrap_or(0));
-    let is_old = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST_TESTED;
+    let (release, [major, minor, _]) = host::kernel();
+    let is_old = (major, minor) < OLDEST_TESTED;
     let (major, minor) = OLDEST_TESTED;
     let remark = if is_old { format!(", which is older than {major}.{minor} and untested") } else { String::new() };
     format!("Linux {release} on {}{remark}", std::env::consts::ARCH)
@@ -88,6 +107,10 @@ fn proof(probe: Probe, summary: &Summary) -> Result<String> {
         Probe::Processes => (
             summary.report.processes == 1 && !saw(&|episode| episode.process.name != Role::SelfTest.name()),
             "the process that retried",
+        ),
+        Probe::Tls => (
+            saw(&|episode| episode.error == "HTTP 503" && episode.attempts == SELF_TEST_ATTEMPTS),
+            "retries of an HTTP 503 inside OpenSSL",
         ),
     };
     ensure!(proved, "loaded, but did not see {what}; run `retryscope -vv doctor` and report its output as a bug");

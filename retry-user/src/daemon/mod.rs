@@ -44,7 +44,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
     let observer = scope.observe(&own.probes)?;
-    // Capabilities belong to threads, so they go while there is only one.
+    // Capabilities belong to threads, so they go before there are more. Only the one that places TLS probes keeps them.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;

@@ -9,7 +9,7 @@ use retry_core::{
     Address, Attempt, Body, Exit, Failure, Observation, Pauses, Pid, Process, Request, Scope, Served, Span, Target,
     Tid, Time,
 };
-use retry_ebpf::wire::{AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
+use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::calls;
@@ -45,11 +45,13 @@ impl Decoder {
             outcome::TIMEOUT => Some(Failure::Timeout),
             outcome::END_OF_FILE => Some(Failure::EndOfFile),
             outcome::STATUS => Some(Failure::Http(event.code)),
+            outcome::ALERT => Some(Failure::Tls(event.code as u8)),
+            outcome::DROPPED => Some(Failure::Dropped),
             outcome::UNKNOWN => {
                 return Some(Decoded::Other(Observation::Served(Served {
                     pid,
                     target,
-                    count: 1,
+                    count: u64::from(event.held) + 1,
                     first: start,
                     last: end,
                     lines: 0,
@@ -68,11 +70,7 @@ impl Decoder {
             retry_after: (event.outcome == outcome::STATUS)
                 .then(|| http1::retry_after(second, SystemTime::now()))
                 .flatten(),
-            pauses: Pauses {
-                slept: Span(event.pauses.slept),
-                rested: Span(event.pauses.rested),
-                timer_at: Time(event.pauses.timer_at),
-            },
+            pauses: pauses(&event.pauses),
             count: 1,
             busy: None,
             overlaps: event.flags & flag::OVERLAPS != 0,
@@ -112,7 +110,11 @@ impl Decoder {
     fn request(&self, event: &AttemptEvent, bytes: &[u8]) -> Option<Request> {
         if event.object == object::PEER {
             let body_hash = (event.flags & flag::BODY_HASHED != 0).then_some(event.detail);
-            return http1::request(bytes, body_hash, &self.fingerprinter).filter(|_| !bytes.is_empty());
+            if !bytes.is_empty() {
+                return http1::request(bytes, body_hash, &self.fingerprinter);
+            }
+            let head = self.fingerprinter.hash([body_hash?.as_bytes()]);
+            return Some(Request { operation: "connect".into(), head, body: Body::Read { length: 0, hash: 0 } });
         }
         Some(Request {
             operation: calls::name(event.syscall).into(),
@@ -120,6 +122,10 @@ impl Decoder {
             body: Body::Read { length: 0, hash: 0 },
         })
     }
+}
+
+pub fn pauses(pauses: &wire::Pauses) -> Pauses {
+    Pauses { slept: Span(pauses.slept), rested: Span(pauses.rested), timer_at: Time(pauses.timer_at) }
 }
 
 fn process(event: &ProcessEvent) -> Option<Observation> {

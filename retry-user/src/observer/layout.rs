@@ -12,6 +12,11 @@ mod architecture {
     pub const ARGUMENTS: [(&str, u32); 4] =
         [("pt_regs.di", 0), ("pt_regs.si", 0), ("pt_regs.dx", 0), ("pt_regs.r10", 0)];
     pub const COMPAT: (&str, u32) = ("task_struct.thread_info.status", 0x2);
+    pub const C_ARGUMENTS: [(&str, u32); 4] =
+        [("pt_regs.di", 0), ("pt_regs.si", 0), ("pt_regs.dx", 0), ("pt_regs.cx", 0)];
+    pub const GO_ARGUMENTS: [(&str, u32); 4] =
+        [("pt_regs.ax", 0), ("pt_regs.bx", 0), ("pt_regs.cx", 0), ("pt_regs.di", 0)];
+    pub const GOROUTINE: (&str, u32) = ("pt_regs.r14", 0);
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -21,15 +26,20 @@ mod architecture {
     pub const ARGUMENTS: [(&str, u32); 4] =
         [("pt_regs.orig_x0", 0), ("pt_regs.regs", 8), ("pt_regs.regs", 16), ("pt_regs.regs", 24)];
     pub const COMPAT: (&str, u32) = ("task_struct.thread_info.flags", 1 << 22);
+    pub const C_ARGUMENTS: [(&str, u32); 4] =
+        [("pt_regs.regs", 0), ("pt_regs.regs", 8), ("pt_regs.regs", 16), ("pt_regs.regs", 24)];
+    pub const GO_ARGUMENTS: [(&str, u32); 4] = C_ARGUMENTS;
+    pub const GOROUTINE: (&str, u32) = ("pt_regs.regs", 28 * 8);
 }
 
 /// The layout, and each member that this kernel lacks with the probe that needs it.
 pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
-    use Probe::{Processes, Sockets, Syscalls};
+    use Probe::{Processes, Sockets, Syscalls, Tls};
     const TASKS: &[Probe] = &[Sockets, Syscalls, Processes];
     const PROCESSES: &[Probe] = &[Processes];
     const CALLS: &[Probe] = &[Syscalls];
     const SOCKETS: &[Probe] = &[Sockets];
+    const TLS: &[Probe] = &[Tls];
     const BOTH: &[Probe] = &[Sockets, Syscalls];
 
     let mut missing = Vec::new();
@@ -74,6 +84,11 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
 
         regs_number: at(CALLS, architecture::NUMBER),
         regs_arguments: architecture::ARGUMENTS.map(|(member, distance)| at(CALLS, member) + distance),
+        c_arguments: architecture::C_ARGUMENTS.map(|(member, distance)| at(TLS, member) + distance),
+        go_arguments: architecture::GO_ARGUMENTS.map(|(member, distance)| at(TLS, member) + distance),
+        // In both languages the first result is where Go has its first argument.
+        regs_result: at(TLS, architecture::GO_ARGUMENTS[0].0),
+        go_routine: at(TLS, architecture::GOROUTINE.0) + architecture::GOROUTINE.1,
         files_fdt: at(CALLS, "files_struct.fdt"),
         fdtable_max_fds: at(CALLS, "fdtable.max_fds"),
         fdtable_fd: at(CALLS, "fdtable.fd"),
@@ -102,6 +117,7 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         sock_dport: at(SOCKETS, "sock.__sk_common.skc_dport"),
         sock_net: at(SOCKETS, "sock.__sk_common.skc_net.net"),
         sock_protocol: at(SOCKETS, "sock.sk_protocol"),
+        sock_cookie: at(SOCKETS, "sock.__sk_common.skc_cookie"),
         sock_err: at(SOCKETS, "sock.sk_err"),
         sock_err_soft: at(SOCKETS, "sock.sk_err_soft"),
         sock_shutdown: at(SOCKETS, "sock.sk_shutdown"),

@@ -7,10 +7,14 @@ mod flows;
 mod layout;
 mod loader;
 mod names;
+mod pieces;
 mod probe;
 mod spins;
+mod tls;
 
 use std::os::fd::BorrowedFd;
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,10 +23,10 @@ use aya::maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use retry_core::protocols::Fingerprinter;
-use retry_core::{Observation, Time};
+use retry_core::protocols::{Fingerprinter, Listener};
+use retry_core::{Observation, Span, Time};
 use retry_ebpf::streak::Streak;
-use retry_ebpf::wire::counter;
+use retry_ebpf::wire::{counter, flag, kind};
 
 use self::decode::{Decoded, Decoder};
 use self::flows::Flows;
@@ -34,15 +38,19 @@ use crate::services::Namer;
 pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
 const MOST_PER_DRAIN: usize = 1 << 17;
+/// Longer than the listener keeps back a verdict that it already has.
+const LAST_WORDS: Span = Span::seconds(2);
 
 pub struct Observer {
-    ebpf: Ebpf,
+    ebpf: Arc<Mutex<Ebpf>>,
+    libraries: Option<tls::Libraries>,
     pub probes: Vec<ProbeStatus>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     ring: RingBuf<MapData>,
     streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
     counters: PerCpuArray<MapData, u64>,
     decoder: Decoder,
+    listener: Listener,
     namer: Namer,
     wakers: Epoll,
     spins: Spins,
@@ -58,6 +66,10 @@ fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Resul
     Ok(ebpf.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }
 
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Observer {
     /// Starts to observe a cgroup and all below it.
     pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], namer: Namer) -> Result<Self> {
@@ -69,7 +81,9 @@ impl Observer {
             (take(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
         wakers.add(&ring, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
-        Ok(Self {
+        let reads_tls = probes.iter().any(|probe| probe.name == Probe::Tls && probe.problem.is_none());
+        let sightings = reads_tls.then(|| take(&mut ebpf, "SIGHTINGS")).transpose()?;
+        let mut observer = Self {
             namer,
             wakers,
             probes,
@@ -78,14 +92,23 @@ impl Observer {
             streaks: take(&mut ebpf, "STREAKS")?,
             counters: take(&mut ebpf, "COUNTERS")?,
             flows: Flows::new(take(&mut ebpf, "FLOWS")?),
-            ebpf,
+            ebpf: Arc::new(Mutex::new(ebpf)),
+            libraries: None,
+            listener: Listener::new(Fingerprinter::new(key)),
             decoder: Decoder { own, fingerprinter: Fingerprinter::new(key) },
             spins: Spins::default(),
             pending: Vec::new(),
             polled_at: host::now(),
             malformed: 0,
             lost_told: 0,
-        })
+        };
+        observer.libraries = sightings.map(|ring| tls::Libraries::watch(observer.ebpf.clone(), ring)).transpose()?;
+        Ok(observer)
+    }
+
+    /// Gets ready for a command that is about to start.
+    pub fn expect(&self, command: &Command) {
+        self.libraries.iter().for_each(|it| it.expect([command.get_program()].into_iter().chain(command.get_args())));
     }
 
     pub fn also_wake_for(&self, readable: BorrowedFd) -> Result<()> {
@@ -111,7 +134,7 @@ impl Observer {
     }
 
     pub fn skipped_hook_runs(&self) -> u64 {
-        loader::skipped_runs(&self.ebpf)
+        loader::skipped_runs(&locked(&self.ebpf))
     }
 
     fn collect(&mut self, is_last: bool) -> Vec<Observation> {
@@ -125,6 +148,8 @@ impl Observer {
             self.spins.tally(streak, reading.tally, &mut self.pending);
         }
         self.spins.forget_idle(now);
+        // A failure that the listener keeps back holds up all that came after it.
+        let settled = self.listener.tick(if is_last { now + LAST_WORDS } else { now }, &mut self.pending).min(now);
         let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
         if is_last || self.flows.is_due(now, self.pending.iter().any(is_attempt)) {
             self.flows.read(now, &self.decoder, &mut self.pending);
@@ -135,21 +160,33 @@ impl Observer {
 
         // A run of counted failures began before now even if it ends later, and a healthy count has no order to keep.
         let is_ready = |observation: &mut Observation| match observation {
-            Observation::Attempt(attempt) if attempt.busy.is_some() => attempt.start <= now,
+            Observation::Attempt(attempt) if attempt.busy.is_some() => attempt.start <= settled,
             Observation::Served(_) => true,
-            _ => observation.at() <= now,
+            _ => observation.at() <= settled,
         };
         let mut ready: Vec<_> = self.pending.extract_if(.., is_ready).collect();
         ready.sort_by_key(Observation::at);
-        ready.push(Observation::Tick(now));
+        ready.push(Observation::Tick(settled));
         self.namer.name(ready)
     }
 
     fn drain(&mut self) {
         for _ in 0..MOST_PER_DRAIN {
             let Some(record) = self.ring.next() else { break };
+            if record.first() == Some(&kind::PIECE) {
+                match pieces::decode(&record, &self.decoder) {
+                    Some(piece) => self.listener.take(&piece, &mut self.pending),
+                    None => self.malformed += 1,
+                }
+                continue;
+            }
             match self.decoder.decode(&record) {
-                Some(Decoded::Attempt(attempt, event)) => self.spins.attempt(attempt, &event, &mut self.pending),
+                Some(Decoded::Attempt(attempt, event)) => {
+                    self.listener.note(&attempt);
+                    let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
+                    self.spins.attempt(attempt, &event, &mut self.pending);
+                    self.pending.extend(recounted.map(|(at, target)| Observation::Recounted { at, target }));
+                }
                 Some(Decoded::Other(observation)) => self.pending.push(observation),
                 None => self.malformed += 1,
             }

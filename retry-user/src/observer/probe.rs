@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Probe {
-    /// TCP connections and HTTP/1 exchanges
+    /// TCP connections, DNS, and the errors of protocols in the clear
     Sockets,
     /// Locks, files, Unix sockets, spins and sleeps
     Syscalls,
     #[value(skip)]
     Processes,
+    /// The errors inside TLS, for OpenSSL and Go. Needs sockets
+    Tls,
 }
 
 impl Probe {
@@ -25,6 +27,7 @@ impl Probe {
             Self::Sockets => "network retries",
             Self::Syscalls => "local retries, spins and sleeps",
             Self::Processes => "process names and shell loops",
+            Self::Tls => "error replies inside TLS",
         }
     }
 }
@@ -35,6 +38,7 @@ impl fmt::Display for Probe {
             Self::Sockets => "sockets",
             Self::Syscalls => "syscalls",
             Self::Processes => "processes",
+            Self::Tls => "tls",
         })
     }
 }
@@ -48,7 +52,7 @@ pub struct ProbeStatus {
 
 /// Fails unless some probe can see an attempt.
 pub fn check_not_blind(probes: &[ProbeStatus]) -> anyhow::Result<()> {
-    let mut seeing = probes.iter().filter(|probe| probe.name != Probe::Processes);
+    let mut seeing = probes.iter().filter(|probe| matches!(probe.name, Probe::Sockets | Probe::Syscalls));
     match seeing.clone().find_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         Some((name, problem)) if seeing.all(|probe| probe.problem.is_some()) => {
             anyhow::bail!("the {name} probe cannot load: {problem}")

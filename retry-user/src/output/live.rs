@@ -30,7 +30,7 @@ impl Ticker {
             self.told.push(fault);
             let line = match self.told.len() {
                 ..=MOST_LINES if is_on_target && finding.cleared => {
-                    let target = text::place(&Inert(&finding.target).to_string(), finding.scope.as_deref());
+                    let target = text::place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope);
                     format!("{GOOD}cleared{GOOD:#}  {}  {target}", finding.kind)
                 }
                 ..=MOST_LINES => text::headline(finding),

@@ -39,7 +39,7 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series, with_times: b
 
 pub fn forecasts(out: &mut String, targets: &[TargetReport]) {
     let sentence =
-        |it: &TargetReport| Some(format!("{}: {}", Inert(&place(&it.target, it.scope.as_deref())), forecast(it)?));
+        |it: &TargetReport| Some(format!("{}: {}", Inert(&place(&it.target, &it.hostname, &it.scope)), forecast(it)?));
     let sentences: Vec<_> = targets.iter().filter_map(sentence).take(MOST_FORECASTS).collect();
     if !sentences.is_empty() {
         let _ = writeln!(out, "\n{BOLD}In an outage{BOLD:#}");

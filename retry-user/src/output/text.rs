@@ -65,7 +65,7 @@ pub fn style(severity: Severity) -> Style {
 pub fn headline(finding: &Finding) -> String {
     let style = style(finding.severity);
     let who = finding.process.as_ref().map(|process| format!("{} → ", actor(process))).unwrap_or_default();
-    let target = place(&Inert(&finding.target).to_string(), finding.scope.as_deref());
+    let target = place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope);
     format!("{style}{}{style:#}  {BOLD}{}{BOLD:#}  {who}{target}", finding.severity, finding.kind)
 }
 
@@ -73,8 +73,11 @@ fn actor(process: &ProcessReport) -> String {
     format!("{}[{}]", Inert(&process.name), process.pid)
 }
 
-pub fn place(target: &str, scope: Option<&str>) -> String {
-    scope.map_or_else(|| target.to_owned(), |scope| format!("{target} in {scope}"))
+/// `10.0.0.5:5432 (db.internal)`, `127.0.0.1:80 in net:[4026532008]`
+pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {
+    let hostname = hostname.as_ref().map(|name| format!(" ({})", cell(name))).unwrap_or_default();
+    let scope = scope.as_ref().map(|scope| format!(" in {scope}")).unwrap_or_default();
+    format!("{target}{hostname}{scope}")
 }
 
 pub fn paragraph(out: &mut String, indent: &str, text: &str) {
@@ -138,6 +141,13 @@ fn episodes(out: &mut String, report: &Report) {
     for group in fold(shown.iter().filter_map(|group| group[0].doubt.as_ref()), |&doubt| doubt) {
         paragraph(out, "  ", &format!("? These may not be retries: {}.", group[0]));
     }
+    if shown.iter().any(|group| group[0].inferred) {
+        paragraph(
+            out,
+            "  ",
+            "* Inferred: the protocol is not known, and the peer closed each time after the same short exchange.",
+        );
+    }
 }
 
 fn row(group: &[&EpisodeReport]) -> [String; 8] {
@@ -151,9 +161,9 @@ fn row(group: &[&EpisodeReport]) -> [String; 8] {
     };
     [
         if is_one_process { actor(&first.process) } else { cell(&first.process.name) },
-        place(&cell(&first.target), first.scope.as_deref()),
+        place(&cell(&first.target), &first.hostname, &first.scope),
         cell(&first.operation),
-        cell(&first.error),
+        cell(&first.error) + if first.inferred { " *" } else { "" },
         number(group.len() as u64),
         format!("{}{}", if first.doubt.is_some() { "? " } else { "" }, number(attempts)),
         waits(first),
@@ -211,13 +221,20 @@ fn conclusion(out: &mut String, summary: &Summary) {
         "Watched {} for {} through {}: {}, {} on {}{failed}.",
         Inert(&beginning.program),
         summary.duration,
-        attached.join(" and "),
+        listed(&attached),
         counted(report.processes, "process"),
         counted(attempts, "attempt"),
         counted(report.targets.len() as u64, "target"),
     );
     for sentence in [watched].into_iter().chain(caveats(summary)) {
         paragraph(out, "  ", &sentence);
+    }
+}
+
+fn listed(words: &[String]) -> String {
+    match words.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => words.concat(),
     }
 }
 

@@ -10,7 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::{Observation, Pid, Process, Span, Time};
+use retry_core::{Observation, Pid, Process, Served, Span, Time};
 
 use self::cgroup_path::Owner;
 use self::containers::Containers;
@@ -69,7 +69,7 @@ impl Namer {
                     });
                 }
                 Observation::Attempt(attempt) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
-                Observation::Served(served) => actor = Some(served.pid),
+                Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. } => actor = Some(*pid),
                 Observation::Tick(now) => self.forget_exited(*now),
                 _ => {}
             }

@@ -21,6 +21,7 @@ pub enum Role {
     Inventory,
     Checkout,
     SelfTest,
+    Secure,
     /// The two crowds of the storm demo.
     Eager,
     Budgeted,
@@ -55,6 +56,7 @@ pub fn run(Options { role, server, closed_port }: Options) -> Result<u8> {
         Role::Checkout => back_off(server, Duration::from_millis(100))?,
         Role::Eager => super::crowd::call(server, None),
         Role::Budgeted => super::crowd::call(server, Some(super::crowd::BUDGET)),
+        Role::Secure => return Ok(super::secure::retry().is_err().into()),
         Role::SelfTest => {
             back_off(server, Duration::from_millis(5))?;
             let (holder, contender) = (File::create(SELF_TEST_LOCK)?, File::open(SELF_TEST_LOCK)?);

@@ -4,6 +4,7 @@
 pub mod clients;
 pub mod crowd;
 pub mod queue;
+mod secure;
 pub mod server;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
@@ -35,7 +36,11 @@ pub struct Stage {
 
 impl Stage {
     pub fn set(serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
-        let watch = Watch::prepare(&Probe::DEFAULT)?;
+        Self::with_probes(&Probe::DEFAULT, serve)
+    }
+
+    pub fn with_probes(probes: &[Probe], serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
+        let watch = Watch::prepare(probes)?;
         let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
         let closed = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
         bind(closed.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)))?;

@@ -42,7 +42,7 @@ fn facts(episode: &EpisodeReport, width: u16) -> Vec<Line<'static>> {
         errors.join(", "),
         text::waits(episode),
     );
-    let target = theme::place(episode.address.as_ref().unwrap_or(&episode.target), episode.scope.as_deref());
+    let target = theme::place(episode.address.as_ref().unwrap_or(&episode.target), &episode.hostname, &episode.scope);
     let mut lines = vec![Line::styled(
         format!("{}[{}] → {target}  {}", inert(&process.name), process.pid, inert(&episode.operation)),
         BOLD,

@@ -58,7 +58,7 @@ const COLUMNS: &[Column<EpisodeRow>] = &[
         title: "target",
         width: Share(3),
         from: 0,
-        cell: |row, _| theme::place(&row.target, row.scope.as_deref()).into(),
+        cell: |row, _| theme::place(&row.target, &row.hostname, &row.scope).into(),
     },
     Column { title: "operation", width: Share(3), from: 140, cell: |row, _| inert(&row.operation).into() },
     Column { title: "error", width: Left(12), from: 60, cell: |row, _| inert(&row.error).into() },

@@ -14,7 +14,7 @@ pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> V
     let quiet = if *quiet_ms >= 5000.0 { format!("  last seen {} ago", theme::age(*quiet_ms)) } else { String::new() };
     let title = Line::from(vec![
         Span::styled(format!("{}  ", finding.kind), theme::of(finding.severity)),
-        Span::styled(format!("{who}{}", theme::place(&finding.target, finding.scope.as_deref())), BOLD),
+        Span::styled(format!("{who}{}", theme::place(&finding.target, &finding.hostname, &finding.scope)), BOLD),
         Span::styled(episodes + &quiet, DIM),
     ]);
     let (evidence, fix) = (

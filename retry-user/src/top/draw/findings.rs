@@ -31,7 +31,7 @@ const COLUMNS: &[Column<FindingRow>] = &[
         title: "target",
         width: Share(2),
         from: 0,
-        cell: |row, _| theme::place(&row.finding.target, row.finding.scope.as_deref()).into(),
+        cell: |row, _| theme::place(&row.finding.target, &row.finding.hostname, &row.finding.scope).into(),
     },
     Column { title: "age", width: Right(7), from: 60, cell: |row, _| theme::age(row.age_ms).into() },
     Column {

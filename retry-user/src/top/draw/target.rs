@@ -24,7 +24,7 @@ pub fn draw(frame: &mut Frame, area: Rect, target: &TargetReport, series: &Serie
         counted(target.retries, "retry")
     );
     let title = Line::from(vec![
-        Span::styled(theme::place(&target.target, target.scope.as_deref()), BOLD),
+        Span::styled(theme::place(&target.target, &target.hostname, &target.scope), BOLD),
         Span::styled(totals, DIM),
     ]);
     let area = put(frame, area, with_title.then_some(title).into_iter().collect());

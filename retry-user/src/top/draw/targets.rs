@@ -22,7 +22,7 @@ const COLUMNS: &[Column<TargetRow>] = &[
         title: "target",
         width: Share(1),
         from: 0,
-        cell: |row, _| theme::place(&row.target, row.scope.as_deref()).into(),
+        cell: |row, _| theme::place(&row.target, &row.hostname, &row.scope).into(),
     },
     Column { title: "calls", width: Right(9), from: 0, cell: |row, _| rate(row.load.first_attempts_per_s).into() },
     Column {

@@ -38,8 +38,8 @@ pub fn inert(text: &str) -> String {
     Inert(text).to_string()
 }
 
-pub fn place(target: &str, scope: Option<&str>) -> String {
-    inert(&text::place(target, scope))
+pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {
+    inert(&text::place(target, hostname, scope))
 }
 
 pub fn time(millis: f64) -> String {

@@ -1,0 +1,95 @@
+//! The ways in which an attempt can fail, and what each says about trying again.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocols::{dns, grpc, http2, mysql, postgres, redis, tls};
+
+const EACCES: u16 = 13;
+
+/// Recordings store these by position: add to the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Failure {
+    Errno(u16),
+    /// The peer closed without answering.
+    Closed,
+    /// The client stopped waiting.
+    Timeout,
+    EndOfFile,
+    Http(u16),
+    /// A place in the list of Redis's errors.
+    Redis(u8),
+    Postgres([u8; 5]),
+    Mysql(u16),
+    Dns(u8),
+    Grpc(u8),
+    Http2(u8),
+    Tls(u8),
+    /// The peer closed after the same short exchange as before. The protocol is not known, so that it failed is inferred.
+    Dropped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// The request is at fault, and waiting will not heal it.
+    Permanent,
+    /// The request is at fault, for now.
+    Rejected,
+    /// The target is in trouble.
+    Fault,
+    /// It is overloaded, and turns work away or is too slow.
+    Shed,
+    Late,
+}
+
+impl Failure {
+    /// Which HTTP statuses are permanent is a setting.
+    pub(crate) fn class(self) -> Class {
+        match self {
+            Self::Errno(EACCES) => Class::Permanent,
+            Self::Timeout | Self::Http(408 | 504) => Class::Late,
+            Self::Http(429 | 503) => Class::Shed,
+            Self::Http(400..500) | Self::Dropped => Class::Rejected,
+            Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) => Class::Fault,
+            Self::Redis(code) => redis::class(code),
+            Self::Postgres(state) => postgres::class(&state),
+            Self::Mysql(number) => mysql::class(number),
+            Self::Dns(code) => dns::class(code),
+            Self::Grpc(status) => grpc::class(status),
+            Self::Http2(code) => http2::class(code),
+            Self::Tls(description) => tls::class(description),
+        }
+    }
+
+    /// Whether the target is in trouble, as opposed to answering a bad request.
+    pub(crate) fn is_fault(self) -> bool {
+        !matches!(self.class(), Class::Permanent | Class::Rejected)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut coded = |protocol, name: fn(u8) -> Option<&'static str>, code| match name(code) {
+            Some(name) => write!(out, "{protocol} {name}"),
+            None => write!(out, "{protocol} {code}"),
+        };
+        match *self {
+            Self::Redis(code) => coded("redis", redis::name, code),
+            Self::Dns(code) => coded("dns", dns::name, code),
+            Self::Grpc(status) => coded("grpc", grpc::name, status),
+            Self::Http2(code) => coded("http2", http2::name, code),
+            Self::Tls(description) => coded("tls", tls::name, description),
+            Self::Errno(number) => match syscalls::Errno::new(number.into()).name() {
+                Some(name) => out.write_str(name),
+                None => write!(out, "errno {number}"),
+            },
+            Self::Closed | Self::Dropped => out.write_str("closed"),
+            Self::Timeout => out.write_str("timeout"),
+            Self::EndOfFile => out.write_str("EOF"),
+            Self::Http(status) => write!(out, "HTTP {status}"),
+            Self::Postgres(state) => write!(out, "postgres {}", state.escape_ascii()),
+            Self::Mysql(number) => write!(out, "mysql {number}"),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! HTTP/2 (RFC 9113). Each stream is a request: its method, URL and body. It fails by its status, its gRPC trailers, a
+//! reset, or a GOAWAY that leaves it out.
+
+use super::calls::{Answer, Call, Calls, Role, unknown_request};
+use super::conversation::SHORTEST_TIMEOUT;
+use super::hpack::{Headers, Table};
+use super::{Fingerprinter, Grammar, Message, Side, grpc, http1};
+use crate::failure::Class;
+use crate::{Body, Failure, Span};
+
+const DATA: u8 = 0;
+const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
+const SETTINGS: u8 = 4;
+const PUSH_PROMISE: u8 = 5;
+const GOAWAY: u8 = 7;
+const CONTINUATION: u8 = 9;
+const END_STREAM: u8 = 0x1;
+const END_HEADERS: u8 = 0x4;
+const PADDED: u8 = 0x8;
+const PRIORITY: u8 = 0x20;
+const LONGEST_BLOCK: usize = 128 * 1024;
+/// By error code. A GOAWAY with no error takes the place of that code.
+const ERRORS: [&str; 14] = [
+    "GOAWAY",
+    "PROTOCOL_ERROR",
+    "INTERNAL_ERROR",
+    "FLOW_CONTROL_ERROR",
+    "SETTINGS_TIMEOUT",
+    "STREAM_CLOSED",
+    "FRAME_SIZE_ERROR",
+    "REFUSED_STREAM",
+    "CANCEL",
+    "COMPRESSION_ERROR",
+    "CONNECT_ERROR",
+    "ENHANCE_YOUR_CALM",
+    "INADEQUATE_SECURITY",
+    "HTTP_1_1_REQUIRED",
+];
+
+pub(crate) fn name(code: u8) -> Option<&'static str> {
+    ERRORS.get(usize::from(code)).copied()
+}
+
+pub(crate) fn class(code: u8) -> Class {
+    match name(code) {
+        Some("REFUSED_STREAM" | "ENHANCE_YOUR_CALM") => Class::Shed,
+        Some("INADEQUATE_SECURITY" | "HTTP_1_1_REQUIRED") => Class::Permanent,
+        _ => Class::Fault,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    kind: u8,
+    flags: u8,
+    stream: u32,
+}
+
+pub(super) struct Http2 {
+    fingerprinter: Fingerprinter,
+    /// By side: the compression state, and a header block that goes on.
+    tables: [Table; 2],
+    blocks: [Option<(Frame, Vec<u8>)>; 2],
+}
+
+fn number(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// Without its padding, and what else comes before the content.
+fn content(frame: Frame, mut payload: &[u8]) -> Option<&[u8]> {
+    if frame.flags & PADDED != 0 && frame.kind != CONTINUATION {
+        let (&padding, rest) = payload.split_first()?;
+        payload = &rest[..rest.len().checked_sub(padding.into())?];
+    }
+    match frame.kind {
+        HEADERS if frame.flags & PRIORITY != 0 => payload.get(5..),
+        PUSH_PROMISE => payload.get(4..),
+        _ => Some(payload),
+    }
+}
+
+impl Http2 {
+    pub fn new(fingerprinter: Fingerprinter) -> Self {
+        Self { fingerprinter, tables: [Table::new(), Table::new()], blocks: [None, None] }
+    }
+
+    fn fragment(&mut self, side: Side, frame: Frame, fragment: Option<&[u8]>, calls: &mut Calls) {
+        let earlier = self.blocks[side as usize].take().filter(|_| frame.kind == CONTINUATION);
+        let (first, mut block) = earlier.unwrap_or((frame, Vec::new()));
+        let table = &mut self.tables[side as usize];
+        let headers = match fragment.filter(|it| first.kind != CONTINUATION && block.len() + it.len() <= LONGEST_BLOCK)
+        {
+            Some(fragment) => {
+                block.extend_from_slice(fragment);
+                if frame.flags & END_HEADERS == 0 {
+                    return self.blocks[side as usize] = Some((first, block));
+                }
+                table.decode(&block)
+            }
+            None => {
+                *table = Table::unknown();
+                None
+            }
+        };
+        let headers = headers.unwrap_or(Headers { has_unknown: true, ..Headers::default() });
+        match (first.kind, side, calls.find(first.stream)) {
+            (HEADERS, Side::Client, None) => self.request(first, &headers, calls),
+            (HEADERS, Side::Peer, Some(place)) if first.stream != 0 => response(first, &headers, place, calls),
+            _ => {}
+        }
+    }
+
+    fn request(&self, frame: Frame, headers: &Headers, calls: &mut Calls) {
+        let host = headers.authority.as_deref().unwrap_or_default();
+        let body =
+            if frame.flags & END_STREAM == 0 { Body::Unseen { length: 0 } } else { Body::Read { length: 0, hash: 0 } };
+        let known = headers.method.as_ref().zip(headers.path.as_ref());
+        let request = known.and_then(|(method, path)| http1::request_of(method, host, path, body, &self.fingerprinter));
+        let call = calls.call(Some(request.unwrap_or_else(unknown_request)), Role::Request);
+        calls.add(Call {
+            id: frame.stream,
+            has_trailers: headers.is_grpc || headers.has_unknown,
+            length: headers.length,
+            ..call
+        });
+    }
+
+    /// Only a stream's first frame is seen. A body that goes on past it stays unseen.
+    fn body(&self, frame: Frame, body: &[u8], call: &mut Call) {
+        let is_all = frame.flags & END_STREAM != 0 || call.length == Some(body.len() as u64);
+        let is_unseen =
+            |request: &&mut crate::Request| request.head != 0 && matches!(request.body, Body::Unseen { .. });
+        if call.length.replace(u64::MAX) != Some(u64::MAX)
+            && let Some(request) = call.request.as_mut().filter(is_unseen)
+            && (is_all || (call.has_trailers && grpc::holds_message(body)))
+        {
+            request.body = Body::Hashed { length: 0, hash: self.fingerprinter.hash(http1::lasting_parts(body)) };
+        }
+    }
+}
+
+fn response(frame: Frame, headers: &Headers, place: usize, calls: &mut Calls) {
+    let (now, call) = (calls.origin.at, &mut calls.open[place]);
+    let answer = match (headers.status, headers.grpc_status) {
+        (_, Some(0)) => Answer::Success,
+        (_, Some(status)) => Answer::Failure(
+            Failure::Grpc(status.min(255) as u8),
+            headers.grpc_pushback_ms.map(|it| Span::millis(it.min(1 << 32))),
+        ),
+        (Some(status @ 400..600), _) => {
+            let wait = headers.retry_after.as_deref().and_then(|wait| http1::wait(wait, headers.date.as_deref(), None));
+            Answer::Failure(Failure::Http(status as u16), wait)
+        }
+        (Some(100..200), _) => return,
+        (Some(_), _) if !call.has_trailers => Answer::Success,
+        _ if frame.flags & END_STREAM == 0 && call.has_trailers => return call.heard_at = Some(now),
+        _ => Answer::Unknown,
+    };
+    finish(place, answer, calls);
+}
+
+/// A stream that has worked for a while and then breaks is a new failure, which its client will retry.
+fn finish(place: usize, answer: Answer, calls: &mut Calls) {
+    let call = &mut calls.open[place];
+    if call.is_judged && matches!(answer, Answer::Failure(..)) {
+        (call.is_judged, call.origin.start, call.origin.is_first) = (false, calls.origin.at, false);
+    }
+    calls.close(place, answer);
+}
+
+fn reset(side: Side, code: u32, place: usize, calls: &mut Calls) {
+    let call = &calls.open[place];
+    let has_waited = calls.origin.at - call.origin.at >= SHORTEST_TIMEOUT;
+    let answer = match (side, call.heard_at) {
+        (Side::Client, None) if has_waited => Answer::of(Some(Failure::Timeout)),
+        (Side::Client, _) => Answer::Unknown,
+        (Side::Peer, Some(_)) if code == 0 => Answer::Unknown,
+        (Side::Peer, None) if code == 0 => Answer::of(Some(Failure::Closed)),
+        (Side::Peer, _) => Answer::of(Some(Failure::Http2(code.min(255) as u8))),
+    };
+    finish(place, answer, calls);
+}
+
+fn go_away(last_stream: u32, code: u32, calls: &mut Calls) {
+    while let Some(place) = calls.open.iter().position(|call| call.id > last_stream) {
+        finish(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))), calls);
+    }
+}
+
+impl Grammar for Http2 {
+    fn frame(&self, _: Side, bytes: &[u8]) -> Option<usize> {
+        Some((number(bytes, 0)? >> 8) as usize + 9)
+    }
+
+    fn read(&mut self, Message { side, bytes, is_whole }: Message, calls: &mut Calls) {
+        const STREAM_BITS: u32 = u32::MAX >> 1;
+        let Some((&[_, _, _, kind, flags, a, b, c, d], payload)) = bytes.split_first_chunk() else { return };
+        let frame = Frame { kind, flags, stream: u32::from_be_bytes([a, b, c, d]) & STREAM_BITS };
+        let content = content(frame, payload).filter(|_| is_whole);
+        match (kind, side, calls.find(frame.stream)) {
+            (HEADERS | PUSH_PROMISE | CONTINUATION, ..) => self.fragment(side, frame, content, calls),
+            (DATA, Side::Client, Some(place)) => {
+                content.into_iter().for_each(|body| self.body(frame, body, &mut calls.open[place]))
+            }
+            (RST_STREAM, _, Some(place)) if frame.stream != 0 => {
+                reset(side, number(payload, 0).unwrap_or(0), place, calls)
+            }
+            (SETTINGS, Side::Peer, Some(place)) if frame.stream == 0 => calls.close(place, Answer::Success),
+            (GOAWAY, Side::Peer, _) => {
+                number(payload, 0)
+                    .zip(number(payload, 4))
+                    .inspect(|(last, code)| go_away(last & STREAM_BITS, *code, calls));
+            }
+            _ => {}
+        }
+    }
+
+    /// The preface asks for the peer's settings.
+    fn begin(&mut self, calls: &mut Calls) {
+        calls.ask(None, Role::Greeting);
+    }
+
+    fn lose_track(&mut self) {
+        (self.tables, self.blocks) = ([Table::unknown(), Table::unknown()], [None, None]);
+    }
+
+    fn weight(&self) -> usize {
+        let blocks: usize = self.blocks.iter().flatten().map(|(_, block)| block.capacity()).sum();
+        blocks + self.tables.iter().map(Table::weight).sum::<usize>()
+    }
+}

@@ -1,0 +1,154 @@
+//! Turns the pieces of all tapped connections into observations.
+
+use foldhash::HashMap;
+
+use super::calls::{Answer, Notice, Role, Verdict};
+use super::conversation::Conversation;
+use super::debts::Debts;
+use super::search::Searches;
+use super::{Content, End, Fingerprinter, Piece};
+use crate::{Attempt, Observation, Pid, Served, Span, Target, Time};
+
+const MOST_CONVERSATIONS: usize = 8192;
+const MOST_BYTES: usize = 32 << 20;
+const WEIGH_EVERY: u32 = 256;
+const MOST_FLOWS: usize = 8192;
+const FORGOTTEN_AFTER: Span = Span::seconds(3600);
+
+pub struct Listener {
+    fingerprinter: Fingerprinter,
+    conversations: HashMap<u64, Conversation>,
+    searches: Searches,
+    debts: Debts,
+    /// Successes that repeat no failure, added up as the kernel adds up those of quiet turns.
+    served: HashMap<(Pid, Target), Served>,
+    notices: Vec<Notice>,
+    /// Pieces until the conversations are weighed again.
+    credit: usize,
+}
+
+impl Listener {
+    pub fn new(fingerprinter: Fingerprinter) -> Self {
+        Self {
+            fingerprinter,
+            conversations: HashMap::default(),
+            searches: Searches::default(),
+            debts: Debts::default(),
+            served: HashMap::default(),
+            notices: Vec::new(),
+            credit: 0,
+        }
+    }
+
+    pub fn take(&mut self, piece: &Piece, out: &mut Vec<Observation>) {
+        self.credit = self.credit.checked_sub(1).unwrap_or_else(|| self.make_room());
+        let conversation =
+            self.conversations.entry(piece.connection).or_insert_with(|| Conversation::new(piece, self.fingerprinter));
+        conversation.take(piece, &mut self.notices);
+        if matches!(piece.content, Content::End(End { is_last: true, .. })) {
+            self.conversations.remove(&piece.connection);
+        }
+        self.pass_on(piece.origin.at, out);
+    }
+
+    /// Takes note of an attempt that the probes judged, since its retry may be in a tapped connection.
+    pub fn note(&mut self, attempt: &Attempt) {
+        if attempt.failure.is_some() && !attempt.target.is_local() {
+            self.debts.incur(attempt);
+        }
+    }
+
+    /// Gives out all that is due, and says up to when no failure is being kept back.
+    pub fn tick(&mut self, now: Time, out: &mut Vec<Observation>) -> Time {
+        self.conversations.retain(|_, conversation| {
+            conversation.tick(now, &mut self.notices);
+            now - conversation.active_at() < FORGOTTEN_AFTER
+        });
+        self.pass_on(now, out);
+        self.give_served(out);
+        let withheld = self.conversations.values().filter_map(Conversation::withheld_since);
+        withheld.chain(self.searches.withheld_since()).fold(now, Time::min)
+    }
+
+    /// Roughly how many bytes its connections take.
+    pub fn weight(&self) -> usize {
+        self.conversations.values().map(Conversation::weight).sum()
+    }
+
+    /// Forgets the idlest connections, which are then as if joined midway. Says how many pieces may come before the next time.
+    fn make_room(&mut self) -> usize {
+        while self.conversations.len() > MOST_CONVERSATIONS || self.weight() > MOST_BYTES {
+            let mut times: Vec<_> = self.conversations.values().map(Conversation::active_at).collect();
+            let quarter = times.len() / 4;
+            let cutoff = *times.select_nth_unstable(quarter).1;
+            self.conversations.retain(|_, conversation| conversation.active_at() > cutoff);
+        }
+        WEIGH_EVERY as usize + self.conversations.len() / 8
+    }
+
+    fn pass_on(&mut self, now: Time, out: &mut Vec<Observation>) {
+        let mut verdicts = Vec::new();
+        self.searches.release(now, &mut verdicts);
+        for notice in self.notices.drain(..) {
+            match notice {
+                Notice::Judged(verdict) => self.searches.judged(verdict, &mut verdicts),
+                Notice::Question(call) => self.searches.asked(&call),
+                Notice::Resolved { pid, name, addresses } => {
+                    out.push(Observation::Resolved { at: now, pid, name, addresses })
+                }
+            }
+        }
+        verdicts.into_iter().for_each(|verdict| self.tell(verdict, out));
+    }
+
+    fn tell(&mut self, Verdict { call, answer, end }: Verdict, out: &mut Vec<Observation>) {
+        let (failure, retry_after) = match answer {
+            Answer::Failure(failure, retry_after) => (Some(failure), retry_after),
+            Answer::Success | Answer::Unknown => (None, None),
+        };
+        let (origin, request) = (call.origin, call.request);
+        let attempt = Attempt {
+            pid: origin.pid,
+            tid: origin.tid,
+            target: origin.target,
+            request,
+            start: origin.start.min(end),
+            end,
+            failure,
+            retry_after,
+            pauses: origin.pauses,
+            count: 1,
+            busy: None,
+            overlaps: false,
+        };
+        let is_told = match answer {
+            Answer::Failure(..) => {
+                self.debts.incur(&attempt);
+                true
+            }
+            // A handshake that succeeds ends only its own failures.
+            Answer::Success if call.role == Role::Greeting => {
+                return out.extend(
+                    self.debts.repays_request(&attempt, origin.is_first).then_some(Observation::Attempt(attempt)),
+                );
+            }
+            Answer::Success => self.debts.repays(&attempt, origin.is_first),
+            Answer::Unknown => false,
+        };
+        if is_told { out.push(Observation::Attempt(attempt)) } else { self.count(attempt, out) }
+    }
+
+    fn count(&mut self, Attempt { pid, target, request, end, .. }: Attempt, out: &mut Vec<Observation>) {
+        if self.served.len() == MOST_FLOWS {
+            self.give_served(out);
+        }
+        let fresh = || Served { pid, target: target.clone(), count: 0, first: end, last: end, lines: 0 };
+        let served = self.served.entry((pid, target.clone())).or_insert_with(fresh);
+        (served.count, served.last) = (served.count + 1, served.last.max(end));
+        served.lines |= request.map_or(0, |request| 1 << (request.key() % 64));
+    }
+
+    fn give_served(&mut self, out: &mut Vec<Observation>) {
+        out.extend(self.served.drain().map(|(_, served)| Observation::Served(served)));
+    }
+}

@@ -1,0 +1,163 @@
+//! Redis (RESP2 and RESP3). A request is a command with its arguments, and replies come in order. A failure is an error
+//! reply. Only the error's first word is kept, and only if it is a known one, since a script may put anything there.
+
+use super::calls::{Answer, Calls, Role};
+use super::{Fingerprinter, Grammar, Message, Side};
+use crate::failure::Class;
+use crate::{Body, Failure, Request};
+
+/// What an error starts with, its name, and its class. Recordings store the place: add to the end.
+const ERRORS: &[(&str, &str, Class)] = &[
+    ("", "ERR", Class::Rejected),
+    ("ERR max number of clients", "ERR", Class::Shed),
+    ("ERR invalid password", "ERR", Class::Permanent),
+    ("ERR invalid username-password", "ERR", Class::Permanent),
+    ("LOADING", "LOADING", Class::Fault),
+    ("MASTERDOWN", "MASTERDOWN", Class::Fault),
+    ("CLUSTERDOWN", "CLUSTERDOWN", Class::Fault),
+    ("TRYAGAIN", "TRYAGAIN", Class::Fault),
+    ("READONLY", "READONLY", Class::Fault),
+    ("MISCONF", "MISCONF", Class::Fault),
+    ("NOREPLICAS", "NOREPLICAS", Class::Fault),
+    ("IOERR", "IOERR", Class::Fault),
+    ("BUSY ", "BUSY", Class::Shed),
+    ("OOM", "OOM", Class::Shed),
+    ("WRONGPASS", "WRONGPASS", Class::Permanent),
+    ("NOAUTH", "NOAUTH", Class::Permanent),
+    ("NOPERM", "NOPERM", Class::Permanent),
+    ("DENIED", "DENIED", Class::Permanent),
+    ("WRONGTYPE", "WRONGTYPE", Class::Permanent),
+    ("CROSSSLOT", "CROSSSLOT", Class::Permanent),
+    ("BUSYKEY", "BUSYKEY", Class::Rejected),
+    ("NOGROUP", "NOGROUP", Class::Rejected),
+    ("UNBLOCKED", "UNBLOCKED", Class::Fault),
+];
+/// Errors that deny nothing: a redirection, a call for the script, "it exists", and the echo of an earlier error.
+const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXECABORT"];
+/// What an old server says to a greeting, which the client then does without.
+const OLD_SERVER: [&str; 3] = ["ERR unknown", "NOPROTO", "ERR syntax error"];
+const GREETINGS: [&str; 5] = ["HELLO", "AUTH", "SELECT", "CLIENT", "READONLY"];
+const PATIENT: [&str; 14] = [
+    "BLPOP",
+    "BRPOP",
+    "BRPOPLPUSH",
+    "BLMOVE",
+    "BLMPOP",
+    "BZPOPMIN",
+    "BZPOPMAX",
+    "BZMPOP",
+    "XREAD",
+    "XREADGROUP",
+    "WAIT",
+    "WAITAOF",
+    "QUIT",
+    "SHUTDOWN",
+];
+const LONGEST_VERB: usize = 24;
+
+pub(crate) fn name(code: u8) -> Option<&'static str> {
+    ERRORS.get(usize::from(code)).map(|error| error.1)
+}
+
+pub(crate) fn class(code: u8) -> Class {
+    ERRORS.get(usize::from(code)).map_or(Class::Rejected, |error| error.2)
+}
+
+pub(super) struct Redis {
+    pub fingerprinter: Fingerprinter,
+}
+
+/// An element's type, its text, and what follows it.
+fn element(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
+    let (&kind, rest) = bytes.split_first()?;
+    let (line, rest) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+    match count(line).filter(|_| b"$=!".contains(&kind)) {
+        Some(len) => Some((kind, rest.get(..len)?, rest.get(len + 2..)?)),
+        None => Some((kind, line, rest)),
+    }
+}
+
+/// None for a null.
+fn count(line: &[u8]) -> Option<usize> {
+    str::from_utf8(line).ok()?.trim_ascii_end().parse::<u32>().ok().map(|count| count as usize)
+}
+
+impl Grammar for Redis {
+    fn frame(&self, _: Side, bytes: &[u8]) -> Option<usize> {
+        let (mut rest, mut elements) = (bytes, 1);
+        while elements > 0 {
+            let (kind, text, after) = element(rest)?;
+            let inner = match kind {
+                b'*' | b'~' | b'>' => count(text).unwrap_or(0),
+                b'%' => count(text).unwrap_or(0) * 2,
+                // Attributes come before the reply that they are about.
+                b'|' => count(text).unwrap_or(0) * 2 + 1,
+                _ => 0,
+            };
+            (rest, elements) = (after, elements - 1 + inner);
+        }
+        Some(bytes.len() - rest.len())
+    }
+
+    fn read(&mut self, message: Message, calls: &mut Calls) {
+        match message.side {
+            Side::Client => self.command(message, calls),
+            Side::Peer => reply(message.bytes, calls),
+        }
+    }
+}
+
+impl Redis {
+    fn command(&self, Message { bytes, is_whole, .. }: Message, calls: &mut Calls) {
+        let mut words =
+            std::iter::successors(element(bytes), |(.., rest)| element(rest)).skip(1).map(|(_, text, _)| text);
+        let is_verb = |word: &&[u8]| {
+            (1..=LONGEST_VERB).contains(&word.len())
+                && word.iter().all(|byte| byte.is_ascii_alphabetic() || b"._".contains(byte))
+        };
+        let verb =
+            words.next().filter(is_verb).map_or("*".into(), |verb| String::from_utf8_lossy(verb).to_ascii_uppercase());
+        let is_greeting = GREETINGS.contains(&&*verb);
+        // A login is the same request once its password has been put right.
+        let (key, all) = if is_greeting && verb != "CLIENT" { (None, &[][..]) } else { (words.next(), bytes) };
+        let head = self.fingerprinter.hash([verb.as_bytes(), key.unwrap_or_default()]);
+        let body = if is_whole {
+            Body::Hashed { length: 0, hash: self.fingerprinter.hash([all]) }
+        } else {
+            Body::Unseen { length: 0 }
+        };
+        let role = match () {
+            () if is_greeting && calls.origin.is_first => Role::Greeting,
+            () if PATIENT.contains(&&*verb) => Role::Patient,
+            () => Role::Request,
+        };
+        calls.ask(Some(Request { operation: verb.into(), head, body }), role);
+    }
+}
+
+fn reply(bytes: &[u8], calls: &mut Calls) {
+    let error = match bytes {
+        [b'-', text @ ..] => Some(text),
+        [b'!', rest @ ..] => Some(&rest[memchr::memchr(b'\n', rest).map_or(0, |end| end + 1)..]),
+        _ => None,
+    };
+    let starts_with = |start: &str| {
+        error.and_then(|text| text.get(..start.len())).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
+    };
+    let failure = ERRORS.iter().rposition(|(start, ..)| starts_with(start)).map(|place| Failure::Redis(place as u8));
+    let is_first = calls.origin.is_first;
+    let Some(call) = calls.oldest() else {
+        return failure.filter(|_| is_first).into_iter().for_each(|failure| calls.turn_away(failure));
+    };
+    let is_subscription = call.request.as_ref().is_some_and(|request| request.operation.ends_with("SUBSCRIBE"));
+    if bytes.starts_with(b">") && !is_subscription {
+        return;
+    }
+    if call.role == Role::Greeting && OLD_SERVER.into_iter().any(starts_with) {
+        calls.open.pop_front();
+    } else if NOT_FAILURES.into_iter().any(starts_with) {
+        calls.close(0, Answer::Unknown);
+    } else {
+        calls.close(0, Answer::of(failure));
+    }
+}

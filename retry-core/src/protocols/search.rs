@@ -1,0 +1,121 @@
+//! Search domains. A resolver that is told "no such name" and at once asks for the same name in another domain has not
+//! failed yet. So each NXDOMAIN is kept back for a moment, and a whole search is one attempt.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::calls::{Answer, Call, Origin, Verdict};
+use super::dns::NXDOMAIN;
+use crate::{Address, Span, Time};
+
+const GOES_ON_WITHIN: Span = Span::millis(50);
+const MOST_SEARCHES: usize = 256;
+const MOST_DOMAINS: usize = 32;
+const MOST_ALIASES: usize = 4096;
+
+struct Search {
+    /// Of its first question.
+    origin: Origin,
+    names: Vec<Arc<str>>,
+}
+
+#[derive(Default)]
+pub(super) struct Searches {
+    /// With their last answer, or their last question.
+    withheld: VecDeque<(Search, Verdict)>,
+    going_on: VecDeque<(Search, Call)>,
+    /// What a program asked for, by each name that was tried for it in vain.
+    aliases: HashMap<Arc<str>, Arc<str>>,
+}
+
+fn name_of(call: &Call) -> Option<&Arc<str>> {
+    if let Address::Dns(name) = &call.origin.target.address { Some(name) } else { None }
+}
+
+fn is_same_asker(one: &Call, other: &Call) -> bool {
+    one.origin.pid == other.origin.pid && one.request == other.request
+}
+
+impl Search {
+    fn may_go_on_with(&self, name: &Arc<str>) -> bool {
+        self.names.len() < MOST_DOMAINS
+            && !self.names.contains(name)
+            && name.split('.').next() == self.names[0].split('.').next()
+    }
+
+    /// The labels that all of its names start with.
+    fn asked_for(&self) -> Arc<str> {
+        let shared =
+            |name: &Arc<str>| name.split('.').zip(self.names[0].split('.')).take_while(|(a, b)| a == b).count();
+        let labels = self.names.iter().map(shared).min().unwrap_or(0);
+        self.names[0].split('.').take(labels).collect::<Vec<_>>().join(".").into()
+    }
+}
+
+impl Searches {
+    pub fn asked(&mut self, question: &Call) {
+        let Some(name) = name_of(question) else { return };
+        let fitting = self
+            .withheld
+            .iter()
+            .enumerate()
+            .filter(|(_, (search, last))| is_same_asker(&last.call, question) && search.may_go_on_with(name));
+        let best = fitting.max_by_key(|(place, (_, last))| (last.origin().tid == question.origin.tid, *place));
+        if let Some((search, _)) = best.map(|(place, _)| place).and_then(|place| self.withheld.remove(place)) {
+            if self.going_on.len() == MOST_SEARCHES {
+                self.going_on.pop_front();
+            }
+            self.going_on.push_back((search, question.clone()));
+        }
+    }
+
+    pub fn judged(&mut self, verdict: Verdict, out: &mut Vec<Verdict>) {
+        let Some(name) = name_of(&verdict.call).cloned() else { return out.push(verdict) };
+        let place = self
+            .going_on
+            .iter()
+            .position(|(_, question)| question.id == verdict.call.id && question.origin == verdict.call.origin);
+        let search = place.and_then(|place| self.going_on.remove(place)).map(|(search, _)| search);
+        let mut search = search.unwrap_or_else(|| Search { origin: verdict.origin().clone(), names: Vec::new() });
+        search.names.push(name.clone());
+        if verdict.answer != Answer::of(Some(NXDOMAIN)) {
+            let name = self.aliases.get(&name).cloned().unwrap_or(name);
+            return out.push(as_one_attempt(search, verdict, name));
+        }
+        if self.withheld.len() == MOST_SEARCHES {
+            self.release_oldest(out);
+        }
+        self.withheld.push_back((search, verdict));
+    }
+
+    /// Gives the searches that have not gone on.
+    pub fn release(&mut self, now: Time, out: &mut Vec<Verdict>) {
+        while self.withheld_since().is_some_and(|since| now - since >= GOES_ON_WITHIN) {
+            self.release_oldest(out);
+        }
+    }
+
+    pub fn withheld_since(&self) -> Option<Time> {
+        self.withheld.front().map(|(_, verdict)| verdict.end)
+    }
+
+    fn release_oldest(&mut self, out: &mut Vec<Verdict>) {
+        let Some((search, verdict)) = self.withheld.pop_front() else { return };
+        let asked_for = search.asked_for();
+        if self.aliases.len() >= MOST_ALIASES {
+            self.aliases.clear();
+        }
+        self.aliases.extend(
+            search.names.iter().filter(|&name| *name != asked_for).map(|name| (name.clone(), asked_for.clone())),
+        );
+        out.push(as_one_attempt(search, verdict, asked_for));
+    }
+}
+
+fn as_one_attempt(search: Search, mut last: Verdict, name: Arc<str>) -> Verdict {
+    last.call.origin = search.origin;
+    last.call.origin.target.address = Address::Dns(name);
+    last
+}

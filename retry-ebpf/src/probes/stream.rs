@@ -1,0 +1,212 @@
+//! All that is kept of one client connection, and which part of the probes its bytes go to.
+
+use aya_ebpf::bindings::BPF_SK_STORAGE_GET_F_CREATE;
+use aya_ebpf::btf_maps::SkStorage;
+use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::macros::btf_map;
+use retry_ebpf::dialogue::records::{self, Records};
+use retry_ebpf::dialogue::{Dialogue, mark, recognise};
+use retry_ebpf::exchange::{Ending, Sent, Transition};
+use retry_ebpf::hash::mix;
+use retry_ebpf::wire::{dialect, outcome, piece};
+
+use crate::connection::{self, Connection};
+use crate::kernel::{Slots, Typed, current_task, now};
+use crate::segment::{Segment, Source};
+use crate::{plaintext, ring};
+
+#[repr(C)]
+pub struct Stream {
+    pub connection: Connection,
+    pub dialogue: Dialogue,
+    /// For each side, the sequence number after its last byte.
+    pub passed: [Option<u32>; 2],
+    /// The key of the stream of its plaintext, or zero.
+    pub plaintext: u64,
+    /// What was spoken before TLS began.
+    pub cleartext_dialect: u8,
+    /// For a stream of plaintext: the program has been seen to write to it.
+    pub is_written: bool,
+}
+
+/// Opaque words, so that the kernel need not understand Rust's description of the type.
+pub type Stored = [u64; size_of::<Stream>().div_ceil(8)];
+
+/// Freed with its socket, so there is never more than one for each live client socket.
+#[btf_map]
+static STREAMS: SkStorage<Stored> = SkStorage::new();
+/// By peer.
+static TICKET_LENS: Slots<u32, 4096> = Slots::new(0);
+
+#[inline(always)]
+pub fn find(socket: Typed) -> Option<&'static mut Stream> {
+    storage(socket, 0)
+}
+
+#[inline(always)]
+pub fn create(socket: Typed) -> Option<&'static mut Stream> {
+    let Some(stream) = storage(socket, BPF_SK_STORAGE_GET_F_CREATE.into()) else {
+        ring::count_lost(1);
+        return None;
+    };
+    // A socket may be connected again after a failure.
+    (stream.passed, stream.plaintext, stream.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
+    stream.connection.open(mix(socket.address().0, now()), connection::peer_of(socket.address()));
+    Some(stream)
+}
+
+#[inline(always)]
+fn storage(socket: Typed, flags: u64) -> Option<&'static mut Stream> {
+    let map = core::ptr::from_ref(&STREAMS).cast_mut().cast();
+    // SAFETY: the storage lives as long as the socket, and starts as zeros, which are a valid `Stream`.
+    unsafe {
+        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags)
+            .cast::<Stream>()
+            .as_mut()
+    }
+}
+
+impl Stream {
+    #[inline(always)]
+    pub fn sent<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool) {
+        let now = now();
+        if self.dialogue.dialect == dialect::NONE {
+            let starts_http = self.connection.exchange.is_between_requests() && self.recognise_request(segment, now);
+            if self.dialogue.dialect == dialect::NONE {
+                return self.connection.sent_unframed(segment, starts_http, in_caller, now);
+            }
+        }
+        match self.dialogue.dialect {
+            dialect::OVER => return,
+            dialect::TLS if S::IS_PACKET && in_caller => plaintext::bind(self, now),
+            dialect::TLS => {}
+            _ => self.before_request(segment, in_caller, now),
+        }
+        let marks = self.walk::<S, false>(segment, now);
+        if self.dialogue.dialect == dialect::TLS && S::IS_PACKET {
+            self.sent_records(marks, in_caller, now);
+        }
+        self.heed(marks);
+    }
+
+    #[inline(always)]
+    pub fn received<S: Source>(&mut self, segment: &Segment<S>) {
+        let now = now();
+        let mut ending = None;
+        if self.dialogue.dialect == dialect::NONE {
+            if !self.connection.exchange.is_open() {
+                return;
+            }
+            let head = segment.head();
+            if self.connection.exchange.is_unused() {
+                recognise::from_peer(&mut self.dialogue, &head.0, segment.len);
+            }
+            if self.dialogue.dialect == dialect::NONE {
+                ending = self.connection.received_unframed(segment, &head, now);
+            }
+        }
+        if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) {
+            let marks = self.walk::<S, true>(segment, now);
+            if self.dialogue.dialect != dialect::TLS {
+                self.after_answers(marks, now);
+            } else if S::IS_PACKET {
+                ending = self.received_records(marks, now);
+            }
+            self.heed(marks);
+        }
+        if let Some(ending) = ending {
+            self.connection.conclude(ending, segment);
+        }
+    }
+
+    /// Says whether the bytes start an HTTP/1 request, and otherwise looks for a framed protocol.
+    #[inline(always)]
+    fn recognise_request<S: Source>(&mut self, segment: &Segment<S>, now: u64) -> bool {
+        let (head, exchange) = (segment.head(), &mut self.connection.exchange);
+        if exchange.may_start_http() && recognise::is_http_request(&head.0) {
+            return true;
+        }
+        recognise::from_client(&mut self.dialogue, &head.0, segment.len, exchange.is_unused(), exchange.may_join());
+        if self.dialogue.dialect == dialect::TLS {
+            if !self.dialogue.is_joined {
+                exchange.shake_hands(now);
+            }
+            self.connection.brief.end();
+            self.dialogue.records.ticket_len = *TICKET_LENS.slot(self.connection.peer_hash());
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn sent_records(&mut self, marks: u32, in_caller: bool, now: u64) {
+        if marks & records::ESTABLISHED != 0 {
+            plaintext::establish(self, now);
+        }
+        if let Some(ending) = self.dialogue.records.sent(marks, &mut self.connection.exchange, now)
+            && plaintext::of(self).is_none()
+        {
+            self.connection.conclude_unread(ending);
+        }
+        let Some(is_earnest) = Records::request(marks) else { return };
+        let is_new = self.connection.exchange.sent(now, false) == Sent::NewAttempt;
+        if (is_new || self.connection.flow.pid == 0) && in_caller {
+            self.connection.assign(current_task(), now);
+        }
+        self.connection.exchange.is_earnest |= is_earnest;
+    }
+
+    #[inline(always)]
+    fn received_records(&mut self, marks: u32, now: u64) -> Option<Ending> {
+        if marks & records::TICKET != 0 {
+            *TICKET_LENS.slot(self.connection.peer_hash()) = self.dialogue.records.ticket_len;
+        }
+        self.dialogue
+            .records
+            .received(marks, &mut self.connection.exchange, now)
+            .filter(|_| plaintext::of(self).is_none())
+    }
+
+    /// Acts on a walk that has ended the dialogue.
+    #[inline(always)]
+    fn heed(&mut self, marks: u32) {
+        if marks & (mark::LOST | mark::SECURED | mark::OVER) != 0 {
+            self.leave_dialogue(marks);
+        }
+    }
+
+    #[inline(always)]
+    pub fn lose_track(&mut self) {
+        self.leave_dialogue(mark::LOST);
+    }
+
+    #[inline(never)]
+    fn leave_dialogue(&mut self, marks: u32) {
+        if self.dialogue.is_known {
+            self.send_ending(Ending { at: now(), code: 0, outcome: outcome::UNKNOWN }, piece::LAST);
+        }
+        if marks & mark::SECURED != 0 {
+            self.cleartext_dialect = self.dialogue.dialect;
+        } else {
+            self.connection.exchange.adopt();
+        }
+        self.connection.brief.end();
+        self.dialogue = Dialogue::NONE;
+        if marks & mark::OVER != 0 {
+            self.dialogue.dialect = dialect::OVER;
+        }
+    }
+
+    /// The socket has changed its state.
+    #[inline(always)]
+    pub fn changed(&mut self, change: &Transition) -> Option<Ending> {
+        match self.dialogue.dialect {
+            dialect::NONE => self.connection.changed_unframed(change),
+            dialect::TLS => self.dialogue.records.changed(change, &mut self.connection.exchange),
+            dialect::OVER => None,
+            _ => {
+                self.connection.exchange.cause(change).inspect(|&cause| self.end_dialogue(cause, change));
+                None
+            }
+        }
+    }
+}

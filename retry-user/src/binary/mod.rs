@@ -1,0 +1,148 @@
+//! Finds functions in the executables and libraries of observed programs. The files are not trusted: they are read, never
+//! mapped, and only in the parts that are needed.
+
+mod go;
+mod instructions;
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use object::elf::{SHN_UNDEF, STT_FUNC};
+use object::read::elf::{ElfFile64, Sym};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+pub use self::instructions::GoFunction;
+
+const LARGEST_TABLE: u64 = 256 << 20;
+const LONGEST_FUNCTION: u64 = 1 << 20;
+const NATIVE: Architecture = if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
+
+/// A regular file, held open so that what is probed is what was read.
+pub struct Opened {
+    file: File,
+    pub identity: Identity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    device: u64,
+    inode: u64,
+    changed: (i64, i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+pub struct Binary<'a> {
+    elf: ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>,
+}
+
+fn path_of(descriptor: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}
+
+impl Opened {
+    pub fn at(path: &Path) -> Option<Self> {
+        Self::regular(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?)
+    }
+
+    /// Links are followed as a process with this root would follow them.
+    pub fn within(root: impl AsFd, path: &Path) -> Option<Self> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        Self::regular(rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT).ok()?)
+    }
+
+    /// Opening a device or a pipe could hang, or do things, so the kind is checked first.
+    fn regular(located: OwnedFd) -> Option<Self> {
+        let found = path_of(&located).metadata().ok().filter(|found| found.is_file())?;
+        let identity =
+            Identity { device: found.dev(), inode: found.ino(), changed: (found.mtime(), found.mtime_nsec()) };
+        Some(Self { file: File::open(path_of(&located)).ok()?, identity })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        path_of(&self.file)
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|found| found.nlink() == 0)
+    }
+
+    /// None unless it is a 64-bit ELF file for this machine.
+    pub fn read<T>(&self, look: impl FnOnce(&Binary) -> T) -> Option<T> {
+        let cache = ReadCache::new(&self.file);
+        let elf = ElfFile64::parse(&cache).ok().filter(|elf| elf.architecture() == NATIVE)?;
+        Some(look(&Binary { elf }))
+    }
+}
+
+impl<'a> Binary<'a> {
+    fn section(&self, name: &str) -> Option<&'a [u8]> {
+        self.elf.section_by_name(name).filter(|section| section.size() <= LARGEST_TABLE)?.data().ok()
+    }
+
+    pub fn is_go(&self) -> bool {
+        [".go.buildinfo", ".gopclntab"].iter().any(|name| self.elf.section_by_name(name).is_some())
+    }
+
+    /// The functions that it defines and whose names are wanted, each once.
+    pub fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Function> {
+        let (endian, mut found) = (self.elf.endian(), Vec::new());
+        for table in [self.elf.elf_dynamic_symbol_table(), self.elf.elf_symbol_table()] {
+            let names =
+                self.elf.section_by_index(table.string_section()).ok().filter(|names| names.size() <= LARGEST_TABLE);
+            let names = names.and_then(|names| names.data().ok()).unwrap_or_default();
+            for symbol in
+                table.iter().filter(|symbol| symbol.st_type() == STT_FUNC && symbol.st_shndx(endian) != SHN_UNDEF)
+            {
+                if let Some(name) = name_at(names, symbol.st_name(endian) as usize).filter(|name| is_wanted(name)) {
+                    let name = String::from_utf8_lossy(name).into_owned();
+                    found.push(Function { name, address: symbol.st_value(endian), size: symbol.st_size(endian) });
+                }
+            }
+        }
+        if self.elf.elf_symbol_table().is_empty() {
+            found.extend(self.go_table().into_iter().flat_map(|table| table.functions(&is_wanted)));
+        }
+        found.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
+        found.dedup();
+        found
+    }
+
+    /// Go keeps its functions' names even when it is stripped.
+    fn go_table(&self) -> Option<go::Table<'a>> {
+        let bytes = self.section(".gopclntab").or_else(|| self.section(".data.rel.ro.gopclntab"))?;
+        go::Table::parse(bytes, self.elf.section_by_name(".text")?.address())
+    }
+
+    /// Go passes arguments in registers from 1.17 or 1.18 on, depending on the machine. Its table changed with 1.18.
+    pub fn is_recent_go(&self) -> bool {
+        const INLINE_VERSION: u8 = 0x2;
+        self.section(".go.buildinfo").and_then(|info| info.get(15)).is_some_and(|flags| flags & INLINE_VERSION != 0)
+    }
+
+    /// Where an address lies in the file, which is how a uprobe is placed.
+    pub fn offset(&self, address: u64) -> Option<u64> {
+        self.elf.segments().find_map(|segment| {
+            let (start, len) = segment.file_range();
+            start.checked_add(address.checked_sub(segment.address()).filter(|&within| within < len)?)
+        })
+    }
+
+    /// None if its instructions cannot all be read.
+    pub fn go_function(&self, function: &Function) -> Option<GoFunction> {
+        let offset = self.offset(function.address).filter(|_| function.size <= LONGEST_FUNCTION)?;
+        GoFunction::read(object::ReadRef::read_bytes_at(self.elf.data(), offset, function.size).ok()?, offset)
+    }
+}
+
+fn name_at(names: &[u8], start: usize) -> Option<&[u8]> {
+    Some(std::ffi::CStr::from_bytes_until_nul(names.get(start..)?).ok()?.to_bytes())
+}
