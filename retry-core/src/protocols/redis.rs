@@ -36,7 +36,7 @@ const ERRORS: &[(&str, &str, Class)] = &[
 const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXECABORT"];
 /// What an old server says to a greeting, which the client then does without.
 const OLD_SERVER: [&str; 3] = ["ERR unknown", "NOPROTO", "ERR syntax error"];
-const GREETINGS: [&str; 5] = ["HELLO", "AUTH", "SELECT", "CLIENT", "READONLY"];
+const GREETINGS: [&str; 6] = ["HELLO", "AUTH", "SELECT", "CLIENT", "READONLY", "INFO"];
 const PATIENT: [&str; 14] = [
     "BLPOP",
     "BRPOP",

@@ -10,6 +10,7 @@ const REQUEST: u32 = 4096;
 const ERROR: u32 = 256;
 /// Header blocks are needed whole, for the compression state.
 const HEADERS: u32 = 64 * 1024;
+const MOST_GREETINGS: u32 = 8;
 const LONGEST_UNIT: u32 = 1 << 30;
 const USUAL_FRAME: u32 = 16 * 1024 + 9;
 
@@ -155,8 +156,9 @@ impl Dialogue {
     fn redis_verb(&mut self) {
         let verb = self.cursors[0].stem(4);
         let is = |word: &[u8; 5]| verb == stem(*word);
-        if is(b"HELLO") || is(b"AUTH\r") || is(b"SELEC") || is(b"CLIEN") || is(b"READO") {
-            self.greetings += u32::from(self.asked == self.greetings + 1 && !self.is_joined);
+        if is(b"HELLO") || is(b"AUTH\r") || is(b"SELEC") || is(b"CLIEN") || is(b"READO") || is(b"INFO\r") {
+            self.greetings +=
+                u32::from(self.asked == self.greetings + 1 && self.asked <= MOST_GREETINGS && !self.is_joined);
         }
         // After these the server talks unasked. Verbs of ten letters start a byte later.
         self.is_last |= is(b"SUBSC") || is(b"\nPSUB") || is(b"\nSSUB") || is(b"MONIT") || is(b"PSYNC") || is(b"SYNC\r");

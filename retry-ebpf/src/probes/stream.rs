@@ -51,7 +51,9 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
     };
     // A socket may be connected again after a failure.
     (stream.passed, stream.plaintext, stream.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
-    stream.connection.open(mix(socket.address().0, now()), connection::peer_of(socket.address()));
+    // SAFETY: the helper takes nothing and cannot fail.
+    let id = mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into());
+    stream.connection.open(id, connection::peer_of(socket.address()));
     Some(stream)
 }
 

@@ -89,8 +89,10 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
         if name != Probe::Processes && !chosen.contains(&name) {
             continue;
         }
+        let has_failed = |probe| statuses.iter().any(|it: &ProbeStatus| it.name == probe && it.problem.is_some());
         let problem = match missing.iter().find(|(user, _)| *user == name) {
             Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
+            None if name == Probe::Tls && has_failed(Probe::Sockets) => Some("it needs the sockets probe".to_owned()),
             None if name == Probe::Tls
                 && let Err(problem) = host::check_uprobes() =>
             {
