@@ -10,14 +10,23 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
     ("findmnt", "util-linux"),
     ("flock", "util-linux"),
+    ("go", "golang-go"),
     ("ip", "iproute2"),
+    ("mariadbd", "mariadb-server-core"),
+    ("openssl", "openssl"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),
     ("promtool", "prometheus"),
     ("python3", "python3"),
+    ("redis-server", "redis-server"),
     ("setpriv", "util-linux"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),
+    ("/usr/lib/postgresql", "postgresql"),
+    ("/usr/lib/python3/dist-packages/grpc", "python3-grpcio"),
+    ("/usr/lib/python3/dist-packages/psycopg2", "python3-psycopg2"),
+    ("/usr/lib/python3/dist-packages/pymysql", "python3-pymysql"),
+    ("/usr/lib/python3/dist-packages/redis", "python3-redis"),
 ];
 
 pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {

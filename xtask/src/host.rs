@@ -10,11 +10,10 @@ pub fn sudo() -> Option<&'static str> {
     (!rustix::process::geteuid().is_root()).then_some("sudo")
 }
 
+/// `program` may also be the absolute path of a library.
 pub fn has_program(shell: &Shell, program: &str) -> bool {
     let path = shell.var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path)
-        .chain(["/usr/sbin".into(), "/sbin".into()])
-        .any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).any(|folder| folder.join(program).exists())
 }
 
 /// Installs the Debian package of each `(program, package)` whose program is missing.

@@ -33,7 +33,7 @@ pub(super) struct Conversation {
 impl Conversation {
     pub fn new(piece: &Piece, fingerprinter: Fingerprinter) -> Self {
         let mut calls = Calls::new(piece.origin.clone());
-        let is_from_start = !piece.is_joined && piece.sequences == [1, 0];
+        let is_from_start = !piece.is_joined && matches!(piece.sequences, [1, 0] | [0, 1]);
         let mut grammar = piece.protocol.grammar(fingerprinter);
         if is_from_start {
             grammar.begin(&mut calls);

@@ -105,6 +105,10 @@ pub fn from_peer(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32) {
         [_, _, 0, 0, 10, b'1'..=b'9', ..] | [_, _, 0, 0, 0xff, _, 0x03..=0x27, ..] if is_one_packet => {
             dialogue.expect_mysql_login()
         }
+        // Some servers send their settings before they are spoken to.
+        [0, 0, settings, 4, 0, 0, 0, 0, 0, ..] if settings % 6 == 0 && u32::from(settings) + 9 <= len => {
+            (dialogue.dialect, dialogue.is_tapped, dialogue.cursors[0].left) = (dialect::HTTP2, true, HTTP2_PREFACE)
+        }
         _ if starts_with(head, b"-ERR max number ") || starts_with(head, b"-DENIED Redis") => {
             dialogue.dialect = dialect::REDIS
         }

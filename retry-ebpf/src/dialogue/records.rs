@@ -49,6 +49,7 @@ pub struct Records {
     alert: u8,
     tickets: u8,
     pub is_established: bool,
+    pub has_unread: bool,
     has_changed_cipher: bool,
     has_heard: bool,
     /// The client's Finished is still to come, behind its certificate.
@@ -147,13 +148,19 @@ impl Records {
         SPOKE
     }
 
-    /// What the client's records end. `request` is for the attempt that they may begin.
+    /// Whether `sent` needs `has_unread` to be set.
+    #[inline(always)]
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubted_at != 0
+    }
+
+    /// What the client's records end. A client that reads a doubted record and then speaks has had its answer.
     #[inline(always)]
     pub fn sent(&mut self, marks: u32, exchange: &mut Exchange, now: u64) -> Option<Ending> {
         if marks & ESTABLISHED != 0 {
             exchange.rest(now);
         }
-        if marks & SPOKE != 0 && self.doubted_at != 0 {
+        if marks & SPOKE != 0 && self.is_in_doubt() && !self.has_unread {
             (self.expects_tickets, self.doubted_len) = (false, 0);
             return exchange.received(core::mem::take(&mut self.doubted_at), 0);
         }

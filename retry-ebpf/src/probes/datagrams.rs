@@ -50,8 +50,9 @@ pub fn received(datagram: &Segment<Packet>) {
 #[btf_tracepoint(function = "inet_sk_error_report")]
 pub fn socket_error(context: BtfTracePointContext) -> i32 {
     let socket = Typed(context.arg(0));
-    if socket.get::<u16>(offset!(sock_protocol)) == UDP {
-        end(socket.address().get(offset!(sock_cookie)), outcome::ERRNO, socket.get::<u32>(offset!(sock_err)) as u8, 0);
+    let error = socket.get::<u32>(offset!(sock_err)) as u8;
+    if error != 0 && socket.get::<u16>(offset!(sock_protocol)) == UDP {
+        end(socket.address().get(offset!(sock_cookie)), outcome::ERRNO, error, 0);
     }
     0
 }

@@ -55,6 +55,9 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
     };
     let expected = stream.passed[0].unwrap_or(sequence);
     skip_repeated(&mut segment, sequence, expected, &mut stream.passed[0])?;
+    if stream.dialogue.records.is_in_doubt() {
+        stream.dialogue.records.has_unread = stream.passed[1] != Some(socket.get(offset!(tcp_copied_seq)));
+    }
     stream.sent(&segment, in_caller);
     Some(())
 }

@@ -278,7 +278,7 @@ fn wrote(session: u64, bytes: &Segment<UserMemory>) {
 #[inline(always)]
 fn read(context: &impl EbpfContext) {
     if let Some((session, bytes)) = Frame::of(context).and_then(|frame| frame.moved())
-        && let Some(stream) = stream_of(session).filter(|stream| stream.is_written)
+        && let Some(stream) = stream_of(session)
     {
         stream.received(&bytes);
     }

@@ -128,6 +128,9 @@ impl Connection {
             self.exchange.end(Ending { at: change.now, code: 0, outcome: outcome::DROPPED });
             return None;
         }
+        if change.to != state::ESTABLISHED {
+            self.brief.end();
+        }
         self.exchange.changed(change)
     }
 

@@ -58,7 +58,23 @@ impl Lab {
     }
 
     pub fn observe(&self, script: &str) -> Run {
-        let run = self.retryscope(&["run", "--json", "report.json", "--record", "recording", "--", "sh", "-c", script]);
+        self.observe_with("sockets,syscalls", script)
+    }
+
+    pub fn observe_with(&self, probes: &str, script: &str) -> Run {
+        let run = self.retryscope(&[
+            "run",
+            "--probes",
+            probes,
+            "--json",
+            "report.json",
+            "--record",
+            "recording",
+            "--",
+            "sh",
+            "-c",
+            script,
+        ]);
         assert_eq!(run.report["lost_events"], 0, "{}", run.stderr);
         run
     }

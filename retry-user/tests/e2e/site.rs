@@ -119,6 +119,11 @@ impl<'a> Site<'a> {
         );
     }
 
+    /// Runs a script in the cgroup, to its end.
+    pub fn run_script(&self, script: &str) {
+        self.lab.prepare(&format!("echo $$ >{}/cgroup.procs; {script}", self.cgroup.display()));
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap_or_default()
     }

@@ -17,10 +17,9 @@ const MOST_WORDS: usize = 256;
 const MOST_MAPPINGS: usize = 1024;
 
 pub fn usual_folders() -> Vec<PathBuf> {
-    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64", &multiarch]
-        .map(PathBuf::from)
-        .into()
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let under = |prefix| ["lib", "lib64", &multiarch].map(|folder| Path::new(prefix).join(folder));
+    ["/", "/usr", "/usr/local"].into_iter().flat_map(under).collect()
 }
 
 /// The OpenSSL libraries in a folder, as a process with this root sees it.
