@@ -3,9 +3,12 @@
 mod scene;
 
 use proptest::prelude::*;
-use retry_core::findings::Kind;
+use retry_core::findings::{Kind, Severity};
 use retry_core::report::Outcome;
-use retry_core::{Attempt, Body, Exit, Limits, Observation, Pauses, Pid, Request, Settings, Shape, Span, Tid, Time};
+use retry_core::{
+    Address, Attempt, Body, Exit, Failure, Limits, Observation, Pauses, Pid, Request, Settings, Shape, Span, Target,
+    Tid, Time,
+};
 use scene::*;
 
 fn by_thread(tid: u32, start: Time, rested: Span) -> Attempt {
@@ -147,4 +150,57 @@ fn a_thread_that_returns_during_anothers_attempt_keeps_its_first() {
     let again = |at, rested| Attempt { end: millis(at + 5), ..by_thread(1, millis(at), Span::millis(rested)) };
     let firsts = [by_thread(1, millis(0), Span::ZERO), by_thread(2, millis(50), Span::ZERO), slow];
     assert_eq!(sizes(&report(firsts.into_iter().chain([again(100, 99), again(205, 198)]))), [3]);
+}
+
+fn at_replica(last: u8, start: u64, failure: Option<Failure>) -> Observation {
+    let target = Target { address: Address::Peer(([10, 0, 0, last], 80).into()), scope: None };
+    Observation::Attempt(Attempt { target, ..attempt(millis(start), None, failure) })
+}
+
+#[test]
+fn a_retry_may_go_to_another_of_a_names_addresses() {
+    let addresses = [1, 2].map(|last| [10, 0, 0, last].into()).into();
+    let resolved = Observation::Resolved { at: millis(0), pid: Pid(1), name: "db".into(), addresses };
+    let named = |attempts: &[Observation]| {
+        report_with(Settings::default(), [std::slice::from_ref(&resolved), attempts].concat())
+    };
+
+    let rotating = [
+        at_replica(1, 100, REFUSED),
+        at_replica(2, 200, REFUSED),
+        at_replica(1, 300, REFUSED),
+        at_replica(2, 400, None),
+    ];
+    let report = named(&rotating);
+    assert_eq!((sizes(&report), report.episodes[0].hostname.as_deref()), (vec![4], Some("db")));
+    assert_eq!(report.targets.iter().map(|target| target.retries).collect::<Vec<_>>(), [2, 1]);
+    assert_eq!(sizes(&report_with(Settings::default(), rotating)), [2, 2]);
+
+    let moving_on = (1..30).flat_map(|call| [at_replica(1, call * 100, REFUSED), at_replica(2, call * 100 + 1, None)]);
+    assert_eq!(sizes(&named(&moving_on.collect::<Vec<_>>())), [0; 0]);
+}
+
+#[test]
+fn a_lookup_between_attempts_is_no_failover() {
+    let target = Target { address: Address::Dns("db".into()), scope: None };
+    let round = |n: u64| {
+        [
+            attempt(millis(n * 100), None, REFUSED),
+            Attempt { target: target.clone(), ..attempt(millis(n * 100 + 1), request(1), None) },
+        ]
+    };
+    assert_eq!(sizes(&report((0..5).flat_map(round))), [5]);
+}
+
+#[test]
+fn an_inferred_episode_warns_only_when_it_is_tight() {
+    let warnings = |attempts: u64, apart| {
+        let report = report((0..attempts).map(|n| attempt(millis(n * apart), request(1), Some(Failure::Dropped))));
+        assert!(
+            report.episodes.iter().all(|episode| episode.inferred)
+                && report.episodes.len() == usize::from(attempts > 2)
+        );
+        report.findings.iter().filter(|it| it.severity > Severity::Info).map(|it| it.kind.name()).collect::<Vec<_>>()
+    };
+    assert_eq!([warnings(2, 2), warnings(200, 1000), warnings(200, 2)], [vec![], vec![], vec!["tight_loop"]]);
 }

@@ -160,6 +160,24 @@ mod tests {
     }
 
     #[test]
+    fn stored_failures_keep_their_meaning() {
+        let stored: [(&[u8], &str); 9] = [
+            (&[5, 4], "redis LOADING"),
+            (&[5, 22], "redis UNBLOCKED"),
+            (b"\x0640001", "postgres 40001"),
+            (&[7, 0x90, 0x08], "mysql 1040"),
+            (&[8, 2], "dns SERVFAIL"),
+            (&[9, 14], "grpc UNAVAILABLE"),
+            (&[10, 7], "http2 REFUSED_STREAM"),
+            (&[11, 48], "tls unknown_ca"),
+            (&[12], "closed"),
+        ];
+        for (bytes, text) in stored {
+            assert_eq!(postcard::from_bytes::<retry_core::Failure>(bytes).unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
     fn a_cut_or_a_flipped_bit_anywhere_gives_a_true_beginning_and_no_ending() {
         let (bytes, observations) = sample();
         let mut longest = 0;

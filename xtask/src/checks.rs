@@ -1,6 +1,6 @@
 //! Tests and lints.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{host, probes};
@@ -47,6 +47,13 @@ pub fn lint(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
     probes::lint(shell)?;
+    host::require(shell, &[("c++", "g++"), ("go", "golang-go")])?;
+    cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
+    cmd!(shell, "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?;
+    for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
+        cmd!(shell, "go vet {source}").run()?;
+        ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");
+    }
 
     host::require(shell, &[("flake8", "flake8"), ("mypy", "mypy"), ("shellcheck", "shellcheck")])?;
     let scripts = cmd!(shell, "git ls-files *.py").quiet().read()?;

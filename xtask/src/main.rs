@@ -2,6 +2,7 @@
 
 mod bench;
 mod checks;
+mod fuzz;
 mod host;
 mod picture;
 mod probes;
@@ -32,6 +33,14 @@ enum Task {
     Lint,
     /// Rebuild the committed probe object from its sources
     Probes,
+    /// Fuzz the parsers
+    Fuzz {
+        /// Run only this target, such as redis
+        target: Option<String>,
+        /// How long each target runs
+        #[arg(long, default_value_t = 60)]
+        seconds: u32,
+    },
     /// Run a benchmark
     Bench(bench::Options),
     /// Capture the README's picture again
@@ -58,6 +67,7 @@ fn main() -> Result<()> {
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
         Task::Bench(options) => bench::run(&shell, options),
         Task::Picture => picture::make(&shell),
+        Task::Fuzz { target, seconds } => fuzz::run(&shell, target.as_deref(), seconds),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
         Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),

@@ -25,6 +25,8 @@ enum Owed<'a> {
     /// A peer on the same port, which may be another of a name's addresses.
     Replica(Option<u16>),
     Failover,
+    /// Never repaid: it only says when the target last failed.
+    Mark(&'a Target),
 }
 
 #[derive(Default)]
@@ -53,8 +55,9 @@ impl Debts {
                 .for_each(|pid| self.add(pid, owed, successes, MOST_SUCCESSES, failed.end));
         }
         if target.port().is_some() {
-            self.add(Some(failed.pid), Owed::Replica(target.port()), 1, 1, failed.end);
-            self.add(Some(failed.pid), Owed::Failover, 1, 1, failed.end);
+            for owed in [Owed::Replica(target.port()), Owed::Failover, Owed::Mark(target)] {
+                self.add(Some(failed.pid), owed, 1, 1, failed.end);
+            }
         }
     }
 
@@ -68,33 +71,30 @@ impl Debts {
 
     pub fn repays(&mut self, success: &Attempt, is_first: bool) -> bool {
         let (pid, target) = (success.pid, &success.target);
-        let is_failover = target.port().is_some()
-            && self
-                .spend(Some(pid), Owed::Failover)
-                .is_some_and(|failed_at| success.start - failed_at < FAILOVER_WITHIN);
+        let failed_at = |owed| self.owed.get(&self.hasher.hash_one((Some(pid), owed))).map(|&(_, at)| at);
+        let elsewhere =
+            |owed| failed_at(owed).filter(|&at| target.port().is_some() && Some(at) > failed_at(Owed::Mark(target)));
+        let is_failover = elsewhere(Owed::Failover).is_some_and(|at| success.start - at < FAILOVER_WITHIN);
+        let is_replica = is_first && elsewhere(Owed::Replica(target.port())).is_some();
         self.repays_request(success, is_first)
-            | is_failover
+            | (is_failover && self.spend(Some(pid), Owed::Failover))
+            | (is_replica && self.spend(Some(pid), Owed::Replica(target.port())))
             | self.repay(Owed::Backlog(target), pid, is_first)
-            | (is_first
-                && self.repay(Owed::Connection(target), pid, true)
-                    | self.repay(Owed::Replica(target.port()), pid, false))
+            | (is_first && self.repay(Owed::Connection(target), pid, true))
     }
 
     fn repay(&mut self, owed: Owed, pid: Pid, may_be_successor: bool) -> bool {
-        let is_own = self.spend(Some(pid), owed).is_some();
-        ((is_own || may_be_successor) && self.spend(None, owed).is_some()) || is_own
+        let is_own = self.spend(Some(pid), owed);
+        ((is_own || may_be_successor) && self.spend(None, owed)) || is_own
     }
 
-    fn spend(&mut self, pid: Option<Pid>, owed: Owed) -> Option<Time> {
-        if self.owed.is_empty() {
-            return None;
-        }
+    fn spend(&mut self, pid: Option<Pid>, owed: Owed) -> bool {
         let key = self.hasher.hash_one((pid, owed));
-        let (successes, at) = self.owed.remove(&key)?;
+        let Some((successes, at)) = self.owed.remove(&key) else { return false };
         if successes > 1 {
             self.owed.insert(key, (successes - 1, at));
         }
-        Some(at)
+        true
     }
 
     fn add(&mut self, pid: Option<Pid>, owed: Owed, successes: u32, most: u32, at: Time) {

@@ -96,6 +96,8 @@ impl Mysql {
         let is_first = calls.origin.is_first;
         let is_login = calls.oldest().map(|call| call.role == Role::Greeting);
         let failure = match (payload, is_login) {
+            // MariaDB reports progress in the form of an error.
+            ([0xff, 0xff, 0xff, ..], _) => return,
             (&[0xff, low, high, ..], None) if is_first => {
                 return calls.turn_away(Failure::Mysql(u16::from_le_bytes([low, high])));
             }

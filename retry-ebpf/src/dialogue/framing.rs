@@ -244,12 +244,13 @@ impl Dialogue {
 
     #[inline(always)]
     fn mysql_answer(&mut self) -> bool {
+        const PROGRESS_REPORT: u32 = 0xff_ffff;
         const CLASSIC_EOF: u32 = 9;
         const FULL_PACKET: u32 = 0xff_ffff + 4;
         let is_awaiting = self.is_awaiting();
         let cursor = &mut self.cursors[1];
         cursor.wanted = 0;
-        if !is_awaiting {
+        if !is_awaiting || cursor.number(4, 3) == PROGRESS_REPORT {
             return false;
         }
         let is_end = cursor.head[4] == 0xfe && cursor.left < FULL_PACKET && !self.is_logging_in;

@@ -1,0 +1,5 @@
+#![no_main]
+
+use retry_core::protocols::Protocol;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::hostile::play(Protocol::Redis, input));

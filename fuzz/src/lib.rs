@@ -1,0 +1,4 @@
+//! What the fuzz targets play their input to.
+
+#[path = "../../retry-core/tests/hostile/mod.rs"]
+pub mod hostile;
