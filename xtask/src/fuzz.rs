@@ -19,7 +19,7 @@ pub fn run(shell: &Shell, only: Option<&str>, seconds: u32) -> Result<()> {
         // Sanitizers need a nightly compiler, and the parsers have no `unsafe` for them to check.
         cmd!(
             shell,
-            "{fuzz} run --sanitizer none {target} -- {limit} -rss_limit_mb=256 -verbosity=0 -print_final_stats=1"
+            "{fuzz} run --sanitizer none {target} -- {limit} -rss_limit_mb=256 -verbosity=0 -print_funcs=0 -print_final_stats=1"
         )
         .run()?;
     }

@@ -220,8 +220,11 @@ impl Case<'_> {
                 format!("{} of them {error}", number(most))
             }
         };
-        let errors =
-            if episode.is_inferred() { "each closed on after the same short exchange".to_owned() } else { errors };
+        let errors = if episode.is_inferred() {
+            "taken for failures since the peer closed each after the same short exchange".to_owned()
+        } else {
+            errors
+        };
         format!("{} in {}, {errors}", counted(episode.attempts, "attempt"), episode.duration())
     }
 

@@ -85,7 +85,9 @@ impl Debts {
 
     fn repay(&mut self, owed: Owed, pid: Pid, may_be_successor: bool) -> bool {
         let is_own = self.spend(Some(pid), owed);
-        ((is_own || may_be_successor) && self.spend(None, owed)) || is_own
+        // A process that pays its own debt also clears what it left for successors.
+        let is_inherited = (is_own || may_be_successor) && self.spend(None, owed);
+        is_own || is_inherited
     }
 
     fn spend(&mut self, pid: Option<Pid>, owed: Owed) -> bool {

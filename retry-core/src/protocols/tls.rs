@@ -2,7 +2,7 @@
 
 use crate::failure::Class;
 
-const ALERTS: [(u8, &str, Class); 20] = [
+const ALERTS: [(u8, &str, Class); 21] = [
     (10, "unexpected_message", Class::Fault),
     (20, "bad_record_mac", Class::Fault),
     (40, "handshake_failure", Class::Permanent),
@@ -22,6 +22,8 @@ const ALERTS: [(u8, &str, Class); 20] = [
     (112, "unrecognized_name", Class::Permanent),
     (116, "certificate_required", Class::Permanent),
     (120, "no_application_protocol", Class::Permanent),
+    // The peer answered in another protocol.
+    (254, "not_spoken", Class::Permanent),
     // The client broke off the handshake with an alert that is encrypted.
     (255, "alert", Class::Rejected),
 ];

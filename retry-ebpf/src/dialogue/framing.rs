@@ -78,6 +78,8 @@ impl Dialogue {
             dialect::MYSQL => (cursor.number(0, 3) << 8).swap_bytes() + 4,
             dialect::HTTP2 => cursor.number(0, 3) + 9,
             dialect::DNS => cursor.number(0, 2) + 2,
+            // Bytes that are not TLS have no length to wait for.
+            _ if cursor.head[1] > 3 || !(20..=23).contains(&first) => 1,
             _ => cursor.number(3, 2) + 5,
         };
     }

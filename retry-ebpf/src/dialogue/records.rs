@@ -11,11 +11,14 @@ const ALERT: u8 = 21;
 const HANDSHAKE: u8 = 22;
 const DATA: u8 = 23;
 /// The description of an alert that is encrypted.
-pub const UNREADABLE: u8 = 255;
+const UNREADABLE: u8 = 255;
+/// Stands for an answer to a ClientHello that is not TLS at all.
+const NOT_TLS: u8 = 254;
 /// Two bytes, a type and a tag. Java pads each record by 16.
 const ALERT_LEN: u32 = 19;
 const PADDED_ALERT_LEN: u32 = 35;
 const TICKET_LENS: core::ops::RangeInclusive<u32> = 60..=600;
+const OPENSSL_TICKET_REMAINDER: u32 = 10;
 /// A shorter record may be an acknowledgement or a goodbye, which expects no answer.
 const SHORTEST_REQUEST: u32 = 64;
 
@@ -33,6 +36,8 @@ enum Party {
     Neither = 0,
     Client,
     Peer,
+    /// The peer closed without a word.
+    Fin,
 }
 
 #[repr(C)]
@@ -66,9 +71,12 @@ impl Records {
     #[inline(always)]
     pub(super) fn note<const PEER: bool>(&mut self, cursor: &mut Cursor) {
         const FATAL: u8 = 2;
-        let ([kind, major, _, _, _, level, description, ..], len) = (cursor.head, cursor.left - 5);
-        self.has_heard |= PEER;
+        let ([kind, major, _, _, _, level, description, ..], len) = (cursor.head, cursor.left.saturating_sub(5));
+        let is_first_heard = PEER && !core::mem::replace(&mut self.has_heard, true) && !self.is_established;
         let marks = match kind {
+            _ if is_first_heard && (major != 3 || !(CHANGE_CIPHER..=DATA).contains(&kind)) => {
+                self.alerted(NOT_TLS) | mark::OVER
+            }
             _ if major != 3 => mark::LOST,
             ALERT if len == 2 && level == FATAL => self.alerted(description),
             ALERT => PARTING,
@@ -195,7 +203,8 @@ impl Records {
 
     /// A change as the stream of plaintext should take it. None if its reader may not have read all that came before.
     #[inline(always)]
-    pub fn for_plaintext(&self, change: &Transition, exchange: &Exchange, has_unread: bool) -> Option<Transition> {
+    pub fn for_plaintext(&mut self, change: &Transition, exchange: &Exchange, has_unread: bool) -> Option<Transition> {
+        self.note_fin(change);
         let is_peers = change.to == state::CLOSE_WAIT || (change.to == state::CLOSE && change.error != 0);
         let is_unanswered = exchange.is_awaiting() && self.doubted_at == 0;
         match self.parted {
@@ -209,13 +218,23 @@ impl Records {
     /// Whoever said goodbye first is the one who left, whichever FIN came first.
     #[inline(always)]
     pub fn changed(&mut self, change: &Transition, exchange: &mut Exchange) -> Option<Ending> {
+        self.note_fin(change);
+        // A reset discards what was not yet sent, such as a second ticket.
+        let was_ticket = change.error != 0 && self.doubted_len % 16 == OPENSSL_TICKET_REMAINDER;
         match self.parted {
             _ if change.to == state::ESTABLISHED => exchange.changed(change),
-            _ if self.doubted_at != 0 => {
+            _ if self.is_in_doubt() && !was_ticket => {
                 exchange.end(Ending { at: self.doubted_at, code: 0, outcome: outcome::SUCCESS })
             }
-            Party::Neither => exchange.changed(change),
+            Party::Neither | Party::Fin => exchange.changed(change),
             party => exchange.parted(party == Party::Client, self.parted_at),
+        }
+    }
+
+    #[inline(always)]
+    fn note_fin(&mut self, change: &Transition) {
+        if change.to == state::CLOSE_WAIT && self.parted == Party::Neither {
+            self.parted = Party::Fin;
         }
     }
 }

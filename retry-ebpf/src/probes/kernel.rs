@@ -96,6 +96,18 @@ pub fn read_user<T: Copy>(address: u64) -> T {
     }
 }
 
+/// The compiler's own way is a loop over bytes, each round of which the verifier follows.
+///
+/// # Safety
+/// Zeros must be a valid `T`.
+#[inline(always)]
+pub unsafe fn clear<T>(value: &mut T) {
+    // SAFETY: the length is the value's, and the helper fills with zeros what it cannot read.
+    unsafe {
+        helper::bpf_probe_read_kernel(core::ptr::from_mut(value).cast(), size_of::<T>() as u32, core::ptr::null())
+    };
+}
+
 #[inline(always)]
 pub fn current_task() -> Typed {
     // SAFETY: the helper takes nothing and cannot fail.

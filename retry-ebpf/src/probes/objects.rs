@@ -4,7 +4,7 @@
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use retry_ebpf::calls::operand;
+use retry_ebpf::calls::{operand, role};
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, Peer, flag, object};
 
@@ -82,6 +82,10 @@ fn identify_descriptor(call: &Call, found: &mut Object) {
     if dentry.follow(offset!(dentry_parent)) != dentry || is_mount_root() {
         (found.kind, found.base) = (object::FILE, path);
         return;
+    }
+    // A descriptor's number is used again, but reading another stream is another request.
+    if call.class.role == role::READ {
+        found.request = found.identity;
     }
     // Event, timer and signal descriptors all share one inode.
     found.identity = mix(found.identity, call.argument(0) & 0xffff_ffff);

@@ -11,7 +11,7 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{dialect, outcome, piece};
 
 use crate::connection::{self, Connection};
-use crate::kernel::{Slots, Typed, current_task, now};
+use crate::kernel::{self, Slots, Typed, current_task, now};
 use crate::segment::{Segment, Source};
 use crate::{plaintext, ring};
 
@@ -28,6 +28,8 @@ pub struct Stream {
     /// For a stream of plaintext: the program has been seen to write to it.
     pub is_written: bool,
 }
+
+const NO_ENDING: Ending = Ending { at: 0, code: 0, outcome: 0 };
 
 /// Opaque words, so that the kernel need not understand Rust's description of the type.
 pub type Stored = [u64; size_of::<Stream>().div_ceil(8)];
@@ -94,7 +96,8 @@ impl Stream {
     #[inline(always)]
     pub fn received<S: Source>(&mut self, segment: &Segment<S>) {
         let now = now();
-        let mut ending = None;
+        // An `Option` would leave a register unset, which the verifier refuses to see copied.
+        let (mut ending, mut marks) = (NO_ENDING, 0);
         if self.dialogue.dialect == dialect::NONE {
             if !self.connection.exchange.is_open() {
                 return;
@@ -104,21 +107,21 @@ impl Stream {
                 recognise::from_peer(&mut self.dialogue, &head.0, segment.len);
             }
             if self.dialogue.dialect == dialect::NONE {
-                ending = self.connection.received_unframed(segment, &head, now);
+                ending = self.connection.received_unframed(segment, &head, now).unwrap_or(NO_ENDING);
             }
         }
         if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) {
-            let marks = self.walk::<S, true>(segment, now);
+            marks = self.walk::<S, true>(segment, now);
             if self.dialogue.dialect != dialect::TLS {
                 self.after_answers(marks, now);
             } else if S::IS_PACKET {
-                ending = self.received_records(marks, now);
+                ending = self.received_records(marks, now).unwrap_or(NO_ENDING);
             }
-            self.heed(marks);
         }
-        if let Some(ending) = ending {
+        if ending.outcome != NO_ENDING.outcome {
             self.connection.conclude(ending, segment);
         }
+        self.heed(marks);
     }
 
     /// Says whether the bytes start an HTTP/1 request, and otherwise looks for a framed protocol.
@@ -192,7 +195,8 @@ impl Stream {
             self.connection.exchange.adopt();
         }
         self.connection.brief.end();
-        self.dialogue = Dialogue::NONE;
+        // SAFETY: zeros are `Dialogue::NONE`.
+        unsafe { kernel::clear(&mut self.dialogue) };
         if marks & mark::OVER != 0 {
             self.dialogue.dialect = dialect::OVER;
         }

@@ -32,7 +32,9 @@ pub fn on_exit(call: &Call) {
         (role::CLOCK_NANOSLEEP, 0) if call.argument(1) & TIMER_ABSTIME != 0 => (Timer::Sleep, UNKNOWN),
         (role::CLOCK_NANOSLEEP, 0) => (Timer::Sleep, timespec(call.argument(2))),
         (role::POLL, 0) if call.argument(2) as i32 > 0 => {
-            (Timer::Rest, u64::from(call.argument(2) as u32) * MILLISECOND)
+            // Polling nothing is how curl, for one, sleeps.
+            let timer = if call.argument(1) as u32 == 0 { Timer::Sleep } else { Timer::Rest };
+            (timer, u64::from(call.argument(2) as u32) * MILLISECOND)
         }
         (role::SELECT, 0) if call.argument(0) as u32 == 0 || call.argument(1) as u32 == 0 => (Timer::Rest, UNKNOWN),
         (role::SELECT, 0) => (Timer::Shared, UNKNOWN),

@@ -8,6 +8,7 @@ use aya::programs::{
     BtfTracePoint, CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, ProgramError,
 };
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use foldhash::HashMap;
 use retry_ebpf::layout::Viewpoint;
 use zerocopy::IntoBytes;
 
@@ -84,48 +85,66 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
         .map_err(|error| anyhow!("the kernel refused the probes' tables: {}", explain(&error.into())))?;
     CgroupArray::try_from(ebpf.map_mut("SCOPE").context("the probes lack SCOPE")?)?.set(0, cgroup, 0)?;
 
-    let mut statuses = Vec::new();
-    for name in [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls] {
-        if name != Probe::Processes && !chosen.contains(&name) {
-            continue;
-        }
-        let has_failed = |probe| statuses.iter().any(|it: &ProbeStatus| it.name == probe && it.problem.is_some());
-        let problem = match missing.iter().find(|(user, _)| *user == name) {
-            Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
-            None if name == Probe::Tls && has_failed(Probe::Sockets) => Some("it needs the sockets probe".to_owned()),
-            None if name == Probe::Tls
-                && let Err(problem) = host::check_uprobes() =>
-            {
-                Some(problem.to_string())
-            }
-            None => attach(&mut ebpf, name, &btf, cgroup).err().map(|error| {
+    let problem_before_loading = |probe| match missing.iter().find(|(user, _)| *user == probe) {
+        Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
+        None => host::check_uprobes().err().filter(|_| probe == Probe::Tls).map(|problem| problem.to_string()),
+    };
+    let mut statuses: Vec<_> = [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls]
+        .into_iter()
+        .filter(|probe| *probe == Probe::Processes || chosen.contains(probe))
+        .map(|name| ProbeStatus { name, problem: problem_before_loading(name) })
+        .collect();
+    let wanted: Vec<_> = statuses.iter().filter(|it| it.problem.is_none()).flat_map(|it| programs(it.name)).collect();
+    let mut refused = verify(&mut ebpf, &wanted, &btf);
+    let mut has_sockets = false;
+    for ProbeStatus { name, problem } in statuses.iter_mut().filter(|status| status.problem.is_none()) {
+        let refusal = programs(*name).iter().find_map(|(program, _)| refused.remove(program));
+        *problem = match refusal.map_or_else(|| attach(&mut ebpf, *name, cgroup), Err) {
+            Ok(()) => (*name == Probe::Tls && !has_sockets).then(|| "it needs the sockets probe".to_owned()),
+            Err(error) => {
                 log::debug!("the {name} probe: {error:#}");
-                detach(&mut ebpf, name);
-                explain(&error)
-            }),
+                detach(&mut ebpf, *name);
+                Some(explain(&error))
+            }
         };
-        statuses.push(ProbeStatus { name, problem });
+        has_sockets |= *name == Probe::Sockets && problem.is_none();
     }
     Ok((ebpf, statuses))
 }
 
-fn attach(ebpf: &mut Ebpf, probe: Probe, btf: &Btf, cgroup: BorrowedFd) -> Result<()> {
+/// Loads programs side by side, since the verifier takes most of the time to start. Gives those that were refused.
+fn verify(
+    ebpf: &mut Ebpf,
+    wanted: &[&'static (&'static str, Hook)],
+    btf: &Btf,
+) -> HashMap<&'static str, anyhow::Error> {
+    let load = |program: &mut Program, hook: &Hook| match (program, hook) {
+        (Program::BtfTracePoint(program), Hook::Tracepoint(tracepoint)) => program.load(tracepoint, btf),
+        (Program::CgroupSkb(program), Hook::Packets(_)) => program.load(),
+        (Program::CgroupSock(program), Hook::SocketRelease) => program.load(),
+        (Program::UProbe(program), Hook::Function) => program.load(),
+        _ => Err(ProgramError::UnexpectedProgramType),
+    };
+    std::thread::scope(|scope| {
+        let started = ebpf.programs_mut().filter_map(|(name, program)| {
+            let (name, hook) = wanted.iter().find(|(wanted, _)| *wanted == name)?;
+            Some((*name, scope.spawn(move || load(program, hook))))
+        });
+        let started: Vec<_> = started.collect();
+        started.into_iter().filter_map(|(name, thread)| Some((name, thread.join().ok()?.err()?.into()))).collect()
+    })
+}
+
+fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
     for (name, hook) in programs(probe) {
         match (ebpf.program_mut(name), hook) {
-            (Some(Program::BtfTracePoint(program)), Hook::Tracepoint(tracepoint)) => {
-                program.load(tracepoint, btf)?;
-                program.attach()?;
-            }
+            (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
+            // A link coexists with other programs on the cgroup in this mode too.
             (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
-                program.load()?;
-                // A link coexists with other programs on the cgroup in this mode too.
                 program.attach(cgroup, direction, CgroupAttachMode::Single)?;
             }
-            (Some(Program::CgroupSock(program)), Hook::SocketRelease) => {
-                program.load()?;
-                program.attach(cgroup, CgroupAttachMode::Single)?;
-            }
-            (Some(Program::UProbe(program)), Hook::Function) => program.load()?,
+            (Some(Program::CgroupSock(program)), _) => _ = program.attach(cgroup, CgroupAttachMode::Single)?,
+            (Some(Program::UProbe(_)), _) => continue,
             _ => bail!("the probes lack {name}"),
         }
         log::debug!("attached {name}");

@@ -256,6 +256,10 @@ fn caveats(summary: &Summary) -> impl Iterator<Item = String> {
         (ending.is_none(), "The recording is cut off or damaged: this is the report of the part that is whole."),
         (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
         (
+            report.episodes.is_empty() && summary.beginning.probes.iter().all(|probe| probe.name != Probe::Tls),
+            "Error replies inside TLS are seen only with --probes sockets,syscalls,tls.",
+        ),
+        (
             report.episodes.is_empty(),
             "Only descendants are watched. Containers started through a Docker daemon are not descendants.",
         ),

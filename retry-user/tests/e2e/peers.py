@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import itertools
+import os
 import socket
 import ssl
 import struct
@@ -62,6 +63,16 @@ def redis_distinct_errors():
         client.set(number, "text")
         with contextlib.suppress(redis.ResponseError):
             client.lpush(number, "item")
+
+
+def redis_late():
+    """Connects, and fails only once it is being observed."""
+    client = cache()
+    client.set("order", "text")
+    open("connected", "w").close()
+    while not os.path.exists("observed"):
+        time.sleep(0.05)
+    retry(lambda: client.lpush("order", "item"))
 
 
 def redis_timeout():
@@ -132,7 +143,7 @@ def grpc_server():
 def grpc_client(kind):
     get = grpc.insecure_channel(f"{HOST}:{PORT}").unary_unary("/shop.Orders/Get")
     if kind == "retry":
-        retry(lambda: get(b"\3" + SECRET.encode(), metadata=[("authorization", SECRET)]))
+        retry(lambda: get(f"\3{SECRET}{os.getpid()}".encode(), metadata=[("authorization", SECRET)]))
     elif kind == "deadline":
         get(b"\0")
         retry(lambda: get(b"slow", timeout=0.2), 3)
@@ -176,7 +187,8 @@ def https_server(version="TLSv1_3"):
 
 
 def https_client(path, calls="1"):
-    connection = http.client.HTTPSConnection(HOST, PORT, timeout=0.5, context=ssl.create_default_context(cafile="cert.pem"))
+    context = ssl.create_default_context(cafile="cert.pem")
+    connection = http.client.HTTPSConnection(HOST, PORT, timeout=0.5, context=context)
 
     def post():
         try:

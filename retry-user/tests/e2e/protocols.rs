@@ -2,7 +2,7 @@
 
 use crate::harness::{Lab, Run};
 use crate::servers::PEERS;
-use crate::site::{Site, eventually};
+use crate::site::{Background, Site, eventually};
 
 pub const STORY: &[&str] = &["operation", "error", "attempts", "outcome"];
 pub const NONE: [&str; 0] = [];
@@ -37,6 +37,20 @@ fn redis() {
         NONE
     );
     assert_eq!(lab.peer("redis_timeout").episodes(STORY), ["GET timeout 3 gave_up"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_connection_that_was_there_first_is_joined() {
+    let lab = Lab::new();
+    let (site, _server) = (Site::new(&lab, "early", 10_066), lab.redis());
+    let script = format!("sh -c 'echo $$ >{}/cgroup.procs; exec {PEERS} redis_late'", site.cgroup.display());
+    let _client = Background::shell(&lab, "client.log", &script);
+    eventually("the connection", || lab.path("connected").exists().then_some(()));
+    let _daemon = site.start_daemon("");
+    lab.prepare("touch observed");
+    eventually("every attempt", || site.metric(&["failures_total", "redis WRONGTYPE"]).filter(|&count| count == 6.0));
+    site.await_log("permanent_error");
 }
 
 fn sql(lab: &Lab, kind: &str, [wrong_password, conflict]: [&str; 2]) {

@@ -17,6 +17,9 @@ fn records_show_a_reset_a_close_and_silence() {
             let expected = [format!("connect {error} 3 recovered")];
             assert_eq!(lab.peer(&format!("https_client /{fault}")).episodes(STORY), expected, "{version}");
         }
+        // curl reads the end of the stream twice, and says its own goodbye after it.
+        let run = lab.observe(&format!("{CURL}/close --retry 2 --retry-all-errors --retry-delay 1"));
+        assert_eq!(run.episodes(STORY), ["connect closed 3 recovered"], "{version}");
         let run = lab.observe(&format!("for n in $(seq 20); do {CURL}; done; {PEERS} https_client / 50"));
         assert_eq!(run.list("targets", &["attempts", "failures"]), ["70 0"], "{version}");
     }
@@ -26,7 +29,7 @@ fn records_show_a_reset_a_close_and_silence() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn records_show_a_failed_handshake() {
     let lab = Lab::new();
-    let _server = lab.peer_server("https_server TLSv1_2");
+    let server = lab.peer_server("https_server TLSv1_2");
     for (flags, error) in [("--tlsv1.3", "protocol_version"), ("", "unknown_ca")] {
         let run = lab.observe(&format!("for n in $(seq 5); do curl -s {flags} https://127.0.0.1:8080; done"));
         assert_eq!(run.episodes(STORY), [format!("connect tls {error} 5 gave_up")]);
@@ -34,6 +37,10 @@ fn records_show_a_failed_handshake() {
     }
     let run = lab.observe("for n in $(seq 5); do openssl s_client -connect 127.0.0.1:8080 </dev/null; done");
     assert_eq!(run.episodes(STORY), NONE);
+    drop(server);
+    let _server = lab.peer_server("queue_server");
+    let run = lab.observe(&format!("for n in $(seq 5); do {CURL}; done"));
+    assert_eq!(run.episodes(STORY), ["connect tls not_spoken 5 gave_up"]);
 }
 
 #[test]
