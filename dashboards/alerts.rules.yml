@@ -46,6 +46,18 @@ groups:
           summary: "{{ $labels.service }} retries an error of {{ $labels.target }} that waiting does not heal"
           description: "Fail at once on this error. For the evidence, run `retryscope findings --kind permanent_error` on {{ $labels.instance }}."
           runbook: docs/findings.md#permanent_error
+      - alert: RetryscopeLeak
+        expr: retryscope_findings_active{kind="leak", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} leaves a descriptor open each time that it retries {{ $labels.target }}"
+          description: "Close what a failed attempt has opened. For the evidence, run `retryscope findings --kind leak` on {{ $labels.instance }}."
+          runbook: docs/findings.md#leak
+      - alert: RetryscopeCrashAfterRetry
+        expr: retryscope_findings_active{kind="crash_after_retry", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} crashed right after retrying {{ $labels.target }}"
+          description: "Look at the code that follows the retries. For the evidence, run `retryscope findings --kind crash_after_retry` on {{ $labels.instance }}."
+          runbook: docs/findings.md#crash_after_retry
       - alert: RetryscopeIgnoresRetryAfter
         expr: retryscope_findings_active{kind="ignores_retry_after", severity!="info"} > 0
         annotations:

@@ -19,6 +19,10 @@ tests:
         values: _ _ 1x9 stale
       - series: retryscope_findings_active{instance="a", kind="permanent_error", severity="warning", service="web", target="db"}
         values: _ _ 1x9 stale
+      - series: retryscope_findings_active{instance="a", kind="leak", severity="warning", service="web", target="db"}
+        values: _ _ 1x9 stale
+      - series: retryscope_findings_active{instance="a", kind="crash_after_retry", severity="warning", service="web", target="db"}
+        values: _ _ 1x9 stale
       - series: retryscope_findings_active{instance="a", kind="ignores_retry_after", severity="warning", service="web", target="db"}
         values: _ _ 1x9 stale
       - series: retryscope_findings_active{instance="a", kind="unbounded", severity="info", service="sync", target="db"}
@@ -83,6 +87,22 @@ tests:
               summary: web retries an error of db that waiting does not heal
               description: "Fail at once on this error. For the evidence, run `retryscope findings --kind permanent_error` on a."
               runbook: docs/findings.md#permanent_error
+      - alertname: RetryscopeLeak
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: leak, severity: warning, service: web, target: db}
+            exp_annotations:
+              summary: web leaves a descriptor open each time that it retries db
+              description: "Close what a failed attempt has opened. For the evidence, run `retryscope findings --kind leak` on a."
+              runbook: docs/findings.md#leak
+      - alertname: RetryscopeCrashAfterRetry
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: crash_after_retry, severity: warning, service: web, target: db}
+            exp_annotations:
+              summary: web crashed right after retrying db
+              description: "Look at the code that follows the retries. For the evidence, run `retryscope findings --kind crash_after_retry` on a."
+              runbook: docs/findings.md#crash_after_retry
       - alertname: RetryscopeIgnoresRetryAfter
         eval_time: 1m
         exp_alerts:

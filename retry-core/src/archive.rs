@@ -42,6 +42,17 @@ impl Archive {
         }
     }
 
+    /// For an episode of which more has come to light.
+    pub fn replace(&mut self, judged: Judged) {
+        match self.kept.iter_mut().rfind(|known| known.episode.id == judged.episode.id) {
+            Some(known) => *known = judged,
+            None => {
+                self.omitted = self.omitted.saturating_sub(1);
+                self.add(judged);
+            }
+        }
+    }
+
     /// The worst first, their findings with repeats folded, and how many episodes were left out.
     pub fn into_ranked(mut self) -> (Vec<EpisodeReport>, Vec<Finding>, u64) {
         self.cut();

@@ -16,7 +16,7 @@ use crate::publisher::{Publisher, Scene};
 use crate::report::{Outcome, Report, TargetReport};
 use crate::stitch::{Loop, Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Attempt, Observation, Served, Settings, Span, Target, Time};
+use crate::{Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time};
 
 const SWEEP_EVERY: Span = Span::millis(500);
 /// How long another replica may take to make a failure good.
@@ -99,13 +99,7 @@ impl Engine {
                 self.processes.forked(process);
             }
             Observation::Executed(process) => self.process_count += u64::from(self.processes.executed(process)),
-            &Observation::Exited { at, pid, exit } => {
-                if let Some(process) =
-                    self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial))
-                {
-                    self.stitcher.exited(process, &self.settings);
-                }
-            }
+            &Observation::Exited { at, pid, exit } => self.exited(pid, at, exit),
             Observation::Attempt(attempt) => self.attempt(attempt),
             Observation::Served(served) => self.served(served),
             Observation::Resolved { at, pid, name, addresses } => {
@@ -128,11 +122,28 @@ impl Engine {
             self.next_sweep = self.now + SWEEP_EVERY;
             self.stitcher.sweep(self.now, &self.settings);
             self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
+            self.publisher.forget_recoveries(self.now, &self.settings);
             self.failovers.forget_before(self.now - SLOWEST_REPLICA);
             self.loads.advance(self.now, false, &self.settings);
             self.loads.meter(&mut self.meter);
         }
         self.publish_changes();
+    }
+
+    fn exited(&mut self, pid: Pid, at: Time, exit: Exit) {
+        let Some(process) = self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial)) else {
+            return;
+        };
+        if let Some(signal) = exit.fault() {
+            let open = self.stitcher.latest_of(process.serial);
+            let since = open.as_ref().map_or(Time(0), |open| open.episode.last.end);
+            if !self.publisher.crashed(process.serial, (at, signal), since, scene!(self))
+                && let Some(open) = open
+            {
+                open.episode.crash = Some((at, signal));
+            }
+        }
+        self.stitcher.exited(process, &self.settings);
     }
 
     fn served(&mut self, served: &Served) {
@@ -241,8 +252,8 @@ impl Engine {
         }
         self.stitcher.changes.touched.clear();
         for closed in self.stitcher.changes.closed.drain(..) {
-            self.publisher.close(&closed, &mut self.meter, scene!(self));
             note_policy(&mut self.loads, &closed, false, scene!(self));
+            self.publisher.close(closed, &mut self.meter, scene!(self));
         }
     }
 

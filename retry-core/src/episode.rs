@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::delay::{Delays, Gaps};
-use crate::findings::{ignores_retry_after, tight_loop};
+use crate::findings::{ignores_retry_after, leak, tight_loop};
 use crate::lookalike::Clues;
 use crate::overview::Beat;
 use crate::{Attempt, Failure, Pauses, Settings, Span, Tid, Time};
@@ -59,6 +59,9 @@ pub(crate) struct Episode {
     pub unbroken: (Time, u64),
     pub tightness: tight_loop::Tracker,
     pub impatience: ignores_retry_after::Tracker,
+    pub leak: leak::Tracker,
+    /// When its process died, and of which signal, if this was the last that it retried.
+    pub crash: Option<(Time, &'static str)>,
 }
 
 impl Last {
@@ -109,6 +112,8 @@ impl Episode {
             unbroken: (attempt.start, 0),
             tightness: tight_loop::Tracker::default(),
             impatience: ignores_retry_after::Tracker::default(),
+            leak: leak::Tracker::default(),
+            crash: None,
         };
         if attempt.count > 1 {
             let total = attempt.end - attempt.start - attempt.busy.unwrap_or_default();
@@ -167,6 +172,7 @@ impl Episode {
         self.attempts = self.attempts.saturating_add(attempt.count);
         self.unbroken.1 = self.unbroken.1.saturating_add(attempt.count);
         self.last = Last::of(attempt);
+        self.leak.add(attempt);
         if self.operation.is_none() {
             self.operation = attempt.request.as_ref().map(|request| request.operation.clone());
         }

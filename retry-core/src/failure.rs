@@ -28,6 +28,7 @@ pub enum Failure {
     Tls(u8),
     /// The peer closed after the same short exchange as before. The protocol is not known, so that it failed is inferred.
     Dropped,
+    Returned(i32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,7 @@ impl Failure {
             Self::Timeout | Self::Http(408 | 504) => Class::Late,
             Self::Http(429 | 503) => Class::Shed,
             Self::Http(400..500) | Self::Dropped => Class::Rejected,
-            Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) => Class::Fault,
+            Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) | Self::Returned(_) => Class::Fault,
             Self::Redis(code) => redis::class(code),
             Self::Postgres(state) => postgres::class(&state),
             Self::Mysql(number) => mysql::class(number),
@@ -89,6 +90,7 @@ impl fmt::Display for Failure {
             Self::EndOfFile => out.write_str("EOF"),
             Self::Http(status) => write!(out, "HTTP {status}"),
             Self::Postgres(state) => write!(out, "postgres {}", state.escape_ascii()),
+            Self::Returned(value) => write!(out, "returned {value}"),
             Self::Mysql(number) => write!(out, "mysql {number}"),
         }
     }

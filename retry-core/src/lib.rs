@@ -33,7 +33,7 @@ pub use delay::Shape;
 pub use engine::Engine;
 pub use failure::Failure;
 pub use lookalike::Lookalikes;
-pub use observation::{Attempt, Body, Exit, Observation, Pauses, Pid, Process, Request, Served, Tid};
+pub use observation::{Attempt, Body, Descriptors, Exit, Observation, Pauses, Pid, Process, Request, Served, Tid};
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use target::{Address, Scope, Target};
 pub use time::{Span, Time};

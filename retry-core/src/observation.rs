@@ -89,6 +89,12 @@ impl Exit {
     pub(crate) fn is_interruption(self) -> bool {
         matches!(self, Self::Signal(1 | 2 | 9 | 15))
     }
+
+    /// The signal, if it is one that a process brings on itself.
+    pub(crate) fn fault(self) -> Option<&'static str> {
+        let faults = [(4, "SIGILL"), (5, "SIGTRAP"), (6, "SIGABRT"), (7, "SIGBUS"), (8, "SIGFPE"), (11, "SIGSEGV")];
+        faults.into_iter().find(|&(number, _)| self == Self::Signal(number)).map(|(_, name)| name)
+    }
 }
 
 /// One attempt, or a run of like failures that the kernel counted.
@@ -111,6 +117,14 @@ pub struct Attempt {
     pub busy: Option<Span>,
     /// It began before its process had looked at the last failure on this target, and so does not repeat that one.
     pub overlaps: bool,
+    pub descriptors: Descriptors,
+}
+
+/// How many descriptors a process has open as it attempts, and may have. Zeros where they were not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Descriptors {
+    pub open: u32,
+    pub limit: u32,
 }
 
 /// A thread's waiting so far, as an attempt starts.

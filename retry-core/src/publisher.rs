@@ -13,7 +13,7 @@ use crate::hostnames::Hostnames;
 use crate::lookalike::Nature;
 use crate::meter::Meter;
 use crate::overview::EpisodeRow;
-use crate::processes::Processes;
+use crate::processes::{Processes, Serial};
 use crate::report::{DelayReport, EpisodeReport, ErrorCount, Outcome, ProcessReport};
 use crate::stitch::{Loop, LoopId, Stitcher};
 use crate::targets::{Counts, Targets};
@@ -53,6 +53,8 @@ pub(crate) struct Publisher {
     unjudged: BTreeSet<LoopId>,
     sightings: BTreeMap<Fault, Sighting>,
     archive: Archive,
+    /// Each process's latest recovery, for as long as a crash would be held against it.
+    recovered: HashMap<Serial, (Box<Loop>, Published)>,
 }
 
 impl Scene<'_> {
@@ -119,6 +121,7 @@ impl Publisher {
             unjudged: BTreeSet::new(),
             sightings: BTreeMap::new(),
             archive: Archive::new(most_episodes),
+            recovered: HashMap::default(),
         }
     }
 
@@ -179,18 +182,39 @@ impl Publisher {
         }
     }
 
-    pub fn close(&mut self, closed: &Loop, meter: &mut Meter, scene: &Scene) {
+    pub fn close(&mut self, closed: Loop, meter: &mut Meter, scene: &Scene) {
         self.unjudged.remove(&closed.id);
         if let Some(mut published) = self.published.remove(&closed.id)
             && let Some(id) = published.shown_id()
         {
-            let judged = scene.judge(closed, id, false);
+            let judged = scene.judge(&closed, id, false);
             if judged.episode.doubt.is_none() {
                 meter.episode(&closed.actor.service, judged.episode.outcome, judged.episode.attempts);
             }
-            sight(&judged, closed, &mut published, &mut self.sightings, scene);
+            sight(&judged, &closed, &mut published, &mut self.sightings, scene);
+            if closed.episode.recovered() && judged.episode.doubt.is_none() && closed.episode.processes == 1 {
+                self.recovered.insert(closed.actor.serial, (Box::new(closed), published));
+            }
             self.archive.add(judged);
         }
+    }
+
+    /// Holds a crash against a process's latest recovery, unless that was before `since`. Says whether it did.
+    pub fn crashed(&mut self, process: Serial, crash: (Time, &'static str), since: Time, scene: &Scene) -> bool {
+        let latest = self.recovered.remove(&process).filter(|(closed, _)| closed.episode.last.end > since);
+        let Some((mut closed, mut published @ Published { id: Some(id), .. })) = latest else { return false };
+        closed.episode.crash = Some(crash);
+        let judged = scene.judge(&closed, id, false);
+        sight(&judged, &closed, &mut published, &mut self.sightings, scene);
+        self.archive.replace(judged);
+        true
+    }
+
+    pub fn forget_recoveries(&mut self, now: Time, settings: &Settings) {
+        self.recovered.retain(|_, (closed, _)| {
+            now - closed.episode.last.end
+                <= settings.of(&closed.actor.service, &closed.target).findings.crash_after_retry.within
+        });
     }
 
     /// The findings of the episodes that have gone on or ended since the last call.

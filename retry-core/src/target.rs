@@ -29,6 +29,7 @@ pub enum Address {
     },
     /// A name that is being looked up.
     Dns(Arc<str>),
+    Function(Arc<str>),
 }
 
 /// A namespace, by its inode number.
@@ -52,7 +53,7 @@ const OPTIONAL_SOCKETS: [&str; 9] = [
 ];
 
 impl Target {
-    /// Whether attempts on it are system calls, as opposed to exchanges with a peer.
+    /// Whether attempts on it are calls within this host, as opposed to exchanges with a peer.
     pub fn is_local(&self) -> bool {
         !matches!(self.address, Address::Peer(_) | Address::Named { .. } | Address::Dns(_))
     }
@@ -91,6 +92,7 @@ impl fmt::Display for Address {
             Self::Descriptor(number) => write!(out, "fd:{number}"),
             Self::Named { name, on_this_host } => write!(out, "{}{name}", if *on_this_host { "local:" } else { "" }),
             Self::Dns(name) => write!(out, "dns:{name}"),
+            Self::Function(name) => write!(out, "fn:{name}"),
             Self::Call(name) => write!(out, "syscall:{name}"),
         }
     }

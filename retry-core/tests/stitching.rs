@@ -204,3 +204,25 @@ fn an_inferred_episode_warns_only_when_it_is_tight() {
     };
     assert_eq!([warnings(2, 2), warnings(200, 1000), warnings(200, 2)], [vec![], vec![], vec!["tight_loop"]]);
 }
+
+#[test]
+fn a_crash_is_held_against_the_episode_right_before_it() {
+    let blamed = |last, at, signal| {
+        let attempts = [(0, 1, REFUSED), (100, 1, REFUSED), (200, 2, UNAVAILABLE), (300, 2, last)];
+        let attempts = attempts
+            .map(|(start, port, failure)| Attempt { target: peer(port), ..attempt(millis(start), None, failure) });
+        let exit = Observation::Exited { at: millis(at), pid: Pid(1), exit: Exit::Signal(signal) };
+        let report = report_with(Settings::default(), attempts.map(Observation::Attempt).into_iter().chain([exit]));
+        assert_eq!(report.episodes.len(), 2);
+        report
+            .findings
+            .iter()
+            .filter(|it| it.kind == Kind::CrashAfterRetry)
+            .map(|it| it.target.clone())
+            .collect::<Vec<_>>()
+    };
+    for last in [None, UNAVAILABLE] {
+        assert_eq!(blamed(last, 900, 11), ["127.0.0.1:2"]);
+        assert_eq!([blamed(last, 1400, 11), blamed(last, 900, 9)].concat(), [""; 0]);
+    }
+}

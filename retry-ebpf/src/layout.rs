@@ -47,6 +47,8 @@ plain! {
         pub files_fdt: u32,
         pub fdtable_max_fds: u32,
         pub fdtable_fd: u32,
+        pub fdtable_open_fds: u32,
+        pub signal_rlim: u32,
         pub file_inode: u32,
         pub file_path: u32,
         pub file_private_data: u32,

@@ -30,6 +30,7 @@ pub mod errno;
 pub mod exchange;
 pub mod hash;
 pub mod layout;
+pub mod returns;
 pub mod streak;
 pub mod suspect;
 pub mod wire;

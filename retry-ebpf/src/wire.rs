@@ -27,6 +27,8 @@ pub mod object {
     pub const DESCRIPTOR: u8 = 4;
     /// Nothing but `syscall`.
     pub const CALL: u8 = 5;
+    /// A watched function. `syscall` is its number, and `detail` its first argument.
+    pub const FUNCTION: u8 = 6;
 }
 
 pub mod outcome {
@@ -44,6 +46,8 @@ pub mod outcome {
     pub const ALERT: u8 = 8;
     /// The peer closed after the same short exchange as the last time, in a protocol that is not known.
     pub const DROPPED: u8 = 9;
+    /// `descriptor` is what the function returned.
+    pub const RETURNED: u8 = 10;
 }
 
 pub mod flag {
@@ -127,6 +131,14 @@ plain! {
 }
 
 plain! {
+    /// How many descriptors a process has open, and may have. Zeros where they were not counted.
+    pub struct Descriptors {
+        pub open: u32,
+        pub limit: u32,
+    }
+}
+
+plain! {
     /// One attempt, at its end. The rest of the record is two byte ranges of equal room.
     pub struct AttemptEvent {
         pub kind: u8,
@@ -150,6 +162,7 @@ plain! {
         /// What sets this request apart: a hash of a lock's range, or of an HTTP body.
         pub detail: u64,
         pub pauses: Pauses,
+        pub descriptors: Descriptors,
         /// The key of the streak that this attempt belongs to, or zero, and what it had counted by then.
         pub streak: u64,
         pub tally: Tally,
@@ -177,6 +190,7 @@ plain! {
         pub at: u64,
         pub peer: Peer,
         pub pauses: Pauses,
+        pub descriptors: Descriptors,
     }
 }
 

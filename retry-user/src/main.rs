@@ -5,6 +5,7 @@ mod cgroup;
 mod commands;
 mod config;
 mod daemon;
+mod functions;
 mod history;
 mod host;
 mod launch;

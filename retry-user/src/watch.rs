@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use retry_core::{Observation, Time};
 
 use crate::cgroup::Cgroup;
+use crate::functions::Found;
 use crate::host;
 use crate::launch::{Invoker, launch};
 use crate::observer::{self, Observer, POLL_EVERY, Probe, ProbeStatus};
@@ -50,6 +51,10 @@ impl Watch {
         let observer = Observer::attach(cgroup.as_fd(), probes, Namer::by_executable())?;
         observer.also_wake_for(signals.as_fd())?;
         Ok(Self { observer, cgroup, signals, original_mask, began: host::now() })
+    }
+
+    pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
+        self.observer.watch(functions)
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {

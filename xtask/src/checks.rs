@@ -10,6 +10,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
     ("findmnt", "util-linux"),
     ("flock", "util-linux"),
+    ("g++", "g++"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
     ("mariadbd", "mariadb-server-core"),

@@ -30,6 +30,7 @@ pub fn findings(
             count: 1,
             busy: None,
             overlaps: false,
+            descriptors: Default::default(),
         };
         adjust(&mut attempt);
         now = attempt.end;

@@ -1,9 +1,11 @@
 //! Judgements on episodes and on targets. Each finding is one file, holding its rule, its settings, its wording and its tests.
 
+pub mod crash_after_retry;
 #[cfg(test)]
 mod examples;
 pub mod herd;
 pub mod ignores_retry_after;
+pub mod leak;
 pub mod metastable_risk;
 pub mod nested_retries;
 pub mod no_backoff;
@@ -102,6 +104,8 @@ findings! {
         Unbounded => unbounded,
         PermanentError => permanent_error,
         IgnoresRetryAfter => ignores_retry_after,
+        Leak => leak,
+        CrashAfterRetry => crash_after_retry,
         NoDelay => no_delay,
         NoBackoff => no_backoff,
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{Body, Failure, Pauses, Pid, Request, Span, Target, Tid, Time};
+use crate::{Body, Descriptors, Failure, Pauses, Pid, Request, Span, Target, Tid, Time};
 
 pub(super) const MOST_OPEN: usize = 1024;
 
@@ -18,6 +18,7 @@ pub struct Origin {
     pub start: Time,
     pub at: Time,
     pub pauses: Pauses,
+    pub descriptors: Descriptors,
     /// The attempt is the one that made the connection.
     pub is_first: bool,
 }

@@ -120,6 +120,7 @@ impl Listener {
             count: 1,
             busy: None,
             overlaps: false,
+            descriptors: origin.descriptors,
         };
         let is_told = match answer {
             Answer::Failure(..) => {

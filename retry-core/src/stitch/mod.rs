@@ -12,6 +12,7 @@ use self::likeness::Likeness;
 pub(crate) use self::open_loop::{Loop, LoopId};
 use self::shelves::{Owner, Shelves};
 use crate::episode::{Episode, Link};
+use crate::lookalike::Nature;
 use crate::lookalike::pace::Paces;
 use crate::processes::{Known, Processes, Serial};
 use crate::{Attempt, Exit, Failure, Settings, Target, Time};
@@ -69,6 +70,14 @@ impl Stitcher {
             open.episode.clues.failed_over += 1;
             self.changes.touched.push(id);
         }
+    }
+
+    /// The open loop in which a process has retried most lately.
+    pub fn latest_of(&mut self, process: Serial) -> Option<&mut Loop> {
+        let own = self.by_process.get(&process)?.iter().filter_map(|id| self.loops.get(id));
+        let retried = own.filter(|open| open.process_retried && open.episode.nature() == Nature::Retries);
+        let id = retried.max_by_key(|open| open.turn)?.id;
+        self.get_mut(id)
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Loop> {

@@ -7,7 +7,16 @@ const MOST_BYTES_PER_CONNECTION: usize = 2 << 20;
 
 pub fn origin(at: Time, is_first: bool) -> Origin {
     let target = Target { address: Address::Peer(([127, 0, 0, 1], 80).into()), scope: None };
-    Origin { pid: Pid(1), tid: Tid(1), target, start: at, at, pauses: Pauses::default(), is_first }
+    Origin {
+        pid: Pid(1),
+        tid: Tid(1),
+        target,
+        start: at,
+        at,
+        pauses: Pauses::default(),
+        descriptors: Default::default(),
+        is_first,
+    }
 }
 
 fn check(request: &Request) {

@@ -45,6 +45,7 @@ pub fn attempt(start: Time, request: Option<Request>, failure: Option<Failure>) 
         count: 1,
         busy: None,
         overlaps: false,
+        descriptors: Default::default(),
     }
 }
 

@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::wire::{
-    AttemptEvent, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
+    AttemptEvent, Descriptors, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
 use retry_ebpf::{MILLISECOND, SECOND, add_shared};
 
@@ -46,6 +46,7 @@ pub struct Connection {
     pub tid: u32,
     pub born: u64,
     pub pauses: Pauses,
+    pub descriptors: Descriptors,
     pub body: BodyHash,
     /// When the client last added to `request`.
     pub held_at: u64,
@@ -145,7 +146,7 @@ impl Connection {
         }
         self.tid = task.get(offset!(task_pid));
         self.pauses = clocks::read(pid, self.tid, now);
-        self.overlaps = false;
+        (self.overlaps, self.descriptors) = (false, Descriptors::ZERO);
         // A spare connection is assigned twice, and has used up its failure the first time.
         self.follows_failure = (self.follows_failure && self.exchange.first)
             || neighbours::follows_failure(pid, || hash_of(&self.flow.peer), now);
@@ -320,6 +321,7 @@ impl Connection {
             peer: self.flow.peer,
             detail: self.body.value,
             pauses: self.pauses,
+            descriptors: self.descriptors,
             ..AttemptEvent::ZERO
         }
     }

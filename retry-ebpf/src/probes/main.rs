@@ -7,7 +7,9 @@
 mod clocks;
 mod connection;
 mod datagrams;
+mod descriptors;
 mod framed;
+mod functions;
 mod kernel;
 mod neighbours;
 mod objects;

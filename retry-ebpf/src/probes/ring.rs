@@ -85,8 +85,8 @@ pub fn send_piece<S: Source>(bytes: &Segment<S>, describe: impl FnOnce(&mut Piec
         entry.submit(wake_flag());
     }
     match bytes.len {
-        0..=152 => send::<152>(bytes, describe),
-        153..=920 => send::<920>(bytes, describe),
+        0..=144 => send::<144>(bytes, describe),
+        145..=912 => send::<912>(bytes, describe),
         _ => send::<PIECE_ROOM>(bytes, describe),
     }
 }

@@ -12,7 +12,7 @@ use retry_ebpf::wire::dialect;
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
 use crate::segment::Segment;
 use crate::stream::{self, Stream};
-use crate::{clocks, neighbours, plaintext};
+use crate::{clocks, descriptors, neighbours, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -71,6 +71,9 @@ fn connect(socket: Typed) {
     let (task, now) = (current_task(), now());
     connection.exchange.connect(now);
     connection.assign(task, now);
+    if connection.is_success_awaited(now) {
+        descriptors::count(&mut connection.descriptors);
+    }
     connection.overlaps = neighbours::has_unread_refusal(connection.flow_hash(), socket.address(), now);
     connection.pauses.timer_at = connection.pauses.timer_at.max(clocks::last_sleep_nearby(task));
 }

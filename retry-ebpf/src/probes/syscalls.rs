@@ -16,7 +16,7 @@ use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
 use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
 use crate::objects::{self, Object};
-use crate::{clocks, connection, outstanding, processes, ring, timers, watch};
+use crate::{clocks, connection, descriptors, outstanding, processes, ring, timers, watch};
 
 #[unsafe(no_mangle)]
 static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
@@ -200,6 +200,7 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         return;
     }
     ring::coalesce(streak, event, |event| {
+        descriptors::count(&mut event.descriptors);
         watch::of(call.pid).expect(call.number);
         outstanding::grant(call.pid, aim, 1, now);
         objects::send(found, event)

@@ -1,4 +1,4 @@
-//! Where a Go function may be probed. A breakpoint in the middle of an instruction would crash the program, so a function
+//! Where a function may be probed. A breakpoint in the middle of an instruction would crash the program, so a function
 //! that does not decode from end to end is left alone.
 
 use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, Register};
@@ -8,13 +8,13 @@ const LONGEST_PROLOGUE: usize = 6;
 
 /// Offsets in the file.
 #[derive(Debug, PartialEq, Eq)]
-pub struct GoFunction {
-    /// Past the check of its stack. A function whose stack has to grow runs its first instruction twice.
+pub struct Instructions {
+    /// Past Go's check of its stack. A Go function whose stack has to grow runs its first instruction twice.
     pub body: Option<u64>,
     pub returns: Vec<u64>,
 }
 
-impl GoFunction {
+impl Instructions {
     pub fn read(code: &[u8], offset: u64) -> Option<Self> {
         if cfg!(target_arch = "aarch64") { Some(Self::arm(code, offset)) } else { Self::x86(code, offset) }
     }
@@ -51,15 +51,15 @@ mod tests {
     fn a_return_is_an_instruction_and_not_just_its_byte() {
         // cmp rsp, [r14+16]; jbe +6; mov eax, 0xc3; ret; int3
         let code = [0x49, 0x3b, 0x66, 0x10, 0x76, 0x06, 0xb8, 0xc3, 0, 0, 0, 0xc3, 0xcc];
-        assert_eq!(GoFunction::x86(&code, 100), Some(GoFunction { body: Some(106), returns: vec![111] }));
-        assert_eq!(GoFunction::x86(&code[6..], 0), Some(GoFunction { body: None, returns: vec![5] }));
-        assert_eq!(GoFunction::x86(&code[..9], 0), None);
+        assert_eq!(Instructions::x86(&code, 100), Some(Instructions { body: Some(106), returns: vec![111] }));
+        assert_eq!(Instructions::x86(&code[6..], 0), Some(Instructions { body: None, returns: vec![5] }));
+        assert_eq!(Instructions::x86(&code[..9], 0), None);
     }
 
     #[test]
     fn arm_has_the_same_two_places() {
         // ldr x16, [x28, #16]; cmp sp, x16; b.ls +12; nop; ret
         let code = [0xf940_0b90_u32, 0xeb30_63ff, 0x5400_0069, 0xd503_201f, 0xd65f_03c0].map(u32::to_le_bytes);
-        assert_eq!(GoFunction::arm(code.as_flattened(), 100), GoFunction { body: Some(112), returns: vec![116] });
+        assert_eq!(Instructions::arm(code.as_flattened(), 100), Instructions { body: Some(112), returns: vec![116] });
     }
 }

@@ -14,7 +14,7 @@ use object::read::elf::{ElfFile64, Sym};
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-pub use self::instructions::GoFunction;
+pub use self::instructions::Instructions;
 
 const LARGEST_TABLE: u64 = 256 << 20;
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -92,6 +92,15 @@ impl<'a> Binary<'a> {
         [".go.buildinfo", ".gopclntab"].iter().any(|name| self.elf.section_by_name(name).is_some())
     }
 
+    /// Whether it has exceptions or panics, whose unwinding reads return addresses.
+    pub fn may_unwind(&self) -> bool {
+        self.elf.section_by_name(".gcc_except_table").is_some() || self.has_import(b"__cxa_throw")
+    }
+
+    fn has_import(&self, name: &[u8]) -> bool {
+        self.section(".dynstr").is_some_and(|names| names.split(|&byte| byte == 0).any(|it| it == name))
+    }
+
     /// The functions that it defines and whose names are wanted, each once.
     pub fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Function> {
         let (endian, mut found) = (self.elf.endian(), Vec::new());
@@ -137,12 +146,26 @@ impl<'a> Binary<'a> {
     }
 
     /// None if its instructions cannot all be read.
-    pub fn go_function(&self, function: &Function) -> Option<GoFunction> {
+    pub fn instructions(&self, function: &Function) -> Option<Instructions> {
         let offset = self.offset(function.address).filter(|_| function.size <= LONGEST_FUNCTION)?;
-        GoFunction::read(object::ReadRef::read_bytes_at(self.elf.data(), offset, function.size).ok()?, offset)
+        Instructions::read(object::ReadRef::read_bytes_at(self.elf.data(), offset, function.size).ok()?, offset)
     }
 }
 
 fn name_at(names: &[u8], start: usize) -> Option<&[u8]> {
     Some(std::ffi::CStr::from_bytes_until_nul(names.get(start..)?).ok()?.to_bytes())
+}
+
+/// As its source has it, without Rust's hash or C++'s return type.
+pub fn demangled(name: &[u8]) -> String {
+    let text = String::from_utf8_lossy(name);
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let as_cpp = || {
+        cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with(b"_Z"))?.demangle_with_options(&options).ok()
+    };
+    rustc_demangle::try_demangle(&text)
+        .ok()
+        .map(|rust| format!("{rust:#}"))
+        .or_else(as_cpp)
+        .unwrap_or_else(|| text.to_string())
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::config::{self, Config, Daemon, LogFormat};
+use crate::functions::Wanted;
 use crate::observer::Probe;
 
 #[derive(clap::Args)]
@@ -28,6 +29,9 @@ pub struct Options {
     /// What to observe [default: sockets,syscalls]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     probes: Option<Vec<Probe>>,
+    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null or false
+    #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
+    functions: Vec<Wanted>,
     /// How to write the log on stderr [default: text]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -53,6 +57,7 @@ pub fn run(options: Options) -> Result<u8> {
             socket: options.socket.clone().unwrap_or(file.socket),
             state_dir: options.state_dir.clone().unwrap_or(file.state_dir),
             probes: options.probes.clone().unwrap_or(file.probes),
+            functions: if options.functions.is_empty() { file.functions } else { options.functions.clone() },
             log_format: options.log_format.unwrap_or(file.log_format),
             cgroup: options.cgroup.clone().or(file.cgroup),
             socket_group: file.socket_group,

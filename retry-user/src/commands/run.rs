@@ -10,6 +10,7 @@ use retry_core::findings::Severity;
 
 use super::values;
 use crate::config::Config;
+use crate::functions::{self, Wanted};
 use crate::launch::Invoker;
 use crate::observer::Probe;
 use crate::output::file::{self, OutputFile};
@@ -41,6 +42,9 @@ pub struct Options {
     /// What to observe
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
     probes: Vec<Probe>,
+    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null or false
+    #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
+    functions: Vec<Wanted>,
     /// Thresholds, names and ignore rules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -54,6 +58,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<u8> {
     let settings = Config::read_or_default(options.config.as_deref())?.settings;
+    let functions = functions::find_all(&options.functions)?;
     let invoker = Invoker::find();
     let open =
         |path: &Option<PathBuf>| path.as_deref().map(|path| OutputFile::open(path, invoker.as_ref())).transpose();
@@ -64,6 +69,7 @@ pub fn run(options: Options) -> Result<u8> {
 
     let mut watch = Watch::prepare(&options.probes)?;
     watch.check_not_blind()?;
+    watch.watch(&functions)?;
     for (probe, problem) in watch.probes().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         log::warn!("going on without the {probe} probe: {problem}");
     }

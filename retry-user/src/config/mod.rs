@@ -16,6 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::{Spanned, Table, Value};
 
 use self::diagnosis::Mistake;
+use crate::functions::Wanted;
 use crate::observer::Probe;
 
 pub const DEFAULTS: &str = include_str!("default.toml");
@@ -38,6 +39,7 @@ pub struct Daemon {
     pub state_dir: PathBuf,
     #[serde(deserialize_with = "some_probes")]
     pub probes: Vec<Probe>,
+    pub functions: Vec<Wanted>,
     pub log_format: LogFormat,
     pub socket_group: Option<String>,
     pub cgroup: Option<PathBuf>,
@@ -76,6 +78,7 @@ impl Default for Daemon {
             socket: "/run/retryscope/retryscope.sock".into(),
             state_dir: "/var/lib/retryscope".into(),
             probes: Probe::DEFAULT.into(),
+            functions: Vec::new(),
             log_format: LogFormat::Text,
             socket_group: None,
             cgroup: None,

@@ -43,7 +43,9 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let listener = std::net::TcpListener::bind(own.listen).map_err(|error| {
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
-    let observer = scope.observe(&own.probes)?;
+    let functions = crate::functions::find_all(&own.functions)?;
+    let mut observer = scope.observe(&own.probes)?;
+    observer.watch(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Only the one that places TLS probes keeps them.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
-    Address, Attempt, Body, Exit, Failure, Observation, Pauses, Pid, Process, Request, Scope, Served, Span, Target,
-    Tid, Time,
+    Address, Attempt, Body, Descriptors, Exit, Failure, Observation, Pauses, Pid, Process, Request, Scope, Served,
+    Span, Target, Tid, Time,
 };
 use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
 use zerocopy::{FromBytes, IntoBytes};
@@ -25,6 +25,8 @@ pub enum Decoded {
 pub struct Decoder {
     pub own: Namespaces,
     pub fingerprinter: Fingerprinter,
+    /// The names of the watched functions, by their numbers.
+    pub functions: Vec<Arc<str>>,
 }
 
 impl Decoder {
@@ -46,6 +48,7 @@ impl Decoder {
             outcome::END_OF_FILE => Some(Failure::EndOfFile),
             outcome::STATUS => Some(Failure::Http(event.code)),
             outcome::ALERT => Some(Failure::Tls(event.code as u8)),
+            outcome::RETURNED => Some(Failure::Returned(event.descriptor)),
             outcome::DROPPED => Some(Failure::Dropped),
             outcome::UNKNOWN => {
                 return Some(Decoded::Other(Observation::Served(Served {
@@ -74,6 +77,7 @@ impl Decoder {
             count: 1,
             busy: None,
             overlaps: event.flags & flag::OVERLAPS != 0,
+            descriptors: Descriptors { open: event.descriptors.open, limit: event.descriptors.limit },
         };
         Some(Decoded::Attempt(attempt, event))
     }
@@ -101,6 +105,7 @@ impl Decoder {
             (object::UNIX, _) => (Address::Unix(path()), mount_scope),
             (object::FILE, _) => (Address::File(path()), mount_scope),
             (object::DESCRIPTOR, _) => (Address::Descriptor(event.descriptor), None),
+            (object::FUNCTION, _) => (Address::Function(self.functions.get(usize::from(event.syscall))?.clone()), None),
             (object::CALL, _) => (Address::Call(calls::name(event.syscall).into()), None),
             _ => return None,
         };
@@ -117,7 +122,7 @@ impl Decoder {
             return Some(Request { operation: "connect".into(), head, body: Body::Read { length: 0, hash: 0 } });
         }
         Some(Request {
-            operation: calls::name(event.syscall).into(),
+            operation: if event.object == object::FUNCTION { "call".into() } else { calls::name(event.syscall).into() },
             head: self.fingerprinter.hash([event.syscall.as_bytes(), event.detail.as_bytes()]),
             body: Body::Read { length: 0, hash: 0 },
         })
@@ -149,7 +154,11 @@ mod tests {
     use super::*;
 
     fn decoder() -> Decoder {
-        Decoder { own: Namespaces { pid: 1, net: 2, mount: 3 }, fingerprinter: Fingerprinter::new([0; 16]) }
+        Decoder {
+            own: Namespaces { pid: 1, net: 2, mount: 3 },
+            fingerprinter: Fingerprinter::new([0; 16]),
+            functions: Vec::new(),
+        }
     }
 
     #[test]

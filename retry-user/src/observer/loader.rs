@@ -4,15 +4,18 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::maps::CgroupArray;
+use aya::programs::uprobe::{UProbe, UProbeAttachPoint, UProbeScope};
 use aya::programs::{
     BtfTracePoint, CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, ProgramError,
 };
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use foldhash::HashMap;
 use retry_ebpf::layout::Viewpoint;
+use retry_ebpf::returns::Watched;
 use zerocopy::IntoBytes;
 
 use super::{Probe, ProbeStatus, btf, calls, layout};
+use crate::functions::Found;
 use crate::host;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../probes/probes.bpf.o");
@@ -150,6 +153,34 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
         log::debug!("attached {name}");
     }
     Ok(())
+}
+
+pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
+    if functions.is_empty() {
+        return Ok(());
+    }
+    host::check_uprobes()?;
+    let mut attach = |name: &str, offsets: fn(&Found) -> &[u64]| {
+        let program: &mut UProbe = ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
+        program.load()?;
+        for (number, function) in (0..).zip(functions) {
+            let cookie = Some(Watched { number, fails_on: function.fails_on }.cookie());
+            for &offset in offsets(function) {
+                program.attach(
+                    UProbeAttachPoint { location: offset.into(), cookie },
+                    function.file.path(),
+                    UProbeScope::AllProcesses,
+                )?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    attach("function_end", |function| &function.ends)
+        .and_then(|()| {
+            attach("function_return", |function| if function.ends.is_empty() { &function.entries } else { &[] })
+        })
+        .and_then(|()| attach("function_entry", |function| &function.entries))
+        .map_err(|error| anyhow!(explain(&error)))
 }
 
 /// Half a probe would see attempts begin and never end.

@@ -32,6 +32,7 @@ use self::decode::{Decoded, Decoder};
 use self::flows::Flows;
 pub use self::probe::{Probe, ProbeStatus, check_not_blind};
 use self::spins::Spins;
+use crate::functions::Found;
 use crate::host::{self, Namespaces};
 use crate::services::Namer;
 
@@ -95,7 +96,7 @@ impl Observer {
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
             listener: Listener::new(Fingerprinter::new(key)),
-            decoder: Decoder { own, fingerprinter: Fingerprinter::new(key) },
+            decoder: Decoder { own, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
             spins: Spins::default(),
             pending: Vec::new(),
             polled_at: host::now(),
@@ -104,6 +105,13 @@ impl Observer {
         };
         observer.libraries = sightings.map(|ring| tls::Libraries::watch(observer.ebpf.clone(), ring)).transpose()?;
         Ok(observer)
+    }
+
+    /// Call this at most once. It holds for processes that are running and for those to come.
+    pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
+        self.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
+        loader::attach_functions(&mut locked(&self.ebpf), functions)
+            .map_err(|error| anyhow::anyhow!("cannot watch functions: {error}"))
     }
 
     /// Gets ready for a command that is about to start.

@@ -84,6 +84,7 @@ mod tests {
             count: 1,
             busy: None,
             overlaps: false,
+            descriptors: Default::default(),
         }
     }
 

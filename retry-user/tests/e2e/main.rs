@@ -3,6 +3,7 @@
 mod alerting;
 mod command;
 mod daemon;
+mod functions;
 mod harness;
 mod local;
 mod network;

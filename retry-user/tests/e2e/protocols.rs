@@ -194,7 +194,7 @@ fn no_output_recording_or_database_holds_a_secret() {
         ["redis WRONGPASS", "grpc UNAVAILABLE", "HTTP 503"].iter().all(|error| metrics.contains(error)),
         "{metrics}"
     );
-    outputs.extend([metrics.into_bytes(), site.findings("--json -").stdout.into()]);
+    outputs.extend([metrics.into_bytes(), site.findings("").report.to_string().into()]);
     daemon.signal(nix::sys::signal::Signal::SIGTERM);
     daemon.0.wait().unwrap();
     let stored = lab.shell(&format!("find {} -type f", site.path("").display())).stdout;

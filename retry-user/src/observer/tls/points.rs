@@ -45,7 +45,7 @@ fn openssl(binary: &Binary) -> Option<Vec<Point>> {
 
 fn go(binary: &Binary) -> Option<Vec<Point>> {
     let functions = binary.functions(|name| name == GO_READ.as_bytes() || name == GO_WRITE.as_bytes());
-    let read = |name: &str| binary.go_function(functions.iter().find(|function| function.name == name)?);
+    let read = |name: &str| binary.instructions(functions.iter().find(|function| function.name == name)?);
     let (reader, writer) = (read(GO_READ).filter(|_| binary.is_recent_go())?, read(GO_WRITE)?);
     let point = |program, offset, kind| Point { program, offset, kind: kind | GO };
     let returns = reader.returns.iter().map(|&offset| point("go_read", offset, READS));

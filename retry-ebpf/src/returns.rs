@@ -1,0 +1,60 @@
+//! Which of a watched function's results are failures.
+
+pub mod fails_on {
+    pub const NEGATIVE: u8 = 0;
+    pub const NON_ZERO: u8 = 1;
+    pub const ZERO: u8 = 2;
+    pub const NULL: u8 = 3;
+    pub const FALSE: u8 = 4;
+}
+
+/// An `int` that is this far below zero is more likely a wider number that is large.
+const LOWEST_CODE: i32 = -(1 << 24);
+
+#[derive(Clone, Copy)]
+pub struct Watched {
+    /// Its place in user space's list.
+    pub number: u16,
+    pub fails_on: u8,
+}
+
+impl Watched {
+    pub fn cookie(self) -> u64 {
+        u64::from(self.number) << 8 | u64::from(self.fails_on)
+    }
+
+    #[inline(always)]
+    pub fn from_cookie(cookie: u64) -> Self {
+        Self { number: (cookie >> 8) as u16, fails_on: cookie as u8 }
+    }
+}
+
+/// The value to report, if it is a failure. A narrow result leaves the rest of its register unspecified.
+#[inline(always)]
+pub fn failure(fails_on: u8, register: u64) -> Option<i32> {
+    let int = register as i32;
+    match fails_on {
+        fails_on::NEGATIVE => {
+            (int < 0 && ((register as i64) < 0 || (register >> 32 == 0 && int > LOWEST_CODE))).then_some(int)
+        }
+        fails_on::NON_ZERO => (int != 0).then_some(int),
+        fails_on::ZERO => (int == 0).then_some(0),
+        fails_on::NULL => (register == 0).then_some(0),
+        _ => (register as u8 == 0).then_some(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fails_on::*;
+    use super::*;
+
+    #[test]
+    fn a_result_is_read_at_its_own_width() {
+        assert_eq!([0xffff_fffb, -5_i64 as u64].map(|register| failure(NEGATIVE, register)), [Some(-5); 2]);
+        assert_eq!([0, 5, 3_000_000_000, 0x7f00_ffff_fffb].map(|register| failure(NEGATIVE, register)), [None; 4]);
+        assert_eq!([failure(NON_ZERO, 1 << 32), failure(NON_ZERO, 22)], [None, Some(22)]);
+        assert_eq!([ZERO, NULL, FALSE].map(|rule| failure(rule, 1 << 32)), [Some(0), None, Some(0)]);
+        assert_eq!([ZERO, NULL, FALSE].map(|rule| failure(rule, 0x100)), [None, None, Some(0)]);
+    }
+}

@@ -1,0 +1,186 @@
+//! The functions that the user asks to have watched: how they are written, and where they are.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use retry_ebpf::returns::fails_on;
+use serde::{Deserialize, Serialize};
+
+use crate::binary::{Binary, Opened, demangled};
+use crate::output::Inert;
+
+const MOST_FUNCTIONS: usize = 32;
+/// Overloads and instances of one name, and all their return instructions.
+const MOST_PLACES: usize = 64;
+const SUGGESTIONS: usize = 3;
+const FAILURES: [(&str, u8); 5] = [
+    ("negative", fails_on::NEGATIVE),
+    ("nonzero", fails_on::NON_ZERO),
+    ("zero", fails_on::ZERO),
+    ("null", fails_on::NULL),
+    ("false", fails_on::FALSE),
+];
+
+/// `BINARY:SYMBOL[=FAILURE]`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Wanted {
+    binary: PathBuf,
+    symbol: String,
+    failure: usize,
+}
+
+pub struct Found {
+    pub file: Opened,
+    pub name: String,
+    pub fails_on: u8,
+    /// Offsets in the file. With no `ends`, a return probe is put on each entry.
+    pub entries: Vec<u64>,
+    pub ends: Vec<u64>,
+}
+
+impl FromStr for Wanted {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts =
+            text.split_once(':').filter(|(binary, symbol)| !binary.is_empty() && !symbol.starts_with([':', '=']));
+        let (binary, rest) =
+            parts.filter(|(_, rest)| !rest.is_empty()).ok_or("give BINARY:SYMBOL, such as ./shop:reserve_stock")?;
+        // C++ has operators with this sign in their names.
+        let is_word = |word: &str| !word.is_empty() && word.chars().all(|it| it.is_ascii_alphabetic() || it == '-');
+        let (symbol, word) = rest.rsplit_once('=').filter(|(_, word)| is_word(word)).unwrap_or((rest, FAILURES[0].0));
+        let failure = FAILURES.iter().position(|(name, _)| *name == word.replace('-', ""));
+        let failure = failure.ok_or("after `=`, give what failure is: negative, nonzero, zero, null or false")?;
+        Ok(Self { binary: binary.into(), symbol: symbol.into(), failure })
+    }
+}
+
+impl TryFrom<String> for Wanted {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Wanted> for String {
+    fn from(wanted: Wanted) -> Self {
+        format!("{wanted}={}", FAILURES[wanted.failure].0)
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.binary.display(), self.symbol)
+    }
+}
+
+pub fn find_all(wanted: &[Wanted]) -> Result<Vec<Found>> {
+    ensure!(
+        wanted.len() <= MOST_FUNCTIONS,
+        "{} functions are too many to watch; give at most {MOST_FUNCTIONS}",
+        wanted.len()
+    );
+    let mut all = Vec::<Found>::new();
+    for one in wanted {
+        let cannot = |reason: &dyn fmt::Display| {
+            anyhow!("cannot watch {}: {}", Inert(&one.to_string()), Inert(&reason.to_string()))
+        };
+        let found = one.find().map_err(|error| cannot(&error))?;
+        let is_known = |it: &Found| {
+            it.file.identity == found.file.identity && it.entries.iter().any(|at| found.entries.contains(at))
+        };
+        ensure!(!all.iter().any(is_known), cannot(&"it is named twice; name it once"));
+        all.push(found);
+    }
+    Ok(all)
+}
+
+/// Without a C++ function's parameters.
+fn bare(name: &str) -> &str {
+    name.strip_suffix(" const")
+        .unwrap_or(name)
+        .rsplit_once('(')
+        .filter(|(_, rest)| rest.ends_with(')') || rest.ends_with("const"))
+        .map_or(name, |it| it.0)
+}
+
+impl Wanted {
+    fn find(&self) -> Result<Found> {
+        let in_path = || {
+            let path = std::env::var_os("PATH").filter(|_| self.binary.parent() == Some(Path::new("")))?;
+            std::env::split_paths(&path).find_map(|folder| Opened::at(&folder.join(&self.binary)))
+        };
+        let file = Opened::at(&self.binary).or_else(in_path).context("there is no such file to read; give its path")?;
+        let places = file.read(|binary| self.places(binary));
+        let (entries, ends) =
+            places.context("it is no program or library for this machine; give an ELF file, not a script")??;
+        Ok(Found { file, name: self.symbol.clone(), fails_on: FAILURES[self.failure].1, entries, ends })
+    }
+
+    fn places(&self, binary: &Binary) -> Result<(Vec<u64>, Vec<u64>)> {
+        ensure!(
+            !binary.is_go(),
+            "it is a Go program, whose results are not where C has them; watch what the function calls out to"
+        );
+        let is_meant = |name: &[u8]| {
+            name == self.symbol.as_bytes() || [&*demangled(name), bare(&demangled(name))].contains(&&*self.symbol)
+        };
+        let mut functions = binary.functions(is_meant);
+        functions.dedup_by_key(|function| function.address);
+        ensure!(!functions.is_empty(), "it defines no such function; {}", self.suggestion(binary));
+        let entries: Vec<_> = functions.iter().filter_map(|function| binary.offset(function.address)).collect();
+        // A return probe changes the return address, and an exception that met it would end the program.
+        let mut ends = Vec::new();
+        for function in functions.iter().filter(|_| binary.may_unwind()) {
+            let returns = binary.instructions(function).map(|it| it.returns).filter(|returns| !returns.is_empty());
+            ends.extend(
+                returns.context("it has no return instruction to probe; watch the function that it ends by calling")?,
+            );
+        }
+        ensure!(
+            entries.len() + ends.len() <= MOST_PLACES,
+            "it has over {MOST_PLACES} places to probe; give one instance's mangled name"
+        );
+        Ok((entries, ends))
+    }
+
+    fn suggestion(&self, binary: &Binary) -> String {
+        let closeness = |name: &str| {
+            let last = name.rsplit("::").next().unwrap_or(name);
+            strsim::normalized_levenshtein(name, &self.symbol).max(strsim::normalized_levenshtein(last, &self.symbol))
+                + f64::from(name.contains(&self.symbol)) / 2.0
+        };
+        let names = binary
+            .functions(|_| true)
+            .into_iter()
+            .map(|function| bare(&demangled(function.name.as_bytes())).to_owned());
+        let mut near: Vec<_> =
+            names.map(|name| (closeness(&name), name)).filter(|(closeness, _)| *closeness > 0.6).collect();
+        near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        near.dedup();
+        let near: Vec<_> = near.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect();
+        if near.is_empty() {
+            "it may be inlined, stripped, or in a library: name that library, or build with symbols".to_owned()
+        } else {
+            format!("did you mean {}?", near.join(" or "))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_colons_and_signs() {
+        let parsed = |text: &str| text.parse::<Wanted>().map(String::from);
+        assert_eq!(parsed("./a:shop::Stock::reserve").unwrap(), "./a:shop::Stock::reserve=negative");
+        assert_eq!(parsed("a:Stock::operator==").unwrap(), "a:Stock::operator===negative");
+        assert_eq!(parsed("a:open=non-zero").unwrap(), "a:open=nonzero");
+        assert!(["a", "a:", ":f", "a::f", "a:=null", "a:f=nil"].iter().all(|text| parsed(text).is_err()));
+    }
+}
