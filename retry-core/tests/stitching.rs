@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use retry_core::findings::{Kind, Severity};
 use retry_core::report::Outcome;
 use retry_core::{
-    Address, Attempt, Body, Exit, Failure, Limits, Observation, Pauses, Pid, Request, Settings, Shape, Span, Target,
-    Tid, Time,
+    Address, Attempt, Body, Exit, Failure, Limits, Observation, Pauses, Pid, Request, Served, Settings, Shape, Span,
+    Target, Tid, Time,
 };
 use scene::*;
 
@@ -225,4 +225,17 @@ fn a_crash_is_held_against_the_episode_right_before_it() {
         assert_eq!(blamed(last, 900, 11), ["127.0.0.1:2"]);
         assert_eq!([blamed(last, 1400, 11), blamed(last, 900, 9)].concat(), [""; 0]);
     }
+}
+
+#[test]
+fn housekeeping_between_attempts_is_no_healthy_pace() {
+    let round = |n: u64| {
+        let (first, last) = (millis(n * 30 + 2), millis(n * 30 + 29));
+        let housekeeping = Served { pid: Pid(1), target: peer(80), count: 2, first, last, lines: 0b11 };
+        [
+            Observation::Attempt(attempt(millis(n * 30), request(1), Some(Failure::Mysql(1213)))),
+            Observation::Served(housekeeping),
+        ]
+    };
+    assert_eq!(sizes(&report_with(Settings::default(), (0..6).flat_map(round))), [6]);
 }

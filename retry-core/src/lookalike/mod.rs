@@ -143,6 +143,12 @@ impl Episode {
         if self.operation.is_some() && comparison.requests_vary {
             return false;
         }
+        // The BEGIN and ROLLBACK between attempts keep a pace too, but it is the loop's own.
+        if comparison.has_no_past
+            && matches!(self.error(), Failure::Postgres(_) | Failure::Mysql(_) | Failure::Redis(_))
+        {
+            return false;
+        }
         let is_one_after_another =
             rhythm.median() < BACK_TO_BACK && !rhythm.is_random() && !rhythm.is_ragged() && !self.is_crowd();
         let is_back_to_back = !delays.has_waits() && (self.processes > 1 || is_one_after_another);

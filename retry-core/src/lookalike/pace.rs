@@ -48,6 +48,7 @@ struct Pace {
     fresh: Option<(Time, Span)>,
     lines: u64,
     lines_from: u64,
+    first_success: Option<Time>,
 }
 
 /// Where an actor's totals stood as a loop began, for its process and for its program.
@@ -70,6 +71,8 @@ pub(crate) struct Comparison {
     pub requests_vary: bool,
     /// Between attempts, if the actor is busy with a few requests that often succeed.
     pub busy_spacing: Option<Span>,
+    /// The actor's successes are nearly all younger than the loop.
+    pub has_no_past: bool,
 }
 
 /// What is needed of the loop.
@@ -152,7 +155,10 @@ impl Paces {
             spacing <= BUSY && mark.at - at <= BUSY * 20 && pace.lines_from >= rules.healthy_successes
         };
         let busy_spacing = pace.fresh.filter(|fresh| is_busy(fresh) && !requests_vary).map(|(_, spacing)| spacing);
-        Comparison { interval, keeps_pace, added_load, requests_vary, busy_spacing }
+        // Counts come in batches, so the time of the first says more than how many had been told by then.
+        let had_time = |first: Time| interval.is_some_and(|each| mark.at - first >= each * rules.healthy_successes);
+        let has_no_past = before.successes < rules.healthy_successes && !pace.first_success.is_some_and(had_time);
+        Comparison { has_no_past, interval, keeps_pace, added_load, requests_vary, busy_spacing }
     }
 
     /// Forgets the idlest quarter.
@@ -195,6 +201,7 @@ impl Pace {
                 self.fresh = Some((last, self.fresh.map_or(spacing, |(_, old)| (old.min(BUSY * 2) * 3 + spacing) / 4)));
             }
         }
+        self.first_success.get_or_insert(first);
         self.totals.successes = self.totals.successes.saturating_add(count);
         (self.last_success, self.active_at) = (Some((last.max(since), self.totals.failures)), last);
     }
