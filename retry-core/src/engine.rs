@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::board::Sighting;
+use crate::findings::inconsistent_policy::Policies;
 use crate::findings::{Finding, nested_retries};
 use crate::hostnames::Hostnames;
 use crate::load::{Loads, Role};
@@ -16,7 +17,7 @@ use crate::publisher::{Publisher, Scene};
 use crate::report::{Outcome, Report, TargetReport};
 use crate::stitch::{Loop, Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time};
+use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time, restarts};
 
 const SWEEP_EVERY: Span = Span::millis(500);
 /// How long another replica may take to make a failure good.
@@ -34,6 +35,7 @@ pub struct Engine {
     hostnames: Hostnames,
     failovers: Failovers,
     nesting: nested_retries::Tracker,
+    policies: Policies,
     publisher: Publisher,
     targets: Targets,
     loads: Loads,
@@ -67,6 +69,7 @@ impl Engine {
             hostnames: Hostnames::default(),
             failovers: Failovers::default(),
             nesting: nested_retries::Tracker::default(),
+            policies: Policies::default(),
             publisher: Publisher::new(limits.episodes),
             targets: Targets::new(limits.targets),
             loads: Loads::new(limits.loads, began),
@@ -86,6 +89,7 @@ impl Engine {
         self.publisher.forget_before(time - self.began);
         self.targets.forget_before(time);
         self.loads.forget_before(time);
+        self.policies.forget_before(time);
     }
 
     pub fn handle(&mut self, observation: &Observation) {
@@ -101,6 +105,7 @@ impl Engine {
             Observation::Executed(process) => self.process_count += u64::from(self.processes.executed(process)),
             &Observation::Exited { at, pid, exit } => self.exited(pid, at, exit),
             Observation::Attempt(attempt) => self.attempt(attempt),
+            Observation::Launched(launch) => self.processes.launched(launch),
             Observation::Served(served) => self.served(served),
             Observation::Resolved { at, pid, name, addresses } => {
                 let asker = self.processes.resolve(*pid);
@@ -144,6 +149,13 @@ impl Engine {
             }
         }
         self.stitcher.exited(process, &self.settings);
+        let (serial, parent) = (process.serial, self.processes.living_parent(process));
+        let run = parent.and_then(|parent| restarts::attempt(process, parent, &self.settings));
+        if let Some((parent, run)) = parent.zip(run.as_ref()) {
+            let settings = self.settings.of(&parent.service, &run.target);
+            self.stitcher.attempt(run, parent.serial, &[], &self.processes, &self.paces, settings);
+        }
+        self.processes.ran(serial, run.as_ref());
     }
 
     fn served(&mut self, served: &Served) {
@@ -161,7 +173,9 @@ impl Engine {
             return;
         }
         let process = self.processes.resolve(attempt.pid);
-        self.processes.remember(process);
+        // Runtimes try calls such as `pkey_alloc` as they start, and do without.
+        let explains = attempt.failure.is_some() && !matches!(attempt.target.address, Address::Call(_));
+        self.processes.remember(process, explains);
         let service = self.processes.get(process).map_or("", |known| &known.service);
         let replicas = self.hostnames.replicas(&attempt.target, service);
         if !attempt.target.is_local() {
@@ -253,6 +267,7 @@ impl Engine {
         self.stitcher.changes.touched.clear();
         for closed in self.stitcher.changes.closed.drain(..) {
             note_policy(&mut self.loads, &closed, false, scene!(self));
+            note_choice(&mut self.policies, &closed, false, scene!(self));
             self.publisher.close(closed, &mut self.meter, scene!(self));
         }
     }
@@ -270,6 +285,16 @@ impl Engine {
     pub fn poll_sightings(&mut self) -> Vec<Sighting> {
         self.loads.take_news();
         let mut sightings = self.loads.sightings(self.now, &self.settings);
+        let (seen, until) = (self.now, self.now + self.settings.stitching.quiet_at_least);
+        let odd_ones = self.policies.take_news(&self.settings, self.began).into_iter();
+        sightings.extend(odd_ones.map(|finding| Sighting {
+            finding,
+            episode: None,
+            is_news: true,
+            since: seen,
+            seen,
+            until,
+        }));
         sightings.iter_mut().for_each(|sighting| self.hostnames.add_to(&mut sighting.finding));
         sightings.extend(self.publisher.take_sightings(&self.stitcher, scene!(self)));
         sightings
@@ -329,6 +354,11 @@ impl Engine {
         let (episodes, on_episodes, omitted_episodes) =
             self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
         let mut findings = loads.findings(&self.settings);
+        let mut policies = self.policies.clone();
+        let mut open: Vec<_> = self.stitcher.open().collect();
+        open.sort_unstable_by_key(|open| open.id);
+        open.into_iter().for_each(|open| note_choice(&mut policies, open, true, scene!(self)));
+        findings.extend(policies.findings(&self.settings, self.began));
         findings.sort_by_key(|finding| finding.kind);
         findings.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
         findings.extend(on_episodes);
@@ -358,5 +388,18 @@ fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
         let (attempts, gave_up) =
             episode.clues.attempts_per_call.map_or((attempts, outcome == Outcome::GaveUp), |each| (each, true));
         load.callers.called(&open.service, attempts, gave_up);
+    }
+}
+
+/// Whether a program retries an error at a peer or a function, once that is plain.
+fn note_choice(policies: &mut Policies, open: &Loop, may_go_on: bool, scene: &Scene) {
+    let episode = &open.episode;
+    let retries = episode.nature() == Nature::Retries;
+    let gives_up = episode.attempts == 1 && !episode.fails_over() && scene.outcome(open, may_go_on) == Outcome::GaveUp;
+    if (retries || gives_up)
+        && !episode.is_inferred()
+        && matches!(open.target.address, Address::Peer(_) | Address::Function(_))
+    {
+        policies.met(&open.service, episode.error(), &scene.settings.shown(&open.target), retries, episode.last.end);
     }
 }

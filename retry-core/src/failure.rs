@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Exit;
 use crate::protocols::{dns, grpc, http2, mysql, postgres, redis, tls};
 
 const EACCES: u16 = 13;
@@ -29,6 +30,9 @@ pub enum Failure {
     /// The peer closed after the same short exchange as before. The protocol is not known, so that it failed is inferred.
     Dropped,
     Returned(i32),
+    /// A command's status, or the signal that it brought on itself.
+    Exited(u8),
+    Killed(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +55,7 @@ impl Failure {
             Self::Errno(EACCES) => Class::Permanent,
             Self::Timeout | Self::Http(408 | 504) => Class::Late,
             Self::Http(429 | 503) => Class::Shed,
-            Self::Http(400..500) | Self::Dropped => Class::Rejected,
+            Self::Http(400..500) | Self::Dropped | Self::Exited(_) | Self::Killed(_) => Class::Rejected,
             Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) | Self::Returned(_) => Class::Fault,
             Self::Redis(code) => redis::class(code),
             Self::Postgres(state) => postgres::class(&state),
@@ -90,6 +94,8 @@ impl fmt::Display for Failure {
             Self::EndOfFile => out.write_str("EOF"),
             Self::Http(status) => write!(out, "HTTP {status}"),
             Self::Postgres(state) => write!(out, "postgres {}", state.escape_ascii()),
+            Self::Exited(code) => write!(out, "exit {code}"),
+            Self::Killed(signal) => out.write_str(Exit::Signal(signal).fault().unwrap_or("killed")),
             Self::Returned(value) => write!(out, "returned {value}"),
             Self::Mysql(number) => write!(out, "mysql {number}"),
         }

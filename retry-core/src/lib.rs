@@ -22,6 +22,7 @@ mod processes;
 pub mod protocols;
 mod publisher;
 pub mod report;
+mod restarts;
 mod settings;
 mod stitch;
 mod target;
@@ -33,7 +34,9 @@ pub use delay::Shape;
 pub use engine::Engine;
 pub use failure::Failure;
 pub use lookalike::Lookalikes;
-pub use observation::{Attempt, Body, Descriptors, Exit, Observation, Pauses, Pid, Process, Request, Served, Tid};
+pub use observation::{
+    Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Tid,
+};
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use target::{Address, Scope, Target};
 pub use time::{Span, Time};

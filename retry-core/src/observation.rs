@@ -50,6 +50,7 @@ pub enum Observation {
         at: Time,
         target: Target,
     },
+    Launched(Launch),
 }
 
 impl Observation {
@@ -59,6 +60,7 @@ impl Observation {
             Self::Tick(at) | Self::Exited { at, .. } | Self::Lost { since: at, .. } | Self::Named { at, .. } => *at,
             Self::Resolved { at, .. } | Self::Recounted { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
+            Self::Launched(launch) => launch.at,
             Self::Attempt(attempt) => attempt.end,
             Self::Served(served) => served.last,
         }
@@ -76,6 +78,18 @@ pub struct Process {
     /// The last part of its cgroup's path. It is for naming the service, and is not recorded.
     #[serde(skip)]
     pub cgroup: Arc<str>,
+}
+
+/// A process starts a program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub at: Time,
+    pub pid: Pid,
+    pub program: Target,
+    /// Its arguments, environment, folder and input. The body is unseen where the input is a pipe.
+    pub request: Request,
+    /// Its parent's.
+    pub pauses: Pauses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{Exit, Pid, Process, Span, Time};
+use crate::restarts::Run;
+use crate::{Attempt, Exit, Launch, Pid, Process, Span, Time};
 
 /// How far above two processes their common ancestor may be: `timeout 5 curl … | grep` needs all three.
 const ANCESTOR_LEVELS: usize = 3;
@@ -19,7 +20,7 @@ pub(crate) struct Serial(u64);
 #[derive(Clone, Debug)]
 pub(crate) struct Known {
     pub serial: Serial,
-    pid: Pid,
+    pub pid: Pid,
     pub shown_pid: u32,
     pub name: Arc<str>,
     /// Its name, until it is told of a better one.
@@ -29,6 +30,7 @@ pub(crate) struct Known {
     matters: bool,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
+    pub run: Run,
 }
 
 #[derive(Default)]
@@ -79,6 +81,7 @@ impl Processes {
                 matters: false,
                 started,
                 ended: None,
+                run: Run::default(),
             },
         );
         self.by_pid.insert(pid, serial);
@@ -95,6 +98,28 @@ impl Processes {
             self.forked(process);
         }
         renamed.is_none()
+    }
+
+    pub fn launched(&mut self, launch: &Launch) {
+        if let Some(known) = self.living_mut(launch.pid) {
+            known.run.launch = Some(Box::new(launch.clone()));
+        }
+    }
+
+    pub fn living_parent(&self, process: &Known) -> Option<&Known> {
+        self.get(process.parent?).filter(|parent| parent.ended.is_none())
+    }
+
+    /// Takes note of the attempt that a process has turned out to be, and lets go of what that took.
+    pub fn ran(&mut self, serial: Serial, attempt: Option<&Attempt>) {
+        if let Some(known) = self.known.get_mut(&serial) {
+            known.run = Run::default();
+        }
+        if let Some(attempt) = attempt
+            && let Some(parent) = self.living_mut(attempt.pid)
+        {
+            parent.run.failed_child = attempt.failure.map(|_| (attempt.end, attempt.target.clone()));
+        }
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {
@@ -128,10 +153,12 @@ impl Processes {
     }
 
     /// Has a process that failed, and its ancestors, remembered for as long as a successor may come.
-    pub fn remember(&mut self, serial: Serial) {
+    /// `explains` says that this failure may be why they exit.
+    pub fn remember(&mut self, serial: Serial, explains: bool) {
         let mut next = Some(serial);
         for _ in 0..=ANCESTOR_LEVELS {
             let Some(known) = next.and_then(|serial| self.known.get_mut(&serial)) else { break };
+            known.run.is_explained |= explains;
             (known.matters, next) = (true, known.parent);
         }
     }

@@ -30,6 +30,8 @@ pub enum Address {
     /// A name that is being looked up.
     Dns(Arc<str>),
     Function(Arc<str>),
+    /// An executable that is being run.
+    Program(Arc<str>),
 }
 
 /// A namespace, by its inode number.
@@ -56,6 +58,10 @@ impl Target {
     /// Whether attempts on it are calls within this host, as opposed to exchanges with a peer.
     pub fn is_local(&self) -> bool {
         !matches!(self.address, Address::Peer(_) | Address::Named { .. } | Address::Dns(_))
+    }
+
+    pub(crate) fn is_program(&self) -> bool {
+        matches!(self.address, Address::Program(_))
     }
 
     pub(crate) fn port(&self) -> Option<u16> {
@@ -88,7 +94,7 @@ impl fmt::Display for Address {
         match self {
             Self::Peer(peer) => peer.fmt(out),
             Self::Unix(path) => write!(out, "unix:{path}"),
-            Self::File(path) => out.write_str(path),
+            Self::File(path) | Self::Program(path) => out.write_str(path),
             Self::Descriptor(number) => write!(out, "fd:{number}"),
             Self::Named { name, on_this_host } => write!(out, "{}{name}", if *on_this_host { "local:" } else { "" }),
             Self::Dns(name) => write!(out, "dns:{name}"),

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use retry_core::findings::{Kind, Severity};
 use retry_core::report::Outcome;
 use retry_core::{
-    Address, Attempt, Body, Exit, Failure, Limits, Observation, Pauses, Pid, Request, Served, Settings, Shape, Span,
-    Target, Tid, Time,
+    Address, Attempt, Body, Exit, Failure, Launch, Limits, Observation, Pauses, Pid, Request, Served, Settings, Shape,
+    Span, Target, Tid, Time,
 };
 use scene::*;
 
@@ -238,4 +238,48 @@ fn housekeeping_between_attempts_is_no_healthy_pace() {
         ]
     };
     assert_eq!(sizes(&report_with(Settings::default(), (0..6).flat_map(round))), [6]);
+}
+
+#[test]
+fn the_odd_one_out_among_a_programs_targets_is_noted() {
+    let odd_ones = |attempts: &[u64]| {
+        let tries = |(port, &count)| {
+            (0..count).map(move |n| Attempt { target: peer(port), ..attempt(millis(n * 100), None, REFUSED) })
+        };
+        let exit = Observation::Exited { at: millis(1000), pid: Pid(1), exit: Exit::Code(0) };
+        let report = report_with(
+            Settings::default(),
+            (1..).zip(attempts).flat_map(tries).map(Observation::Attempt).chain([exit]),
+        );
+        report
+            .findings
+            .iter()
+            .filter(|it| it.kind == Kind::InconsistentPolicy)
+            .map(|it| it.target.clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!([odd_ones(&[3, 3, 1]), odd_ones(&[1, 3, 1])].concat(), ["127.0.0.1:3", "127.0.0.1:2"]);
+    assert_eq!([odd_ones(&[3, 1]), odd_ones(&[3, 3, 3]), odd_ones(&[3, 3, 3, 1, 1])].concat(), [""; 0]);
+}
+
+#[test]
+fn a_crash_loop_is_tight_unless_its_runs_overlap_or_last() {
+    let findings = |apart: u64, lasts: u64| {
+        let program = Target { address: Address::Program("/bin/app".into()), scope: None };
+        let run = |n: u64| {
+            let (at, pid, request) = (millis(n * apart), Pid(n as u32 + 2), request(1).unwrap());
+            let launch = Launch { at, pid, program: program.clone(), request, pauses: Pauses::default() };
+            let exit = Observation::Exited { at: at + Span::millis(lasts), pid, exit: Exit::Signal(11) };
+            [forked(at, pid.0, 1, "app"), Observation::Launched(launch), exit]
+        };
+        let report =
+            report_with(Settings::default(), [forked(millis(0), 1, 0, "sh")].into_iter().chain((0..30).flat_map(run)));
+        report
+            .findings
+            .iter()
+            .map(|it| format!("{} {}", it.kind, it.process.as_ref().unwrap().name))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(findings(3, 2), ["tight_loop sh"]);
+    assert_eq!([findings(1, 20), findings(12_000, 11_999)].concat(), [""; 0]);
 }

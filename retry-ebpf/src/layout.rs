@@ -16,6 +16,11 @@ plain! {
         pub task_nvcsw: u32,
         pub task_files: u32,
         pub task_fs: u32,
+        pub task_mm: u32,
+        pub mm_arg_start: u32,
+        pub mm_arg_end: u32,
+        pub mm_env_end: u32,
+        pub binprm_filename: u32,
         pub task_nsproxy: u32,
         /// The word of `thread_info` that tells a 32-bit system call, and its bit.
         pub task_compat_word: u32,

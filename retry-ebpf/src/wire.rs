@@ -12,6 +12,8 @@ pub mod kind {
     /// It was there before the probes, or was moved into the observed cgroup. It may be told of more than once.
     pub const PROCESS_FOUND: u8 = 5;
     pub const PIECE: u8 = 6;
+    /// A process starts a program. The record is an attempt's, whose result is still to come.
+    pub const LAUNCH: u8 = 7;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.
@@ -29,6 +31,8 @@ pub mod object {
     pub const CALL: u8 = 5;
     /// A watched function. `syscall` is its number, and `detail` its first argument.
     pub const FUNCTION: u8 = 6;
+    /// An executable, with the ranges of a file. `detail` is a hash of its arguments, and with `BODY_HASHED` of its input.
+    pub const PROGRAM: u8 = 7;
 }
 
 pub mod outcome {

@@ -5,6 +5,7 @@ pub mod crash_after_retry;
 mod examples;
 pub mod herd;
 pub mod ignores_retry_after;
+pub mod inconsistent_policy;
 pub mod leak;
 pub mod metastable_risk;
 pub mod nested_retries;
@@ -98,6 +99,7 @@ findings! {
         Storm => storm,
         NestedRetries => nested_retries,
         Herd => herd,
+        InconsistentPolicy => inconsistent_policy,
     }
     episodes {
         TightLoop => tight_loop,

@@ -25,6 +25,8 @@ const STEADY: Span = Span::millis(20);
 const OVERLAPS_OF_A_CROWD: u64 = 10;
 /// Asking the same thing twice is not yet a shape.
 const FEWEST_DROPS: u64 = 3;
+const FEWEST_RESTARTS: u64 = 3;
+const FEWEST_HASTY_RESTARTS: u64 = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -89,6 +91,8 @@ impl Episode {
         let (clues, delays) = (&self.clues, &self.delays);
         if self.attempts < 2 || (self.is_inferred() && self.attempts < FEWEST_DROPS) {
             Nature::Innocent
+        } else if matches!(self.error(), Failure::Exited(_) | Failure::Killed(_)) {
+            self.nature_of_restarts()
         } else if self.local {
             if self.is_housekeeping() { Nature::Innocent } else { Nature::Retries }
         } else if self.fails_over() || (clues.unseen_bodies.max(clues.overlapping) >= delays.gaps && delays.waits == 0)
@@ -104,6 +108,20 @@ impl Episode {
             )
         } else {
             Nature::Retries
+        }
+    }
+
+    /// Scripts ask the same failing question a few times, and feed one tool many inputs through a pipe.
+    fn nature_of_restarts(&self) -> Nature {
+        let has_slept = self.delays.timed * 2 > self.delays.gaps;
+        if self.attempts < if has_slept { FEWEST_RESTARTS } else { FEWEST_HASTY_RESTARTS } || self.is_crowd() {
+            Nature::Innocent
+        } else if self.clues.unseen_bodies == 0 {
+            Nature::Retries
+        } else if has_slept {
+            Nature::Doubtful("each run read a pipe of its own, so their inputs may differ")
+        } else {
+            Nature::Innocent
         }
     }
 

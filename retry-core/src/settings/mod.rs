@@ -69,6 +69,8 @@ pub struct Stitching {
     pub quiet_at_most: Span,
     /// A process that lived longer than this was no mere attempt of its parent's.
     pub short_process: Span,
+    /// A command that fails within this time has failed at once, and starting it again is a retry.
+    pub fails_at_once: Span,
 }
 
 impl Default for Stitching {
@@ -79,6 +81,7 @@ impl Default for Stitching {
             quiet_at_least: Span::seconds(15),
             quiet_at_most: Span::seconds(600),
             short_process: Span::seconds(180),
+            fails_at_once: Span::seconds(10),
         }
     }
 }

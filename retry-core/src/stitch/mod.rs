@@ -218,6 +218,7 @@ impl Stitcher {
                     let minded =
                         !attempt.target.is_local() || earlier.ended.is_some_and(|(_, exit)| exit != Exit::Code(0));
                     minded
+                        && !attempt.target.is_program()
                         && earlier.name == process.name
                         && processes.restarter(earlier.serial, process.serial).is_some()
                 })

@@ -73,7 +73,8 @@ impl Loop {
         } else {
             Span::ZERO
         };
-        attempt.busy.is_some() || attempt.target.is_local() || last.end <= attempt.start + grace
+        let is_call = attempt.target.is_local() && !attempt.target.is_program();
+        attempt.busy.is_some() || is_call || last.end <= attempt.start + grace
     }
 
     /// Whether an attempt of the same process may be this loop's, going by its thread.

@@ -11,6 +11,7 @@ mod descriptors;
 mod framed;
 mod functions;
 mod kernel;
+mod launches;
 mod neighbours;
 mod objects;
 mod outstanding;

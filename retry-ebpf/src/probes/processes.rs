@@ -7,8 +7,8 @@ use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use retry_ebpf::wire::{ProcessEvent, kind};
 
-use crate::kernel::{Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
-use crate::{plaintext, ring, watch};
+use crate::kernel::{Address, Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
+use crate::{launches, plaintext, ring, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
@@ -34,6 +34,7 @@ pub fn process_exec(context: BtfTracePointContext) -> i32 {
         debug!(&context, "process {} runs a new program", current_task().get::<u32>(offset!(task_tgid)));
         plaintext::sight(current_task(), false);
         tell(kind::PROCESS_EXECUTED, current_task());
+        launches::tell(current_task(), Address(context.arg(2)));
     }
     0
 }

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
-    Address, Attempt, Body, Descriptors, Exit, Failure, Observation, Pauses, Pid, Process, Request, Scope, Served,
-    Span, Target, Tid, Time,
+    Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
+    Served, Span, Target, Tid, Time,
 };
 use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
 use zerocopy::{FromBytes, IntoBytes};
@@ -32,7 +32,7 @@ pub struct Decoder {
 impl Decoder {
     /// None for a record that makes no sense.
     pub fn decode(&self, record: &[u8]) -> Option<Decoded> {
-        if *record.first()? != kind::ATTEMPT {
+        if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH) {
             return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
         }
         let (event, ranges) = AttemptEvent::read_from_prefix(record).ok()?;
@@ -40,6 +40,16 @@ impl Decoder {
         let (first, second) = (first.get(..event.first_len.into())?, second.get(..event.second_len.into())?);
         let (pid, target) = (Pid(event.pid), self.target(&event, first, second)?);
         let (start, end) = (Time(event.start), Time(event.end));
+        if event.kind == kind::LAUNCH {
+            let body = match event.flags & flag::BODY_HASHED {
+                0 => Body::Unseen { length: 0 },
+                _ => Body::Read { length: 0, hash: 0 },
+            };
+            let request =
+                Request { operation: "run".into(), head: self.fingerprinter.hash([event.detail.as_bytes()]), body };
+            let launch = Launch { at: end, pid, program: target, request, pauses: pauses(&event.pauses) };
+            return Some(Decoded::Other(Observation::Launched(launch)));
+        }
         let failure = match event.outcome {
             outcome::SUCCESS => None,
             outcome::ERRNO => Some(Failure::Errno(event.code)),
@@ -104,6 +114,7 @@ impl Decoder {
             }
             (object::UNIX, _) => (Address::Unix(path()), mount_scope),
             (object::FILE, _) => (Address::File(path()), mount_scope),
+            (object::PROGRAM, _) => (Address::Program(path()), mount_scope),
             (object::DESCRIPTOR, _) => (Address::Descriptor(event.descriptor), None),
             (object::FUNCTION, _) => (Address::Function(self.functions.get(usize::from(event.syscall))?.clone()), None),
             (object::CALL, _) => (Address::Call(calls::name(event.syscall).into()), None),

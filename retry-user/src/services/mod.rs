@@ -10,7 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::{Observation, Pid, Process, Served, Span, Time};
+use retry_core::{Exit, Observation, Pid, Process, Served, Span, Time};
 
 use self::cgroup_path::Owner;
 use self::containers::Containers;
@@ -62,7 +62,9 @@ impl Namer {
                     }
                     self.track(process);
                 }
-                Observation::Exited { pid, .. } => {
+                Observation::Exited { pid, exit, .. } => {
+                    // It may be an attempt of its parent's.
+                    actor = Some(*pid).filter(|_| *exit != Exit::Code(0) && self.own != Some(*pid));
                     self.tracked.entry(*pid).and_modify(|tracked| {
                         tracked.has_exited = true;
                         self.exited.push_back((at, *pid));

@@ -57,3 +57,28 @@ fn a_hostile_name_stays_text() {
     assert!(run.episodes(&["target"])[0].ends_with("/a\x1b[2J\nb"));
     assert!(run.stderr.contains(r"a\u{1b}[2J\nb") && !run.stderr.contains('\x1b'), "{}", run.stderr);
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn restarting_a_command_that_fails_at_once_is_a_retry() {
+    const RESTARTS: &[&str] = &["process/name", "target", "error", "attempts", "outcome"];
+    let lab = Lab::new();
+    lab.prepare("printf '#!/bin/sh\\necho >>runs; test $(wc -l <runs) -ge 4\\n' >app; chmod +x app");
+    let run = lab.observe("until ./app; do sleep 0.03; done");
+    assert_eq!(run.episodes(RESTARTS), [format!("sh {} exit 1 4 recovered", lab.path("app").display())]);
+    let run = lab.observe("for n in $(seq 120); do timeout 5 /bin/false; done");
+    assert_eq!(run.episodes(RESTARTS), ["sh /bin/false exit 1 120 gave_up"]);
+    assert!(run.warnings().contains(&"unbounded".to_owned()));
+    let run = lab.observe("for n in $(seq 12); do curl -s 127.0.0.1:9; done");
+    assert_eq!(run.episodes(RESTARTS), ["sh 127.0.0.1:9 ECONNREFUSED 12 gave_up"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn one_tool_on_many_inputs_is_no_loop() {
+    let script = "for n in $(seq 100 140); do
+        mkdir $n; echo $n >$n/file
+        grep -q x $n/file; grep -q x <$n/file; echo $n | grep -q y; N=$n /bin/false; (cd $n; ls missing)
+    done";
+    assert_eq!(Lab::new().observe(script).episodes(&["target"]), [""; 0]);
+}

@@ -1,0 +1,45 @@
+//! A crash loop is a retry too: each run of a command is an attempt of its parent's, at that executable.
+
+use crate::processes::Known;
+use crate::{Attempt, Exit, Failure, Settings, Span, Target, Tid, Time};
+
+/// A process that fails this soon after its child has only passed that failure on, as `timeout` and `sh -c` do.
+const PASSED_ON_WITHIN: Span = Span::millis(100);
+
+/// What has been learned of a process as an attempt.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Run {
+    pub launch: Option<Box<crate::Launch>>,
+    /// It, or a near descendant, has failed at something that is seen, so that is what is being retried.
+    pub is_explained: bool,
+    pub failed_child: Option<(Time, Target)>,
+}
+
+/// The attempt that a process has turned out to be. None if it was stopped from outside, or says nothing new.
+pub(crate) fn attempt(process: &Known, parent: &Known, settings: &Settings) -> Option<Attempt> {
+    let ((end, exit), run) = (process.ended?, &process.run);
+    let launch = run.launch.as_ref()?;
+    let failure = match exit {
+        _ if end - process.started > settings.stitching.fails_at_once => None,
+        Exit::Code(0) => None,
+        _ if run.is_explained => return None,
+        Exit::Code(code) => Some(Failure::Exited(code)),
+        Exit::Signal(signal) => Some(exit.fault().map(|_| Failure::Killed(signal))?),
+    };
+    let wrapped = run.failed_child.as_ref().filter(|(at, _)| end - *at <= PASSED_ON_WITHIN);
+    Some(Attempt {
+        pid: parent.pid,
+        tid: Tid(parent.pid.0),
+        target: wrapped.map_or(&launch.program, |(_, program)| program).clone(),
+        request: Some(launch.request.clone()),
+        start: process.started,
+        end,
+        failure,
+        retry_after: None,
+        pauses: launch.pauses,
+        count: 1,
+        busy: None,
+        overlaps: false,
+        descriptors: Default::default(),
+    })
+}
