@@ -38,7 +38,31 @@ refused() {
 }
 
 step retryscope doctor
-retryscope doctor
+retryscope doctor >/tmp/doctor
+cat /tmp/doctor
+# The guest has no OpenSSL, so the tls probe can only be loaded.
+grep -q 'tls  *loaded' /tmp/doctor
+
+step 'Redis, DNS, and a crash loop, with the probes of functions loaded'
+cat >/tmp/retries <<'SCRIPT'
+printf '#!/bin/sh\nread -r _; printf -- "-LOADING\\r\\n"; sleep 1\n' >/tmp/redis
+chmod +x /tmp/redis
+nc -ll -p 6379 -e /tmp/redis &
+sleep 2
+for _ in 1 2 3; do
+    { printf '*1\r\n$4\r\nPING\r\n'; sleep 1; } | nc 127.0.0.1 6379
+    nslookup -type=a db.test. 127.0.0.1
+    /bin/rmdir /missing
+    sleep 0.1
+done
+kill $!
+SCRIPT
+retryscope run --function "$(find /lib* /usr -name libc.so.6 2>/dev/null | head -n 1):close" -- sh /tmp/retries >/tmp/report 2>&1 || true
+cat /tmp/report
+grep -q 'redis LOADING' /tmp/report
+grep -q 'dns:db.test' /tmp/report
+grep -q '/bin/rmdir  *run  *exit 1' /tmp/report
+
 step retryscope demo
 retryscope demo
 

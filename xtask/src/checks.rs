@@ -61,6 +61,9 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let scripts: &Vec<_> = &scripts.lines().collect();
     cmd!(shell, "flake8 --max-line-length=120 {scripts...}").run()?;
     cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {scripts...}").run()?;
+    host::require(shell, &[("cppcheck", "cppcheck")])?;
+    let sources = cmd!(shell, "git ls-files *.c *.cpp").quiet().read()?;
+    cmd!(shell, "cppcheck --quiet --enable=warning --error-exitcode=1").args(sources.lines()).run()?;
     let scripts = cmd!(shell, "git ls-files *.sh").quiet().read()?;
     Ok(cmd!(shell, "shellcheck .ci/run").args(scripts.lines()).run()?)
 }

@@ -13,7 +13,7 @@ use crate::host;
 /// Each kernel series, with the Debian 12 package that depends on its newest build.
 const KERNELS: [(&str, &str); 2] = [("6.1", "linux-image-cloud-amd64"), ("6.12", "linux-image-6.12-cloud-amd64")];
 const PASSED: &str = "every guest check passed";
-const GUEST_SECONDS: &str = "300";
+const GUEST_SECONDS: &str = "420";
 
 /// What a redirect with nftables needs. Each brings what it depends on.
 const MODULES: [&str; 3] = ["crc32c_generic", "nft_chain_nat", "nft_redir"];
