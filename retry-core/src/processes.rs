@@ -118,7 +118,7 @@ impl Processes {
         if let Some(attempt) = attempt
             && let Some(parent) = self.living_mut(attempt.pid)
         {
-            parent.run.failed_child = attempt.failure.map(|_| (attempt.end, attempt.target.clone()));
+            parent.run.failed_child = attempt.failure.map(|failure| (attempt.end, attempt.target.clone(), failure));
         }
     }
 

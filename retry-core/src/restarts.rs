@@ -3,7 +3,7 @@
 use crate::processes::Known;
 use crate::{Attempt, Exit, Failure, Settings, Span, Target, Tid, Time};
 
-/// A process that fails this soon after its child has only passed that failure on, as `timeout` and `sh -c` do.
+/// A process that fails as its child did, this soon after it, has only passed that failure on, as `timeout` and `sh -c` do.
 const PASSED_ON_WITHIN: Span = Span::millis(100);
 
 /// What has been learned of a process as an attempt.
@@ -12,7 +12,7 @@ pub(crate) struct Run {
     pub launch: Option<Box<crate::Launch>>,
     /// It, or a near descendant, has failed at something that is seen, so that is what is being retried.
     pub is_explained: bool,
-    pub failed_child: Option<(Time, Target)>,
+    pub failed_child: Option<(Time, Target, Failure)>,
 }
 
 /// The attempt that a process has turned out to be. None if it was stopped from outside, or says nothing new.
@@ -26,11 +26,15 @@ pub(crate) fn attempt(process: &Known, parent: &Known, settings: &Settings) -> O
         Exit::Code(code) => Some(Failure::Exited(code)),
         Exit::Signal(signal) => Some(exit.fault().map(|_| Failure::Killed(signal))?),
     };
-    let wrapped = run.failed_child.as_ref().filter(|(at, _)| end - *at <= PASSED_ON_WITHIN);
+    let is_passed_on = |child: Failure| {
+        failure == Some(child) || matches!(child, Failure::Killed(signal) if exit == Exit::Code(128 | signal))
+    };
+    let wrapped =
+        run.failed_child.as_ref().filter(|(at, _, child)| end - *at <= PASSED_ON_WITHIN && is_passed_on(*child));
     Some(Attempt {
         pid: parent.pid,
         tid: Tid(parent.pid.0),
-        target: wrapped.map_or(&launch.program, |(_, program)| program).clone(),
+        target: wrapped.map_or(&launch.program, |(_, program, _)| program).clone(),
         request: Some(launch.request.clone()),
         start: process.started,
         end,

@@ -63,6 +63,8 @@ plain! {
         pub path_dentry: u32,
         pub inode_mode: u32,
         pub inode_ino: u32,
+        pub inode_size: u32,
+        pub inode_generation: u32,
         pub inode_sb: u32,
         pub dentry_parent: u32,
         pub dentry_name: u32,

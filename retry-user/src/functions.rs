@@ -36,7 +36,7 @@ pub struct Found {
     pub file: Opened,
     pub name: String,
     pub fails_on: u8,
-    /// Offsets in the file. With no `ends`, a return probe is put on each entry.
+    /// Offsets in the file.
     pub entries: Vec<u64>,
     pub ends: Vec<u64>,
 }
@@ -133,9 +133,8 @@ impl Wanted {
         functions.dedup_by_key(|function| function.address);
         ensure!(!functions.is_empty(), "it defines no such function; {}", self.suggestion(binary));
         let entries: Vec<_> = functions.iter().filter_map(|function| binary.offset(function.address)).collect();
-        // A return probe changes the return address, and an exception that met it would end the program.
         let mut ends = Vec::new();
-        for function in functions.iter().filter(|_| binary.may_unwind()) {
+        for function in &functions {
             let returns = binary.instructions(function).map(|it| it.returns).filter(|returns| !returns.is_empty());
             ends.extend(
                 returns.context("it has no return instruction to probe; watch the function that it ends by calling")?,

@@ -66,6 +66,11 @@ pub fn check_uprobes() -> Result<()> {
         Path::new("/sys/bus/event_source/devices/uprobe").exists(),
         "the kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS"
     );
+    Ok(())
+}
+
+pub fn check_return_probes() -> Result<()> {
+    check_uprobes()?;
     ensure!(
         !(cfg!(target_arch = "x86_64") && kills_under_seccomp(kernel().1)),
         "on this kernel a return probe kills programs that run under seccomp; upgrade to Linux 6.12.14, 6.13.3 or later"

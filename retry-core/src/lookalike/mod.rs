@@ -119,7 +119,7 @@ impl Episode {
         } else if self.clues.unseen_bodies == 0 {
             Nature::Retries
         } else if has_slept {
-            Nature::Doubtful("each run read a pipe of its own, so their inputs may differ")
+            Nature::Doubtful("each run was given a pipe of its own, so their inputs may differ")
         } else {
             Nature::Innocent
         }

@@ -5,8 +5,8 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::{uprobe, uretprobe};
-use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use aya_ebpf::macros::uprobe;
+use aya_ebpf::programs::ProbeContext;
 use retry_ebpf::hash::mix;
 use retry_ebpf::returns::{self, Watched};
 use retry_ebpf::wire::{AttemptEvent, Pauses, kind, object, outcome};
@@ -44,13 +44,8 @@ pub fn function_entry(context: ProbeContext) -> u32 {
     0
 }
 
-#[uretprobe]
-pub fn function_return(context: RetProbeContext) -> u32 {
-    returned(&context);
-    0
-}
-
-/// At a return instruction, for code that unwinds its stack and so must keep its return addresses.
+/// At each return instruction. A return probe would change the return address, which kills a program that throws or
+/// switches stacks there.
 #[uprobe]
 pub fn function_end(context: ProbeContext) -> u32 {
     returned(&context);

@@ -5,7 +5,7 @@ use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, SHORT_RANGE, flag, kind, object, outcome};
 
-use crate::kernel::{Address, Step, Typed, now, offset, read_user, repeat};
+use crate::kernel::{Address, Step, Typed, now, offset, opaque, read_user, repeat};
 use crate::ring::{self, WithRanges};
 use crate::{clocks, paths};
 
@@ -13,6 +13,9 @@ const MOST_HASHED: u64 = 16 * 1024;
 const FILE_TYPE: u16 = 0o170_000;
 const REGULAR: u16 = 0o100_000;
 const DEVICE: u16 = 0o020_000;
+const PIPE: u16 = 0o010_000;
+/// Where bash puts the pipe of `<(…)`.
+const PROCESS_SUBSTITUTION: u32 = 63;
 
 #[inline(always)]
 pub fn tell(task: Typed, binary: Address) {
@@ -58,18 +61,25 @@ fn write_name<const ROOM: usize>(name: Address, record: &mut WithRanges<ROOM>) {
     record.event.first_len = (written - 1).max(0) as u16;
 }
 
-/// What stands for its standard input. Zero for a pipe of its own, through which anything may come.
+/// What stands for its input. Zero for a pipe of its own, through which anything may come.
 #[inline(always)]
 fn input(task: Address, parent: Address) -> u64 {
-    let of = |task: Address| {
-        let file = task.follow(offset!(task_files)).follow(offset!(files_fdt)).follow(offset!(fdtable_fd)).follow(0);
-        file.follow(offset!(file_inode))
+    let inode_of = |task: Address, descriptor: u32| {
+        let table = task.follow(offset!(task_files)).follow(offset!(files_fdt));
+        let file = table.follow(offset!(fdtable_fd)).follow(8 * descriptor as usize);
+        if descriptor < table.get(offset!(fdtable_max_fds)) { file.follow(offset!(file_inode)) } else { Address(0) }
     };
-    let inode = of(task);
-    match inode.get::<u16>(offset!(inode_mode)) & FILE_TYPE {
-        REGULAR => mix(1, inode.get(offset!(inode_ino))),
+    let kind_of = |inode: Address| inode.get::<u16>(offset!(inode_mode)) & FILE_TYPE;
+    let inode = inode_of(task, 0);
+    match kind_of(inode) {
+        _ if kind_of(inode_of(task, PROCESS_SUBSTITUTION)) == PIPE => 0,
+        // A temporary file often gets the number of the one before it.
+        REGULAR => {
+            let file = mix(mix(1, inode.get(offset!(inode_ino))), inode.get(offset!(inode_size)));
+            mix(file, inode.get::<u32>(offset!(inode_generation)).into())
+        }
         0 | DEVICE => 1,
-        _ => (inode == of(parent)).into(),
+        _ => (inode == inode_of(parent, 0)).into(),
     }
 }
 
@@ -79,24 +89,37 @@ fn words(task: Address, parent: Address) -> u64 {
     let memory = task.follow(offset!(task_mm));
     let is_systemd = parent.get::<u64>(offset!(task_comm)) == u64::from_le_bytes(*b"systemd\0");
     let start: u64 = memory.get(offset!(mm_arg_start));
-    let len = memory.get::<u64>(if is_systemd { offset!(mm_arg_end) } else { offset!(mm_env_end) }).wrapping_sub(start);
-    let mut words = Words { start, len: len.min(MOST_HASHED), hash: len };
+    let arguments = memory.get::<u64>(offset!(mm_arg_end)).wrapping_sub(start);
+    let len = if is_systemd { arguments } else { memory.get::<u64>(offset!(mm_env_end)).wrapping_sub(start) };
+    let mut words = Words { start, arguments, len: len.min(MOST_HASHED), word: 0, sum: len };
     repeat(words.len.div_ceil(8) as u32, &mut words);
-    words.hash
+    words.sum.wrapping_add(words.word)
 }
 
+/// Adds up a hash of each word, since bash changes the order of its variables. An argument's takes in its place.
 struct Words {
     start: u64,
+    arguments: u64,
     len: u64,
-    hash: u64,
+    word: u64,
+    sum: u64,
 }
 
 impl Step for Words {
     #[inline(always)]
     fn step(&mut self, round: usize) -> bool {
         let at = 8 * round as u64;
-        let unused_bits = (at + 8).saturating_sub(self.len) * 8;
-        self.hash = mix(self.hash, read_user::<u64>(self.start.wrapping_add(at)) << (unused_bits % 64));
+        let unused_bits = ((at + 8).saturating_sub(self.len) * 8) % 64;
+        let bytes = read_user::<u64>(self.start.wrapping_add(at)) & (u64::MAX >> unused_bits);
+        if at + 8 < self.arguments {
+            self.word ^= at + 1;
+        }
+        for byte in bytes.to_le_bytes().map(u64::from) {
+            // Without a branch, of which the verifier would follow every combination.
+            let is_end = opaque(byte.wrapping_sub(1) as usize) as u64 >> 63;
+            self.sum = self.sum.wrapping_add(self.word * is_end);
+            self.word = mix(self.word, byte) * (1 - is_end);
+        }
         true
     }
 }

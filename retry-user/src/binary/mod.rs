@@ -92,15 +92,6 @@ impl<'a> Binary<'a> {
         [".go.buildinfo", ".gopclntab"].iter().any(|name| self.elf.section_by_name(name).is_some())
     }
 
-    /// Whether it has exceptions or panics, whose unwinding reads return addresses.
-    pub fn may_unwind(&self) -> bool {
-        self.elf.section_by_name(".gcc_except_table").is_some() || self.has_import(b"__cxa_throw")
-    }
-
-    fn has_import(&self, name: &[u8]) -> bool {
-        self.section(".dynstr").is_some_and(|names| names.split(|&byte| byte == 0).any(|it| it == name))
-    }
-
     /// The functions that it defines and whose names are wanted, each once.
     pub fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Function> {
         let (endian, mut found) = (self.elf.endian(), Vec::new());

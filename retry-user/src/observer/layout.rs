@@ -108,6 +108,8 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         path_dentry: at(CALLS, "path.dentry"),
         inode_mode: at(CALLS, "inode.i_mode"),
         inode_ino: at(CALLS, "inode.i_ino"),
+        inode_size: at(PROCESSES, "inode.i_size"),
+        inode_generation: at(PROCESSES, "inode.i_generation"),
         inode_sb: at(CALLS, "inode.i_sb"),
         dentry_parent: at(CALLS, "dentry.d_parent"),
         dentry_name: at(CALLS, "dentry.d_name.name"),

@@ -90,7 +90,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
 
     let problem_before_loading = |probe| match missing.iter().find(|(user, _)| *user == probe) {
         Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
-        None => host::check_uprobes().err().filter(|_| probe == Probe::Tls).map(|problem| problem.to_string()),
+        None => host::check_return_probes().err().filter(|_| probe == Probe::Tls).map(|problem| problem.to_string()),
     };
     let mut statuses: Vec<_> = [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls]
         .into_iter()
@@ -176,9 +176,6 @@ pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
         anyhow::Ok(())
     };
     attach("function_end", |function| &function.ends)
-        .and_then(|()| {
-            attach("function_return", |function| if function.ends.is_empty() { &function.entries } else { &[] })
-        })
         .and_then(|()| attach("function_entry", |function| &function.entries))
         .map_err(|error| anyhow!(explain(&error)))
 }

@@ -66,6 +66,8 @@ fn restarting_a_command_that_fails_at_once_is_a_retry() {
     lab.prepare("printf '#!/bin/sh\\necho >>runs; test $(wc -l <runs) -ge 4\\n' >app; chmod +x app");
     let run = lab.observe("until ./app; do sleep 0.03; done");
     assert_eq!(run.episodes(RESTARTS), [format!("sh {} exit 1 4 recovered", lab.path("app").display())]);
+    let run = lab.observe("bash -c 'for n in 1 2 3; do /bin/false; sleep 0.03; done'");
+    assert_eq!(run.episodes(RESTARTS), ["bash /bin/false exit 1 3 gave_up"]);
     let run = lab.observe("for n in $(seq 120); do timeout 5 /bin/false; done");
     assert_eq!(run.episodes(RESTARTS), ["sh /bin/false exit 1 120 gave_up"]);
     assert!(run.warnings().contains(&"unbounded".to_owned()));
@@ -80,5 +82,6 @@ fn one_tool_on_many_inputs_is_no_loop() {
         mkdir $n; echo $n >$n/file
         grep -q x $n/file; grep -q x <$n/file; echo $n | grep -q y; N=$n /bin/false; (cd $n; ls missing)
     done";
-    assert_eq!(Lab::new().observe(script).episodes(&["target"]), [""; 0]);
+    let substitutions = "bash -c 'for n in {1..40}; do diff <(echo $n) <(echo 0); done'";
+    assert_eq!(Lab::new().observe(&format!("{script}; {substitutions}")).episodes(&["target"]), [""; 0]);
 }
