@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use crate::board::Sighting;
 use crate::findings::inconsistent_policy::Policies;
 use crate::findings::{Finding, nested_retries};
+use crate::habits::{note_choice, note_policy};
 use crate::hostnames::Hostnames;
 use crate::load::{Loads, Role};
 use crate::lookalike::Nature;
@@ -14,8 +15,8 @@ use crate::meter::{Meter, Readings};
 use crate::overview::{Detail, Focus, Overview};
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
-use crate::report::{Outcome, Report, TargetReport};
-use crate::stitch::{Loop, Stitched, Stitcher};
+use crate::report::{Report, TargetReport};
+use crate::stitch::{Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
 use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time, restarts};
 
@@ -372,34 +373,5 @@ impl Engine {
             targets: self.targets.report(|target, report| self.describe(target, report, &loads)),
             findings,
         }
-    }
-}
-
-/// A call that met a fault shows what its program would do in an outage, even if it did not retry.
-fn note_policy(loads: &mut Loads, open: &Loop, may_go_on: bool, scene: &Scene) {
-    let episode = &open.episode;
-    let Some(load) = loads.get_mut(&scene.settings.shown(&open.target)) else { return };
-    let is_one_call = episode.nature() == Nature::Retries || (episode.attempts == 1 && !episode.fails_over());
-    let outcome = scene.outcome(open, may_go_on);
-    if is_one_call && episode.error().is_fault() && (episode.attempts > 1 || outcome == Outcome::GaveUp) {
-        // A chain of like calls is no worse than the load that it was seen to add.
-        let added = episode.clues.comparison.added_load.filter(|&added| added >= 1.0 && episode.is_like_usual_calls());
-        let attempts = added.map_or(episode.attempts, |added| episode.attempts.min(added.ceil() as u64));
-        let (attempts, gave_up) =
-            episode.clues.attempts_per_call.map_or((attempts, outcome == Outcome::GaveUp), |each| (each, true));
-        load.callers.called(&open.service, attempts, gave_up);
-    }
-}
-
-/// Whether a program retries an error at a peer or a function, once that is plain.
-fn note_choice(policies: &mut Policies, open: &Loop, may_go_on: bool, scene: &Scene) {
-    let episode = &open.episode;
-    let retries = episode.nature() == Nature::Retries;
-    let gives_up = episode.attempts == 1 && !episode.fails_over() && scene.outcome(open, may_go_on) == Outcome::GaveUp;
-    if (retries || gives_up)
-        && !episode.is_inferred()
-        && matches!(open.target.address, Address::Peer(_) | Address::Function(_))
-    {
-        policies.met(&open.service, episode.error(), &scene.settings.shown(&open.target), retries, episode.last.end);
     }
 }

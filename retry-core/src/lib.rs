@@ -12,6 +12,7 @@ mod engine;
 mod episode;
 mod failure;
 pub mod findings;
+mod habits;
 mod hostnames;
 mod load;
 mod lookalike;
