@@ -14,6 +14,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("go", "golang-go"),
     ("ip", "iproute2"),
     ("mariadbd", "mariadb-server-core"),
+    ("my_print_defaults", "mariadb-client-core"),
     ("openssl", "openssl"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),
