@@ -141,6 +141,13 @@ impl fmt::Display for Span {
     }
 }
 
+/// The time up to which the oldest quarter of a full table is forgotten. There must be at least one.
+pub(crate) fn oldest_quarter(times: impl Iterator<Item = Time>) -> Time {
+    let mut times: Vec<_> = times.collect();
+    let quarter = times.len() / 4;
+    *times.select_nth_unstable(quarter).1
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

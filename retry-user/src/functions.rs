@@ -127,7 +127,8 @@ impl Wanted {
             "it is a Go program, whose results are not where C has them; watch what the function calls out to"
         );
         let is_meant = |name: &[u8]| {
-            name == self.symbol.as_bytes() || [&*demangled(name), bare(&demangled(name))].contains(&&*self.symbol)
+            let readable = demangled(name);
+            name == self.symbol.as_bytes() || readable == self.symbol || bare(&readable) == self.symbol
         };
         let mut functions = binary.functions(is_meant);
         functions.dedup_by_key(|function| function.address);

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::Lookalikes;
 use crate::processes::{Known, Serial};
+use crate::time::oldest_quarter;
 use crate::{Span, Target, Time};
 
 const INTERVALS_KEPT: usize = 9;
@@ -164,9 +165,7 @@ impl Paces {
     /// Forgets the idlest quarter.
     fn make_room(&mut self) {
         if self.paces.len() + 2 > self.limit {
-            let mut times: Vec<_> = self.paces.values().map(|pace| pace.active_at).collect();
-            let quarter = times.len() / 4;
-            let cutoff = *times.select_nth_unstable(quarter).1;
+            let cutoff = oldest_quarter(self.paces.values().map(|pace| pace.active_at));
             self.paces.retain(|_, pace| pace.active_at > cutoff);
         }
     }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
+use crate::time::oldest_quarter;
 use crate::{Attempt, Body, Failure, Pid, Span, Target, Time};
 
 const MOST_DEBTS: usize = 32_768;
@@ -101,8 +102,7 @@ impl Debts {
 
     fn add(&mut self, pid: Option<Pid>, owed: Owed, successes: u32, most: u32, at: Time) {
         if self.owed.len() >= MOST_DEBTS {
-            let mut times: Vec<_> = self.owed.values().map(|&(_, at)| at).collect();
-            let cutoff = *times.select_nth_unstable(MOST_DEBTS / 4).1;
+            let cutoff = oldest_quarter(self.owed.values().map(|&(_, at)| at));
             self.owed.retain(|_, &mut (_, at)| at > cutoff);
         }
         let debt = self.owed.entry(self.hasher.hash_one((pid, owed))).or_default();

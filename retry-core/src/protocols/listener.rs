@@ -7,6 +7,7 @@ use super::conversation::Conversation;
 use super::debts::Debts;
 use super::search::Searches;
 use super::{Content, End, Fingerprinter, Piece};
+use crate::time::oldest_quarter;
 use crate::{Attempt, Observation, Pid, Served, Span, Target, Time};
 
 const MOST_CONVERSATIONS: usize = 8192;
@@ -78,9 +79,7 @@ impl Listener {
     /// Forgets the idlest connections, which are then as if joined midway. Says how many pieces may come before the next time.
     fn make_room(&mut self) -> usize {
         while self.conversations.len() > MOST_CONVERSATIONS || self.weight() > MOST_BYTES {
-            let mut times: Vec<_> = self.conversations.values().map(Conversation::active_at).collect();
-            let quarter = times.len() / 4;
-            let cutoff = *times.select_nth_unstable(quarter).1;
+            let cutoff = oldest_quarter(self.conversations.values().map(Conversation::active_at));
             self.conversations.retain(|_, conversation| conversation.active_at() > cutoff);
         }
         WEIGH_EVERY as usize + self.conversations.len() / 8

@@ -87,7 +87,7 @@ impl Decoder {
             count: 1,
             busy: None,
             overlaps: event.flags & flag::OVERLAPS != 0,
-            descriptors: Descriptors { open: event.descriptors.open, limit: event.descriptors.limit },
+            descriptors: descriptors(event.descriptors),
         };
         Some(Decoded::Attempt(attempt, event))
     }
@@ -138,6 +138,10 @@ impl Decoder {
             body: Body::Read { length: 0, hash: 0 },
         })
     }
+}
+
+pub fn descriptors(wire::Descriptors { open, limit }: wire::Descriptors) -> Descriptors {
+    Descriptors { open, limit }
 }
 
 pub fn pauses(pauses: &wire::Pauses) -> Pauses {

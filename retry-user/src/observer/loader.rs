@@ -90,7 +90,8 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
 
     let problem_before_loading = |probe| match missing.iter().find(|(user, _)| *user == probe) {
         Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
-        None => host::check_return_probes().err().filter(|_| probe == Probe::Tls).map(|problem| problem.to_string()),
+        None if probe == Probe::Tls => host::check_return_probes().err().map(|problem| problem.to_string()),
+        None => None,
     };
     let mut statuses: Vec<_> = [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls]
         .into_iter()

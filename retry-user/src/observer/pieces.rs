@@ -1,11 +1,11 @@
 //! Turns the kernel's pieces of tapped connections into the listener's.
 
 use retry_core::protocols::{Content, End, Origin, Piece, Protocol, Side, Turn};
-use retry_core::{Descriptors, Failure, Pid, Tid, Time};
+use retry_core::{Failure, Pid, Tid, Time};
 use retry_ebpf::wire::{PieceEvent, dialect, outcome, piece};
 use zerocopy::FromBytes;
 
-use super::decode::{Decoder, pauses};
+use super::decode::{Decoder, descriptors, pauses};
 
 /// None for a record that makes no sense.
 pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
@@ -52,7 +52,7 @@ pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
         start: Time(event.start),
         at: Time(event.at),
         pauses: pauses(&event.pauses),
-        descriptors: Descriptors { open: event.descriptors.open, limit: event.descriptors.limit },
+        descriptors: descriptors(event.descriptors),
         is_first: has(piece::FIRST),
     };
     Some(Piece {
