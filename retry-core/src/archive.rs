@@ -6,7 +6,8 @@ use foldhash::HashMap;
 
 use crate::findings::{Finding, Severity};
 use crate::overview::Beat;
-use crate::report::EpisodeReport;
+use crate::report::{EpisodeReport, MOST_STACKS};
+use crate::sites::Sites;
 
 /// An episode with its findings.
 #[derive(Clone)]
@@ -53,6 +54,12 @@ impl Archive {
         }
     }
 
+    pub fn locate(&mut self, sites: &Sites) {
+        for judged in self.kept.iter_mut().filter(|judged| judged.episode.call_site.is_none()) {
+            sites.fill(&mut judged.episode, &mut judged.findings);
+        }
+    }
+
     /// The worst first, their findings with repeats folded, and how many episodes were left out.
     pub fn into_ranked(mut self) -> (Vec<EpisodeReport>, Vec<Finding>, u64) {
         self.cut();
@@ -60,16 +67,27 @@ impl Archive {
         for Judged { episode, findings, .. } in self.kept {
             for finding in findings {
                 let fault = (finding.kind, finding.severity, episode.process.service.clone());
-                let place =
-                    *places.entry((fault, episode.target.clone(), episode.scope.clone())).or_insert(folded.len());
-                match folded.get_mut(place) {
-                    Some(worst) => {
-                        (worst.episodes, worst.cleared) = (worst.episodes + 1, worst.cleared && finding.cleared)
+                let alike: &mut Vec<usize> =
+                    places.entry((fault, episode.target.clone(), episode.scope.clone())).or_default();
+                // Two lines of code are two faults. An episode with no site may be either.
+                let is_at = |other: &Finding| {
+                    let both = other.call_site.as_ref().zip(finding.call_site.as_ref());
+                    both.is_none_or(|(a, b)| (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line))
+                };
+                match alike.iter().copied().find(|&place| is_at(&folded[place])) {
+                    Some(place) => {
+                        let worst = &mut folded[place];
+                        (worst.episodes, worst.cleared) = (worst.episodes + 1, worst.cleared && finding.cleared);
+                        worst.call_site = worst.call_site.take().or(finding.call_site);
                     }
-                    None => folded.push(finding),
+                    None => {
+                        alike.push(folded.len());
+                        folded.push(finding);
+                    }
                 }
             }
-            episodes.push(episode);
+            let stack = if episodes.len() < MOST_STACKS { episode.stack } else { Default::default() };
+            episodes.push(EpisodeReport { stack, ..episode });
         }
         (episodes, folded, self.omitted)
     }

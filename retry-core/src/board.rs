@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::Time;
 use crate::findings::{Finding, Kind};
 use crate::report::EpisodeReport;
+use crate::{Engine, Time};
 
 /// Word that a finding holds.
 #[derive(Clone, Debug)]
@@ -35,6 +35,7 @@ impl Sighting {
         if weight(&other) >= weight(self) {
             std::mem::swap(self, &mut other);
         }
+        self.finding.call_site = self.finding.call_site.take().or(other.finding.call_site);
         self.is_news |= other.is_news;
         self.finding.episodes = self.finding.episodes.saturating_add(other.finding.episodes);
         (self.since, self.seen, self.until) =
@@ -70,6 +71,15 @@ impl Board {
 
     pub fn open(&self) -> impl Iterator<Item = &Entry> {
         self.open.values()
+    }
+
+    /// Fills in the call sites that have become known since their findings were sighted.
+    pub fn locate(&mut self, engine: &Engine) {
+        for Sighting { finding, episode, .. } in self.open.values_mut().map(|entry| &mut entry.sighting) {
+            if let Some(episode) = episode.as_mut().filter(|_| finding.call_site.is_none()) {
+                engine.sites.fill(episode, std::slice::from_mut(finding));
+            }
+        }
     }
 
     pub fn update(&mut self, sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {

@@ -16,6 +16,7 @@ use crate::overview::{Detail, Focus, Overview};
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
 use crate::report::{Report, TargetReport};
+use crate::sites::Sites;
 use crate::stitch::{Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
 use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time, restarts};
@@ -34,6 +35,8 @@ pub struct Engine {
     stitcher: Stitcher,
     paces: Paces,
     hostnames: Hostnames,
+    pub(crate) sites: Sites,
+    has_new_sites: bool,
     failovers: Failovers,
     nesting: nested_retries::Tracker,
     policies: Policies,
@@ -49,6 +52,7 @@ macro_rules! scene {
         &Scene {
             processes: &$engine.processes,
             hostnames: &$engine.hostnames,
+            sites: &$engine.sites,
             settings: &$engine.settings,
             began: $engine.began,
             now: $engine.now,
@@ -68,6 +72,8 @@ impl Engine {
             stitcher: Stitcher::default(),
             paces: Paces::new(limits.paces),
             hostnames: Hostnames::default(),
+            sites: Sites::default(),
+            has_new_sites: false,
             failovers: Failovers::default(),
             nesting: nested_retries::Tracker::default(),
             policies: Policies::default(),
@@ -98,6 +104,11 @@ impl Engine {
         self.targets.now = self.now;
         match observation {
             Observation::Named { pid, service, .. } => self.processes.named(*pid, service),
+            Observation::Scripted { pid, script, .. } => self.processes.scripted(*pid, script),
+            Observation::Located { site, trace, .. } => {
+                self.sites.located(*site, trace);
+                self.has_new_sites = true;
+            }
             Observation::Tick(_) => {}
             Observation::Forked(process) => {
                 self.process_count += 1;
@@ -132,6 +143,10 @@ impl Engine {
             self.failovers.forget_before(self.now - SLOWEST_REPLICA);
             self.loads.advance(self.now, false, &self.settings);
             self.loads.meter(&mut self.meter);
+            if std::mem::take(&mut self.has_new_sites) {
+                self.publisher.locate(&self.sites);
+                self.policies.place(&self.sites);
+            }
         }
         self.publish_changes();
     }
@@ -356,6 +371,7 @@ impl Engine {
             self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
         let mut findings = loads.findings(&self.settings);
         let mut policies = self.policies.clone();
+        policies.place(&self.sites);
         let mut open: Vec<_> = self.stitcher.open().collect();
         open.sort_unstable_by_key(|open| open.id);
         open.into_iter().for_each(|open| note_choice(&mut policies, open, true, scene!(self)));

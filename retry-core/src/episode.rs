@@ -7,10 +7,11 @@ use crate::delay::{Delays, Gaps};
 use crate::findings::{ignores_retry_after, leak, tight_loop};
 use crate::lookalike::Clues;
 use crate::overview::Beat;
-use crate::{Attempt, Failure, Pauses, Settings, Span, Tid, Time};
+use crate::{Attempt, Failure, Pauses, Settings, SiteId, Span, Tid, Time};
 
 const MOST_ERRORS: usize = 8;
 const MOST_BEATS: usize = 32;
+const MOST_SITES: usize = 4;
 const MOST_THREADS: usize = 64;
 /// Timers run out in a process all the time. A gap that is shorter than any of them was not spent waiting for one.
 const SHORTEST_TIMER: Span = Span::micros(900);
@@ -51,6 +52,8 @@ pub(crate) struct Episode {
     pub errors: Vec<(Failure, u64)>,
     pub threads: Vec<Tid>,
     pub processes: u64,
+    /// Those of its first attempts that had one.
+    pub sites: Vec<SiteId>,
     pub delays: Delays,
     pub clues: Clues,
     /// Its latest attempts. A lone failure has none yet.
@@ -106,6 +109,7 @@ impl Episode {
             errors: Vec::new(),
             threads: Vec::new(),
             processes: 1,
+            sites: Vec::new(),
             delays: Delays::default(),
             clues: Clues::default(),
             beats: VecDeque::new(),
@@ -178,6 +182,9 @@ impl Episode {
         }
         if self.threads.len() < MOST_THREADS && !self.threads.contains(&attempt.tid) {
             self.threads.push(attempt.tid);
+        }
+        if attempt.site.is_known() && self.sites.len() < MOST_SITES && !self.sites.contains(&attempt.site) {
+            self.sites.push(attempt.site);
         }
         let Some(failure) = attempt.failure else { return };
         self.clues.failures_sent += u64::from(attempt.busy.is_none());

@@ -33,6 +33,8 @@ pub enum Failure {
     /// A command's status, or the signal that it brought on itself.
     Exited(u8),
     Killed(u8),
+    /// A Go function's `error` was not nil.
+    ReturnedError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +58,8 @@ impl Failure {
             Self::Timeout | Self::Http(408 | 504) => Class::Late,
             Self::Http(429 | 503) => Class::Shed,
             Self::Http(400..500) | Self::Dropped | Self::Exited(_) | Self::Killed(_) => Class::Rejected,
-            Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) | Self::Returned(_) => Class::Fault,
+            Self::Errno(_) | Self::Closed | Self::EndOfFile | Self::Http(_) => Class::Fault,
+            Self::Returned(_) | Self::ReturnedError => Class::Fault,
             Self::Redis(code) => redis::class(code),
             Self::Postgres(state) => postgres::class(&state),
             Self::Mysql(number) => mysql::class(number),
@@ -97,6 +100,7 @@ impl fmt::Display for Failure {
             Self::Exited(code) => write!(out, "exit {code}"),
             Self::Killed(signal) => out.write_str(Exit::Signal(signal).fault().unwrap_or("killed")),
             Self::Returned(value) => write!(out, "returned {value}"),
+            Self::ReturnedError => out.write_str("returned an error"),
             Self::Mysql(number) => write!(out, "mysql {number}"),
         }
     }

@@ -1,7 +1,7 @@
 //! What a loop shows of its program's habits: how hard it would press in an outage, and which errors it retries.
 
 use crate::Address;
-use crate::findings::inconsistent_policy::Policies;
+use crate::findings::inconsistent_policy::{Choice, Policies};
 use crate::load::Loads;
 use crate::lookalike::Nature;
 use crate::publisher::Scene;
@@ -33,6 +33,7 @@ pub(crate) fn note_choice(policies: &mut Policies, open: &Loop, may_go_on: bool,
         && !episode.is_inferred()
         && matches!(open.target.address, Address::Peer(_) | Address::Function(_))
     {
-        policies.met(&open.service, episode.error(), &scene.settings.shown(&open.target), retries, episode.last.end);
+        let choice = Choice { target: scene.settings.shown(&open.target), retries, at: episode.last.end };
+        policies.met(&open.service, episode.error(), choice, &episode.sites, scene.sites);
     }
 }

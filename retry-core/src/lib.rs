@@ -25,6 +25,7 @@ mod publisher;
 pub mod report;
 mod restarts;
 mod settings;
+mod sites;
 mod stitch;
 mod target;
 mod targets;
@@ -39,5 +40,6 @@ pub use observation::{
     Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Tid,
 };
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
+pub use sites::{Frame, REMEMBERED_SITES, SiteId, Trace};
 pub use target::{Address, Scope, Target};
 pub use time::{Span, Time};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Span, Target, Time};
+use crate::{Failure, SiteId, Span, Target, Time, Trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pid(pub u32);
@@ -51,6 +51,18 @@ pub enum Observation {
         target: Target,
     },
     Launched(Launch),
+    /// What a site's id stands for.
+    Located {
+        at: Time,
+        site: SiteId,
+        trace: Trace,
+    },
+    /// The script that an interpreter runs.
+    Scripted {
+        at: Time,
+        pid: Pid,
+        script: Arc<str>,
+    },
 }
 
 impl Observation {
@@ -59,6 +71,7 @@ impl Observation {
         match self {
             Self::Tick(at) | Self::Exited { at, .. } | Self::Lost { since: at, .. } | Self::Named { at, .. } => *at,
             Self::Resolved { at, .. } | Self::Recounted { at, .. } => *at,
+            Self::Located { at, .. } | Self::Scripted { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
             Self::Launched(launch) => launch.at,
             Self::Attempt(attempt) => attempt.end,
@@ -132,6 +145,7 @@ pub struct Attempt {
     /// It began before its process had looked at the last failure on this target, and so does not repeat that one.
     pub overlaps: bool,
     pub descriptors: Descriptors,
+    pub site: SiteId,
 }
 
 /// How many descriptors a process has open as it attempts, and may have. Zeros where they were not counted.

@@ -25,6 +25,7 @@ pub(crate) struct Known {
     pub name: Arc<str>,
     /// Its name, until it is told of a better one.
     pub service: Arc<str>,
+    pub script: Option<Arc<str>>,
     parent: Option<Serial>,
     /// It, or a near descendant, has made an attempt.
     matters: bool,
@@ -77,6 +78,7 @@ impl Processes {
                 shown_pid,
                 name: process.name.clone(),
                 service: process.name.clone(),
+                script: None,
                 parent,
                 matters: false,
                 started,
@@ -91,9 +93,9 @@ impl Processes {
 
     /// Says whether the process is new: its fork was not seen.
     pub fn executed(&mut self, process: &Process) -> bool {
-        let renamed = self
-            .living_mut(process.pid)
-            .map(|known| (known.name, known.service) = (process.name.clone(), process.name.clone()));
+        let renamed = self.living_mut(process.pid).map(|known| {
+            (known.name, known.service, known.script) = (process.name.clone(), process.name.clone(), None)
+        });
         if renamed.is_none() {
             self.forked(process);
         }
@@ -123,8 +125,14 @@ impl Processes {
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {
-        if let Some(known) = self.by_pid.get(&pid).and_then(|serial| self.known.get_mut(serial)) {
+        if let Some(known) = self.latest_mut(pid) {
             known.service = service.clone();
+        }
+    }
+
+    pub fn scripted(&mut self, pid: Pid, script: &Arc<str>) {
+        if let Some(known) = self.latest_mut(pid) {
+            known.script = Some(script.clone());
         }
     }
 
@@ -188,7 +196,11 @@ impl Processes {
     }
 
     fn living_mut(&mut self, pid: Pid) -> Option<&mut Known> {
-        self.known.get_mut(self.by_pid.get(&pid)?).filter(|known| known.ended.is_none())
+        self.latest_mut(pid).filter(|known| known.ended.is_none())
+    }
+
+    fn latest_mut(&mut self, pid: Pid) -> Option<&mut Known> {
+        self.known.get_mut(self.by_pid.get(&pid)?)
     }
 
     fn forget(&mut self, serial: Serial) {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -15,9 +16,10 @@ use crate::meter::Meter;
 use crate::overview::EpisodeRow;
 use crate::processes::{Processes, Serial};
 use crate::report::{DelayReport, EpisodeReport, ErrorCount, Outcome, ProcessReport};
+use crate::sites::Sites;
 use crate::stitch::{Loop, LoopId, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Settings, Span, Target, Time};
+use crate::{Frame, Settings, Span, Target, Time};
 
 /// Findings that nobody has collected. Later ones are still in the report.
 const MOST_UNCOLLECTED: usize = 1024;
@@ -30,6 +32,7 @@ const SURE_AFTER: (Span, u64) = (Span::seconds(2), 100);
 pub(crate) struct Scene<'a> {
     pub processes: &'a Processes,
     pub hostnames: &'a Hostnames,
+    pub sites: &'a Sites,
     pub settings: &'a Settings,
     pub began: Time,
     pub now: Time,
@@ -71,7 +74,8 @@ impl Scene<'_> {
     fn judge(&self, open: &Loop, id: u64, may_go_on: bool) -> Judged {
         let (episode, delays) = (&open.episode, &open.episode.delays);
         let (service, shown) = (&open.actor.service, self.settings.shown(&open.target));
-        let report = EpisodeReport {
+        let script = open.actor.script.as_deref();
+        let mut report = EpisodeReport {
             id,
             process: ProcessReport {
                 name: open.actor.name.to_string(),
@@ -105,8 +109,12 @@ impl Scene<'_> {
             processes: episode.processes,
             doubt: if let Nature::Doubtful(why) = episode.nature() { Some(why.to_owned()) } else { None },
             inferred: episode.is_inferred(),
-            call_site: None,
+            // What a loop of many processes retries is in the script that starts them.
+            call_site: script.filter(|_| episode.processes > 1).map(|script| Frame::script(script).into()),
+            stack: Arc::default(),
+            sites: episode.sites.clone(),
         };
+        self.sites.fill(&mut report, &mut []);
         let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
         findings.retain(|finding| !self.settings.ignores(finding.kind, service, &open.target));
         Judged { findings, episode: report, beats: episode.beats.iter().copied().collect() }
@@ -234,6 +242,10 @@ impl Publisher {
         std::mem::take(&mut self.sightings).into_values()
     }
 
+    pub fn locate(&mut self, sites: &Sites) {
+        self.archive.locate(sites);
+    }
+
     pub fn forget_before(&mut self, since_beginning: Span) {
         self.archive.forget_before(since_beginning.as_millis());
     }
@@ -267,6 +279,7 @@ impl Publisher {
     /// Every episode, with those that are still open as they stand.
     pub fn archive(&self, stitcher: &Stitcher, scene: &Scene) -> Archive {
         let mut archive = self.archive.clone();
+        archive.locate(scene.sites);
         self.open(stitcher, scene, |_| true).for_each(|judged| archive.add(judged));
         archive
     }

@@ -1,9 +1,14 @@
 //! What the engine has found. These types are the JSON report: a field that has been released stays.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
 use crate::findings::Finding;
+use crate::{Frame, Shape, SiteId};
+
+/// Of a list of episodes, only so many keep their stacks, which are most of their size.
+pub const MOST_STACKS: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -49,7 +54,13 @@ pub struct EpisodeReport {
     /// Its protocol is not known, and only its shape says that its attempts failed.
     #[serde(default)]
     pub inferred: bool,
-    pub call_site: Option<CallSite>,
+    pub call_site: Option<Arc<Frame>>,
+    /// Innermost first.
+    #[serde(default)]
+    pub stack: Arc<[Frame]>,
+    /// From which those two are filled in.
+    #[serde(skip)]
+    pub sites: Vec<SiteId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,13 +105,6 @@ pub struct DelayReport {
     pub longest_ms: f64,
     /// The first few waits.
     pub first_ms: Vec<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallSite {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -45,5 +45,6 @@ pub(crate) fn attempt(process: &Known, parent: &Known, settings: &Settings) -> O
         busy: None,
         overlaps: false,
         descriptors: Default::default(),
+        site: Default::default(),
     })
 }

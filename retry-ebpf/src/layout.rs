@@ -1,6 +1,8 @@
 //! What the probes need to know of the running kernel. User space fills it in before loading, so that one object
 //! serves every kernel and architecture. The verifier treats these values as constants.
 
+pub const GO_REGISTERS: usize = 9;
+
 plain! {
     /// Byte offsets of kernel struct members, named `struct_member`.
     pub struct Layout {
@@ -46,7 +48,7 @@ plain! {
         pub regs_arguments: [u32; 4],
         /// Where a C function and a Go function have their arguments and result, and Go its goroutine.
         pub c_arguments: [u32; 4],
-        pub go_arguments: [u32; 4],
+        pub go_arguments: [u32; GO_REGISTERS],
         pub regs_result: u32,
         pub go_routine: u32,
         pub files_fdt: u32,
@@ -74,6 +76,26 @@ plain! {
         pub mount_mountpoint: u32,
         pub socket_type: u32,
         pub socket_sk: u32,
+
+        pub regs_instruction: u32,
+        pub regs_stack: u32,
+        pub regs_frame: u32,
+        /// The same as `regs_stack` where there is no link register.
+        pub regs_link: u32,
+        pub mm_start_code: u32,
+        pub mm_exec_vm: u32,
+        /// The root of the maple tree of memory areas, and the members of its two kinds of node.
+        pub mm_areas: u32,
+        pub node_pivots: u32,
+        pub node_children: u32,
+        pub gap_node_children: u32,
+        pub area_start: u32,
+        pub area_end: u32,
+        pub area_flags: u32,
+        pub area_first_page: u32,
+        pub area_file: u32,
+        pub dentry_inode: u32,
+        pub super_block_device: u32,
 
         pub sock_family: u32,
         pub sock_daddr: u32,
@@ -104,5 +126,7 @@ plain! {
         pub wake_at_bytes: u32,
         /// Not zero if TLS libraries are probed.
         pub reads_tls: u32,
+        /// One of `samples::look`.
+        pub sites: u32,
     }
 }

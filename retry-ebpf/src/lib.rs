@@ -31,6 +31,7 @@ pub mod exchange;
 pub mod hash;
 pub mod layout;
 pub mod returns;
+pub mod samples;
 pub mod streak;
 pub mod suspect;
 pub mod wire;

@@ -6,26 +6,31 @@ pub mod fails_on {
     pub const ZERO: u8 = 2;
     pub const NULL: u8 = 3;
     pub const FALSE: u8 = 4;
+    /// Go's, when it is not nil.
+    pub const ERROR: u8 = 5;
 }
 
 /// An `int` that is this far below zero is more likely a wider number that is large.
 const LOWEST_CODE: i32 = -(1 << 24);
 
-#[derive(Clone, Copy)]
-pub struct Watched {
-    /// Its place in user space's list.
-    pub number: u16,
-    pub fails_on: u8,
+plain! {
+    /// An attachment's cookie.
+    pub struct Watched {
+        /// Its place in user space's list.
+        pub number: u16,
+        pub fails_on: u8,
+        pub is_go: u8,
+        /// For Go: a bit for each register that says what is asked, and the register of the result.
+        pub request: u16,
+        pub result: u16,
+    }
 }
 
 impl Watched {
-    pub fn cookie(self) -> u64 {
-        u64::from(self.number) << 8 | u64::from(self.fails_on)
-    }
-
     #[inline(always)]
     pub fn from_cookie(cookie: u64) -> Self {
-        Self { number: (cookie >> 8) as u16, fails_on: cookie as u8 }
+        // SAFETY: any bytes are valid for these integers.
+        unsafe { core::mem::transmute(cookie) }
     }
 }
 
@@ -40,6 +45,7 @@ pub fn failure(fails_on: u8, register: u64) -> Option<i32> {
         fails_on::NON_ZERO => (int != 0).then_some(int),
         fails_on::ZERO => (int == 0).then_some(0),
         fails_on::NULL => (register == 0).then_some(0),
+        fails_on::ERROR => (register != 0).then_some(0),
         _ => (register as u8 == 0).then_some(0),
     }
 }

@@ -29,7 +29,7 @@ pub mod object {
     pub const DESCRIPTOR: u8 = 4;
     /// Nothing but `syscall`.
     pub const CALL: u8 = 5;
-    /// A watched function. `syscall` is its number, and `detail` its first argument.
+    /// A watched function. `syscall` is its number, and `detail` stands for its first argument.
     pub const FUNCTION: u8 = 6;
     /// An executable, with the ranges of a file. `detail` is a hash of its arguments, and with `BODY_HASHED` of its input.
     pub const PROGRAM: u8 = 7;
@@ -52,6 +52,7 @@ pub mod outcome {
     pub const DROPPED: u8 = 9;
     /// `descriptor` is what the function returned.
     pub const RETURNED: u8 = 10;
+    pub const RETURNED_ERROR: u8 = 11;
 }
 
 pub mod flag {
@@ -167,6 +168,8 @@ plain! {
         pub detail: u64,
         pub pauses: Pauses,
         pub descriptors: Descriptors,
+        /// The id of a sample of the stack that made it, or zero.
+        pub site: u64,
         /// The key of the streak that this attempt belongs to, or zero, and what it had counted by then.
         pub streak: u64,
         pub tally: Tally,
@@ -195,6 +198,7 @@ plain! {
         pub peer: Peer,
         pub pauses: Pauses,
         pub descriptors: Descriptors,
+        pub site: u64,
     }
 }
 

@@ -5,22 +5,23 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use retry_ebpf::returns::fails_on;
+use retry_ebpf::returns::{Watched, fails_on};
 use serde::{Deserialize, Serialize};
 
-use crate::binary::{Binary, Opened, demangled};
+use crate::binary::{Binary, Function, Opened, demangled};
 use crate::output::Inert;
 
 const MOST_FUNCTIONS: usize = 32;
 /// Overloads and instances of one name, and all their return instructions.
 const MOST_PLACES: usize = 64;
 const SUGGESTIONS: usize = 3;
-const FAILURES: [(&str, u8); 5] = [
+const FAILURES: [(&str, u8); 6] = [
     ("negative", fails_on::NEGATIVE),
     ("nonzero", fails_on::NON_ZERO),
     ("zero", fails_on::ZERO),
     ("null", fails_on::NULL),
     ("false", fails_on::FALSE),
+    ("error", fails_on::ERROR),
 ];
 
 /// `BINARY:SYMBOL[=FAILURE]`
@@ -29,13 +30,15 @@ const FAILURES: [(&str, u8); 5] = [
 pub struct Wanted {
     binary: PathBuf,
     symbol: String,
-    failure: usize,
+    /// A place in `FAILURES`.
+    failure: Option<usize>,
 }
 
 pub struct Found {
     pub file: Opened,
     pub name: String,
-    pub fails_on: u8,
+    /// But for its number.
+    pub watched: Watched,
     /// Offsets in the file.
     pub entries: Vec<u64>,
     pub ends: Vec<u64>,
@@ -51,9 +54,10 @@ impl FromStr for Wanted {
             parts.filter(|(_, rest)| !rest.is_empty()).ok_or("give BINARY:SYMBOL, such as ./shop:reserve_stock")?;
         // C++ has operators with this sign in their names.
         let is_word = |word: &str| !word.is_empty() && word.chars().all(|it| it.is_ascii_alphabetic() || it == '-');
-        let (symbol, word) = rest.rsplit_once('=').filter(|(_, word)| is_word(word)).unwrap_or((rest, FAILURES[0].0));
-        let failure = FAILURES.iter().position(|(name, _)| *name == word.replace('-', ""));
-        let failure = failure.ok_or("after `=`, give what failure is: negative, nonzero, zero, null or false")?;
+        let (symbol, word) = rest.rsplit_once('=').filter(|(_, word)| is_word(word)).unzip();
+        let failure = word.map(|word| FAILURES.iter().position(|(name, _)| *name == word.replace('-', "")));
+        let unknown = "after `=`, give what failure is: negative, nonzero, zero, null, false or error";
+        let (symbol, failure) = (symbol.unwrap_or(rest), failure.map(|known| known.ok_or(unknown)).transpose()?);
         Ok(Self { binary: binary.into(), symbol: symbol.into(), failure })
     }
 }
@@ -68,7 +72,7 @@ impl TryFrom<String> for Wanted {
 
 impl From<Wanted> for String {
     fn from(wanted: Wanted) -> Self {
-        format!("{wanted}={}", FAILURES[wanted.failure].0)
+        wanted.failure.map_or_else(|| wanted.to_string(), |failure| format!("{wanted}={}", FAILURES[failure].0))
     }
 }
 
@@ -108,6 +112,21 @@ fn bare(name: &str) -> &str {
         .map_or(name, |it| it.0)
 }
 
+/// Also without template arguments, and with a trait's method as its type's: `<a::B<T> as C>::d` is `a::B::d`.
+fn plain(name: &str) -> String {
+    let name = bare(name);
+    let of_trait =
+        name.strip_prefix('<').and_then(|rest| Some((rest.split_once(" as ")?.0, rest.rsplit_once(">::")?.1)));
+    let name = of_trait.map_or_else(|| name.to_owned(), |(kind, method)| format!("{kind}::{method}"));
+    let mut depth = 0_i32;
+    let is_outside = |&character: &char| {
+        depth += i32::from(character == '<') - i32::from(character == '>');
+        depth == 0 && character != '>'
+    };
+    let outside: String = name.chars().filter(is_outside).collect();
+    if name.contains("operator") { name } else { outside }
+}
+
 impl Wanted {
     fn find(&self) -> Result<Found> {
         let in_path = || {
@@ -116,19 +135,35 @@ impl Wanted {
         };
         let file = Opened::at(&self.binary).or_else(in_path).context("there is no such file to read; give its path")?;
         let places = file.read(|binary| self.places(binary));
-        let (entries, ends) =
+        let (watched, entries, ends) =
             places.context("it is no program or library for this machine; give an ELF file, not a script")??;
-        Ok(Found { file, name: self.symbol.clone(), fails_on: FAILURES[self.failure].1, entries, ends })
+        Ok(Found { file, name: self.symbol.clone(), watched, entries, ends })
     }
 
-    fn places(&self, binary: &Binary) -> Result<(Vec<u64>, Vec<u64>)> {
-        ensure!(
-            !binary.is_go(),
-            "it is a Go program, whose results are not where C has them; watch what the function calls out to"
-        );
+    fn watched(&self, binary: &Binary, function: &Function) -> Result<Watched> {
+        let chosen = self.failure.map(|failure| FAILURES[failure].1);
+        if !binary.is_go() {
+            ensure!(
+                chosen != Some(fails_on::ERROR),
+                "only Go has `error` results; give negative, nonzero, zero, null or false"
+            );
+            return Ok(Watched { fails_on: chosen.unwrap_or(fails_on::NEGATIVE), ..Watched::ZERO });
+        }
+        ensure!(binary.is_recent_go(), "Go passes results in registers only from 1.18 on; build it with a later Go");
+        let signature = binary.go_signature(function);
+        let signature =
+            signature.context("only debug information says where a Go result is; link it without -s and -w")?;
+        let fails_on = chosen.unwrap_or(fails_on::ERROR);
+        let result = if fails_on == fails_on::ERROR { signature.error } else { Some(0) };
+        let result =
+            result.context("its last result is no `error` in a register; say what failure is, such as =false")?;
+        Ok(Watched { number: 0, fails_on, is_go: 1, request: signature.request, result: result.into() })
+    }
+
+    fn places(&self, binary: &Binary) -> Result<(Watched, Vec<u64>, Vec<u64>)> {
         let is_meant = |name: &[u8]| {
             let readable = demangled(name);
-            name == self.symbol.as_bytes() || readable == self.symbol || bare(&readable) == self.symbol
+            name == self.symbol.as_bytes() || [&readable, bare(&readable), &plain(&readable)].contains(&&*self.symbol)
         };
         let mut functions = binary.functions(is_meant);
         functions.dedup_by_key(|function| function.address);
@@ -145,19 +180,16 @@ impl Wanted {
             entries.len() + ends.len() <= MOST_PLACES,
             "it has over {MOST_PLACES} places to probe; give one instance's mangled name"
         );
-        Ok((entries, ends))
+        Ok((self.watched(binary, &functions[0])?, entries, ends))
     }
 
     fn suggestion(&self, binary: &Binary) -> String {
         let closeness = |name: &str| {
-            let last = name.rsplit("::").next().unwrap_or(name);
+            let last = name.rsplit([':', '.']).next().unwrap_or(name);
             strsim::normalized_levenshtein(name, &self.symbol).max(strsim::normalized_levenshtein(last, &self.symbol))
                 + f64::from(name.contains(&self.symbol)) / 2.0
         };
-        let names = binary
-            .functions(|_| true)
-            .into_iter()
-            .map(|function| bare(&demangled(function.name.as_bytes())).to_owned());
+        let names = binary.functions(|_| true).into_iter().map(|function| plain(&demangled(function.name.as_bytes())));
         let mut near: Vec<_> =
             names.map(|name| (closeness(&name), name)).filter(|(closeness, _)| *closeness > 0.6).collect();
         near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
@@ -176,10 +208,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_template_or_a_traits_method_has_a_plain_name() {
+        let names = [
+            "shop::take<std::pair<int, int> >(int)",
+            "<shop::Stock<T> as shop::Store>::take",
+            "A::operator<(A)",
+            "main.(*T).f",
+        ];
+        assert_eq!(names.map(plain), ["shop::take", "shop::Stock::take", "A::operator<", "main.(*T).f"]);
+    }
+
+    #[test]
     fn a_name_may_hold_colons_and_signs() {
         let parsed = |text: &str| text.parse::<Wanted>().map(String::from);
-        assert_eq!(parsed("./a:shop::Stock::reserve").unwrap(), "./a:shop::Stock::reserve=negative");
-        assert_eq!(parsed("a:Stock::operator==").unwrap(), "a:Stock::operator===negative");
+        assert_eq!(parsed("./a:shop::Stock::reserve").unwrap(), "./a:shop::Stock::reserve");
+        assert_eq!(parsed("a:Stock::operator==").unwrap(), "a:Stock::operator==");
         assert_eq!(parsed("a:open=non-zero").unwrap(), "a:open=nonzero");
         assert!(["a", "a:", ":f", "a::f", "a:=null", "a:f=nil"].iter().all(|text| parsed(text).is_err()));
     }

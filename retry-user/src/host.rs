@@ -9,6 +9,7 @@ use nix::time::{ClockId, clock_gettime};
 use procfs_core::FromRead;
 use procfs_core::process::Status;
 use retry_core::Time;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 pub const PRIVILEGE_REMEDY: &str = "run with sudo, or in a container with --privileged";
@@ -49,6 +50,17 @@ pub fn check_privileges() -> Result<()> {
 
 fn capabilities() -> Result<u64> {
     Ok(Status::from_file("/proc/self/status").ok().context(PROC_REMEDY)?.capeff)
+}
+
+/// Drops the calling thread's other capabilities, for good.
+pub fn keep_only(wanted: CapabilitySet) -> Result<()> {
+    let kept = thread::capabilities(None)?.permitted & wanted;
+    thread::set_no_new_privs(true)?;
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+    )
+    .context("cannot drop capabilities; allow the capset system call")
 }
 
 /// The kernel's release, and its first three numbers.

@@ -49,6 +49,13 @@ impl Invoker {
         let groups = account.as_ref().and_then(|account| getgrouplist(&CString::new(&*account.name).ok()?, gid).ok());
         Some(Self { uid, gid, account, groups: groups.unwrap_or_else(|| vec![gid]) })
     }
+
+    /// Makes this process the user's, for good. It makes only system calls.
+    pub fn assume(&self) -> nix::Result<()> {
+        setgroups(&self.groups)?;
+        setgid(self.gid)?;
+        setuid(self.uid)
+    }
 }
 
 /// `signal_mask` is the mask that retryscope itself was started with.
@@ -59,11 +66,7 @@ pub fn launch(mut command: Command, cgroup: &Cgroup, user: Option<&Invoker>, sig
     let (mut entrance, becomes) = (cgroup.entrance()?, user.cloned());
     let prepare = move || {
         entrance.write_all(b"0")?;
-        if let Some(user) = &becomes {
-            setgroups(&user.groups)?;
-            setgid(user.gid)?;
-            setuid(user.uid)?;
-        }
+        becomes.as_ref().map(Invoker::assume).transpose()?;
         if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
             // SAFETY: no handler is installed.
             unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) }?;

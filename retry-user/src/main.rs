@@ -15,6 +15,7 @@ mod observer;
 mod output;
 mod recording;
 mod services;
+mod sites;
 mod stage;
 mod summary;
 mod top;
@@ -64,6 +65,8 @@ enum Command {
     Doctor,
     #[command(hide = true)]
     Client(stage::clients::Options),
+    #[command(hide = true)]
+    ReadStacks(sites::reader::Options),
 }
 
 fn main() -> ExitCode {
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Demo(options) => commands::demo::run(options),
         Command::Doctor => commands::doctor::run(),
         Command::Client(options) => stage::clients::run(options),
+        Command::ReadStacks(options) => sites::reader::run(options),
     };
     status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from)
 }

@@ -104,6 +104,7 @@ impl Monitor {
     /// What has been counted, and what has opened or cleared, since the last review.
     pub fn review(&mut self) -> (Readings, Vec<(Change, Entry)>) {
         let now = self.engine.now();
+        self.board.locate(&self.engine);
         let (readings, changes) = (self.engine.read_meter(), self.board.update(self.engine.poll_sightings(), now));
         let (attempts, retries) =
             readings.traffic.values().fold((0.0, 0.0), |sum, it| (sum.0 + it.attempts as f64, sum.1 + it.retries));

@@ -17,7 +17,7 @@ use crate::functions::Found;
 use crate::host;
 use crate::launch::{Invoker, launch};
 use crate::observer::{self, Observer, POLL_EVERY, Probe, ProbeStatus};
-use crate::services::Namer;
+use crate::sites::Audience;
 use crate::summary::Ending;
 
 /// How long a command has to obey SIGTERM.
@@ -48,7 +48,7 @@ impl Watch {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let observer = Observer::attach(cgroup.as_fd(), probes, Namer::by_executable())?;
+        let observer = Observer::attach(cgroup.as_fd(), probes, Audience::Invoker)?;
         observer.also_wake_for(signals.as_fd())?;
         Ok(Self { observer, cgroup, signals, original_mask, began: host::now() })
     }

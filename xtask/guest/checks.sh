@@ -61,6 +61,7 @@ retryscope run --function "$(find /lib* /usr -name libc.so.6 2>/dev/null | head 
 cat /tmp/report
 grep -q 'redis LOADING' /tmp/report
 grep -q 'dns:db.test' /tmp/report
+grep -q 'at /tmp/retries\|at busybox+0x' /tmp/report
 grep -q '/bin/rmdir  *run  *exit 1' /tmp/report
 
 step retryscope demo
@@ -75,6 +76,7 @@ early=$!
 sleep 1
 start_daemon
 await found "retry\[$early\] → 127.0.0.1:7000"
+await found 'at /bin/retry'
 await metric 'retries_total{service="early.service",target="127.0.0.1:7000"} [1-9]'
 stop $early
 

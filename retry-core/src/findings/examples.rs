@@ -31,6 +31,7 @@ pub fn findings(
             busy: None,
             overlaps: false,
             descriptors: Default::default(),
+            site: Default::default(),
         };
         adjust(&mut attempt);
         now = attempt.end;

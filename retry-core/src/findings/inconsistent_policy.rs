@@ -1,4 +1,6 @@
 //! One program treats one error in two ways. Where most of its places agree, the odd one out is likely an oversight.
+//!
+//! Places are compared twice: as targets, and as paths through the program's own code.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, Kind, Severity};
 use crate::settings::check;
-use crate::{Failure, Settings, Target, Time};
+use crate::sites::Sites;
+use crate::{Failure, Frame, Settings, SiteId, Target, Time};
 
 const MOST_POLICIES: usize = 1024;
 const MOST_PLACES: usize = 32;
+/// Of a path through the code, only so many of the innermost frames count.
+const PATH_DEPTH: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,80 +32,142 @@ impl Default for Rule {
     }
 }
 
-#[derive(Clone, Copy)]
+/// What a program did when a target gave it an error.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    pub target: Target,
+    pub retries: bool,
+    pub at: Time,
+}
+
+/// Its latest choice, or the latest to retry.
+#[derive(Clone)]
 struct Place {
-    /// It has done so at least once.
-    retries: bool,
-    met_at: Time,
+    choice: Choice,
     is_announced: bool,
 }
 
-/// What each service has done about each error, at each target that gave it.
+#[derive(Clone, Default)]
+struct Policy {
+    targets: BTreeMap<Target, Place>,
+    paths: BTreeMap<Vec<Frame>, Place>,
+    /// Choices whose site has not been told yet.
+    unplaced: Vec<(Vec<SiteId>, Choice)>,
+}
+
+type Key = (Arc<str>, Failure);
+
+/// What each service has done about each error.
 #[derive(Clone, Default)]
 pub(crate) struct Policies {
-    places: HashMap<(Arc<str>, Failure), BTreeMap<Target, Place>>,
-    changed: HashSet<(Arc<str>, Failure)>,
+    all: HashMap<Key, Policy>,
+    changed: HashSet<Key>,
+}
+
+fn note<K: Ord>(places: &mut BTreeMap<K, Place>, key: K, choice: &Choice) {
+    if places.len() < MOST_PLACES || places.contains_key(&key) {
+        let known = &mut places.entry(key).or_insert(Place { choice: choice.clone(), is_announced: false }).choice;
+        known.at = known.at.max(choice.at);
+        if choice.retries {
+            (known.retries, known.target) = (true, choice.target.clone());
+        }
+    }
+}
+
+impl Policy {
+    /// Says whether any more are placed.
+    fn place(&mut self, sites: &Sites) -> bool {
+        let before = self.unplaced.len();
+        self.unplaced.retain(|(ids, choice)| {
+            let Some(trace) = sites.trace(ids) else { return true };
+            // A compiler may copy a call, so addresses do not tell places apart.
+            let own = trace.stack.iter().filter(|frame| frame.own && frame.line.is_some()).take(PATH_DEPTH);
+            let path: Vec<_> = own.map(|frame| Frame { offset: None, ..frame.clone() }).collect();
+            if !path.is_empty() {
+                note(&mut self.paths, path, choice);
+            }
+            false
+        });
+        self.unplaced.len() < before
+    }
 }
 
 impl Policies {
-    pub fn met(&mut self, service: &Arc<str>, error: Failure, target: &Target, retries: bool, at: Time) {
+    pub fn met(&mut self, service: &Arc<str>, error: Failure, choice: Choice, ids: &[SiteId], sites: &Sites) {
         let key = (service.clone(), error);
-        if self.places.len() == MOST_POLICIES && !self.places.contains_key(&key) {
+        if self.all.len() == MOST_POLICIES && !self.all.contains_key(&key) {
             return;
         }
-        let places = self.places.entry(key.clone()).or_default();
-        if places.len() < MOST_PLACES || places.contains_key(target) {
-            let place = places.entry(target.clone()).or_insert(Place { retries, met_at: at, is_announced: false });
-            (place.retries, place.met_at) = (place.retries || retries, place.met_at.max(at));
-            self.changed.insert(key);
+        let policy = self.all.entry(key.clone()).or_default();
+        note(&mut policy.targets, choice.target.clone(), &choice);
+        if !ids.is_empty() {
+            policy.unplaced.drain(..(policy.unplaced.len() + 1).saturating_sub(MOST_PLACES));
+            policy.unplaced.push((ids.to_vec(), choice));
+            policy.place(sites);
         }
+        self.changed.insert(key);
+    }
+
+    pub fn place(&mut self, sites: &Sites) {
+        self.changed.extend(self.all.iter_mut().filter_map(|(key, policy)| policy.place(sites).then(|| key.clone())));
     }
 
     pub fn forget_before(&mut self, time: Time) {
-        self.places.retain(|_, places| {
-            places.retain(|_, place| place.met_at >= time);
-            !places.is_empty()
+        self.all.retain(|_, policy| {
+            policy.targets.retain(|_, place| place.choice.at >= time);
+            policy.paths.retain(|_, place| place.choice.at >= time);
+            policy.unplaced.retain(|(_, choice)| choice.at >= time);
+            !policy.targets.is_empty()
         });
-        self.changed.retain(|key| self.places.contains_key(key));
+        self.changed.retain(|key| self.all.contains_key(key));
     }
 
-    pub fn findings(&self, settings: &Settings, began: Time) -> Vec<Finding> {
-        let mut keys: Vec<_> = self.places.keys().collect();
-        keys.sort_unstable();
-        keys.into_iter()
-            .flat_map(|key| odd_ones(key, &self.places[key], settings, began))
-            .map(|(_, finding)| finding)
-            .collect()
+    pub fn findings(mut self, settings: &Settings, began: Time) -> Vec<Finding> {
+        let mut all: Vec<_> = self.all.iter_mut().collect();
+        all.sort_unstable_by_key(|(key, _)| *key);
+        all.into_iter().flat_map(|(key, policy)| odd_ones(key, policy, settings, began)).map(|(it, _)| it).collect()
     }
 
     /// The findings that have not been given before.
     pub fn take_news(&mut self, settings: &Settings, began: Time) -> Vec<Finding> {
         let mut news = Vec::new();
         for key in self.changed.drain() {
-            let Some(places) = self.places.get_mut(&key) else { continue };
-            for (target, finding) in odd_ones(&key, places, settings, began) {
-                let is_news =
-                    places.get_mut(&target).is_some_and(|place| !std::mem::replace(&mut place.is_announced, true));
-                news.extend(is_news.then_some(finding));
-            }
+            let odd_ones = self.all.get_mut(&key).into_iter().flat_map(|it| odd_ones(&key, it, settings, began));
+            news.extend(odd_ones.filter_map(|(finding, was_announced)| (!was_announced).then_some(finding)));
         }
         news
     }
 }
 
-fn odd_ones(
-    (service, error): &(Arc<str>, Failure),
-    places: &BTreeMap<Target, Place>,
+/// Each with whether it has been given before. A target that a site already accounts for is left out.
+fn odd_ones(key: &Key, policy: &mut Policy, settings: &Settings, began: Time) -> Vec<(Finding, bool)> {
+    let paths: Vec<_> = policy.paths.keys().cloned().collect();
+    let telling_frame = |path: &Vec<Frame>| {
+        let is_shared = |frame: &&Frame| paths.iter().any(|other| other != path && other.contains(frame));
+        path.iter().find(|frame| !is_shared(frame)).or(path.first()).cloned().map(Arc::new)
+    };
+    let mut found = judge(key, &mut policy.paths, "call sites", telling_frame, settings, began);
+    let mut by_target = judge(key, &mut policy.targets, "targets", |_| None, settings, began);
+    by_target.retain(|(it, _)| found.iter().all(|(site, _)| (&site.target, &site.scope) != (&it.target, &it.scope)));
+    found.append(&mut by_target);
+    found
+}
+
+fn judge<K>(
+    (service, error): &Key,
+    places: &mut BTreeMap<K, Place>,
+    noun: &str,
+    call_site: impl Fn(&K) -> Option<Arc<Frame>>,
     settings: &Settings,
     began: Time,
-) -> Vec<(Target, Finding)> {
-    let (all, retrying) = (places.len(), places.values().filter(|place| place.retries).count());
-    let is_odd = |(target, place): &(&Target, &Place)| {
-        let alike = if place.retries { retrying } else { all - retrying };
+) -> Vec<(Finding, bool)> {
+    let (all, retrying) = (places.len(), places.values().filter(|place| place.choice.retries).count());
+    let is_odd = |Choice { target, retries, .. }: &Choice| {
+        let alike = if *retries { retrying } else { all - retrying };
         let majority = settings.of(service, target).findings.inconsistent_policy.majority;
         alike as f64 * majority <= (all - alike) as f64 && !settings.ignores(Kind::InconsistentPolicy, service, target)
     };
-    let finding = |target: &Target, place: &Place| Finding {
+    let finding = |key: &K, Choice { target, retries, at }: &Choice| Finding {
         kind: Kind::InconsistentPolicy,
         severity: Severity::Info,
         target: target.address.to_string(),
@@ -110,17 +177,19 @@ fn odd_ones(
         process: None,
         service: Some(service.to_string()),
         episodes: 0,
-        evidence: if place.retries {
-            format!("{service} retries {error} here, but at only {retrying} of the {all} targets where it meets it.")
+        evidence: if *retries {
+            format!("{service} retries {error} here, but at only {retrying} of the {all} {noun} where it meets it.")
         } else {
-            format!("{service} retries {error} at {retrying} of the {all} targets where it meets it, but not here.")
+            format!("{service} retries {error} at {retrying} of the {all} {noun} where it meets it, but not here.")
         },
         advice: "Decide once which errors are retried, and share that code.".to_owned(),
         inferred: false,
-        start_ms: (place.met_at - began).as_millis(),
+        start_ms: (*at - began).as_millis(),
         duration_ms: 0.0,
         cleared: false,
         series: None,
+        call_site: call_site(key),
     };
-    places.iter().filter(is_odd).map(|(target, place)| (target.clone(), finding(target, place))).collect()
+    let odd = places.iter_mut().filter(|(_, place)| is_odd(&place.choice));
+    odd.map(|(key, place)| (finding(key, &place.choice), std::mem::replace(&mut place.is_announced, true))).collect()
 }

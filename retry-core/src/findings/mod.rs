@@ -17,6 +17,7 @@ pub mod tight_loop;
 pub mod unbounded;
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +26,7 @@ use crate::load::Callers;
 use crate::load::timeline::Timeline;
 use crate::report::{EpisodeReport, Outcome, ProcessReport, Series};
 use crate::wording::{counted, number};
-use crate::{Shape, Span};
+use crate::{Frame, Shape, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -140,6 +141,7 @@ pub struct Finding {
     pub cleared: bool,
     /// The target's load through a storm.
     pub series: Option<Series>,
+    pub call_site: Option<Arc<Frame>>,
 }
 
 #[derive(Clone)]
@@ -209,6 +211,7 @@ pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) ->
             duration_ms: report.duration_ms,
             cleared: report.outcome != Outcome::Ongoing,
             series: None,
+            call_site: report.call_site.clone(),
         })
         .collect()
 }

@@ -110,6 +110,7 @@ impl Incident {
             duration_ms: (self.seen - self.opened).as_millis(),
             cleared: self.is_cleared,
             series: self.drawing.as_ref().map(|drawing| drawing.series(began)),
+            call_site: None,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{Body, Descriptors, Failure, Pauses, Pid, Request, Span, Target, Tid, Time};
+use crate::{Body, Descriptors, Failure, Pauses, Pid, Request, SiteId, Span, Target, Tid, Time};
 
 pub(super) const MOST_OPEN: usize = 1024;
 
@@ -19,6 +19,7 @@ pub struct Origin {
     pub at: Time,
     pub pauses: Pauses,
     pub descriptors: Descriptors,
+    pub site: SiteId,
     /// The attempt is the one that made the connection.
     pub is_first: bool,
 }

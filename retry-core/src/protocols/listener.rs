@@ -120,6 +120,7 @@ impl Listener {
             busy: None,
             overlaps: false,
             descriptors: origin.descriptors,
+            site: origin.site,
         };
         let is_told = match answer {
             Answer::Failure(..) => {

@@ -15,6 +15,7 @@ pub fn origin(at: Time, is_first: bool) -> Origin {
         at,
         pauses: Pauses::default(),
         descriptors: Default::default(),
+        site: Default::default(),
         is_first,
     }
 }

@@ -46,6 +46,7 @@ pub fn attempt(start: Time, request: Option<Request>, failure: Option<Failure>) 
         busy: None,
         overlaps: false,
         descriptors: Default::default(),
+        site: Default::default(),
     }
 }
 

@@ -10,11 +10,12 @@ use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::wire::{
     AttemptEvent, Descriptors, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
-use retry_ebpf::{MILLISECOND, SECOND, add_shared};
+use retry_ebpf::{MILLISECOND, add_shared};
 
-use crate::kernel::{Address, Slots, Step, Typed, offset, opaque, repeat};
+use crate::kernel::{Address, Step, Typed, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
+use crate::trouble::{self, any_replica, hash_of, in_trouble};
 use crate::unframed::Brief;
 use crate::{clocks, neighbours, outstanding, processes};
 
@@ -33,7 +34,6 @@ const ALWAYS_SAMPLED: u64 = 64;
 /// Stands for any request after a time-out. How fast the next ones are served shows the capacity behind a backlog.
 const AFTER_TIMEOUT: u64 = 1;
 const SUCCESSES_PER_TIMEOUT: u64 = 3;
-const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 
 #[repr(C)]
 pub struct Connection {
@@ -47,6 +47,7 @@ pub struct Connection {
     pub born: u64,
     pub pauses: Pauses,
     pub descriptors: Descriptors,
+    pub site: u64,
     pub body: BodyHash,
     /// When the client last added to `request`.
     pub held_at: u64,
@@ -63,8 +64,6 @@ pub struct Connection {
 
 #[map]
 static FLOWS: HashMap<FlowKey, Flow> = HashMap::with_max_entries(8192, 0);
-/// By peer: when it last failed.
-static TROUBLE: Slots<u64, 4096> = Slots::new(0);
 
 /// The address that the program dialled. A packet's may have been through NAT.
 #[inline(always)]
@@ -82,25 +81,6 @@ pub fn peer_of(socket: Address) -> Peer {
 #[inline(always)]
 pub const fn mapped(ipv4: u32) -> [u32; 4] {
     [0, 0, 0xffff_u32.to_be(), ipv4]
-}
-
-#[inline(always)]
-fn hash_of(peer: &Peer) -> u64 {
-    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-    let [a, b, c, d] = peer.address;
-    mix(mix(mix(1, pair(a, b)), pair(c, d)), pair(peer.net_namespace, peer.port))
-}
-
-#[inline(always)]
-fn in_trouble(peer: u64, now: u64) -> bool {
-    let failed_at = *TROUBLE.slot(peer);
-    failed_at != 0 && now.saturating_sub(failed_at) < TROUBLE_LASTS
-}
-
-/// Stands for every peer on a port: a retry may go to another of a name's addresses.
-#[inline(always)]
-fn any_replica(peer: &Peer) -> u64 {
-    mix(2, peer.port.into())
 }
 
 impl Connection {
@@ -249,7 +229,7 @@ impl Connection {
 
     #[inline(always)]
     pub fn note_trouble(&self, at: u64) {
-        note_trouble(self.flow.pid, &self.flow.peer, at);
+        trouble::note(self.flow.pid, self.tid, &self.flow.peer, at);
     }
 
     #[inline(always)]
@@ -322,6 +302,7 @@ impl Connection {
             detail: self.body.value,
             pauses: self.pauses,
             descriptors: self.descriptors,
+            site: self.site,
             ..AttemptEvent::ZERO
         }
     }
@@ -354,13 +335,6 @@ impl Connection {
     }
 }
 
-#[inline(never)]
-fn note_trouble(pid: u32, peer: &Peer, at: u64) {
-    (*TROUBLE.slot(hash_of(peer)), *TROUBLE.slot(any_replica(peer))) = (at, at);
-    neighbours::note_failure(pid, hash_of(peer), at);
-    outstanding::grant_once(pid, any_replica(peer), at);
-}
-
 /// Reports an attempt on a peer whose request was never sent or cannot be read. Such attempts can spin.
 #[inline(never)]
 pub fn report_without_request(event: &mut AttemptEvent) {
@@ -374,7 +348,7 @@ pub fn report_without_request(event: &mut AttemptEvent) {
     }
     ring::coalesce(streak, event, |event| {
         outstanding::grant(event.pid, mix(peer, ANY_REQUEST), 1, event.end);
-        note_trouble(event.pid, &event.peer, event.end);
+        trouble::note(event.pid, event.tid, &event.peer, event.end);
         ring::send(event)
     });
 }

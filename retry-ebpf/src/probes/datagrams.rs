@@ -7,19 +7,27 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{btf_tracepoint, cgroup_sock};
 use aya_ebpf::programs::{BtfTracePointContext, SockContext};
-use retry_ebpf::dialogue::recognise;
+use retry_ebpf::MILLISECOND;
+use retry_ebpf::dialogue::{HEAD, recognise};
+use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
 
 use crate::kernel::{Slots, Typed, current_task, now, offset};
 use crate::segment::{Packet, Segment, Source};
+use crate::sites::{self, Reason};
 use crate::{clocks, processes, ring};
 
 const QUERY_LENS: core::ops::RangeInclusive<u32> = 17..=512;
 const IS_ANSWER: u8 = 0x80;
+const RESULT_CODE: u8 = 0xf;
 const UDP: u16 = 17;
+/// A walk through the search domains is over by then.
+const QUICK_SEARCH: u64 = 10 * MILLISECOND;
 
 /// The cookies of the sockets that have asked, by themselves.
 static ASKERS: Slots<u64, 8192> = Slots::new(0);
+/// By name: since when it has been asked for in vain.
+static UNANSWERED: Slots<u64, 1024> = Slots::new(0);
 
 #[inline(always)]
 pub fn sent(datagram: &Segment<Packet>) {
@@ -32,7 +40,8 @@ pub fn sent(datagram: &Segment<Packet>) {
     processes::introduce(task);
     let mut pauses = clocks::read(pid, tid, now);
     pauses.timer_at = pauses.timer_at.max(clocks::last_sleep_nearby(task));
-    send(datagram, PieceEvent { pid, tid, pauses, connection: socket, ..PieceEvent::ZERO });
+    let site = if is_worth_a_look(&datagram.head().0, pid, now) { sites::look(0) } else { 0 };
+    send(datagram, PieceEvent { pid, tid, pauses, site, connection: socket, ..PieceEvent::ZERO });
 }
 
 #[inline(always)]
@@ -41,9 +50,28 @@ pub fn received(datagram: &Segment<Packet>) {
     if head[2] & 0xf8 == IS_ANSWER && head[4] == 0 && head[5] <= 1 {
         let socket = cookie(datagram.source.0);
         if *ASKERS.slot(socket) == socket {
+            if head[3] & RESULT_CODE == 0 {
+                *UNANSWERED.slot(name_of(&head)) = 0;
+            }
             send(datagram, PieceEvent { flags: piece::FROM_PEER, connection: socket, ..PieceEvent::ZERO });
         }
     }
+}
+
+/// A hash of the little of a name that a head holds.
+#[inline(always)]
+fn name_of(head: &[u8; HEAD]) -> u64 {
+    mix(1, u32::from_ne_bytes([head[12], head[13], head[14], head[15]]).into())
+}
+
+#[inline(never)]
+fn is_worth_a_look(head: &[u8; HEAD], pid: u32, now: u64) -> bool {
+    let since = UNANSWERED.slot(name_of(head));
+    if *since == 0 {
+        *since = now;
+    }
+    let reason = if now.saturating_sub(*since) > QUICK_SEARCH { Reason::Bystander } else { Reason::None };
+    sites::is_wanted(reason, pid, UDP.into(), now)
 }
 
 /// A resolver that is not there shows as an ICMP error.

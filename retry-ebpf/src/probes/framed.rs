@@ -184,7 +184,7 @@ fn describe(event: &mut PieceEvent, connection: &Connection, dialogue: &Dialogue
     event.flags =
         flags | (piece::FIRST * u16::from(connection.exchange.first)) | (piece::JOINED * u16::from(dialogue.is_joined));
     event.sequences = [dialogue.cursors[0].sequence, dialogue.cursors[1].sequence];
-    event.descriptors = connection.descriptors;
+    (event.descriptors, event.site) = (connection.descriptors, connection.site);
     event.answered = dialogue.answered_in_turn();
     (event.pid, event.tid, event.connection) = (connection.flow.pid, connection.tid, connection.id);
     (event.start, event.at, event.peer, event.pauses) =

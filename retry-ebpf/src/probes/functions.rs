@@ -8,10 +8,13 @@ use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
 use retry_ebpf::hash::mix;
+use retry_ebpf::layout::GO_REGISTERS;
 use retry_ebpf::returns::{self, Watched};
+use retry_ebpf::samples::sample_flag;
 use retry_ebpf::wire::{AttemptEvent, Pauses, kind, object, outcome};
 
-use crate::kernel::{Address, Slots, current_task, current_task_is_observed, now, offset};
+use crate::kernel::{Address, Slots, current_task, current_task_is_observed, now, offset, opaque, read_user};
+use crate::sites::{self, Reason};
 use crate::{clocks, descriptors, outstanding, processes, ring};
 
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ struct Call {
     pauses: Pauses,
 }
 
-/// By thread and function. Of a recursion, only the innermost call is seen.
+/// By thread or goroutine, and function. Of a recursion, only the innermost call is seen.
 static CALLS_IN_HAND: Slots<Call, 4096> = Slots::new(Call { key: 0, argument: 0, start: 0, pauses: Pauses::ZERO });
 
 #[inline(always)]
@@ -32,12 +35,28 @@ fn watched(context: &impl EbpfContext) -> Watched {
     Watched::from_cookie(unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) })
 }
 
+/// A goroutine may come back on another thread.
+#[inline(always)]
+fn caller(ids: u64, watched: &Watched, registers: Address) -> u64 {
+    let who = if watched.is_go != 0 { mix(ids >> 32, registers.get(offset!(go_routine))) } else { ids };
+    mix(mix(1, who), watched.number.into())
+}
+
 #[uprobe]
 pub fn function_entry(context: ProbeContext) -> u32 {
     if current_task_is_observed() {
-        let (ids, start) = (bpf_get_current_pid_tgid(), now());
-        let key = mix(mix(1, ids), watched(&context).number.into());
-        let argument = Address(context.as_ptr() as u64).get(offset!(c_arguments[0]));
+        let (ids, start, watched) = (bpf_get_current_pid_tgid(), now(), watched(&context));
+        let registers = Address(context.as_ptr() as u64);
+        let (key, mut argument) = (caller(ids, &watched, registers), registers.get(offset!(c_arguments[0])));
+        if watched.is_go != 0 {
+            let [bottom, top] = read_user::<[u64; 2]>(registers.get(offset!(go_routine)));
+            argument = (0..GO_REGISTERS).fold(1, |hash, index| {
+                let word = registers.get::<u64>(offset!(go_arguments[index]));
+                // A stack moves as it grows, and what lies on it keeps its distance from the top.
+                let word = if (bottom..top).contains(&word) { top - word } else { word };
+                mix(hash, word * u64::from(watched.request >> index & 1))
+            });
+        }
         *CALLS_IN_HAND.slot(key) =
             Call { key, argument, start, pauses: clocks::read((ids >> 32) as u32, ids as u32, start) };
     }
@@ -54,14 +73,16 @@ pub fn function_end(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn returned(context: &impl EbpfContext) {
-    let (ids, Watched { number, fails_on }) = (bpf_get_current_pid_tgid(), watched(context));
-    let key = mix(mix(1, ids), number.into());
+    let (ids, watched, registers) = (bpf_get_current_pid_tgid(), watched(context), Address(context.as_ptr() as u64));
+    let (key, Watched { number, fails_on, result, .. }) = (caller(ids, &watched, registers), watched);
     let call = CALLS_IN_HAND.slot(key);
     if call.key != key {
         return;
     }
     call.key = 0;
-    let failure = returns::failure(fails_on, Address(context.as_ptr() as u64).get(offset!(regs_result)));
+    // A C function's result is where Go has its first.
+    let failure =
+        returns::failure(fails_on, registers.get(offset!(go_arguments[opaque(result.into()).min(GO_REGISTERS - 1)])));
     let (pid, aim) = ((ids >> 32) as u32, mix(mix(3, number.into()), call.argument));
     if failure.is_none() && !outstanding::is_owed(pid, 0, aim, true) {
         return;
@@ -71,7 +92,11 @@ fn returned(context: &impl EbpfContext) {
     let mut event = AttemptEvent {
         kind: kind::ATTEMPT,
         object: object::FUNCTION,
-        outcome: if failure.is_some() { outcome::RETURNED } else { outcome::SUCCESS },
+        outcome: match failure {
+            None => outcome::SUCCESS,
+            Some(_) if fails_on == returns::fails_on::ERROR => outcome::RETURNED_ERROR,
+            Some(_) => outcome::RETURNED,
+        },
         code: value as u16,
         syscall: number,
         descriptor: value,
@@ -90,6 +115,9 @@ fn returned(context: &impl EbpfContext) {
         return;
     }
     ring::coalesce(streak, &mut event, |event| {
+        if sites::is_wanted(Reason::Retry, pid, number.into(), event.end) {
+            event.site = sites::look(sample_flag::RETURNING);
+        }
         descriptors::count(&mut event.descriptors);
         outstanding::grant(pid, aim, 1, event.end);
         ring::send(event)

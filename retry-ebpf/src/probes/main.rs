@@ -4,12 +4,15 @@
 #![no_main]
 #![allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on a stack of 512 bytes")]
 
+mod areas;
 mod clocks;
 mod connection;
 mod datagrams;
 mod descriptors;
 mod framed;
 mod functions;
+mod goroutines;
+mod images;
 mod kernel;
 mod launches;
 mod neighbours;
@@ -21,10 +24,12 @@ mod plaintext;
 mod processes;
 mod ring;
 mod segment;
+mod sites;
 mod sockets;
 mod stream;
 mod syscalls;
 mod timers;
+mod trouble;
 mod unframed;
 mod watch;
 

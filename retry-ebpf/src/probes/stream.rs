@@ -13,7 +13,7 @@ use retry_ebpf::wire::{dialect, outcome, piece};
 use crate::connection::{self, Connection};
 use crate::kernel::{self, Slots, Typed, current_task, now};
 use crate::segment::{Segment, Source};
-use crate::{plaintext, ring};
+use crate::{plaintext, ring, trouble};
 
 #[repr(C)]
 pub struct Stream {
@@ -74,6 +74,9 @@ impl Stream {
     #[inline(always)]
     pub fn sent<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool) {
         let now = now();
+        if in_caller && self.may_start_attempt(now) {
+            self.connection.site = trouble::site_of_attempt(&self.connection.flow.peer, now);
+        }
         if self.dialogue.dialect == dialect::NONE {
             let starts_http = self.connection.exchange.is_between_requests() && self.recognise_request(segment, now);
             if self.dialogue.dialect == dialect::NONE {
@@ -122,6 +125,21 @@ impl Stream {
             self.connection.conclude(ending, segment);
         }
         self.heed(marks);
+    }
+
+    /// Whether the client's next bytes may begin an attempt, rather than go on with the one that connected.
+    #[inline(always)]
+    fn may_start_attempt(&self, now: u64) -> bool {
+        let (exchange, dialogue) = (&self.connection.exchange, &self.dialogue);
+        match dialogue.dialect {
+            dialect::OVER => false,
+            dialect::NONE | dialect::TLS => {
+                self.plaintext == 0
+                    && exchange.is_between_requests()
+                    && (!exchange.is_unused() || exchange.is_spare(now))
+            }
+            _ => dialogue.is_always_tapped() || dialogue.is_between_requests(),
+        }
     }
 
     /// Says whether the bytes start an HTTP/1 request, and otherwise looks for a framed protocol.

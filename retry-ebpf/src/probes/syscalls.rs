@@ -8,6 +8,7 @@ use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
+use retry_ebpf::MILLISECOND;
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
 use retry_ebpf::errno::*;
 use retry_ebpf::hash::mix;
@@ -16,6 +17,7 @@ use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
 use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
 use crate::objects::{self, Object};
+use crate::sites::{self, Reason};
 use crate::{clocks, connection, descriptors, outstanding, processes, ring, timers, watch};
 
 #[unsafe(no_mangle)]
@@ -24,12 +26,25 @@ static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
 /// By thread and call.
 static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
 
+static REPEATS: Slots<Repeats, 1024> = Slots::new(Repeats { aim: 0, since: 0, tid: 0, count: 0 });
+
 /// The event in hand, which is too big for the stack of old kernels. `sys_exit` never nests.
 #[map]
 static EVENT: PerCpuArray<AttemptEvent> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
+const FEW_REPEATS: u32 = 8;
+const QUICK_REPEAT: u64 = 5 * MILLISECOND;
 const SUSPECTED_ON_EXISTING: u8 = 2;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Repeats {
+    aim: u64,
+    since: u64,
+    tid: u32,
+    count: u32,
+}
 
 pub struct Call {
     registers: Typed,
@@ -188,6 +203,9 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         pauses: clocks::read(call.pid, call.tid, now),
         ..AttemptEvent::ZERO
     };
+    if error.is_some() && is_worth_a_look(call, found, held > 0, now) {
+        event.site = sites::look(0);
+    }
     if found.kind == object::PEER {
         objects::read_peer(call, &mut event.peer);
         return connection::report_without_request(event);
@@ -205,6 +223,18 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         outstanding::grant(call.pid, aim, 1, now);
         objects::send(found, event)
     });
+}
+
+/// Healthy programs fail once or twice at many things, so a failure has to keep coming.
+#[inline(never)]
+fn is_worth_a_look(call: &Call, found: &Object, is_spin: bool, now: u64) -> bool {
+    let (aim, repeats) = (call.aim(found), REPEATS.slot(u64::from(call.tid) * 61 + u64::from(call.number)));
+    if repeats.aim != aim || repeats.tid != call.tid {
+        *repeats = Repeats { aim, since: now, tid: call.tid, count: 0 };
+    }
+    repeats.count = repeats.count.saturating_add(1);
+    let keeps_coming = is_spin || repeats.count > FEW_REPEATS || now - repeats.since > QUICK_REPEAT;
+    sites::is_wanted(if keeps_coming { Reason::Retry } else { Reason::None }, call.pid, call.number.into(), now)
 }
 
 impl Call {

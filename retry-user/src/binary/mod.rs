@@ -1,10 +1,11 @@
 //! Finds functions in the executables and libraries of observed programs. The files are not trusted: they are read, never
 //! mapped, and only in the parts that are needed.
 
-mod go;
+pub mod go;
+mod go_signature;
 mod instructions;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -29,7 +30,7 @@ pub struct Opened {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     device: u64,
-    inode: u64,
+    pub inode: u64,
     changed: (i64, i64),
 }
 
@@ -48,6 +49,12 @@ fn path_of(descriptor: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
+impl Identity {
+    pub fn of(found: &Metadata) -> Self {
+        Self { device: found.dev(), inode: found.ino(), changed: (found.mtime(), found.mtime_nsec()) }
+    }
+}
+
 impl Opened {
     pub fn at(path: &Path) -> Option<Self> {
         Self::regular(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?)
@@ -55,16 +62,25 @@ impl Opened {
 
     /// Links are followed as a process with this root would follow them.
     pub fn within(root: impl AsFd, path: &Path) -> Option<Self> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        Self::regular(rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT).ok()?)
+        Self::resolved(root, path, ResolveFlags::IN_ROOT)
+    }
+
+    pub fn without_links(root: impl AsFd, path: &Path) -> Option<Self> {
+        Self::resolved(root, path, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS)
+    }
+
+    fn resolved(root: impl AsFd, path: &Path, how: ResolveFlags) -> Option<Self> {
+        Self::regular(rustix::fs::openat2(root, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), how).ok()?)
     }
 
     /// Opening a device or a pipe could hang, or do things, so the kind is checked first.
     fn regular(located: OwnedFd) -> Option<Self> {
         let found = path_of(&located).metadata().ok().filter(|found| found.is_file())?;
-        let identity =
-            Identity { device: found.dev(), inode: found.ino(), changed: (found.mtime(), found.mtime_nsec()) };
-        Some(Self { file: File::open(path_of(&located)).ok()?, identity })
+        Some(Self { file: File::open(path_of(&located)).ok()?, identity: Identity::of(&found) })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
     }
 
     pub fn path(&self) -> PathBuf {
@@ -109,17 +125,11 @@ impl<'a> Binary<'a> {
             }
         }
         if self.elf.elf_symbol_table().is_empty() {
-            found.extend(self.go_table().into_iter().flat_map(|table| table.functions(&is_wanted)));
+            found.extend(go::Table::brief(&self.elf).into_iter().flat_map(|table| table.functions(&is_wanted)));
         }
         found.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
         found.dedup();
         found
-    }
-
-    /// Go keeps its functions' names even when it is stripped.
-    fn go_table(&self) -> Option<go::Table<'a>> {
-        let bytes = self.section(".gopclntab").or_else(|| self.section(".data.rel.ro.gopclntab"))?;
-        go::Table::parse(bytes, self.elf.section_by_name(".text")?.address())
     }
 
     /// Go passes arguments in registers from 1.17 or 1.18 on, depending on the machine. Its table changed with 1.18.

@@ -42,7 +42,7 @@ pub struct Options {
     /// What to observe
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
     probes: Vec<Probe>,
-    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null or false
+    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
     #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
     functions: Vec<Wanted>,
     /// Thresholds, names and ignore rules

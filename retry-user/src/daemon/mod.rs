@@ -46,7 +46,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let functions = crate::functions::find_all(&own.functions)?;
     let mut observer = scope.observe(&own.probes)?;
     observer.watch(&functions)?;
-    // Capabilities belong to threads, so they go before there are more. Only the one that places TLS probes keeps them.
+    // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;

@@ -12,7 +12,7 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, 
 
 use crate::cgroup;
 use crate::observer::{self, Observer, Probe};
-use crate::services::Namer;
+use crate::sites::Audience;
 
 /// The kernel gives these inode numbers to the first namespaces, and to the root of the hierarchy.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -83,7 +83,7 @@ impl Scope {
     }
 
     pub fn observe(&self, probes: &[Probe]) -> Result<Observer> {
-        let observer = Observer::attach(self.folder.as_fd(), probes, Namer::by_unit_or_container())?;
+        let observer = Observer::attach(self.folder.as_fd(), probes, Audience::Daemon)?;
         observer::check_not_blind(&observer.probes)?;
         Ok(observer)
     }

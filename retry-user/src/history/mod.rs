@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use retry_core::report::MOST_STACKS;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 pub use self::record::{Filter, Record, State, WallTime};
@@ -139,6 +140,9 @@ impl History {
             let Ok(mut record) = serde_json::from_slice::<Record>(row.get_ref(1)?.as_bytes()?) else { continue };
             if record.state == State::Open && !(is_running && row.get(0)?) {
                 record.state = State::Interrupted;
+            }
+            if let Some(episode) = record.episode.as_mut().filter(|_| records.len() >= MOST_STACKS) {
+                episode.stack = Default::default();
             }
             records.extend(Some(record).filter(&is_wanted));
         }

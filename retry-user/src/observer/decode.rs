@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
     Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
-    Served, Span, Target, Tid, Time,
+    Served, SiteId, Span, Target, Tid, Time,
 };
 use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
 use zerocopy::{FromBytes, IntoBytes};
@@ -59,6 +59,7 @@ impl Decoder {
             outcome::STATUS => Some(Failure::Http(event.code)),
             outcome::ALERT => Some(Failure::Tls(event.code as u8)),
             outcome::RETURNED => Some(Failure::Returned(event.descriptor)),
+            outcome::RETURNED_ERROR => Some(Failure::ReturnedError),
             outcome::DROPPED => Some(Failure::Dropped),
             outcome::UNKNOWN => {
                 return Some(Decoded::Other(Observation::Served(Served {
@@ -88,6 +89,7 @@ impl Decoder {
             busy: None,
             overlaps: event.flags & flag::OVERLAPS != 0,
             descriptors: descriptors(event.descriptors),
+            site: SiteId(event.site),
         };
         Some(Decoded::Attempt(attempt, event))
     }

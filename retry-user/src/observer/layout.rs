@@ -14,9 +14,21 @@ mod architecture {
     pub const COMPAT: (&str, u32) = ("task_struct.thread_info.status", 0x2);
     pub const C_ARGUMENTS: [(&str, u32); 4] =
         [("pt_regs.di", 0), ("pt_regs.si", 0), ("pt_regs.dx", 0), ("pt_regs.cx", 0)];
-    pub const GO_ARGUMENTS: [(&str, u32); 4] =
-        [("pt_regs.ax", 0), ("pt_regs.bx", 0), ("pt_regs.cx", 0), ("pt_regs.di", 0)];
+    pub const GO_ARGUMENTS: [(&str, u32); 9] = [
+        ("pt_regs.ax", 0),
+        ("pt_regs.bx", 0),
+        ("pt_regs.cx", 0),
+        ("pt_regs.di", 0),
+        ("pt_regs.si", 0),
+        ("pt_regs.r8", 0),
+        ("pt_regs.r9", 0),
+        ("pt_regs.r10", 0),
+        ("pt_regs.r11", 0),
+    ];
     pub const GOROUTINE: (&str, u32) = ("pt_regs.r14", 0);
+    /// The instruction, stack, frame and link registers.
+    pub const UNWINDING: [(&str, u32); 4] =
+        [("pt_regs.ip", 0), ("pt_regs.sp", 0), ("pt_regs.bp", 0), ("pt_regs.sp", 0)];
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -28,18 +40,37 @@ mod architecture {
     pub const COMPAT: (&str, u32) = ("task_struct.thread_info.flags", 1 << 22);
     pub const C_ARGUMENTS: [(&str, u32); 4] =
         [("pt_regs.regs", 0), ("pt_regs.regs", 8), ("pt_regs.regs", 16), ("pt_regs.regs", 24)];
-    pub const GO_ARGUMENTS: [(&str, u32); 4] = C_ARGUMENTS;
+    pub const GO_ARGUMENTS: [(&str, u32); 9] = [
+        ("pt_regs.regs", 0),
+        ("pt_regs.regs", 8),
+        ("pt_regs.regs", 16),
+        ("pt_regs.regs", 24),
+        ("pt_regs.regs", 32),
+        ("pt_regs.regs", 40),
+        ("pt_regs.regs", 48),
+        ("pt_regs.regs", 56),
+        ("pt_regs.regs", 64),
+    ];
     pub const GOROUTINE: (&str, u32) = ("pt_regs.regs", 28 * 8);
+    pub const UNWINDING: [(&str, u32); 4] =
+        [("pt_regs.pc", 0), ("pt_regs.sp", 0), ("pt_regs.regs", 29 * 8), ("pt_regs.regs", 30 * 8)];
 }
 
-/// The layout, and each member that this kernel lacks with the probe that needs it.
-pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
+pub struct Found {
+    pub layout: Layout,
+    /// Each member that this kernel lacks, with the probe that needs it.
+    pub missing: Vec<(Probe, &'static str)>,
+    pub shows_stacks: bool,
+}
+
+pub fn find(types: &Types) -> Found {
     use Probe::{Processes, Sockets, Syscalls, Tls};
     const TASKS: &[Probe] = &[Sockets, Syscalls, Processes];
     const PROCESSES: &[Probe] = &[Processes];
     const CALLS: &[Probe] = &[Syscalls];
     const SOCKETS: &[Probe] = &[Sockets];
     const TLS: &[Probe] = &[Tls];
+    const FILES: &[Probe] = &[Syscalls, Processes];
     const BOTH: &[Probe] = &[Sockets, Syscalls];
 
     let mut missing = Vec::new();
@@ -49,6 +80,14 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
             0
         })
     };
+    // Without one of these there are no call sites, and all else works.
+    let shows_stacks = std::cell::Cell::new(true);
+    let for_stacks = |path| {
+        shows_stacks.update(|so_far| so_far && types.offset(path).is_some());
+        types.offset(path).unwrap_or(0)
+    };
+    let [regs_instruction, regs_stack, regs_frame, regs_link] =
+        architecture::UNWINDING.map(|(member, distance)| for_stacks(member) + distance);
     let layout = Layout {
         task_pid: at(TASKS, "task_struct.pid"),
         task_tgid: at(TASKS, "task_struct.tgid"),
@@ -61,13 +100,13 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         task_thread_pid: at(TASKS, "task_struct.thread_pid"),
         task_nvcsw: at(CALLS, "task_struct.nvcsw"),
         task_files: at(BOTH, "task_struct.files"),
-        task_fs: at(CALLS, "task_struct.fs"),
+        task_fs: at(FILES, "task_struct.fs"),
         task_mm: at(PROCESSES, "task_struct.mm"),
         mm_arg_start: at(PROCESSES, "mm_struct.arg_start"),
         mm_arg_end: at(PROCESSES, "mm_struct.arg_end"),
         mm_env_end: at(PROCESSES, "mm_struct.env_end"),
         binprm_filename: at(PROCESSES, "linux_binprm.filename"),
-        task_nsproxy: at(CALLS, "task_struct.nsproxy"),
+        task_nsproxy: at(FILES, "task_struct.nsproxy"),
         task_compat_word: at(CALLS, architecture::COMPAT.0),
         compat_mask: architecture::COMPAT.1,
         task_cgroups: at(TASKS, "task_struct.cgroups"),
@@ -82,9 +121,9 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         upid_nr: at(TASKS, "upid.nr"),
         upid_ns: at(TASKS, "upid.ns"),
         pid_namespace_inum: at(TASKS, "pid_namespace.ns.inum"),
-        nsproxy_mnt_ns: at(CALLS, "nsproxy.mnt_ns"),
+        nsproxy_mnt_ns: at(FILES, "nsproxy.mnt_ns"),
         nsproxy_net_ns: at(CALLS, "nsproxy.net_ns"),
-        mnt_namespace_inum: at(CALLS, "mnt_namespace.ns.inum"),
+        mnt_namespace_inum: at(FILES, "mnt_namespace.ns.inum"),
         net_inum: at(BOTH, "net.ns.inum"),
 
         regs_number: at(CALLS, architecture::NUMBER),
@@ -98,27 +137,45 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         fdtable_max_fds: at(BOTH, "fdtable.max_fds"),
         fdtable_open_fds: at(BOTH, "fdtable.open_fds"),
         signal_rlim: at(BOTH, "signal_struct.rlim"),
-        fdtable_fd: at(CALLS, "fdtable.fd"),
-        file_inode: at(CALLS, "file.f_inode"),
+        fdtable_fd: at(FILES, "fdtable.fd"),
+        file_inode: at(FILES, "file.f_inode"),
         file_path: at(CALLS, "file.f_path"),
         file_private_data: at(CALLS, "file.private_data"),
-        fs_pwd: at(CALLS, "fs_struct.pwd"),
-        fs_root: at(CALLS, "fs_struct.root"),
-        path_mnt: at(CALLS, "path.mnt"),
-        path_dentry: at(CALLS, "path.dentry"),
-        inode_mode: at(CALLS, "inode.i_mode"),
-        inode_ino: at(CALLS, "inode.i_ino"),
+        fs_pwd: at(FILES, "fs_struct.pwd"),
+        fs_root: at(FILES, "fs_struct.root"),
+        path_mnt: at(FILES, "path.mnt"),
+        path_dentry: at(FILES, "path.dentry"),
+        inode_mode: at(FILES, "inode.i_mode"),
+        inode_ino: at(FILES, "inode.i_ino"),
         inode_size: at(PROCESSES, "inode.i_size"),
         inode_generation: at(PROCESSES, "inode.i_generation"),
         inode_sb: at(CALLS, "inode.i_sb"),
-        dentry_parent: at(CALLS, "dentry.d_parent"),
-        dentry_name: at(CALLS, "dentry.d_name.name"),
-        vfsmount_root: at(CALLS, "vfsmount.mnt_root"),
-        mount_mnt: at(CALLS, "mount.mnt"),
-        mount_parent: at(CALLS, "mount.mnt_parent"),
-        mount_mountpoint: at(CALLS, "mount.mnt_mountpoint"),
+        dentry_parent: at(FILES, "dentry.d_parent"),
+        dentry_name: at(FILES, "dentry.d_name.name"),
+        vfsmount_root: at(FILES, "vfsmount.mnt_root"),
+        mount_mnt: at(FILES, "mount.mnt"),
+        mount_parent: at(FILES, "mount.mnt_parent"),
+        mount_mountpoint: at(FILES, "mount.mnt_mountpoint"),
         socket_type: at(CALLS, "socket.type"),
         socket_sk: at(CALLS, "socket.sk"),
+
+        regs_instruction,
+        regs_stack,
+        regs_frame,
+        regs_link,
+        mm_start_code: for_stacks("mm_struct.start_code"),
+        mm_exec_vm: for_stacks("mm_struct.exec_vm"),
+        mm_areas: for_stacks("mm_struct.mm_mt.ma_root"),
+        node_pivots: for_stacks("maple_range_64.pivot"),
+        node_children: for_stacks("maple_range_64.slot"),
+        gap_node_children: for_stacks("maple_arange_64.slot"),
+        area_start: for_stacks("vm_area_struct.vm_start"),
+        area_end: for_stacks("vm_area_struct.vm_end"),
+        area_flags: for_stacks("vm_area_struct.vm_flags"),
+        area_first_page: for_stacks("vm_area_struct.vm_pgoff"),
+        area_file: for_stacks("vm_area_struct.vm_file"),
+        dentry_inode: for_stacks("dentry.d_inode"),
+        super_block_device: for_stacks("super_block.s_dev"),
 
         sock_family: at(SOCKETS, "sock.__sk_common.skc_family"),
         sock_daddr: at(SOCKETS, "sock.__sk_common.skc_daddr"),
@@ -137,5 +194,5 @@ pub fn find(types: &Types) -> (Layout, Vec<(Probe, &'static str)>) {
         tcp_rcv_nxt: at(SOCKETS, "tcp_sock.rcv_nxt"),
         tcp_copied_seq: at(SOCKETS, "tcp_sock.copied_seq"),
     };
-    (layout, missing)
+    Found { layout, missing, shows_stacks: shows_stacks.get() }
 }

@@ -12,6 +12,7 @@ use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use foldhash::HashMap;
 use retry_ebpf::layout::Viewpoint;
 use retry_ebpf::returns::Watched;
+use retry_ebpf::samples::look;
 use zerocopy::IntoBytes;
 
 use super::{Probe, ProbeStatus, btf, calls, layout};
@@ -57,10 +58,11 @@ fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
     }
 }
 
-pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<(Ebpf, Vec<ProbeStatus>)> {
+pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32) -> Result<(Ebpf, Vec<ProbeStatus>)> {
     let unreadable = || format!("cannot read the kernel's types in {}; upgrade retryscope", host::BTF_PATH);
     let bytes = host::read_btf()?;
-    let (layout, missing) = layout::find(&btf::Types::parse(&bytes).with_context(unreadable)?);
+    let layout::Found { layout, missing, shows_stacks } =
+        layout::find(&btf::Types::parse(&bytes).with_context(unreadable)?);
     let btf = Btf::parse(&bytes, Endianness::default()).with_context(unreadable)?;
     drop(bytes);
 
@@ -69,6 +71,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
         !reads_tls || chosen.contains(&Probe::Sockets),
         "the tls probe needs the sockets probe; pass --probes sockets,tls"
     );
+    let sites = if shows_stacks { looks } else { look::NEVER };
     let verbose = log::log_enabled!(log::Level::Debug);
     let mut ebpf = EbpfLoader::new()
         .btf(Some(&btf))
@@ -76,7 +79,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32) -> Result<
         .override_global("LAYOUT", layout.as_bytes(), true)
         .override_global(
             "VIEWPOINT",
-            Viewpoint { pid_namespace, wake_at_bytes: RING_BYTES / 8, reads_tls: reads_tls.into() }.as_bytes(),
+            Viewpoint { pid_namespace, wake_at_bytes: RING_BYTES / 8, reads_tls: reads_tls.into(), sites }.as_bytes(),
             true,
         )
         .override_global("CALLS", calls::classes().as_bytes(), true)
@@ -165,7 +168,7 @@ pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
         let program: &mut UProbe = ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
         program.load()?;
         for (number, function) in (0..).zip(functions) {
-            let cookie = Some(Watched { number, fails_on: function.fails_on }.cookie());
+            let cookie = Some(zerocopy::transmute!(Watched { number, ..function.watched }));
             for &offset in offsets(function) {
                 program.attach(
                     UProbeAttachPoint { location: offset.into(), cookie },

@@ -35,6 +35,7 @@ use self::spins::Spins;
 use crate::functions::Found;
 use crate::host::{self, Namespaces};
 use crate::services::Namer;
+use crate::sites::{Audience, Locator};
 
 pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
@@ -53,6 +54,7 @@ pub struct Observer {
     decoder: Decoder,
     listener: Listener,
     namer: Namer,
+    locator: Locator,
     wakers: Epoll,
     spins: Spins,
     flows: Flows,
@@ -73,11 +75,11 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Observer {
     /// Starts to observe a cgroup and all below it.
-    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], namer: Namer) -> Result<Self> {
+    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], audience: Audience) -> Result<Self> {
         let own = Namespaces::own()?;
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid)?;
+        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid, audience.looks())?;
         let (ring, wakers): (RingBuf<_>, _) =
             (take(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
@@ -85,7 +87,8 @@ impl Observer {
         let reads_tls = probes.iter().any(|probe| probe.name == Probe::Tls && probe.problem.is_none());
         let sightings = reads_tls.then(|| take(&mut ebpf, "SIGHTINGS")).transpose()?;
         let mut observer = Self {
-            namer,
+            namer: if audience == Audience::Invoker { Namer::by_executable() } else { Namer::by_unit_or_container() },
+            locator: Locator::start(take(&mut ebpf, "SITE_SAMPLES")?, take(&mut ebpf, "SITE_IMAGES")?, audience)?,
             wakers,
             probes,
             logger: log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
@@ -174,6 +177,8 @@ impl Observer {
         };
         let mut ready: Vec<_> = self.pending.extract_if(.., is_ready).collect();
         ready.sort_by_key(Observation::at);
+        self.locator.ask(&ready);
+        ready.extend(self.locator.answers(settled, is_last));
         ready.push(Observation::Tick(settled));
         self.namer.name(ready)
     }

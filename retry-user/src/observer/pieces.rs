@@ -1,7 +1,7 @@
 //! Turns the kernel's pieces of tapped connections into the listener's.
 
 use retry_core::protocols::{Content, End, Origin, Piece, Protocol, Side, Turn};
-use retry_core::{Failure, Pid, Tid, Time};
+use retry_core::{Failure, Pid, SiteId, Tid, Time};
 use retry_ebpf::wire::{PieceEvent, dialect, outcome, piece};
 use zerocopy::FromBytes;
 
@@ -53,6 +53,7 @@ pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
         at: Time(event.at),
         pauses: pauses(&event.pauses),
         descriptors: descriptors(event.descriptors),
+        site: SiteId(event.site),
         is_first: has(piece::FIRST),
     };
     Some(Piece {

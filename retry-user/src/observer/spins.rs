@@ -85,6 +85,7 @@ mod tests {
             busy: None,
             overlaps: false,
             descriptors: Default::default(),
+            site: Default::default(),
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 use std::hash::Hash;
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
 use retry_core::findings::{Finding, Severity};
 use retry_core::report::{EpisodeReport, Outcome, ProcessReport, Report};
 use retry_core::wording::{counted, number};
-use retry_core::{Shape, Span};
+use retry_core::{Frame, Shape, Span};
 
 use super::table::{self, Align};
 use super::{Inert, load};
@@ -102,6 +103,12 @@ fn findings(out: &mut String, report: &Report) {
 pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&EpisodeReport>, with_times: bool) {
     let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
     paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
+    if let Some(site) = &finding.call_site {
+        let _ = writeln!(out, "  at {}", call_site(site));
+        if let Some((line, source)) = site.line.zip(site.source.as_ref()) {
+            let _ = writeln!(out, "    {DIM}{line} |{DIM:#} {}", Inert(source));
+        }
+    }
     if finding.episodes > 1 {
         paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
     }
@@ -109,6 +116,14 @@ pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episod
         load::storm(out, finding, series, with_times);
     }
     paragraph(out, "  ", &Inert(&finding.advice).to_string());
+}
+
+/// A file below the working directory is given from there.
+pub fn call_site(frame: &Frame) -> String {
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let below = |file: &String| Some(Path::new(file).strip_prefix(here?).ok()?.to_str()?.to_owned());
+    let file = frame.file.as_ref().and_then(below).or_else(|| frame.file.clone());
+    Inert(&Frame { file, ..frame.clone() }.to_string()).to_string()
 }
 
 fn episodes(out: &mut String, report: &Report) {
@@ -133,7 +148,12 @@ fn episodes(out: &mut String, report: &Report) {
         left("outcome"),
     ];
     out.push('\n');
-    table::draw(out, columns, &rows);
+    let mut drawn = String::new();
+    table::draw(&mut drawn, columns, &rows);
+    for (line, site) in drawn.lines().zip([None].into_iter().chain(shown.iter().map(|group| site_of(group)))) {
+        let below = site.map(|site| format!("    {DIM}at {}{DIM:#}\n", call_site(site))).unwrap_or_default();
+        let _ = write!(out, "{line}\n{below}");
+    }
     if !rest.is_empty() {
         let count = rest.iter().map(|group| group.len() as u64).sum();
         let _ = writeln!(out, "  And {}, which --json lists.", counted(count, "more episode"));
@@ -148,6 +168,12 @@ fn episodes(out: &mut String, report: &Report) {
             "* Inferred: the protocol is not known, and the peer closed each time after the same short exchange.",
         );
     }
+}
+
+/// None if they are not all at one.
+fn site_of<'a>(group: &[&'a EpisodeReport]) -> Option<&'a Frame> {
+    let mut sites = group.iter().filter_map(|episode| episode.call_site.as_deref());
+    sites.next().filter(|first| sites.all(|site| site.to_string() == first.to_string()))
 }
 
 fn row(group: &[&EpisodeReport]) -> [String; 8] {

@@ -17,44 +17,55 @@ const INTERPRETERS: &[(&[&str], &[&str], &str)] = &[
 const OPTIONS_WITH_A_VALUE: [&str; 11] =
     ["-cp", "-classpath", "--class-path", "--module-path", "--add-opens", "-W", "-X", "-I", "-o", "-r", "--require"];
 
-pub fn name(kernel_name: &str, command_line: impl FnOnce() -> Option<Vec<u8>>) -> String {
-    let family = kernel_name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
-    let interpreter = INTERPRETERS.iter().find(|(names, ..)| names.contains(&family));
-    if interpreter.is_none() && kernel_name.len() < LONGEST_KERNEL_NAME {
-        return kernel_name.to_owned();
-    }
-    let command_line = command_line().unwrap_or_default();
-    let mut words = command_line.split(|&byte| byte == 0).map(|word| str::from_utf8(word).unwrap_or_default());
+/// Those whose command lines are not read.
+const OTHER_INTERPRETERS: [&str; 9] = ["php-fpm", "beam.smp", "lua", "luajit", "R", "tclsh", "mono", "ksh", "guile"];
+
+fn family(program: &str) -> &str {
+    program.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
+}
+
+pub fn is_interpreter(program: &str) -> bool {
+    INTERPRETERS.iter().flat_map(|(names, ..)| *names).chain(&OTHER_INTERPRETERS).any(|&name| name == family(program))
+}
+
+fn words(command_line: &[u8]) -> impl Iterator<Item = &str> {
+    command_line.split(|&byte| byte == 0).map(|word| str::from_utf8(word).unwrap_or_default())
+}
+
+pub fn name(kernel_name: &str, command_line: &[u8]) -> String {
     // It may have gone on to run another program, or written a title over its arguments.
-    let Some(program) = words.next().map(last_part).filter(|it| it.starts_with(kernel_name) && is_plain(it)) else {
-        return kernel_name.to_owned();
-    };
-    let script = interpreter.and_then(|&(_, endings, code_letters)| {
-        let runs_code = |word: &str| match word.strip_prefix('-') {
-            Some(long) if long.starts_with('-') => long.starts_with("-eval") || long.starts_with("-print"),
-            Some(letters) => letters.is_empty() || letters.contains(|letter| code_letters.contains(letter)),
-            None => word.contains([' ', ':', '#', '=', '\n']),
-        };
-        while let Some(word) = words.next() {
-            match word {
-                "-m" | "-um" if family == "python" => return words.next(),
-                _ if family == "python" && word.starts_with("-m") => return word.get(2..),
-                _ if runs_code(word) => return None,
-                _ if OPTIONS_WITH_A_VALUE.contains(&word) => drop(words.next()),
-                _ if word.starts_with('-') || word == "run" => {}
-                _ if family == "python" && word.contains("/bin/") => return Some(last_part(word)),
-                _ if endings.iter().any(|ending| word.ends_with(ending)) => return Some(last_part(word)),
-                _ => {
-                    return word
-                        .rsplit('.')
-                        .next()
-                        .filter(|class| family == "java" && class.starts_with(char::is_uppercase));
-                }
-            }
+    let program = words(command_line).next().map(last_part).filter(|it| it.starts_with(kernel_name) && is_plain(it));
+    match program.filter(|_| is_interpreter(kernel_name) || kernel_name.len() >= LONGEST_KERNEL_NAME) {
+        None => kernel_name.to_owned(),
+        Some(program) => {
+            script(command_line).map_or_else(|| program.to_owned(), |it| format!("{program} {}", last_part(it)))
         }
-        None
-    });
-    script.filter(|script| is_plain(script)).map_or_else(|| program.to_owned(), |script| format!("{program} {script}"))
+    }
+}
+
+/// The path, module or class that an interpreter was told to run.
+pub fn script(command_line: &[u8]) -> Option<&str> {
+    let mut words = words(command_line);
+    let family = family(last_part(words.next()?));
+    let &(_, endings, code_letters) = INTERPRETERS.iter().find(|(names, ..)| names.contains(&family))?;
+    let runs_code = |word: &str| match word.strip_prefix('-') {
+        Some(long) if long.starts_with('-') => long.starts_with("-eval") || long.starts_with("-print"),
+        Some(letters) => letters.is_empty() || letters.contains(|letter| code_letters.contains(letter)),
+        None => word.contains([' ', ':', '#', '=', '\n']),
+    };
+    let script = loop {
+        match words.next()? {
+            "-m" | "-um" if family == "python" => break words.next(),
+            word if family == "python" && word.starts_with("-m") => break word.get(2..),
+            word if runs_code(word) => break None,
+            word if OPTIONS_WITH_A_VALUE.contains(&word) => drop(words.next()),
+            word if word.starts_with('-') || word == "run" => {}
+            word if word.starts_with("./") || word.contains("/bin/") => break Some(word),
+            word if endings.iter().any(|ending| word.ends_with(ending)) => break Some(word),
+            word => break word.rsplit('.').next().filter(|it| family == "java" && it.starts_with(char::is_uppercase)),
+        }
+    };
+    script.filter(|script| is_plain(last_part(script)))
 }
 
 fn last_part(path: &str) -> &str {
@@ -86,7 +97,7 @@ mod tests {
             ("sh", "ssh secret.sh", "sh"),
             ("inventory-recon", "./inventory-reconciler --all", "inventory-reconciler"),
         ] {
-            assert_eq!(name(kernel_name, || Some(command_line.replace(' ', "\0").into())), expected);
+            assert_eq!(name(kernel_name, command_line.replace(' ', "\0").as_bytes()), expected);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 mod cgroup_path;
 mod containers;
-mod executable;
+pub mod executable;
 
 use std::collections::VecDeque;
 use std::fs;
@@ -23,6 +23,7 @@ const ASK_AGAIN_AFTER: Span = Span::seconds(2);
 /// As far as a shell loop's actor can be above the process that attempts.
 const ANCESTORS: usize = 3;
 const LONGEST_NAME: usize = 120;
+const LONGEST_SCRIPT: usize = 300;
 
 struct Tracked {
     process: Process,
@@ -112,7 +113,12 @@ impl Namer {
         let line: Vec<_> = line.take(1 + ANCESTORS).map(|it| (it.process.clone(), it.has_exited, it.due)).collect();
         for (process, has_exited, due) in line {
             if due.is_some_and(|due| due <= at) {
-                let (service, is_final) = self.service(&process, has_exited, at);
+                let read =
+                    |file: &str| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
+                let command_line = read("cmdline").unwrap_or_default();
+                let (service, is_final) = self.service(&process, &command_line, || read("cgroup"), at);
+                let script = executable::script(&command_line).filter(|script| script.len() <= LONGEST_SCRIPT);
+                out.extend(script.map(|script| Observation::Scripted { at, pid: process.pid, script: script.into() }));
                 self.tracked.entry(process.pid).and_modify(|it| it.due = (!is_final).then_some(at + ASK_AGAIN_AFTER));
                 if service != process.name {
                     out.push(Observation::Named { at, pid: process.pid, service });
@@ -121,12 +127,17 @@ impl Namer {
         }
     }
 
-    fn service(&mut self, process: &Process, has_exited: bool, at: Time) -> (Arc<str>, bool) {
-        let read = |file| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
+    fn service(
+        &mut self,
+        process: &Process,
+        command_line: &[u8],
+        cgroups: impl FnOnce() -> Option<Vec<u8>>,
+        at: Time,
+    ) -> (Arc<str>, bool) {
         let mut is_final = true;
         let from_cgroup = self.containers.as_mut().and_then(|containers| {
             // Of a process that has gone, only the last part of the path is known.
-            let list = read("cgroup")
+            let list = cgroups()
                 .map_or_else(|| format!("0::/{}", process.cgroup), |list| String::from_utf8_lossy(&list).into());
             match cgroup_path::owner(&list) {
                 Owner::Unit(unit) => Some(unit),
@@ -138,7 +149,7 @@ impl Namer {
                 Owner::Nobody => None,
             }
         });
-        let name = from_cgroup.unwrap_or_else(|| executable::name(&process.name, || read("cmdline")));
+        let name = from_cgroup.unwrap_or_else(|| executable::name(&process.name, command_line));
         (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
     }
 }

@@ -150,3 +150,13 @@ fn an_opened_row_that_goes_is_not_swapped_for_another() {
     view.press("2\n").state.update(Update::Snapshot(Box::new(View::at(10).state.snapshot)));
     assert!(view.text(80, 24).contains("no longer there") && view.text(80, 24).contains("state▾"));
 }
+
+#[test]
+fn a_cramped_stack_folds_all_but_the_programs_own_frames() {
+    let frame =
+        |(name, own): (&str, bool)| retry_core::Frame { function: Some(name.into()), own, ..Default::default() };
+    let stack = [("a", false), ("b", false), ("c", false), ("pay\x1b", true), ("main", true)].map(frame);
+    let lines =
+        |height| super::draw::stack::lines(&stack, height).iter().skip(1).map(ToString::to_string).collect::<String>();
+    assert_eq!([lines(6), lines(5)], [r"  a  b  c  pay\u{1b}  main", r"  … 2 more  c  pay\u{1b}  main"]);
+}

@@ -14,5 +14,6 @@ mod servers;
 mod settings;
 mod showcase;
 mod site;
+mod sites;
 mod tls;
 mod top;

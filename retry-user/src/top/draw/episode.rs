@@ -4,11 +4,11 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use retry_core::overview::Beat;
-use retry_core::report::{CallSite, EpisodeReport, Outcome};
+use retry_core::report::{EpisodeReport, Outcome};
 use retry_core::wording::{counted, number};
 
 use super::theme::{self, BOLD, COOL, DIM, WARM, inert};
-use super::{put, timeline};
+use super::{put, stack, timeline};
 use crate::output::text;
 
 pub fn draw(frame: &mut Frame, area: Rect, episode: &EpisodeReport, beats: &[Beat]) {
@@ -17,7 +17,11 @@ pub fn draw(frame: &mut Frame, area: Rect, episode: &EpisodeReport, beats: &[Bea
     lines.extend(timeline::lines(beats, episode.attempts, area.width));
     lines.push(Line::default());
     let rest = put(frame, area, lines);
-    put(frame, rest, waits(beats, episode.attempts, rest));
+    // The waits get what the stack leaves, and at least a third.
+    let stack = stack::lines(&episode.stack, rest.height * 2 / 3);
+    let room = Rect { height: rest.height - (stack.len() as u16).min(rest.height * 2 / 3), ..rest };
+    let rest = put(frame, rest, waits(beats, episode.attempts, room));
+    put(frame, rest, stack);
 }
 
 fn facts(episode: &EpisodeReport, width: u16) -> Vec<Line<'static>> {
@@ -51,14 +55,7 @@ fn facts(episode: &EpisodeReport, width: u16) -> Vec<Line<'static>> {
     lines.extend(
         episode.doubt.iter().flat_map(|why| theme::wrapped(&format!("These may not be retries: {why}."), WARM, width)),
     );
-    lines.extend(episode.call_site.iter().map(|CallSite { function, file, line }| {
-        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Line::from(inert(&format!(
-            "at {} ({}{line})",
-            function.as_deref().unwrap_or("?"),
-            file.as_deref().unwrap_or("?")
-        )))
-    }));
+    lines.extend(episode.call_site.iter().flat_map(|site| stack::call_site(site, width)));
     lines
 }
 

@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use retry_core::wording::counted;
 
+use super::stack;
 use super::theme::{self, BOLD, DIM, GOOD, inert};
 use crate::monitor::FindingRow;
 
@@ -21,5 +22,8 @@ pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> V
         theme::wrapped(&finding.evidence, Style::new(), width),
         theme::wrapped(&format!("Fix: {}", finding.advice), GOOD, width),
     );
-    [title].into_iter().chain(evidence).chain(fix).chain([Line::default()]).collect()
+    // An episode is drawn below, with its own.
+    let site =
+        finding.call_site.iter().filter(|_| finding.episode.is_none()).flat_map(|site| stack::call_site(site, width));
+    [title].into_iter().chain(evidence).chain(site).chain(fix).chain([Line::default()]).collect()
 }

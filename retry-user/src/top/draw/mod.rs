@@ -9,6 +9,7 @@ mod footer;
 mod header;
 mod help;
 mod quiet;
+pub mod stack;
 mod table;
 mod target;
 mod targets;

@@ -1,0 +1,139 @@
+//! Stack samples, and the images of the processes that they were taken in. Both stay in the kernel, each in a table
+//! whose oldest entry is overwritten, and user space fetches those that a failure names.
+//!
+//! An id is a hash of the content, with the entry's index in its low bits. It stands at both ends of the entry, so that
+//! a reader can tell one that was being overwritten.
+
+pub const SAMPLES: u32 = 128;
+pub const IMAGES: u32 = 32;
+
+pub const STACK_ROOM: usize = 32 * 1024;
+/// Return addresses of one goroutine.
+pub const CHAIN: usize = 64;
+pub const MOST_MAPPINGS: usize = 128;
+pub const NAMES_ROOM: usize = 16 * 1024;
+pub const GRANULES: usize = 1024;
+
+/// When an attempt's stack is looked at.
+pub mod look {
+    pub const NEVER: u32 = 0;
+    /// Once its target has failed, so that a healthy host pays nothing.
+    pub const ON_TROUBLE: u32 = 1;
+    /// Also for each process's first attempts on a target, so that a failure with no retry has its site.
+    pub const AHEAD: u32 = 2;
+}
+
+pub mod sample_flag {
+    /// `stack` holds two chains of return addresses, each ended by a zero: the running goroutine's, and that of the one
+    /// that waits for it.
+    pub const GO: u32 = 1;
+    /// It was taken as a watched function returned.
+    pub const RETURNING: u32 = 2;
+}
+
+plain! {
+    pub struct Registers {
+        pub instruction: u64,
+        pub stack: u64,
+        pub frame: u64,
+        /// Only aarch64 has one.
+        pub link: u64,
+    }
+}
+
+plain! {
+    pub struct Sample {
+        pub id: u64,
+        pub image: u64,
+        pub registers: Registers,
+        /// The address that `stack` was copied from.
+        pub base: u64,
+        pub len: u32,
+        pub flags: u32,
+        pub stack: [u8; STACK_ROOM],
+        pub id_again: u64,
+    }
+}
+
+plain! {
+    /// Code that is mapped from a file.
+    pub struct Mapping {
+        pub start: u64,
+        pub end: u64,
+        pub first_page: u64,
+        pub inode: u64,
+        /// In the kernel's own encoding.
+        pub device: u32,
+        /// Its names up to the root of its file system, innermost first, each ended by a zero byte.
+        pub names_at: u32,
+        pub names_len: u32,
+        /// How many of those bytes lie within what the process has mounted.
+        pub seen_len: u32,
+    }
+}
+
+plain! {
+    /// What a process has loaded. The program itself is the first mapping.
+    pub struct Image {
+        pub id: u64,
+        /// In the observer's PID namespace, and in its own.
+        pub shown_pid: u32,
+        pub own_pid: u32,
+        pub mount_namespace: u32,
+        pub count: u32,
+        /// The start of its command line, for the name of a script.
+        pub arguments: [u8; 512],
+        pub mappings: [Mapping; MOST_MAPPINGS],
+        pub names: [u8; NAMES_ROOM],
+        /// Which parts of the address space hold code, so that return addresses can be told from data.
+        pub granules: [u32; GRANULES],
+        pub id_again: u64,
+    }
+}
+
+/// Makes the id of a table's entry. `entries` is a power of two.
+#[inline(always)]
+pub const fn id(hash: u64, index: u32, entries: u32) -> u64 {
+    hash & !(entries as u64 - 1) | 1 << 63 | (index % entries) as u64
+}
+
+#[inline(always)]
+pub const fn index(id: u64, entries: u32) -> u32 {
+    id as u32 % entries
+}
+
+/// Allows a burst, and then one in each interval.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ration {
+    owner: u64,
+    /// When all that has been taken will have grown back.
+    whole_at: u64,
+}
+
+impl Ration {
+    pub const FULL: Self = Self { owner: 0, whole_at: 0 };
+
+    #[inline(always)]
+    pub fn take(&mut self, owner: u64, now: u64, burst: u64, interval: u64) -> bool {
+        let whole_at = if self.owner == owner { self.whole_at.max(now) } else { now } + interval;
+        let is_allowed = whole_at - now <= burst * interval;
+        if is_allowed {
+            *self = Self { owner, whole_at };
+        }
+        is_allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ration_is_a_burst_and_then_a_trickle() {
+        let mut ration = Ration::FULL;
+        let taken: Vec<_> = (0..300).filter(|&now| ration.take(7, now, 3, 100)).collect();
+        assert_eq!(taken, [0, 1, 2, 100, 200]);
+        assert!(ration.take(8, 299, 3, 100));
+    }
+}

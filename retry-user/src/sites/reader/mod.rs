@@ -1,0 +1,139 @@
+//! Turns stack samples into frames. What it parses comes from observed programs, so it is a process of its own, with no
+//! privileges and with limits on memory and time. It is given its files open.
+
+mod jit;
+mod module;
+mod ownership;
+mod source;
+mod unwind;
+
+use std::fs::File;
+use std::rc::Rc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use nix::unistd::{Gid, Uid, alarm, setgid, setgroups, setuid};
+use retry_core::{Frame, Trace};
+use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+
+use self::module::Module;
+use self::ownership::Owner;
+use super::Audience;
+use super::question::{self, Code, Question, Stack};
+use crate::binary::Identity;
+use crate::host;
+use crate::launch::Invoker;
+
+const SECONDS_FOR_ONE: u32 = 10;
+const MOST_MODULES: usize = 512;
+const MOST_FRAMES: usize = 48;
+const LONGEST_TEXT: usize = 300;
+const NOBODY: u32 = 65_534;
+const NICENESS: i32 = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    audience: Audience,
+}
+
+/// Code with what is known of its file.
+struct Loaded<'a> {
+    code: &'a Code,
+    module: Option<Rc<Module>>,
+}
+
+pub fn run(Options { audience }: Options) -> Result<u8> {
+    confine(audience)?;
+    let mut modules: HashMap<(Identity, bool), Option<Rc<Module>>> = HashMap::default();
+    while modules.len() < MOST_MODULES
+        && let Some((question, files)) = question::receive::<Question>(std::io::stdin())
+    {
+        alarm::set(SECONDS_FOR_ONE);
+        let files: Vec<_> = files.into_iter().map(File::from).collect();
+        let load = |code: &Code| {
+            let file = files.get(code.file?)?;
+            let wants_lines = question.wants_lines && ownership::of_binary(code, &question) == Owner::Program;
+            let beside = (audience == Audience::Invoker).then_some(code.path.as_ref());
+            let key = (Identity::of(&file.metadata().ok()?), wants_lines);
+            modules.entry(key).or_insert_with(|| Module::read(file, wants_lines, beside).map(Rc::new)).clone()
+        };
+        let loaded = question.code.iter().map(load).zip(&question.code).map(|(module, code)| Loaded { code, module });
+        let perf_map = question.perf_map.and_then(|place| files.get(place));
+        let trace = trace(&question, &loaded.collect::<Vec<_>>(), perf_map, audience);
+        alarm::cancel();
+        question::send(std::io::stdin(), &trace, &[])?;
+    }
+    Ok(0)
+}
+
+fn confine(audience: Audience) -> Result<()> {
+    let memory = if audience == Audience::Invoker { 1 << 30 } else { 128 << 20 };
+    for (resource, most) in [(Resource::Data, memory), (Resource::Core, 0)] {
+        // It fails only where the limit is lower already.
+        let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
+    }
+    let _ = rustix::process::nice(NICENESS);
+    if audience == Audience::Invoker {
+        return Ok(Invoker::find().map_or(Ok(()), |invoker| invoker.assume())?);
+    }
+    // A daemon that is not root stays who it is.
+    let _ = setgroups(&[]).and_then(|()| setgid(Gid::from_raw(NOBODY))).and_then(|()| setuid(Uid::from_raw(NOBODY)));
+    host::keep_only(CapabilitySet::empty())
+}
+
+fn trace(question: &Question, loaded: &[Loaded], perf_map: Option<&File>, audience: Audience) -> Trace {
+    let describe = |addresses: &[u64]| {
+        let jitted = perf_map.map(|file| jit::names(file, addresses)).unwrap_or_default();
+        let frames = addresses.iter().flat_map(|address| match jitted.get(address) {
+            Some(name) => vec![jit::frame(name, question.is_interpreter)],
+            None => frames_at(*address, question, loaded),
+        });
+        frames.collect::<Vec<_>>()
+    };
+    // A return address may be the first of the next line.
+    let calls = |returns: &[u64]| returns.iter().map(|address| address.wrapping_sub(1)).collect::<Vec<_>>();
+    let (instruction, returns, waiting) = match &question.stack {
+        Stack::Go { instruction, running, waiting } => (*instruction, running.clone(), &waiting[..]),
+        raw @ Stack::Raw { instruction, .. } => (*instruction, unwind::returns(raw, loaded), &[][..]),
+    };
+    let (innermost, callers) = (describe(&[instruction]), describe(&calls(&returns)));
+    let mut frames = ownership::stack(innermost, callers, describe(&calls(waiting)), question.is_returning);
+    let chosen = ownership::choose(&mut frames, question.is_interpreter);
+    let mut stack: Vec<_> = frames.into_iter().map(|(frame, _)| bounded(frame)).collect();
+    let mut call_site = chosen.map(|place| stack[place].clone());
+    if let Some(site) = call_site.as_mut().filter(|_| audience == Audience::Invoker) {
+        site.source = site.file.as_deref().zip(site.line).and_then(|(file, line)| source::line(file.as_ref(), line));
+    }
+    // The frames around the call site matter most.
+    stack.drain(..chosen.unwrap_or(0).saturating_sub(MOST_FRAMES * 3 / 4));
+    stack.truncate(MOST_FRAMES);
+    let call_site = call_site.or_else(|| question.script.as_deref().map(Frame::script));
+    Trace { call_site: call_site.map(Into::into), stack: stack.into() }
+}
+
+/// One for each function that has been inlined there, innermost first.
+fn frames_at(address: u64, question: &Question, loaded: &[Loaded]) -> Vec<(Frame, Owner)> {
+    let Some(Loaded { code, module }) = loaded.iter().find(|it| (it.code.start..it.code.end).contains(&address)) else {
+        return Vec::new();
+    };
+    let linked = module.as_ref().and_then(|module| module.linked_address(address - code.start + code.offset));
+    let mut frames = module.as_ref().zip(linked).map(|(module, linked)| module.frames(linked)).unwrap_or_default();
+    frames.resize_with(frames.len().max(1), Frame::default);
+    let (build_id, is_go) = module.as_ref().map_or((None, false), |it| (it.build_id.clone(), it.is_go()));
+    let describe = |frame| {
+        let frame = Frame { binary: Some(code.path.clone()), build_id: build_id.clone(), offset: linked, ..frame };
+        let owner = ownership::of_binary(code, question).min(ownership::of_code(&frame, is_go));
+        (frame, owner)
+    };
+    frames.into_iter().map(describe).collect()
+}
+
+fn bounded(mut frame: Frame) -> Frame {
+    for text in [&mut frame.function, &mut frame.file, &mut frame.binary].into_iter().flatten() {
+        if text.len() > LONGEST_TEXT {
+            text.replace_range(text.floor_char_boundary(LONGEST_TEXT).., "…");
+        }
+    }
+    frame
+}
