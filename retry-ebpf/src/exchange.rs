@@ -166,7 +166,7 @@ impl Exchange {
     #[inline(always)]
     pub fn ask(&mut self, now: u64, is_unused: bool) -> bool {
         self.first = is_unused;
-        let starts = !is_unused || self.is_spare(now);
+        let starts = !is_unused || now.saturating_sub(self.active_at) >= SPARE_AFTER;
         if starts {
             self.start = now;
         }
@@ -221,10 +221,9 @@ impl Exchange {
         matches!(self.phase, Phase::Connecting | Phase::Connected | Phase::Awaiting)
     }
 
-    /// Whether it has sat idle for so long that its next request is no part of the attempt that connected.
     #[inline(always)]
-    pub fn is_spare(&self, now: u64) -> bool {
-        now.saturating_sub(self.active_at) >= SPARE_AFTER
+    pub fn is_connecting(&self) -> bool {
+        self.phase == Phase::Connecting
     }
 
     /// Whether the client's next bytes may be the start of a request or of a handshake.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use retry_ebpf::returns::{Watched, fails_on};
 use serde::{Deserialize, Serialize};
 
-use crate::binary::{Binary, Function, Opened, demangled};
+use crate::binary::{Binary, Function, Opened, demangled, without_arguments};
 use crate::output::Inert;
 
 const MOST_FUNCTIONS: usize = 32;
@@ -118,13 +118,7 @@ fn plain(name: &str) -> String {
     let of_trait =
         name.strip_prefix('<').and_then(|rest| Some((rest.split_once(" as ")?.0, rest.rsplit_once(">::")?.1)));
     let name = of_trait.map_or_else(|| name.to_owned(), |(kind, method)| format!("{kind}::{method}"));
-    let mut depth = 0_i32;
-    let is_outside = |&character: &char| {
-        depth += i32::from(character == '<') - i32::from(character == '>');
-        depth == 0 && character != '>'
-    };
-    let outside: String = name.chars().filter(is_outside).collect();
-    if name.contains("operator") { name } else { outside }
+    if name.contains("operator") { name } else { without_arguments(&name) }
 }
 
 impl Wanted {
@@ -156,7 +150,7 @@ impl Wanted {
         let fails_on = chosen.unwrap_or(fails_on::ERROR);
         let result = if fails_on == fails_on::ERROR { signature.error } else { Some(0) };
         let result =
-            result.context("its last result is no `error` in a register; say what failure is, such as =false")?;
+            result.context("its last result is no `error`, or is past the registers; say what its first result fails with, or watch its caller")?;
         Ok(Watched { number: 0, fails_on, is_go: 1, request: signature.request, result: result.into() })
     }
 
@@ -166,6 +160,9 @@ impl Wanted {
             name == self.symbol.as_bytes() || [&readable, bare(&readable), &plain(&readable)].contains(&&*self.symbol)
         };
         let mut functions = binary.functions(is_meant);
+        // Go's instances for single types only call the one for their shape.
+        let has_shapes = functions.iter().any(|function| function.name.contains("[go.shape"));
+        functions.retain(|function| !has_shapes || function.name.contains("[go.shape"));
         functions.dedup_by_key(|function| function.address);
         ensure!(!functions.is_empty(), "it defines no such function; {}", self.suggestion(binary));
         let entries: Vec<_> = functions.iter().filter_map(|function| binary.offset(function.address)).collect();
@@ -180,7 +177,15 @@ impl Wanted {
             entries.len() + ends.len() <= MOST_PLACES,
             "it has over {MOST_PLACES} places to probe; give one instance's mangled name"
         );
-        Ok((self.watched(binary, &functions[0])?, entries, ends))
+        let watched = self.watched(binary, &functions[0])?;
+        for other in &functions[1..] {
+            ensure!(
+                self.watched(binary, other)? == watched,
+                "its instances use different registers; name one, such as {}",
+                other.name
+            );
+        }
+        Ok((watched, entries, ends))
     }
 
     fn suggestion(&self, binary: &Binary) -> String {

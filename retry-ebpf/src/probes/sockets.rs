@@ -12,7 +12,7 @@ use retry_ebpf::wire::dialect;
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
 use crate::segment::Segment;
 use crate::stream::{self, Stream};
-use crate::{clocks, descriptors, neighbours, plaintext, trouble};
+use crate::{clocks, descriptors, neighbours, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -71,7 +71,7 @@ fn connect(socket: Typed) {
     let (task, now) = (current_task(), now());
     connection.exchange.connect(now);
     connection.assign(task, now);
-    connection.site = trouble::site_of_attempt(&connection.flow.peer, now);
+    connection.locate(now);
     if connection.is_success_awaited(now) {
         descriptors::count(&mut connection.descriptors);
     }

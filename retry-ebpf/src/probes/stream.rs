@@ -13,7 +13,7 @@ use retry_ebpf::wire::{dialect, outcome, piece};
 use crate::connection::{self, Connection};
 use crate::kernel::{self, Slots, Typed, current_task, now};
 use crate::segment::{Segment, Source};
-use crate::{plaintext, ring, trouble};
+use crate::{plaintext, ring};
 
 #[repr(C)]
 pub struct Stream {
@@ -74,17 +74,18 @@ impl Stream {
     #[inline(always)]
     pub fn sent<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool) {
         let now = now();
-        if in_caller && self.may_start_attempt(now) {
-            self.connection.site = trouble::site_of_attempt(&self.connection.flow.peer, now);
-        }
+        let may_start_attempt = in_caller && self.may_start_attempt();
         if self.dialogue.dialect == dialect::NONE {
             let starts_http = self.connection.exchange.is_between_requests() && self.recognise_request(segment, now);
             if self.dialogue.dialect == dialect::NONE {
-                return self.connection.sent_unframed(segment, starts_http, in_caller, now);
+                self.connection.sent_unframed(segment, starts_http, in_caller, now);
             }
         }
+        if may_start_attempt {
+            self.connection.locate(now);
+        }
         match self.dialogue.dialect {
-            dialect::OVER => return,
+            dialect::NONE | dialect::OVER => return,
             dialect::TLS if S::IS_PACKET && in_caller => plaintext::bind(self, now),
             dialect::TLS => {}
             _ => self.before_request(segment, in_caller, now),
@@ -127,18 +128,12 @@ impl Stream {
         self.heed(marks);
     }
 
-    /// Whether the client's next bytes may begin an attempt, rather than go on with the one that connected.
     #[inline(always)]
-    fn may_start_attempt(&self, now: u64) -> bool {
-        let (exchange, dialogue) = (&self.connection.exchange, &self.dialogue);
-        match dialogue.dialect {
+    fn may_start_attempt(&self) -> bool {
+        match self.dialogue.dialect {
             dialect::OVER => false,
-            dialect::NONE | dialect::TLS => {
-                self.plaintext == 0
-                    && exchange.is_between_requests()
-                    && (!exchange.is_unused() || exchange.is_spare(now))
-            }
-            _ => dialogue.is_always_tapped() || dialogue.is_between_requests(),
+            dialect::NONE | dialect::TLS => self.plaintext == 0 && self.connection.exchange.is_between_requests(),
+            _ => self.dialogue.is_always_tapped() || self.dialogue.is_between_requests(),
         }
     }
 

@@ -4,6 +4,7 @@ use retry_ebpf::SECOND;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::Peer;
 
+use crate::connection::Connection;
 use crate::kernel::{Slots, current_task, offset};
 use crate::sites::{self, Reason};
 use crate::{neighbours, outstanding};
@@ -14,7 +15,7 @@ const CURIOUS_FOR: u64 = 60 * SECOND;
 
 /// By peer: when it last failed.
 static FAILED_AT: Slots<u64, 4096> = Slots::new(0);
-/// By thread: the peer that has failed it, until it tries that again.
+/// By thread: the peer that has failed it, until it asks that again.
 static FAILED_BY: Slots<u64, 4096> = Slots::new(0);
 
 #[inline(always)]
@@ -49,22 +50,27 @@ pub fn note(pid: u32, tid: u32, peer: &Peer, at: u64) {
     outstanding::grant_once(pid, any_replica(peer), at);
 }
 
-/// The site of the attempt on a peer that the calling thread is starting, or zero if it is not worth a look.
-#[inline(always)]
-pub fn site_of_attempt(peer: &Peer, now: u64) -> u64 {
-    if is_worth_a_look(hash_of(peer), now) { sites::look(0) } else { 0 }
-}
+impl Connection {
+    /// Notes the site of the connect or the request that the calling thread is making, if that is worth a look.
+    #[inline(always)]
+    pub fn locate(&mut self, now: u64) {
+        self.site = if self.is_worth_a_look(now) { sites::look(0) } else { 0 };
+    }
 
-#[inline(never)]
-fn is_worth_a_look(peer: u64, now: u64) -> bool {
-    let failed_by = FAILED_BY.slot(current_task().get::<u32>(offset!(task_pid)).into());
-    let reason = if *failed_by == peer {
-        *failed_by = 0;
-        Reason::Retry
-    } else if has_failed_within(CURIOUS_FOR, peer, now) {
-        Reason::Bystander
-    } else {
-        Reason::None
-    };
-    sites::is_wanted(reason, current_task().get(offset!(task_tgid)), peer, now)
+    #[inline(never)]
+    fn is_worth_a_look(&self, now: u64) -> bool {
+        let (peer, task) = (self.peer_hash(), current_task());
+        let failed_by = FAILED_BY.slot(task.get::<u32>(offset!(task_pid)).into());
+        let is_retry = if self.exchange.http { self.may_be_a_retry(now) } else { *failed_by == peer };
+        if *failed_by == peer && !self.exchange.is_connecting() {
+            *failed_by = 0;
+        }
+        let reason = match is_retry {
+            true => Reason::Retry,
+            false if has_failed_within(CURIOUS_FOR, peer, now) => Reason::Bystander,
+            false => Reason::None,
+        };
+        // Connects have a ration of their own, so that they leave some for their requests.
+        sites::is_wanted(reason, task.get(offset!(task_tgid)), peer ^ u64::from(self.exchange.is_connecting()), now)
+    }
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, EndianSlice, NativeEndian, Unit};
 use object::{Object, ObjectSection};
 
-use super::{Binary, Function, LARGEST_TABLE};
+use super::{Binary, Function, LARGEST_TABLE, without_arguments};
 
 /// x86-64 has nine. The probes read no more than these.
 const READ: u32 = retry_ebpf::layout::GO_REGISTERS as u32;
@@ -52,14 +52,21 @@ impl Binary<'_> {
         let sections = gimli::DwarfSections::load(section).ok()?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, NativeEndian));
         let all = dwarf.units().map_while(|header| dwarf.unit(header.ok()?).ok()).collect();
-        let parameters = Units { dwarf, all }.parameters(function.address)?;
+        let mut parameters = Units { dwarf, all }.parameters(function.address)?;
+        // Generic code is also given a dictionary, which is the same for every call of one instance.
+        let is_generic = function.name.contains("[go.shape");
+        parameters.retain(|parameter| parameter.name != ".dict");
+        let dictionary = Parameter { name: String::new(), kind: String::new(), is_result: false, words: Some(1) };
+        parameters.splice(..0, is_generic.then_some(dictionary));
         // `main.f`, `main.T.f` or `main.(*T).f`
-        let last_part = function.name.split('[').next()?.rsplit('/').next()?;
-        Some(assign(&parameters, last_part.contains(".(") || last_part.split('.').count() > 2))
+        let name = without_arguments(&function.name);
+        let is_method = name.rsplit('/').next()?.split('.').count() > 2;
+        Some(assign(&parameters, usize::from(is_generic) + usize::from(is_method)))
     }
 }
 
-fn assign(parameters: &[Parameter], is_method: bool) -> Signature {
+/// `hidden` parameters come before the first argument.
+fn assign(parameters: &[Parameter], hidden: usize) -> Signature {
     let placed = |is_result| {
         let mut next = 0;
         parameters.iter().filter(move |it| it.is_result == is_result).map(move |parameter| {
@@ -68,8 +75,11 @@ fn assign(parameters: &[Parameter], is_method: bool) -> Signature {
             (parameter, next - words..next)
         })
     };
-    let telling = placed(false).filter(|(it, _)| it.kind != "context.Context").take(1 + usize::from(is_method));
-    let error = placed(true).last().filter(|(it, at)| it.kind == "error" && !at.is_empty() && at.start < READ);
+    let telling = placed(false).filter(|(it, _)| it.kind != "context.Context").take(1 + hidden);
+    let error = placed(true)
+        .collect::<Vec<_>>()
+        .pop()
+        .filter(|(it, at)| it.kind == "error" && !at.is_empty() && at.start < READ);
     Signature {
         request: telling.flat_map(|(_, registers)| registers).filter(|&at| at < READ).map(|at| 1 << at).sum(),
         error: error.map(|(_, registers)| registers.start as u8),

@@ -170,3 +170,14 @@ pub fn demangled(name: &[u8]) -> String {
         .or_else(as_cpp)
         .unwrap_or_else(|| text.to_string())
 }
+
+/// Without the arguments of a template or of a generic function.
+pub fn without_arguments(name: &str) -> String {
+    let mut depth = 0_i32;
+    let is_outside = |&character: &char| {
+        let (opens, closes) = ("<[".contains(character), ">]".contains(character));
+        depth += i32::from(opens) - i32::from(closes);
+        depth == 0 && !closes
+    };
+    name.chars().filter(is_outside).collect()
+}

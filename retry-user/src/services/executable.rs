@@ -7,7 +7,7 @@ const LONGEST_KERNEL_NAME: usize = 15;
 const INTERPRETERS: &[(&[&str], &[&str], &str)] = &[
     (&["python", "pypy"], &[".py", ".pyz"], "c"),
     (&["node", "nodejs", "bun", "deno"], &[".js", ".mjs", ".cjs", ".ts"], "ep"),
-    (&["java"], &[".jar", ".war"], ""),
+    (&["java"], &[".jar", ".war", ".java"], ""),
     (&["ruby"], &[".rb"], "e"),
     (&["perl"], &[".pl"], "eE"),
     (&["php"], &[".php"], "r"),

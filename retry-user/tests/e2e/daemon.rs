@@ -97,13 +97,13 @@ fn what_is_taken_or_cannot_be_seen_is_refused() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn it_keeps_one_capability_and_its_socket_is_for_root_and_one_group() {
+fn it_keeps_few_capabilities_and_its_socket_is_for_root_and_one_group() {
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     site.configure("daemon.socket_group = '4242'");
     let daemon = site.start_daemon("");
     let held = lab.shell(&format!("grep -h CapPrm /proc/{}/task/*/status | sort -u", daemon.0.id())).stdout;
-    assert_eq!(held, "CapPrm:\t0000000000000004\n");
+    assert_eq!(held, "CapPrm:\t0000000000000004\nCapPrm:\t00000100000800c4\n", "the second is for call sites");
     let as_group = |group| {
         lab.shell(&format!("cp $RETRYSCOPE .; setpriv --reuid 4243 --regid {group} --clear-groups ./retryscope findings --socket web/socket"))
     };

@@ -67,7 +67,8 @@ fn a_go_functions_error_is_its_failure() {
     let run = watch(&lab, "stock:main.(*shelf).reserve", "./stock");
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     assert_eq!(run.episodes(STORY), ["fn:main.(*shelf).reserve returned an error 4 recovered"]);
-    assert_eq!(run.episodes(&["call_site/function", "call_site/line"]), ["main.main 36"]);
+    assert_eq!(run.episodes(&["call_site/function", "call_site/line"]), ["main.main 41"]);
+    assert_eq!(watch(&lab, "stock:main.find", "./stock").episodes(STORY), NONE);
     watch(&lab, "stock:reserve", "true").assert_refused("did you mean main.(*shelf).reserve");
 }
 

@@ -42,6 +42,16 @@ fn a_c_program_has_its_line_though_it_has_gone() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn a_request_that_fails_is_the_site_and_changed_source_is_not_shown() {
+    let lab = built("-g");
+    let ask = || lab.observe("python3 \"$PROGRAMS\" serving 503 ./dial ask");
+    assert_eq!(ask().episodes(&["error", "call_site/function"]), ["HTTP 503 ask"]);
+    lab.prepare("touch dial.c");
+    assert_eq!(ask().episodes(PLACE), ["ask null"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn a_rust_program_has_its_line() {
     let lab = Lab::new();
     let built = std::process::Command::new("rustc")
@@ -157,7 +167,7 @@ fn the_one_site_that_does_not_retry_is_noted_and_agreement_is_not() {
     };
     assert_eq!(
         odd_ones("mail"),
-        ["28 dial retries ECONNREFUSED at 2 of the 3 call sites where it meets it, but not here."]
+        ["42 dial retries ECONNREFUSED at 2 of the 3 call sites where it meets it, but not here."]
     );
     assert_eq!(odd_ones("prices"), [""; 0]);
 }

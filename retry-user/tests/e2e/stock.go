@@ -30,6 +30,11 @@ func (s *shelf) reserve(ctx context.Context, item int) (receipt, [2]int, error) 
 	return receipt{"reserved", 1}, [2]int{item, 1}, nil
 }
 
+//go:noinline
+func find[T any](item T) (T, error) {
+	return item, errors.New("missing")
+}
+
 func main() {
 	stock := &shelf{failures: 3}
 	for {
@@ -40,5 +45,6 @@ func main() {
 	}
 	for item := 101; item < 200; item++ {
 		stock.reserve(context.Background(), item)
+		find(item)
 	}
 }

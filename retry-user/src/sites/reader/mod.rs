@@ -12,6 +12,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use nix::sys::signal::SigSet;
 use nix::unistd::{Gid, Uid, alarm, setgid, setgroups, setuid};
 use retry_core::{Frame, Trace};
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -68,6 +69,7 @@ pub fn run(Options { audience }: Options) -> Result<u8> {
 }
 
 fn confine(audience: Audience) -> Result<()> {
+    SigSet::empty().thread_set_mask()?;
     let memory = if audience == Audience::Invoker { 1 << 30 } else { 128 << 20 };
     for (resource, most) in [(Resource::Data, memory), (Resource::Core, 0)] {
         // It fails only where the limit is lower already.
@@ -91,19 +93,24 @@ fn trace(question: &Question, loaded: &[Loaded], perf_map: Option<&File>, audien
         });
         frames.collect::<Vec<_>>()
     };
-    // A return address may be the first of the next line.
+    // The address after a call, or after a system call, may be the first of the next line.
     let calls = |returns: &[u64]| returns.iter().map(|address| address.wrapping_sub(1)).collect::<Vec<_>>();
     let (instruction, returns, waiting) = match &question.stack {
         Stack::Go { instruction, running, waiting } => (*instruction, running.clone(), &waiting[..]),
         raw @ Stack::Raw { instruction, .. } => (*instruction, unwind::returns(raw, loaded), &[][..]),
     };
-    let (innermost, callers) = (describe(&[instruction]), describe(&calls(&returns)));
+    let (innermost, callers) = (describe(&[instruction.wrapping_sub((!question.is_returning).into())]), describe(&calls(&returns)));
     let mut frames = ownership::stack(innermost, callers, describe(&calls(waiting)), question.is_returning);
     let chosen = ownership::choose(&mut frames, question.is_interpreter);
     let mut stack: Vec<_> = frames.into_iter().map(|(frame, _)| bounded(frame)).collect();
     let mut call_site = chosen.map(|place| stack[place].clone());
     if let Some(site) = call_site.as_mut().filter(|_| audience == Audience::Invoker) {
-        site.source = site.file.as_deref().zip(site.line).and_then(|(file, line)| source::line(file.as_ref(), line));
+        let built = loaded
+            .iter()
+            .find(|it| site.binary.as_ref() == Some(&it.code.path))
+            .and_then(|it| it.module.as_ref()?.built);
+        let place = site.file.as_deref().zip(site.line).zip(built);
+        site.source = place.and_then(|((file, line), built)| source::line(file.as_ref(), line, built));
     }
     // The frames around the call site matter most.
     stack.drain(..chosen.unwrap_or(0).saturating_sub(MOST_FRAMES * 3 / 4));
@@ -118,9 +125,9 @@ fn frames_at(address: u64, question: &Question, loaded: &[Loaded]) -> Vec<(Frame
         return Vec::new();
     };
     let linked = module.as_ref().and_then(|module| module.linked_address(address - code.start + code.offset));
-    let mut frames = module.as_ref().zip(linked).map(|(module, linked)| module.frames(linked)).unwrap_or_default();
+    let (mut frames, is_go) = module.as_ref().zip(linked).map(|(module, at)| module.frames(at)).unwrap_or_default();
     frames.resize_with(frames.len().max(1), Frame::default);
-    let (build_id, is_go) = module.as_ref().map_or((None, false), |it| (it.build_id.clone(), it.is_go()));
+    let build_id = module.as_ref().and_then(|module| module.build_id.clone());
     let describe = |frame| {
         let frame = Frame { binary: Some(code.path.clone()), build_id: build_id.clone(), offset: linked, ..frame };
         let owner = ownership::of_binary(code, question).min(ownership::of_code(&frame, is_go));

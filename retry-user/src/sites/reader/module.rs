@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use addr2line::Context;
 use gimli::{EndianSlice, NativeEndian};
@@ -24,8 +25,9 @@ pub struct Module {
     /// Debug information that has been split off.
     companion: Option<Elf>,
     pub build_id: Option<String>,
+    pub built: Option<SystemTime>,
     go: Option<go::Table<'static>>,
-    lines: Option<Context<EndianSlice<'static, NativeEndian>>>,
+    lines: OnceCell<Option<Context<EndianSlice<'static, NativeEndian>>>>,
     /// By address.
     symbols: OnceCell<Vec<(Range<u64>, &'static [u8])>>,
 }
@@ -71,18 +73,19 @@ impl Module {
     /// With `path`, debug information is also looked for in other files.
     pub fn read(file: &File, wants_lines: bool, path: Option<&Path>) -> Option<Self> {
         let elf = map(file)?;
-        let go = go::Table::of(&elf);
-        let is_split = wants_lines && go.is_none() && !elf.has_debug_symbols();
-        let companion = path.filter(|_| is_split).and_then(|path| companion(&elf, path));
-        let lines = (wants_lines && go.is_none()).then(|| lines(companion.as_ref().unwrap_or(&elf))).flatten();
-        Some(Self { build_id: build_id(&elf), elf, companion, go, lines, symbols: OnceCell::new() })
+        let companion = path.filter(|_| wants_lines && !elf.has_debug_symbols()).and_then(|path| companion(&elf, path));
+        Some(Self {
+            build_id: build_id(&elf),
+            built: file.metadata().and_then(|found| found.modified()).ok(),
+            go: go::Table::of(&elf),
+            lines: if wants_lines { OnceCell::new() } else { OnceCell::from(None) },
+            symbols: OnceCell::new(),
+            elf,
+            companion,
+        })
     }
 
-    pub fn is_go(&self) -> bool {
-        self.go.is_some()
-    }
-
-    /// The address that its symbols give to a place in the file. A mapping may start a little before its segment.
+    /// The address that its symbols give to a place in the file.
     pub fn linked_address(&self, offset: u64) -> Option<u64> {
         self.elf.segments().find_map(|segment| {
             let (start, len) = segment.file_range();
@@ -105,9 +108,16 @@ impl Module {
         text.max_by_key(|segment| overlap(segment.file_range())).map(|it| it.address().wrapping_sub(it.file_range().0))
     }
 
-    pub fn frames(&self, address: u64) -> Vec<Frame> {
+    /// Innermost first, and whether they are Go's.
+    pub fn frames(&self, address: u64) -> (Vec<Frame>, bool) {
         let mut frames = self.go.as_ref().map(|table| table.frames(address)).unwrap_or_default();
-        let found = self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
+        // Go's own linker lists C functions too, without lines.
+        if frames.first().and_then(|frame| frame.function.as_ref()).is_some_and(|name| name.contains('.')) {
+            return (frames, true);
+        }
+        frames.clear();
+        let lines = self.lines.get_or_init(|| lines(self.companion.as_ref().unwrap_or(&self.elf)));
+        let found = lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
         if let Some(mut found) = found {
             frames.extend(std::iter::from_fn(|| found.next().ok()?).map(|frame| Frame {
                 function: frame.function.map(|function| demangled(&function.name)),
@@ -120,7 +130,7 @@ impl Module {
         if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_none()) {
             outermost.function = self.symbol(address);
         }
-        frames
+        (frames, false)
     }
 
     fn symbol(&self, address: u64) -> Option<String> {

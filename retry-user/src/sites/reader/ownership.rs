@@ -25,7 +25,8 @@ const INTERPRETERS: [&str; 9] =
     ["libpython", "libjvm", "libruby", "libperl", "libphp", "libnode", "libcoreclr", "libluajit", "libR."];
 const SYSTEM_SOURCES: [&str; 4] = ["/rustc/", "/rust/deps/", "library/", "/usr/lib/gcc/"];
 const SYSTEM_PARTS: [&str; 5] = ["/include/c++/", "/rustlib/src/", "/sysdeps/", "/musl-", "/bits/"];
-const SYSTEM_NAMES: [&str; 8] = ["std::", "core::", "alloc::", "__", "_IO_", "_start", "start_thread", "clone3"];
+const SYSTEM_NAMES: [&str; 10] =
+    ["_cgo", "x_cgo", "std::", "core::", "alloc::", "__", "_IO_", "_start", "start_thread", "clone3"];
 const DEPENDENCY_PARTS: [&str; 9] = [
     "/usr/include/",
     "/usr/local/include/",
