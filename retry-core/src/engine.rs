@@ -109,7 +109,7 @@ impl Engine {
                 self.sites.located(*site, trace);
                 self.has_new_sites = true;
             }
-            Observation::Tick(_) => {}
+            Observation::Tick(_) | Observation::Reached(_) => {}
             Observation::Forked(process) => {
                 self.process_count += 1;
                 self.processes.forked(process);

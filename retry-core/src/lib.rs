@@ -14,6 +14,7 @@ mod failure;
 pub mod findings;
 mod habits;
 mod hostnames;
+pub mod inject;
 mod load;
 mod lookalike;
 pub mod meter;

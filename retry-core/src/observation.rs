@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::inject::Reach;
 use crate::{Failure, SiteId, Span, Target, Time, Trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -63,6 +64,8 @@ pub enum Observation {
         pid: Pid,
         script: Arc<str>,
     },
+    /// Only under `inject`.
+    Reached(Reach),
 }
 
 impl Observation {
@@ -73,6 +76,7 @@ impl Observation {
             Self::Resolved { at, .. } | Self::Recounted { at, .. } => *at,
             Self::Located { at, .. } | Self::Scripted { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
+            Self::Reached(reach) => reach.at,
             Self::Launched(launch) => launch.at,
             Self::Attempt(attempt) => attempt.end,
             Self::Served(served) => served.last,

@@ -128,5 +128,7 @@ plain! {
         pub reads_tls: u32,
         /// One of `samples::look`.
         pub sites: u32,
+        /// Not zero under `inject`.
+        pub takes_census: u32,
     }
 }

@@ -24,6 +24,7 @@ macro_rules! plain {
     };
 }
 
+pub mod aim;
 pub mod calls;
 pub mod dialogue;
 pub mod errno;

@@ -21,6 +21,8 @@ pub mod look {
     pub const ON_TROUBLE: u32 = 1;
     /// Also for each process's first attempts on a target, so that a failure with no retry has its site.
     pub const AHEAD: u32 = 2;
+    /// For `inject`, which must find every site.
+    pub const EVERYWHERE: u32 = 3;
 }
 
 pub mod sample_flag {

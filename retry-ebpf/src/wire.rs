@@ -14,6 +14,9 @@ pub mod kind {
     pub const PIECE: u8 = 6;
     /// A process starts a program. The record is an attempt's, whose result is still to come.
     pub const LAUNCH: u8 = 7;
+    /// A client connects or takes a turn. The record is an attempt's: `detail` is the connection, `held` the turn, and the
+    /// second range the program's name.
+    pub const REACH: u8 = 8;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.

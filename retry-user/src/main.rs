@@ -8,6 +8,7 @@ mod daemon;
 mod functions;
 mod history;
 mod host;
+mod inject;
 mod launch;
 mod metrics;
 mod monitor;
@@ -48,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Observe a command and its descendants, and report how they retry
     Run(commands::run::Options),
+    /// Make a command's dependencies fail, and judge how it retries. It runs many times
+    Inject(commands::inject::Options),
     /// Observe the host, serve Prometheus metrics, and keep a history of findings
     Daemon(commands::daemon::Options),
     /// See what is retrying now, and what to change
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
     start_logging(arguments.verbose);
     let status = match arguments.command {
         Command::Run(options) => commands::run::run(options),
+        Command::Inject(options) => commands::inject::run(options),
         Command::Daemon(options) => commands::daemon::run(options),
         Command::Top(options) => commands::top::run(options),
         Command::Findings(options) => commands::findings::run(options),

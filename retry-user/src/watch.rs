@@ -1,8 +1,8 @@
-//! Observes one command and its descendants, from its start to its end. `run`, `demo` and `doctor` are built on this.
+//! Observes one command and its descendants, from its start to its end. `run`, `inject`, `demo` and `doctor` are built on this.
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use crate::cgroup::Cgroup;
 use crate::functions::Found;
 use crate::host;
 use crate::launch::{Invoker, launch};
-use crate::observer::{self, Observer, POLL_EVERY, Probe, ProbeStatus};
+use crate::observer::{self, Diverter, Observer, POLL_EVERY, Probe, ProbeStatus};
 use crate::sites::Audience;
 use crate::summary::Ending;
 
@@ -34,11 +34,13 @@ pub struct Watch {
     signals: SignalFd,
     original_mask: SigSet,
     pub began: Time,
+    /// The first signal that has asked for an end.
+    pub interruption: Option<Signal>,
 }
 
 impl Watch {
     /// Call this before starting any thread, which would otherwise take the signals.
-    pub fn prepare(probes: &[Probe]) -> Result<Self> {
+    pub fn prepare(probes: &[Probe], audience: Audience) -> Result<Self> {
         host::check_privileges()?;
         // Signals are read, not handled, so the command inherits each one's disposition as it was.
         let mask: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
@@ -48,9 +50,9 @@ impl Watch {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let observer = Observer::attach(cgroup.as_fd(), probes, Audience::Invoker)?;
+        let observer = Observer::attach(cgroup.as_fd(), probes, audience)?;
         observer.also_wake_for(signals.as_fd())?;
-        Ok(Self { observer, cgroup, signals, original_mask, began: host::now() })
+        Ok(Self { observer, cgroup, signals, original_mask, began: host::now(), interruption: None })
     }
 
     pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
@@ -90,7 +92,7 @@ impl Watch {
         take(&self.observer.poll_everything(), true);
         let ended = host::now();
         let exit_code = match status {
-            Some(status) => status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8,
+            Some(status) => exit_code(status),
             None => self.stop(&mut child).map(|()| 0)?,
         };
         Ok(Ending {
@@ -102,6 +104,34 @@ impl Watch {
         })
     }
 
+    /// For one of many runs: hands out what is observed for as long as it `goes_on`, and then ends all that it has started.
+    /// Gives its status if it exited by itself, and when it was over.
+    pub fn oversee(
+        &mut self,
+        mut child: Child,
+        mut take: impl FnMut(&Observation),
+        mut goes_on: impl FnMut() -> bool,
+    ) -> Result<(Option<u8>, Time)> {
+        let status = loop {
+            self.wait(POLL_EVERY, &child)?;
+            match child.try_wait()? {
+                None if self.interruption.is_none() && goes_on() => self.observer.poll().iter().for_each(&mut take),
+                status => break status,
+            }
+        };
+        let ended = host::now();
+        self.observer.poll_everything().iter().for_each(take);
+        self.stop(&mut child)?;
+        self.await_emptiness();
+        // How it died belongs to no run.
+        self.observer.poll_everything();
+        Ok((status.map(exit_code), ended))
+    }
+
+    pub fn diverter(&self) -> Result<Diverter> {
+        self.observer.diverter(self.cgroup.as_fd())
+    }
+
     /// Sleeps until there is something to do, and passes signals on.
     fn wait(&mut self, longest: Duration, child: &Child) -> Result<()> {
         self.observer.wait(longest)?;
@@ -109,6 +139,9 @@ impl Watch {
             let signal = Signal::try_from(received.ssi_signo as i32)?;
             // The terminal has sent Ctrl-C and Ctrl-\ to the command as well.
             let from_keys = received.ssi_code == nix::libc::SI_KERNEL && signal != Signal::SIGHUP;
+            if !matches!(signal, Signal::SIGCHLD | Signal::SIGUSR1 | Signal::SIGUSR2) {
+                self.interruption.get_or_insert(signal);
+            }
             if signal != Signal::SIGCHLD && !from_keys {
                 // It has not been reaped, so the id is still its own.
                 let _ = kill(Pid::from_raw(child.id() as i32), signal);
@@ -127,16 +160,25 @@ impl Watch {
         self.cgroup.signal(Signal::SIGKILL);
     }
 
-    fn stop(&mut self, child: &mut Child) -> Result<()> {
-        self.cgroup.signal(Signal::SIGTERM);
+    fn await_emptiness(&self) {
         let deadline = Instant::now() + GRACE;
         while !self.cgroup.members().is_empty() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
         }
+    }
+
+    fn stop(&mut self, child: &mut Child) -> Result<()> {
+        self.cgroup.signal(Signal::SIGTERM);
+        self.await_emptiness();
         self.kill_all();
         // It may have left the cgroup.
         child.kill()?;
         child.wait()?;
         Ok(())
     }
+}
+
+/// As a shell gives it.
+fn exit_code(status: ExitStatus) -> u8 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }

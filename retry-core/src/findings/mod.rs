@@ -62,15 +62,21 @@ macro_rules! findings {
         pub enum Kind {
             $($whole,)*
             $($kind,)*
+            /// Only `inject` finds these two.
+            NoRetry,
+            NoTimeout,
         }
 
         impl Kind {
+            /// Those that observation alone can find.
             pub const ALL: &[Self] = &[$(Self::$whole,)* $(Self::$kind,)*];
 
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$whole => stringify!($whole_module),)*
                     $(Self::$kind => stringify!($module),)*
+                    Self::NoRetry => "no_retry",
+                    Self::NoTimeout => "no_timeout",
                 }
             }
         }

@@ -1,14 +1,16 @@
-//! The eBPF programs. They watch and count; they change nothing and drop no packet.
+//! The eBPF programs. They watch and count; outside `diversions` they change nothing, and they drop no packet.
 
 #![no_std]
 #![no_main]
 #![allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on a stack of 512 bytes")]
 
 mod areas;
+mod census;
 mod clocks;
 mod connection;
 mod datagrams;
 mod descriptors;
+mod diversions;
 mod framed;
 mod functions;
 mod goroutines;

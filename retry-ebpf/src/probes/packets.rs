@@ -11,7 +11,7 @@ use retry_ebpf::wire::dialect;
 
 use crate::kernel::{Typed, offset};
 use crate::segment::{Packet, Segment, Source};
-use crate::{datagrams, stream};
+use crate::{census, datagrams, stream};
 
 /// Any other verdict would drop the packet.
 const PASS: i32 = 1;
@@ -59,6 +59,9 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
         stream.dialogue.records.has_unread = stream.passed[1] != Some(socket.get(offset!(tcp_copied_seq)));
     }
     stream.sent(&segment, in_caller);
+    if census::is_on() {
+        census::sent(stream, segment.len, socket.get(offset!(tcp_rcv_nxt)));
+    }
     Some(())
 }
 

@@ -10,10 +10,10 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::samples::{self, CHAIN, Image, Ration, Registers, SAMPLES, STACK_ROOM, Sample, sample_flag};
 use retry_ebpf::{MILLISECOND, SECOND};
 
-use crate::areas;
 use crate::goroutines::{self, Chains};
 use crate::images::{self, Survey};
 use crate::kernel::{Address, Slots, Step, VIEWPOINT, current_task, offset, opaque, read_user, repeat, setting};
+use crate::{areas, census};
 
 /// The stack is read in parts, since a page that it has never touched cannot be read.
 const PART: usize = 512;
@@ -23,6 +23,8 @@ const BURST: u64 = 16;
 const FOR_RETRIES: u64 = 100 * MILLISECOND;
 const FOR_BYSTANDERS: u64 = SECOND;
 const FOR_HEALTHY: u64 = 60 * SECOND;
+const FOR_CENSUS: u64 = 4 * MILLISECOND;
+const BURST_FOR_CENSUS: u64 = 512;
 const FOR_ALL: u64 = 2 * MILLISECOND;
 const BURST_FOR_ALL: u64 = 1024;
 
@@ -67,13 +69,15 @@ pub enum Reason {
 pub fn is_wanted(reason: Reason, pid: u32, target: u64, now: u64) -> bool {
     let interval = match reason {
         _ if setting(&VIEWPOINT.sites) == samples::look::NEVER => return false,
+        _ if census::is_on() => FOR_CENSUS,
         Reason::Retry => FOR_RETRIES,
         Reason::Bystander => FOR_BYSTANDERS,
         Reason::None if setting(&VIEWPOINT.sites) == samples::look::AHEAD => FOR_HEALTHY,
         Reason::None => return false,
     };
+    let burst = if census::is_on() { BURST_FOR_CENSUS } else { BURST };
     let owner = mix(target ^ interval, pid.into());
-    RATIONS.slot(owner).take(owner, now, BURST, interval) && RATION_OF_ALL.slot(0).take(0, now, BURST_FOR_ALL, FOR_ALL)
+    RATIONS.slot(owner).take(owner, now, burst, interval) && RATION_OF_ALL.slot(0).take(0, now, BURST_FOR_ALL, FOR_ALL)
 }
 
 /// The id of the sample of the calling thread's site, or zero. `flags` may be `RETURNING`.

@@ -12,7 +12,7 @@ use retry_ebpf::wire::dialect;
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
 use crate::segment::Segment;
 use crate::stream::{self, Stream};
-use crate::{clocks, descriptors, neighbours, plaintext};
+use crate::{census, clocks, descriptors, neighbours, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -67,8 +67,8 @@ fn has_unread(socket: Typed) -> bool {
 
 #[inline(always)]
 fn connect(socket: Typed) {
-    let Some(Stream { connection, .. }) = stream::create(socket) else { return };
-    let (task, now) = (current_task(), now());
+    let Some(stream) = stream::create(socket) else { return };
+    let (connection, task, now) = (&mut stream.connection, current_task(), now());
     connection.exchange.connect(now);
     connection.assign(task, now);
     connection.locate(now);
@@ -77,6 +77,9 @@ fn connect(socket: Typed) {
     }
     connection.overlaps = neighbours::has_unread_refusal(connection.flow_hash(), socket.address(), now);
     connection.pauses.timer_at = connection.pauses.timer_at.max(clocks::last_sleep_nearby(task));
+    if census::is_on() {
+        census::tell(stream);
+    }
 }
 
 #[inline(always)]

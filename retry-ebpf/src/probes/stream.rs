@@ -10,10 +10,11 @@ use retry_ebpf::exchange::{Ending, Sent, Transition};
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{dialect, outcome, piece};
 
+use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
 use crate::kernel::{self, Slots, Typed, current_task, now};
 use crate::segment::{Segment, Source};
-use crate::{plaintext, ring};
+use crate::{diversions, plaintext, ring};
 
 #[repr(C)]
 pub struct Stream {
@@ -27,6 +28,7 @@ pub struct Stream {
     pub cleartext_dialect: u8,
     /// For a stream of plaintext: the program has been seen to write to it.
     pub is_written: bool,
+    pub turns: Turns,
 }
 
 const NO_ENDING: Ending = Ending { at: 0, code: 0, outcome: 0 };
@@ -56,6 +58,10 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
     // SAFETY: the helper takes nothing and cannot fail.
     let id = mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into());
     stream.connection.open(id, connection::peer_of(socket.address()));
+    if census::is_on() {
+        stream.turns.taken = 0;
+        diversions::restore(socket, &mut stream.connection.flow.peer);
+    }
     Some(stream)
 }
 

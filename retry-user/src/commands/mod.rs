@@ -5,6 +5,7 @@ pub mod daemon;
 pub mod demo;
 pub mod doctor;
 pub mod findings;
+pub mod inject;
 pub mod replay;
 pub mod run;
 pub mod top;

@@ -17,10 +17,11 @@ use crate::output::file::{self, OutputFile};
 use crate::output::live::Ticker;
 use crate::output::{json, text, to_stderr};
 use crate::recording::Recorder;
+use crate::sites::Audience;
 use crate::summary::{Analysis, Beginning};
 use crate::watch::Watch;
 
-const FINDINGS_MATCHED: u8 = 3;
+pub const FINDINGS_MATCHED: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
@@ -67,7 +68,7 @@ pub fn run(options: Options) -> Result<u8> {
     let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
 
-    let mut watch = Watch::prepare(&options.probes)?;
+    let mut watch = Watch::prepare(&options.probes, Audience::Invoker)?;
     watch.check_not_blind()?;
     watch.watch(&functions)?;
     for (probe, problem) in watch.probes().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {

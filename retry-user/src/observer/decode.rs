@@ -4,6 +4,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use retry_core::inject::{Program, Reach};
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
     Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
@@ -32,7 +33,7 @@ pub struct Decoder {
 impl Decoder {
     /// None for a record that makes no sense.
     pub fn decode(&self, record: &[u8]) -> Option<Decoded> {
-        if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH) {
+        if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH | kind::REACH) {
             return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
         }
         let (event, ranges) = AttemptEvent::read_from_prefix(record).ok()?;
@@ -40,6 +41,18 @@ impl Decoder {
         let (first, second) = (first.get(..event.first_len.into())?, second.get(..event.second_len.into())?);
         let (pid, target) = (Pid(event.pid), self.target(&event, first, second)?);
         let (start, end) = (Time(event.start), Time(event.end));
+        if event.kind == kind::REACH {
+            let name = text(second.split(|&byte| byte == 0).next()?).into();
+            return Some(Decoded::Other(Observation::Reached(Reach {
+                at: end,
+                program: Program { name, exact: second.try_into().ok()? },
+                target,
+                connection: event.detail,
+                turn: event.held,
+                operation: http1::request(first, None, &self.fingerprinter).map(|request| request.operation),
+                site: SiteId(event.site),
+            })));
+        }
         if event.kind == kind::LAUNCH {
             let body = match event.flags & flag::BODY_HASHED {
                 0 => Body::Unseen { length: 0 },

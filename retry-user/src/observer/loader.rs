@@ -71,7 +71,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         !reads_tls || chosen.contains(&Probe::Sockets),
         "the tls probe needs the sockets probe; pass --probes sockets,tls"
     );
-    let sites = if shows_stacks { looks } else { look::NEVER };
+    let (sites, takes_census) = (if shows_stacks { looks } else { look::NEVER }, (looks == look::EVERYWHERE).into());
     let verbose = log::log_enabled!(log::Level::Debug);
     let mut ebpf = EbpfLoader::new()
         .btf(Some(&btf))
@@ -79,7 +79,14 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         .override_global("LAYOUT", layout.as_bytes(), true)
         .override_global(
             "VIEWPOINT",
-            Viewpoint { pid_namespace, wake_at_bytes: RING_BYTES / 8, reads_tls: reads_tls.into(), sites }.as_bytes(),
+            Viewpoint {
+                pid_namespace,
+                wake_at_bytes: RING_BYTES / 8,
+                reads_tls: reads_tls.into(),
+                sites,
+                takes_census,
+            }
+            .as_bytes(),
             true,
         )
         .override_global("CALLS", calls::classes().as_bytes(), true)
@@ -87,6 +94,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         .map_max_entries("EVENTS", RING_BYTES)
         .map_max_entries("PLAINTEXTS", if reads_tls { TLS_CONNECTIONS } else { 1 })
         .map_max_entries("TLS_CALLS", if reads_tls { 2 * TLS_CONNECTIONS } else { 1 })
+        .map_max_entries("PORTS_SEEN", if looks == look::EVERYWHERE { 1 << 15 } else { 1 })
         .load(OBJECT)
         .map_err(|error| anyhow!("the kernel refused the probes' tables: {}", explain(&error.into())))?;
     CgroupArray::try_from(ebpf.map_mut("SCOPE").context("the probes lack SCOPE")?)?.set(0, cgroup, 0)?;
@@ -198,7 +206,7 @@ fn detach(ebpf: &mut Ebpf, probe: Probe) {
 }
 
 /// One line, with the remedy.
-fn explain(error: &anyhow::Error) -> String {
+pub fn explain(error: &anyhow::Error) -> String {
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     match (cause, error.downcast_ref::<ProgramError>()) {
         (Some(cause), _) if cause.raw_os_error() == Some(nix::libc::EPERM) => {

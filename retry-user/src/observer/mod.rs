@@ -3,6 +3,7 @@
 mod btf;
 mod calls;
 mod decode;
+mod diverter;
 mod flows;
 mod layout;
 mod loader;
@@ -29,6 +30,7 @@ use retry_ebpf::streak::Streak;
 use retry_ebpf::wire::{counter, flag, kind};
 
 use self::decode::{Decoded, Decoder};
+pub use self::diverter::Diverter;
 use self::flows::Flows;
 pub use self::probe::{Probe, ProbeStatus, check_not_blind};
 use self::spins::Spins;
@@ -87,7 +89,7 @@ impl Observer {
         let reads_tls = probes.iter().any(|probe| probe.name == Probe::Tls && probe.problem.is_none());
         let sightings = reads_tls.then(|| take(&mut ebpf, "SIGHTINGS")).transpose()?;
         let mut observer = Self {
-            namer: if audience == Audience::Invoker { Namer::by_executable() } else { Namer::by_unit_or_container() },
+            namer: if audience != Audience::Daemon { Namer::by_executable() } else { Namer::by_unit_or_container() },
             locator: Locator::start(take(&mut ebpf, "SITE_SAMPLES")?, take(&mut ebpf, "SITE_IMAGES")?, audience)?,
             wakers,
             probes,
@@ -115,6 +117,11 @@ impl Observer {
         self.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
         loader::attach_functions(&mut locked(&self.ebpf), functions)
             .map_err(|error| anyhow::anyhow!("cannot watch functions: {error}"))
+    }
+
+    /// Only `inject` calls this.
+    pub fn diverter(&self, cgroup: BorrowedFd) -> Result<Diverter> {
+        Diverter::attach(&mut locked(&self.ebpf), cgroup)
     }
 
     /// Gets ready for a command that is about to start.

@@ -5,7 +5,7 @@ pub mod json;
 pub mod live;
 pub mod load;
 pub mod records;
-mod table;
+pub mod table;
 pub mod text;
 
 use std::fmt::{self, Write as _};

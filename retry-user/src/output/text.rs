@@ -218,12 +218,16 @@ pub fn waits(episode: &EpisodeReport) -> String {
     }
 }
 
+/// `1 warning`, `2 notes`
+pub fn tally(findings: &[&Finding]) -> Vec<String> {
+    let with = |severity| findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
+    nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect()
+}
+
 fn conclusion(out: &mut String, summary: &Summary) {
     let (report, beginning) = (&summary.report, &summary.beginning);
-    let with = |severity| worth_showing(&report.findings).filter(|finding| finding.severity == severity).count() as u64;
-    let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
-    let tally: Vec<_> =
-        nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect();
+    let tally = tally(&worth_showing(&report.findings).collect::<Vec<_>>());
     let doubted = report.episodes.iter().filter(|episode| episode.doubt.is_some()).count() as u64;
     let episodes = report.episodes.len() as u64 - doubted + report.omitted_episodes;
     let verdict = match (episodes, tally.is_empty()) {
@@ -257,7 +261,7 @@ fn conclusion(out: &mut String, summary: &Summary) {
     }
 }
 
-fn listed(words: &[String]) -> String {
+pub fn listed(words: &[String]) -> String {
     match words.split_last() {
         Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
         _ => words.concat(),

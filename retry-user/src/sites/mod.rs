@@ -17,7 +17,8 @@ use retry_core::{Observation, REMEMBERED_SITES, SiteId, Time, Trace};
 use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
 use zerocopy::transmute;
 
-const MOST_WAITING: usize = 64;
+/// Each takes 60 KB.
+const MOST_WAITING: usize = 128;
 const LAST_WITHIN: Duration = Duration::from_secs(10);
 /// The engine may forget a site early to make room, so each is told again now and then.
 const TOLD_FOR: Duration = Duration::from_secs(600);
@@ -27,13 +28,19 @@ const TOLD_FOR: Duration = Duration::from_secs(600);
 pub enum Audience {
     /// Whoever ran the command. Source and debug files are read, with that user's rights.
     Invoker,
+    /// The same, for every site that reaches a peer.
+    Injector,
     /// A service. Nothing is opened that a program has not mapped, but for its JIT's map.
     Daemon,
 }
 
 impl Audience {
     pub fn looks(self) -> u32 {
-        if self == Self::Invoker { look::AHEAD } else { look::ON_TROUBLE }
+        match self {
+            Self::Invoker => look::AHEAD,
+            Self::Injector => look::EVERYWHERE,
+            Self::Daemon => look::ON_TROUBLE,
+        }
     }
 }
 
@@ -89,10 +96,13 @@ impl Locator {
         }
         let mut gone = HashSet::default();
         for observation in observations {
-            let Observation::Attempt(attempt) = observation else { continue };
-            let site = attempt.site;
+            let site = match observation {
+                Observation::Attempt(attempt) if !attempt.target.is_optional_service() => attempt.site,
+                Observation::Reached(reach) => reach.site,
+                _ => continue,
+            };
             let is_new = site.is_known() && !self.asked.contains(&site) && !gone.contains(&site);
-            if !is_new || attempt.target.is_optional_service() || self.unanswered >= MOST_WAITING {
+            if !is_new || self.unanswered >= MOST_WAITING {
                 continue;
             }
             if self.fetch(site).is_none_or(|job| self.jobs.try_send(job).is_err()) {
@@ -118,7 +128,7 @@ impl Locator {
 
     /// The sites that have been found. Whoever ran a command gets the rest too, at its end.
     pub fn answers(&mut self, at: Time, is_last: bool) -> Vec<Observation> {
-        let patience = if is_last && self.audience == Audience::Invoker { LAST_WITHIN } else { Duration::ZERO };
+        let patience = if is_last && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
         let (deadline, mut found) = (Instant::now() + patience, Vec::new());
         while self.unanswered > 0
             && let Ok((site, trace)) = self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))

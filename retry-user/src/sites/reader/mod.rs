@@ -55,7 +55,7 @@ pub fn run(Options { audience }: Options) -> Result<u8> {
         let load = |code: &Code| {
             let file = files.get(code.file?)?;
             let wants_lines = question.wants_lines && ownership::of_binary(code, &question) == Owner::Program;
-            let beside = (audience == Audience::Invoker).then_some(code.path.as_ref());
+            let beside = (audience != Audience::Daemon).then_some(code.path.as_ref());
             let key = (Identity::of(&file.metadata().ok()?), wants_lines);
             modules.entry(key).or_insert_with(|| Module::read(file, wants_lines, beside).map(Rc::new)).clone()
         };
@@ -70,13 +70,13 @@ pub fn run(Options { audience }: Options) -> Result<u8> {
 
 fn confine(audience: Audience) -> Result<()> {
     SigSet::empty().thread_set_mask()?;
-    let memory = if audience == Audience::Invoker { 1 << 30 } else { 128 << 20 };
+    let memory = if audience != Audience::Daemon { 1 << 30 } else { 128 << 20 };
     for (resource, most) in [(Resource::Data, memory), (Resource::Core, 0)] {
         // It fails only where the limit is lower already.
         let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
     }
     let _ = rustix::process::nice(NICENESS);
-    if audience == Audience::Invoker {
+    if audience != Audience::Daemon {
         return Ok(Invoker::find().map_or(Ok(()), |invoker| invoker.assume())?);
     }
     // A daemon that is not root stays who it is.
@@ -99,12 +99,13 @@ fn trace(question: &Question, loaded: &[Loaded], perf_map: Option<&File>, audien
         Stack::Go { instruction, running, waiting } => (*instruction, running.clone(), &waiting[..]),
         raw @ Stack::Raw { instruction, .. } => (*instruction, unwind::returns(raw, loaded), &[][..]),
     };
-    let (innermost, callers) = (describe(&[instruction.wrapping_sub((!question.is_returning).into())]), describe(&calls(&returns)));
+    let (innermost, callers) =
+        (describe(&[instruction.wrapping_sub((!question.is_returning).into())]), describe(&calls(&returns)));
     let mut frames = ownership::stack(innermost, callers, describe(&calls(waiting)), question.is_returning);
     let chosen = ownership::choose(&mut frames, question.is_interpreter);
     let mut stack: Vec<_> = frames.into_iter().map(|(frame, _)| bounded(frame)).collect();
     let mut call_site = chosen.map(|place| stack[place].clone());
-    if let Some(site) = call_site.as_mut().filter(|_| audience == Audience::Invoker) {
+    if let Some(site) = call_site.as_mut().filter(|_| audience != Audience::Daemon) {
         let built = loaded
             .iter()
             .find(|it| site.binary.as_ref() == Some(&it.code.path))

@@ -1,0 +1,58 @@
+//! Fault injection, apart from the doing of it: where a command can be made to fail, which runs that takes, when each may
+//! end, and what they show.
+//!
+//! Retries are the attempts that failure adds. So each run is judged beside a census of the untouched one, which tells a
+//! retry from the command's next call.
+
+mod census;
+mod plan;
+mod policy;
+mod progress;
+mod trial;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use self::census::{Census, Peer, Point, Program, Reach, Unreached};
+pub use self::plan::{Baseline, TIMES, cover, next_times};
+pub use self::policy::{Dependency, InjectedFinding, Run, Summary};
+pub use self::progress::{End, Patience, Progress};
+pub use self::trial::{Evidence, Reaction, Trial};
+
+/// In the order in which they are tried. Silence comes last, since it takes longest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Refused,
+    Reset,
+    #[serde(rename = "503")]
+    Unavailable,
+    #[serde(rename = "429")]
+    Throttled,
+    Silence,
+}
+
+impl Fault {
+    pub const ALL: [Self; 5] = [Self::Refused, Self::Reset, Self::Unavailable, Self::Throttled, Self::Silence];
+
+    pub fn fits(self, point: &Point) -> bool {
+        match self {
+            Self::Refused => point.turn == 0,
+            Self::Reset | Self::Silence => point.has_requests,
+            Self::Unavailable | Self::Throttled => point.operation.is_some(),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Refused => "refused",
+            Self::Reset => "reset",
+            Self::Unavailable => "503",
+            Self::Throttled => "429",
+            Self::Silence => "silence",
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! When a run has shown all that it will.
+
+use serde::Serialize;
+
+use super::Point;
+use crate::{Span, Time};
+
+/// A loop that has been quiet for four times its longest wait, and for this long, has given up.
+const QUIET_AT_LEAST: Span = Span::seconds(15);
+
+/// The faults so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub failed: u32,
+    /// When the first began, and when the latest began or ended.
+    pub first_at: Time,
+    pub last_at: Time,
+    pub longest_gap: Span,
+    /// Attempts that are being met with silence, and how long the client stood the first that it left.
+    pub held: u32,
+    pub timeout: Option<Span>,
+    /// The real peer could not be reached when it was wanted.
+    pub has_lost_peer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// By itself, with this status.
+    Exited(u8),
+    /// Enough of one call's attempts have failed to show no cap.
+    Capless,
+    /// It has stopped trying, and gone on to other things.
+    Quiet,
+    /// It is waiting in silence.
+    Waiting,
+    /// The time limit came first.
+    Limit,
+}
+
+pub struct Patience {
+    pub began: Time,
+    /// What the command takes untouched, and what faults may add to that.
+    pub usual: Span,
+    pub extra: Span,
+    pub times: u32,
+    /// As many attempts as make an episode unbounded.
+    pub capless_from: u64,
+}
+
+impl Progress {
+    pub fn fail(&mut self, count: u32, at: Time) {
+        if self.failed == 0 {
+            self.first_at = at;
+        } else if self.held == 0 {
+            self.longest_gap = self.longest_gap.max(at - self.last_at);
+        }
+        (self.failed, self.last_at) = (self.failed + count, at);
+    }
+}
+
+impl Patience {
+    pub fn limit(&self) -> Span {
+        self.usual * 2 + self.extra
+    }
+
+    /// None while the run should go on.
+    pub fn end(&self, point: &Point, progress: &Progress, now: Time) -> Option<End> {
+        let Progress { failed, first_at, last_at, held, .. } = *progress;
+        let (is_due, quiet) = (now - self.began >= self.limit(), now - last_at);
+        let is_failing = failed > 0 && failed < self.times;
+        // A command that has overstayed is more likely asleep between two attempts than busy with something else.
+        let is_on_time = (now - self.began) - (last_at - first_at) <= self.usual * 2;
+        if held > 0 && progress.timeout.is_none() && (is_due || now - first_at >= self.extra) {
+            Some(End::Waiting)
+        } else if u64::from(failed) >= self.capless_from && held == 0 && point.remaining == 1 {
+            Some(End::Capless)
+        } else if is_failing && held == 0 && is_on_time && quiet >= QUIET_AT_LEAST.max(progress.longest_gap * 4) {
+            Some(End::Quiet)
+        } else {
+            (is_due || (is_failing && last_at - first_at >= self.extra)).then_some(End::Limit)
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! What one run with one fault shows.
+
+use std::net::SocketAddr;
+
+use serde::Serialize;
+
+use super::{Baseline, Census, End, Fault, Point, Progress};
+use crate::findings::{Finding, Kind, Severity};
+use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
+use crate::wording::{counted, number};
+use crate::{Address, Settings, Span, Target};
+
+/// All that a run has left behind.
+pub struct Evidence {
+    pub fault: Fault,
+    pub times: u32,
+    /// The point's peer in this run. None if it was never reached.
+    pub peer: Option<SocketAddr>,
+    pub progress: Progress,
+    pub end: End,
+    pub took: Span,
+    /// From the first fault to the end.
+    pub lasted: Span,
+    pub census: Census,
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reaction {
+    NoRetry,
+    FailsOver,
+    NoTimeout,
+    /// It retried until it was served.
+    Recovers,
+    GivesUp,
+    NoCap,
+    /// From here on the run is inconclusive.
+    NotReached,
+    StillRetrying,
+    Unfinished,
+    /// The real peer was away, or the command fails untouched too.
+    Unsteady,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Trial {
+    pub fault: Fault,
+    pub times: u32,
+    pub failed: u32,
+    pub reaction: Reaction,
+    /// Of one call, the failed ones only. It may be fewer where `calls` is not known.
+    pub attempts: u64,
+    /// How many calls shared the failures.
+    pub calls: Option<u64>,
+    pub timeout_ms: Option<f64>,
+    /// None if it was ended.
+    pub exit_code: Option<u8>,
+    pub duration_ms: f64,
+    #[serde(skip)]
+    pub episode: Option<EpisodeReport>,
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub(super) target: Option<TargetReport>,
+    /// A failure was followed by its like, though the counts do not prove a retry.
+    #[serde(skip)]
+    pub(super) may_hide_retries: bool,
+}
+
+impl Reaction {
+    pub fn is_inconclusive(self) -> bool {
+        matches!(self, Self::NotReached | Self::StillRetrying | Self::Unfinished | Self::Unsteady)
+    }
+
+    pub fn is_retry(self) -> bool {
+        matches!(self, Self::Recovers | Self::GivesUp | Self::NoCap | Self::StillRetrying)
+    }
+}
+
+impl Trial {
+    /// `is_known_to_retry` is what a run with fewer of the same fault has shown.
+    pub fn judge(
+        point: &Point,
+        baseline: &Baseline,
+        evidence: Evidence,
+        is_known_to_retry: bool,
+        settings: &Settings,
+    ) -> Self {
+        let Evidence { fault, times, progress, end, ref census, ref report, .. } = evidence;
+        let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
+        let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
+        let episodes = report.episodes.iter().filter(|it| Some(&it.target) == shown.as_ref() && it.doubt.is_none());
+        let episode = episodes.max_by_key(|episode| episode.attempts);
+
+        let (lane, failed) =
+            (evidence.peer.and_then(|peer| census.lane(&point.program, peer)), u64::from(progress.failed));
+        // A refused attempt has not said what it asks for.
+        let unread = if fault == Fault::Refused && point.operation.is_some() { failed.min(1) } else { 0 };
+        let (attempts, alike) = lane.map_or((0, 0), |lane| (lane.attempts, lane.alike(&point.operation) + unread));
+        let has_added = alike > point.alike || attempts > point.attempts;
+        let is_one_call = point.remaining == 1;
+        let retries = is_known_to_retry || (has_added && (episode.is_some() || is_one_call || end == End::Exited(0)));
+        // Attempts that were served when untouched, and now were not. Turns in an unknown protocol vary a little.
+        let leeway = if point.operation.is_none() { point.attempts / 5 } else { 0 };
+        let unserved = point.attempts.saturating_sub(attempts.saturating_sub(failed) + leeway);
+        let is_spent = progress.failed >= times;
+        let calls =
+            if is_one_call { Some(1) } else { (is_spent && matches!(end, End::Exited(_))).then_some(unserved.max(1)) };
+        let capless_from = settings.findings.unbounded.attempts;
+        let elsewhere = |census: &Census, here| census.attempts_of(&point.program).saturating_sub(here);
+        let has_moved = elsewhere(census, attempts) > elsewhere(&baseline.census, point.attempts);
+
+        let reaction = match end {
+            _ if failed == 0 => Reaction::NotReached,
+            _ if progress.has_lost_peer => Reaction::Unsteady,
+            End::Waiting => Reaction::NoTimeout,
+            _ if retries && failed >= capless_from && calls == Some(1) => Reaction::NoCap,
+            End::Limit if (retries || episode.is_some()) && !is_spent => Reaction::StillRetrying,
+            End::Limit => Reaction::Unfinished,
+            End::Exited(0) if !retries && has_moved => Reaction::FailsOver,
+            _ if !retries => Reaction::NoRetry,
+            _ if is_spent && calls == Some(1) && attempts > failed => Reaction::Recovers,
+            _ => Reaction::GivesUp,
+        };
+        let mut trial = Self {
+            fault,
+            times,
+            failed: progress.failed,
+            reaction,
+            attempts: match calls {
+                _ if !reaction.is_retry() => failed.min(1),
+                Some(calls) => failed.div_ceil(calls),
+                None => episode.map_or(failed, |episode| episode.attempts.min(failed)),
+            },
+            calls,
+            timeout_ms: progress.timeout.map(Span::as_millis),
+            exit_code: if let End::Exited(code) = end { Some(code) } else { None },
+            duration_ms: evidence.took.as_millis(),
+            episode: episode.filter(|_| reaction.is_retry()).cloned(),
+            findings: Vec::new(),
+            target: report.targets.iter().find(|it| Some(&it.target) == shown.as_ref()).cloned(),
+            may_hide_retries: episode.is_some() && !retries,
+        };
+        let on_target = report.findings.iter().filter(|it| Some(&it.target) == shown.as_ref() && reaction.is_retry());
+        trial.findings = on_target.filter_map(|finding| trial.reweigh(finding)).collect();
+        trial.findings.extend(trial.own_finding(point, &evidence, unserved));
+        let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
+        trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
+        trial
+    }
+
+    fn reweigh(&self, finding: &Finding) -> Option<Finding> {
+        let severity = match finding.kind {
+            // Calls that each gave up look like one long episode.
+            Kind::Unbounded if self.reaction != Reaction::NoCap => return None,
+            Kind::NoDelay | Kind::TightLoop if self.calls > Some(1) && self.attempts < 3 => return None,
+            Kind::Unbounded | Kind::NoDelay => Severity::Warning,
+            // Few servers send the header, so most clients are right to know nothing of it.
+            Kind::IgnoresRetryAfter => Severity::Info,
+            _ => finding.severity,
+        };
+        Some(Finding { severity, ..finding.clone() })
+    }
+
+    /// What only a run with a known fault can show.
+    fn own_finding(&self, point: &Point, evidence: &Evidence, unserved: u64) -> Option<Finding> {
+        let has = |kind| self.findings.iter().any(|finding| finding.kind == kind);
+        let has_recovered = self.episode.as_ref().is_some_and(|episode| episode.outcome == Outcome::Recovered);
+        // A new connection's handshake adds turns too, so among unread requests the next call can pass for a retry.
+        let has_recovered = has_recovered && (point.operation.is_some() || point.turn == 0);
+        let (kind, severity, said, advice) = match (self.reaction, self.exit_code) {
+            (Reaction::NoRetry, _) => (
+                Kind::NoRetry,
+                Severity::Info,
+                "One failed attempt was not tried again.".to_owned(),
+                "If the call is safe to repeat, retry it a few times, with backoff and jitter.",
+            ),
+            (Reaction::NoTimeout, _) => (
+                Kind::NoTimeout,
+                Severity::Info,
+                format!("It was still waiting for an answer after {}. No time-out observed.", evidence.lasted),
+                "Give the call a time-out, or a peer that hangs will hang its callers too.",
+            ),
+            (Reaction::NoCap, _) if !has(Kind::Unbounded) => (
+                Kind::Unbounded,
+                Severity::Warning,
+                format!("{} attempts in a row failed. No cap observed.", number(self.failed.into())),
+                "Cap the attempts or set a deadline, and report the failure.",
+            ),
+            // After many failures, a deadline may well have passed.
+            (Reaction::Recovers | Reaction::GivesUp, Some(code @ 1..))
+                if has_recovered && (self.failed == 1 || unserved == 0) && !has(Kind::CrashAfterRetry) =>
+            {
+                let failures = counted(self.failed.into(), "failed attempt");
+                (
+                    Kind::CrashAfterRetry,
+                    Severity::Warning,
+                    format!("After {failures} the retry succeeded, and the command still exited with {code}."),
+                    "Look for state that a failed attempt left behind, and reset it before each retry.",
+                )
+            }
+            _ => return None,
+        };
+        let episode = self.episode.as_ref();
+        Some(Finding {
+            kind,
+            severity,
+            target: point.peer.to_string(),
+            scope: None,
+            hostname: self.target.as_ref().and_then(|target| target.hostname.clone()),
+            episode: episode.map(|episode| episode.id),
+            process: episode.map(|episode| episode.process.clone()),
+            service: Some(episode.map_or(&*point.program.name, |episode| &episode.process.service).to_owned()),
+            episodes: episode.is_some().into(),
+            evidence: said,
+            advice: advice.to_owned(),
+            inferred: false,
+            start_ms: (evidence.took - evidence.lasted).as_millis(),
+            duration_ms: evidence.lasted.as_millis(),
+            cleared: true,
+            series: None,
+            call_site: episode.and_then(|episode| episode.call_site.clone()),
+        })
+    }
+
+    /// Whether it holds the command's failure against a retry, which an untouched run should confirm.
+    pub fn blames_retry(&self) -> bool {
+        self.exit_code != Some(0) && self.findings.iter().any(|finding| finding.kind == Kind::CrashAfterRetry)
+    }
+
+    pub fn discount(&mut self) {
+        (self.reaction, self.findings) = (Reaction::Unsteady, Vec::new());
+    }
+}

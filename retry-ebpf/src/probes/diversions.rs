@@ -1,0 +1,175 @@
+//! The only programs that change anything, and only `inject` loads them: `cgroup/connect` sends a connection to a
+//! responder on loopback, and `getpeername` and `getsockname` go on giving the addresses that it would have had.
+//!
+//! A refusal is a diversion to a port where nothing listens. So every fault comes through TCP as a real one does, and the
+//! socket probes see it.
+
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock_addr};
+use aya_ebpf::btf_maps::SkStorage;
+use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::macros::{btf_map, cgroup_sock_addr, map};
+use aya_ebpf::maps::{Array, LruHashMap};
+use aya_ebpf::programs::SockAddrContext;
+use retry_ebpf::add_shared;
+use retry_ebpf::aim::{Aim, Hits};
+use retry_ebpf::wire::Peer;
+
+use crate::connection::mapped;
+use crate::kernel::{Typed, current_task, now, offset};
+
+const ALLOW: i32 = 1;
+const SOCK_STREAM: u32 = 1;
+const LOOPBACK_V4: [u32; 4] = mapped(0x7f00_0001_u32.to_be());
+const LOOPBACK_V6: [u32; 4] = [0, 0, 0, 1_u32.to_be()];
+
+/// The peer's address, its port or zero, and the local address.
+type Original = [u32; 9];
+
+#[map]
+static AIM: Array<Aim> = Array::with_max_entries(1, 0);
+#[map]
+static HITS: Array<Hits> = Array::with_max_entries(1, 0);
+/// By run and port. User space sets the size.
+#[map]
+static PORTS_SEEN: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1, 0);
+#[btf_map]
+static ORIGINALS: SkStorage<Original> = SkStorage::new();
+
+/// The address in a hook's context. The verifier allows only whole words of it to be read and written.
+#[derive(Clone, Copy)]
+struct Name<const IS_V6: bool>(*mut bpf_sock_addr);
+
+impl<const IS_V6: bool> Name<IS_V6> {
+    #[inline(always)]
+    fn get(self) -> ([u32; 4], u32) {
+        // SAFETY: the context is valid, and these are the members of its family.
+        unsafe {
+            let word = |index: usize| (&raw const (*self.0).user_ip6[index]).read_volatile();
+            let address = if IS_V6 {
+                [word(0), word(1), word(2), word(3)]
+            } else {
+                mapped((&raw const (*self.0).user_ip4).read_volatile())
+            };
+            (address, u16::from_be((&raw const (*self.0).user_port).read_volatile() as u16).into())
+        }
+    }
+
+    #[inline(always)]
+    fn set(self, [a, b, c, d]: [u32; 4], port: u32) {
+        // SAFETY: as for `get`.
+        unsafe {
+            let word = |index: usize, value| (&raw mut (*self.0).user_ip6[index]).write_volatile(value);
+            if IS_V6 {
+                _ = (word(0, a), word(1, b), word(2, c), word(3, d));
+            } else {
+                (&raw mut (*self.0).user_ip4).write_volatile(d);
+            }
+            (&raw mut (*self.0).user_port).write_volatile((port as u16).to_be().into());
+        }
+    }
+
+    #[inline(always)]
+    fn original(self, flags: u32) -> Option<&'static mut Original> {
+        // SAFETY: the context is valid.
+        original(Typed(unsafe { (*self.0).__bindgen_anon_1.sk }.cast_const().cast()), flags)
+    }
+
+    #[inline(always)]
+    fn connect(self) -> Option<()> {
+        // A socket may be connected again after a failure.
+        self.original(0).into_iter().for_each(|original| original[4] = 0);
+        // SAFETY: an array's memory outlives any program run. Racing connects may divert one too many.
+        let (aim, hits) = (AIM.get(0)?, unsafe { &mut *HITS.get_ptr_mut(0)? });
+        // SAFETY: the context is valid, and the helper is given it.
+        let (kind, namespace) = unsafe { ((*self.0).type_, helper::bpf_get_netns_cookie(self.0.cast())) };
+        let (mut address, port) = self.get();
+        let is_v4 = address[0] | address[1] | (address[2] ^ LOOPBACK_V4[2]) == 0;
+        let loopback = if is_v4 { LOOPBACK_V4 } else { LOOPBACK_V6 };
+        if address[3] == 0 && (is_v4 || address[0] | address[1] | address[2] == 0) {
+            address = loopback;
+        }
+        let program: [u64; 2] = current_task().follow(offset!(task_group_leader)).address().get(offset!(task_comm));
+        let differs = (0..4).fold(0, |bits, word| bits | (address[word] ^ aim.address[word]));
+        if kind != SOCK_STREAM
+            || namespace != aim.namespace
+            || differs != 0
+            || (program[0] ^ aim.program[0]) | (program[1] ^ aim.program[1]) != 0
+        {
+            return None;
+        }
+        if aim.port == 0 && hits.port == 0 && (aim.ports[0]..=aim.ports[1]).contains(&port) {
+            let is_new = PORTS_SEEN.insert(u64::from(aim.run) << 32 | u64::from(port), 0, BPF_NOEXIST.into()).is_ok();
+            hits.port = if is_new && hits.ports_seen == aim.nth_port { port } else { 0 };
+            hits.ports_seen += u32::from(is_new);
+        }
+        if port != aim.port | hits.port {
+            return None;
+        }
+        add_shared(&mut hits.connects, 1);
+        if hits.connects <= aim.spared.into() || hits.diverted >= aim.most.into() {
+            return None;
+        }
+        let ([a, b, c, d], [e, f, g, h]) = (address, aim.source);
+        *self.original(BPF_SK_STORAGE_GET_F_CREATE)? = [a, b, c, d, port, e, f, g, h];
+        add_shared(&mut hits.diverted, 1);
+        hits.last_at = now();
+        self.set(loopback, aim.responder);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn restore_peer(self) {
+        if let Some(&mut [a, b, c, d, port @ (1..), ..]) = self.original(0) {
+            self.set([a, b, c, d], port);
+        }
+    }
+
+    /// An address that the program has bound stays.
+    #[inline(always)]
+    fn restore_own(self) {
+        let (address, port) = self.get();
+        let is_loopback =
+            address[0] | address[1] == 0 && (address[3] == LOOPBACK_V4[3] || address[3] == LOOPBACK_V6[3]);
+        if is_loopback && let Some(&mut [_, _, _, _, (1..), a, b, c, d]) = self.original(0) {
+            self.set([a, b, c, d], port);
+        }
+    }
+}
+
+#[inline(always)]
+fn original(socket: Typed, flags: u32) -> Option<&'static mut Original> {
+    let map = core::ptr::from_ref(&ORIGINALS).cast_mut().cast();
+    // SAFETY: the storage lives as long as the socket, and starts as zeros.
+    unsafe {
+        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags.into())
+            .cast::<Original>()
+            .as_mut()
+    }
+}
+
+/// Gives a diverted socket's attempts to the peer that they were meant for.
+#[inline(always)]
+pub fn restore(socket: Typed, peer: &mut Peer) {
+    if let Some(&mut [a, b, c, d, port @ (1..), ..]) = original(socket, 0) {
+        (peer.address, peer.port) = ([a, b, c, d], port);
+    }
+}
+
+macro_rules! hooks {
+    ($($name:ident on $hook:ident: $is_v6:literal $act:ident,)*) => {$(
+        #[cgroup_sock_addr($hook)]
+        pub fn $name(context: SockAddrContext) -> i32 {
+            Name::<$is_v6>(context.sock_addr).$act();
+            ALLOW
+        }
+    )*};
+}
+
+hooks! {
+    divert_v4 on connect4: false connect,
+    divert_v6 on connect6: true connect,
+    restore_peer_v4 on getpeername4: false restore_peer,
+    restore_peer_v6 on getpeername6: true restore_peer,
+    restore_own_v4 on getsockname4: false restore_own,
+    restore_own_v6 on getsockname6: true restore_own,
+}

@@ -1,0 +1,153 @@
+//! The plan and the result of `inject`, for people.
+
+use std::fmt::Write;
+
+use retry_core::findings::Severity;
+use retry_core::inject::{Dependency, Fault, InjectedFinding, Reaction, Summary, Trial, Unreached};
+use retry_core::wording::{counted, number};
+use retry_core::{Frame, Span};
+
+use crate::output::Inert;
+use crate::output::table::{self, Align};
+use crate::output::text::{self, BOLD, DIM, paragraph};
+
+const MOST_UNREACHED: usize = 10;
+
+/// `billing → 127.0.0.1:8080  GET /orders  at pay (pay.c:12)`
+pub fn title(
+    program: &str,
+    target: &str,
+    operation: Option<&str>,
+    call_site: Option<&Frame>,
+    line: Option<usize>,
+) -> String {
+    let parts = [
+        Some(format!("{} → {target}", Inert(program))),
+        operation.map(|operation| Inert(operation).to_string()),
+        call_site
+            .filter(|site| site.function.is_some() || site.file.is_some())
+            .map(|site| format!("at {}", text::call_site(site))),
+        line.map(|line| format!("(line {line})")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+}
+
+pub fn title_of(it: &Dependency) -> String {
+    title(&it.program, &it.target, it.operation.as_deref(), it.call_site.as_deref(), it.line)
+}
+
+pub fn reaction(trial: &Trial) -> String {
+    let attempts = counted(trial.attempts, "attempt");
+    match trial.reaction {
+        Reaction::NoRetry => "no retry".to_owned(),
+        Reaction::FailsOver => "moved to another peer".to_owned(),
+        Reaction::NoTimeout => "still waiting: no time-out observed".to_owned(),
+        Reaction::Recovers if trial.exit_code.is_some_and(|code| code != 0) => {
+            "retried, and failed all the same".to_owned()
+        }
+        Reaction::Recovers => "retried, and recovered".to_owned(),
+        Reaction::GivesUp if trial.calls.is_none() => format!("gave up within {attempts}"),
+        Reaction::GivesUp => format!("gave up after {attempts}"),
+        Reaction::NoCap => format!("{attempts}: no cap observed"),
+        Reaction::StillRetrying => format!("inconclusive: still retrying at the limit, after {attempts}"),
+        Reaction::Unfinished => "inconclusive: still running at the limit".to_owned(),
+        Reaction::NotReached => "inconclusive: it did not get there this time".to_owned(),
+        Reaction::Unsteady => "inconclusive: the command or its peer fails untouched too".to_owned(),
+    }
+}
+
+pub fn faults(faults: &[Fault]) -> String {
+    text::listed(&faults.iter().map(ToString::to_string).collect::<Vec<_>>())
+}
+
+pub fn unreached(out: &mut String, all: &[Unreached]) {
+    for Unreached { target, reason } in all.iter().take(MOST_UNREACHED) {
+        paragraph(out, "  ", &format!("Left alone: {}, since {reason}.", Inert(target)));
+    }
+    if all.len() > MOST_UNREACHED {
+        paragraph(
+            out,
+            "  ",
+            &format!("And {}, which --json lists.", counted((all.len() - MOST_UNREACHED) as u64, "more target")),
+        );
+    }
+}
+
+pub fn render(summary: &Summary) -> String {
+    let mut out = String::new();
+    summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
+    for finding in summary.findings.iter().filter(|finding| is_worth_showing(finding, summary)) {
+        let _ = write!(out, "\n{}\n{}", text::headline(&finding.finding), body(finding, summary));
+    }
+    out
+}
+
+/// A note adds nothing to a dependency that has a warning.
+pub fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
+    let is_loud = |other: &InjectedFinding| other.finding.severity > Severity::Info;
+    is_loud(it) || !summary.findings.iter().any(|other| other.dependency == it.dependency && is_loud(other))
+}
+
+pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
+    let (mut out, episode) =
+        (String::new(), summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode));
+    text::finding_body(&mut out, &it.finding, episode, false);
+    let _ = writeln!(out, "  {DIM}Seen under {}. To see it again:{DIM:#} {}", faults(&it.faults), Inert(&it.reproduce));
+    out
+}
+
+fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
+    let row = |runs: &[retry_core::inject::Run]| {
+        let (last, none) = (&runs[runs.len() - 1], || "-".to_owned());
+        let trial = &last.trial;
+        let episode = summary.episodes.iter().find(|episode| Some(episode.id) == last.episode);
+        let retried = match trial.reaction {
+            _ if runs.iter().any(|run| run.trial.reaction.is_retry()) => "yes",
+            Reaction::FailsOver => "elsewhere",
+            Reaction::NoRetry => "no",
+            _ => "unknown",
+        };
+        let attempts = match trial.reaction {
+            Reaction::Recovers => format!("{}+", number(trial.attempts + 1)),
+            Reaction::NoCap | Reaction::StillRetrying => format!("{}+", number(trial.attempts)),
+            Reaction::GivesUp if trial.calls.is_none() => format!("≤{}", number(trial.attempts)),
+            Reaction::NotReached | Reaction::Unsteady => none(),
+            _ => number(trial.attempts),
+        };
+        let timeout = match runs.iter().find_map(|run| run.trial.timeout_ms) {
+            Some(timeout) => Span::from_millis(timeout).to_string(),
+            None if trial.reaction == Reaction::NoTimeout => "none observed".to_owned(),
+            None => none(),
+        };
+        let remark = runs.iter().find(|run| run.inconclusive).map(|run| reaction(&run.trial)).unwrap_or_default();
+        [trial.fault.to_string(), retried.to_owned(), attempts, episode.map_or_else(none, text::waits), timeout, remark]
+    };
+    let rows: Vec<_> = dependency.runs.chunk_by(|a, b| a.trial.fault == b.trial.fault).map(row).collect();
+    let left = |title| (title, Align::Left);
+    let _ = writeln!(out, "\n{BOLD}{}{BOLD:#}", title_of(dependency));
+    table::draw(
+        out,
+        [left("fault"), left("retried"), ("attempts", Align::Right), left("backoff"), left("time-out"), left("")],
+        &rows,
+    );
+    let jitter = dependency
+        .jitter
+        .map(|has_some| if has_some { "Its waits have jitter. " } else { "Its waits have no jitter. " });
+    let more = if dependency.at_least { " or more" } else { "" };
+    let worst = dependency.amplification.map(|most| format!("Worst case: {}×{more} the load.", number(most)));
+    paragraph(
+        out,
+        "  ",
+        &(jitter.unwrap_or_default().to_owned() + &worst.unwrap_or_else(|| "Its policy is unknown.".to_owned())),
+    );
+}
+
+/// `1 warning, 2 notes`
+pub fn tally(summary: &Summary) -> String {
+    let shown = summary.findings.iter().filter(|finding| is_worth_showing(finding, summary));
+    let mut parts = text::tally(&shown.map(|it| &it.finding).collect::<Vec<_>>());
+    parts.extend(
+        Some(summary.inconclusive_runs() as u64).filter(|&runs| runs > 0).map(|runs| counted(runs, "inconclusive run")),
+    );
+    if parts.is_empty() { "nothing found".to_owned() } else { parts.join(", ") }
+}
