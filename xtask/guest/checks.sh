@@ -64,6 +64,15 @@ grep -q 'dns:db.test' /tmp/report
 grep -q 'at /tmp/retries\|at busybox+0x' /tmp/report
 grep -q '/bin/rmdir  *run  *exit 1' /tmp/report
 
+step retryscope inject
+httpd -f -p 127.0.0.1:8000 -h /tmp &
+sleep 1
+retryscope inject --fault refused,503 --times 5 -- sh -c 'until wget -qO- http://127.0.0.1:8000/doctor; do sleep 0.1; done' >/tmp/report
+stop $!
+cat /tmp/report
+grep -q 'refused  *yes  *6+' /tmp/report
+grep -q '503  *yes  *6+' /tmp/report
+
 step retryscope demo
 retryscope demo
 

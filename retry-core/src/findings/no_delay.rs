@@ -6,6 +6,8 @@ use super::{Case, Severity, Verdict};
 use crate::Shape;
 use crate::settings::check;
 
+pub(crate) const ADVICE: &str = "Wait before each retry, so that the fault has time to pass.";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -26,7 +28,7 @@ impl Rule {
             Verdict {
                 severity: Severity::Info,
                 evidence: format!("{}, {}.", case.summary(), case.waits()),
-                advice: "Wait before each retry, so that the fault has time to pass.",
+                advice: ADVICE,
             }
         })
     }

@@ -6,7 +6,7 @@ use super::{Census, Point, Reaction, Trial};
 use crate::Span;
 
 /// Once, to reach the code after a retry. A hundred times, to meet caps and delays.
-pub const TIMES: [u32; 2] = [1, 100];
+const TIMES: [u32; 2] = [1, 100];
 
 /// What a command did when it was left alone.
 pub struct Baseline {
@@ -26,6 +26,11 @@ pub fn cover(commands: &[Baseline]) -> Vec<(usize, &Point)> {
     chosen
 }
 
+/// How many runs each fault may take.
+pub fn most_runs(chosen: &[u32], point: &Point) -> usize {
+    if chosen.is_empty() { TIMES.len() + usize::from(point.remaining > 1) } else { chosen.len() }
+}
+
 /// How many attempts to fail in the next run of a fault, given the last. `chosen` takes the place of the usual counts.
 pub fn next_times(chosen: &[u32], last: Option<&Trial>) -> Option<u32> {
     let all = if chosen.is_empty() { &TIMES } else { chosen };
@@ -33,6 +38,9 @@ pub fn next_times(chosen: &[u32], last: Option<&Trial>) -> Option<u32> {
     // More failures of what is not tried again would show nothing more.
     let is_settled =
         matches!(last.reaction, Reaction::NoRetry | Reaction::FailsOver | Reaction::NoTimeout | Reaction::NotReached);
+    if chosen.is_empty() && last.times > 1 {
+        return last.doubt().filter(|&times| times > 1 && last.times == TIMES[1]);
+    }
     let next = all.iter().copied().filter(|&times| times > last.times).min();
     next.filter(|_| !chosen.is_empty() || !is_settled || last.may_hide_retries)
 }

@@ -13,6 +13,8 @@ use crate::{Frame, Shape};
 /// Waits that differ from run to run by more than both of these are no accident of timing.
 const JITTER_SHARE: f64 = 0.08;
 const JITTER_MS: f64 = 4.0;
+/// The time to start a process varies too.
+const JITTER_SHARE_OF_RESTARTS: f64 = 0.3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Dependency {
@@ -62,6 +64,13 @@ impl Summary {
         // A loop that was cut short is too brief to be tight.
         if trials.iter().flat_map(|trial| &trial.findings).any(|finding| finding.kind == Kind::TightLoop) {
             trials.iter_mut().for_each(|trial| trial.findings.retain(|finding| finding.kind != Kind::NoDelay));
+        }
+        for place in 0..trials.len() {
+            let (fault, doubt) = (trials[place].fault, trials[place].doubt());
+            if trials.iter().any(|it| it.fault == fault && Some(it.times) == doubt && it.reaction == Reaction::Recovers)
+            {
+                (trials[place].calls, trials[place].attempts) = (Some(1), trials[place].failed.into());
+            }
         }
         let told = || trials.iter().filter(|trial| trial.failed > 0 && trial.reaction != Reaction::Unsteady);
         // A run that ran out of faults says nothing of a cap, if another has gone further.
@@ -148,10 +157,13 @@ fn jitter(trials: &[Trial]) -> Option<bool> {
     let longest = delays.iter().map(|delay| delay.first_ms.len()).max()?;
     // A run of one failure may have only a wait that the others count as their second.
     let full: Vec<_> = delays.iter().filter(|delay| delay.first_ms.len() == longest).collect();
+    let starts_processes =
+        trials.iter().filter_map(|trial| trial.episode.as_ref()).any(|episode| episode.processes > 1);
+    let share = if starts_processes { JITTER_SHARE_OF_RESTARTS } else { JITTER_SHARE };
     let varies = |place: usize| {
         let waits = full.iter().map(|delay| delay.first_ms[place]);
         let (least, most) = waits.fold((f64::MAX, 0.0_f64), |(least, most), wait| (least.min(wait), most.max(wait)));
-        most - least > JITTER_MS.max(most * JITTER_SHARE)
+        most - least > JITTER_MS.max(most * share)
     };
     (full.len() > 1 && longest > 0).then(|| (0..longest).filter(|&place| varies(place)).count() * 2 > longest)
 }

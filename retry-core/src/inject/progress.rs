@@ -82,3 +82,56 @@ impl Patience {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inject::{Peer, Program};
+
+    /// The first second at which a run ends, and how, if attempts fail at these seconds.
+    fn end(usual: u64, remaining: u64, failures: impl IntoIterator<Item = u64>, held: u32) -> (u64, End) {
+        let point = Point {
+            program: Program { name: "a".into(), exact: [0; 16] },
+            peer: Peer::Fixed(([127, 0, 0, 1], 80).into()),
+            call_site: None,
+            connection: 0,
+            turn: 0,
+            operation: None,
+            has_requests: true,
+            is_unsteady: false,
+            attempts: remaining,
+            alike: remaining,
+            remaining,
+        };
+        let patience = Patience {
+            began: Time(0),
+            usual: Span::seconds(usual),
+            extra: Span::seconds(40),
+            times: 100,
+            capless_from: 100,
+        };
+        let (mut failures, mut progress) = (failures.into_iter().peekable(), Progress { held, ..Progress::default() });
+        let at = |second| Time(0) + Span::seconds(second);
+        let step = |second| {
+            while let Some(failure) = failures.next_if(|&failure| failure <= second) {
+                progress.fail(1, at(failure));
+            }
+            Some((second, patience.end(&point, &progress, at(second))?))
+        };
+        (1..).find_map(step).unwrap()
+    }
+
+    #[test]
+    fn a_run_ends_once_its_verdict_is_known() {
+        assert_eq!(end(600, 1, [3; 100], 0), (3, End::Capless));
+        assert_eq!(end(600, 1, [1, 2, 7], 0), (27, End::Quiet));
+        assert_eq!(end(600, 1, [1], 1), (41, End::Waiting));
+        assert_eq!(end(600, 1, 1.., 0), (41, End::Limit));
+    }
+
+    #[test]
+    fn what_may_be_several_calls_or_a_long_wait_runs_to_the_limit() {
+        assert_eq!(end(10, 50, [3; 100], 0), (60, End::Limit));
+        assert_eq!(end(1, 1, [1, 2], 0), (42, End::Limit));
+    }
+}

@@ -5,10 +5,13 @@ use std::net::SocketAddr;
 use serde::Serialize;
 
 use super::{Baseline, Census, End, Fault, Point, Progress};
-use crate::findings::{Finding, Kind, Severity};
+use crate::findings::{Finding, Kind, Severity, no_delay};
 use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
 use crate::wording::{counted, number};
-use crate::{Address, Settings, Span, Target};
+use crate::{Address, Settings, Shape, Span, Target};
+
+/// After more, a command may well fail because a deadline has passed.
+const FEW_FAILURES: u32 = 3;
 
 /// All that a run has left behind.
 pub struct Evidence {
@@ -98,7 +101,7 @@ impl Trial {
         // A refused attempt has not said what it asks for.
         let unread = if fault == Fault::Refused && point.operation.is_some() { failed.min(1) } else { 0 };
         let (attempts, alike) = lane.map_or((0, 0), |lane| (lane.attempts, lane.alike(&point.operation) + unread));
-        let has_added = alike > point.alike || attempts > point.attempts;
+        let has_added = alike > point.alike || (fault == Fault::Refused && failed > 1 && attempts > point.attempts);
         let is_one_call = point.remaining == 1;
         let retries = is_known_to_retry || (has_added && (episode.is_some() || is_one_call || end == End::Exited(0)));
         // Attempts that were served when untouched, and now were not. Turns in an unknown protocol vary a little.
@@ -130,7 +133,7 @@ impl Trial {
             reaction,
             attempts: match calls {
                 _ if !reaction.is_retry() => failed.min(1),
-                Some(calls) => failed.div_ceil(calls),
+                Some(calls) => (failed + calls / 2) / calls,
                 None => episode.map_or(failed, |episode| episode.attempts.min(failed)),
             },
             calls,
@@ -142,19 +145,29 @@ impl Trial {
             target: report.targets.iter().find(|it| Some(&it.target) == shown.as_ref()).cloned(),
             may_hide_retries: episode.is_some() && !retries,
         };
+        // With the success that ended it, if one did.
+        let least_attempts =
+            calls.map_or(failed / unserved.max(1), |_| trial.attempts) + u64::from(reaction == Reaction::Recovers);
         let on_target = report.findings.iter().filter(|it| Some(&it.target) == shown.as_ref() && reaction.is_retry());
-        trial.findings = on_target.filter_map(|finding| trial.reweigh(finding)).collect();
+        trial.findings = on_target.filter_map(|finding| trial.reweigh(finding, least_attempts, settings)).collect();
         trial.findings.extend(trial.own_finding(point, &evidence, unserved));
         let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
         trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
         trial
     }
 
-    fn reweigh(&self, finding: &Finding) -> Option<Finding> {
+    /// Calls that each gave up look like one long episode, so a finding must hold for the attempts of one.
+    fn reweigh(&self, finding: &Finding, attempts: u64, settings: &Settings) -> Option<Finding> {
+        let (rules, has_waits) =
+            (&settings.findings, self.episode.as_ref().is_some_and(|it| it.delay.shape != Shape::None));
         let severity = match finding.kind {
-            // Calls that each gave up look like one long episode.
             Kind::Unbounded if self.reaction != Reaction::NoCap => return None,
-            Kind::NoDelay | Kind::TightLoop if self.calls > Some(1) && self.attempts < 3 => return None,
+            Kind::NoDelay | Kind::TightLoop if attempts < rules.no_delay.attempts => return None,
+            Kind::TightLoop if attempts <= rules.tight_loop.waits as u64 => {
+                let evidence = format!("Each call made {}, with no wait between them.", counted(attempts, "attempt"));
+                let (kind, severity, advice) = (Kind::NoDelay, Severity::Warning, no_delay::ADVICE.to_owned());
+                return (!has_waits).then(|| Finding { kind, severity, evidence, advice, ..finding.clone() });
+            }
             Kind::Unbounded | Kind::NoDelay => Severity::Warning,
             // Few servers send the header, so most clients are right to know nothing of it.
             Kind::IgnoresRetryAfter => Severity::Info,
@@ -166,7 +179,11 @@ impl Trial {
     /// What only a run with a known fault can show.
     fn own_finding(&self, point: &Point, evidence: &Evidence, unserved: u64) -> Option<Finding> {
         let has = |kind| self.findings.iter().any(|finding| finding.kind == kind);
-        let has_recovered = self.episode.as_ref().is_some_and(|episode| episode.outcome == Outcome::Recovered);
+        let only_faults_failed = self.target.as_ref().is_some_and(|target| target.failures <= self.failed.into());
+        let has_recovered = self
+            .episode
+            .as_ref()
+            .map_or(point.remaining == 1 && only_faults_failed, |it| it.outcome == Outcome::Recovered);
         // A new connection's handshake adds turns too, so among unread requests the next call can pass for a retry.
         let has_recovered = has_recovered && (point.operation.is_some() || point.turn == 0);
         let (kind, severity, said, advice) = match (self.reaction, self.exit_code) {
@@ -188,9 +205,10 @@ impl Trial {
                 format!("{} attempts in a row failed. No cap observed.", number(self.failed.into())),
                 "Cap the attempts or set a deadline, and report the failure.",
             ),
-            // After many failures, a deadline may well have passed.
             (Reaction::Recovers | Reaction::GivesUp, Some(code @ 1..))
-                if has_recovered && (self.failed == 1 || unserved == 0) && !has(Kind::CrashAfterRetry) =>
+                if has_recovered
+                    && (self.failed == 1 || (unserved == 0 && self.failed <= FEW_FAILURES))
+                    && !has(Kind::CrashAfterRetry) =>
             {
                 let failures = counted(self.failed.into(), "failed attempt");
                 (
@@ -222,6 +240,11 @@ impl Trial {
             series: None,
             call_site: episode.and_then(|episode| episode.call_site.clone()),
         })
+    }
+
+    /// One fewer than it failed, if it is not known how many calls those were. A single call outlasts so many.
+    pub(super) fn doubt(&self) -> Option<u32> {
+        (self.reaction == Reaction::GivesUp && self.calls.is_none() && self.failed > 1).then(|| self.failed - 1)
     }
 
     /// Whether it holds the command's failure against a retry, which an untouched run should confirm.

@@ -25,7 +25,7 @@ pub fn is_on() -> bool {
     setting(&VIEWPOINT.takes_census) != 0
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn sent(stream: &mut Stream, len: u32, heard_to: u32) {
     let (connection, turns) = (&stream.connection, &mut stream.turns);
     let begins = if connection.exchange.http { connection.request_bytes == len } else { heard_to != turns.heard_to };

@@ -148,7 +148,7 @@ fn original(socket: Typed, flags: u32) -> Option<&'static mut Original> {
 }
 
 /// Gives a diverted socket's attempts to the peer that they were meant for.
-#[inline(always)]
+#[inline(never)]
 pub fn restore(socket: Typed, peer: &mut Peer) {
     if let Some(&mut [a, b, c, d, port @ (1..), ..]) = original(socket, 0) {
         (peer.address, peer.port) = ([a, b, c, d], port);

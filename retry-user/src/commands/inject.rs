@@ -30,7 +30,7 @@ const MOST_TIMES: i64 = 100_000;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "CMD runs many times: once untouched, and then up to ten times for each dependency. Whatever it writes, sends \
+    after_help = "CMD runs many times: once untouched, and then about ten times for each dependency. Whatever it writes, sends \
                   or deletes, it does each time, so point it at nothing that matters.\n\n\
                   Exits with 0, or with 125 if retryscope failed or CMD fails untouched. With --fail-on, it exits with 3 if that \
                   matched, or else with 4 if a run was inconclusive or there was nothing to inject into."

@@ -173,8 +173,7 @@ impl Step<'_> {
 pub fn forecast(steps: &[Step], choices: &Choices) -> String {
     /// What a few waits and time-outs add to a run.
     const TYPICAL_EXTRA: Span = Span::seconds(1);
-    let each = if choices.times.is_empty() { inject::TIMES.len() } else { choices.times.len() };
-    let runs = |step: &Step| (step.faults.len() * each) as u64;
+    let runs = |step: &Step| (step.faults.len() * inject::most_runs(&choices.times, step.point)) as u64;
     let sum = |time: &dyn Fn(Span) -> Span| {
         steps.iter().fold(Span::ZERO, |sum, step| sum + time(step.baseline.took) * runs(step))
     };

@@ -98,7 +98,7 @@ pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
 
 fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     let row = |runs: &[retry_core::inject::Run]| {
-        let (last, none) = (&runs[runs.len() - 1], || "-".to_owned());
+        let (last, none) = (runs.iter().max_by_key(|run| run.trial.times).unwrap_or(&runs[0]), || "-".to_owned());
         let trial = &last.trial;
         let episode = summary.episodes.iter().find(|episode| Some(episode.id) == last.episode);
         let retried = match trial.reaction {
@@ -133,8 +133,8 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     let jitter = dependency
         .jitter
         .map(|has_some| if has_some { "Its waits have jitter. " } else { "Its waits have no jitter. " });
-    let more = if dependency.at_least { " or more" } else { "" };
-    let worst = dependency.amplification.map(|most| format!("Worst case: {}×{more} the load.", number(most)));
+    let more = if dependency.at_least { "at least " } else { "" };
+    let worst = dependency.amplification.map(|most| format!("Worst case: {more}{}× the load.", number(most)));
     paragraph(
         out,
         "  ",

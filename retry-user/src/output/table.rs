@@ -13,7 +13,8 @@ pub enum Align {
 }
 
 pub fn draw<const N: usize>(out: &mut String, columns: [(&str, Align); N], rows: &[[String; N]]) {
-    let header = columns.map(|(title, _)| format!("{DIM}{title}{DIM:#}"));
+    let header =
+        columns.map(|(title, _)| if title.is_empty() { String::new() } else { format!("{DIM}{title}{DIM:#}") });
     let all = || std::iter::once(&header).chain(rows);
     let widths: [usize; N] = std::array::from_fn(|at| all().map(|row| display_width(&row[at])).max().unwrap_or(0));
     for row in all() {

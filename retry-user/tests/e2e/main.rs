@@ -5,6 +5,7 @@ mod command;
 mod daemon;
 mod functions;
 mod harness;
+mod inject;
 mod local;
 mod network;
 mod protocols;

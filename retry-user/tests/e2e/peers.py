@@ -39,6 +39,10 @@ def redis_healthy():
         client.pipeline(transaction=False).get(f"key{number}").get("missing").lrange("none", 0, -1).execute()
 
 
+def redis_patiently():
+    retry(lambda: cache(socket_timeout=1).set("order", SECRET), 3) or sys.exit(1)
+
+
 def redis_wrong_password():
     retry(lambda: cache(username="app", password=SECRET).get("order"))
 

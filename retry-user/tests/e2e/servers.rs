@@ -15,7 +15,7 @@ impl Lab {
         assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
     }
 
-    fn serve(&self, command: &str) -> Background {
+    pub fn serve(&self, command: &str) -> Background {
         let server = Background::shell(self, "server.log", command);
         eventually(command, || TcpStream::connect("127.0.0.1:8080").ok());
         server

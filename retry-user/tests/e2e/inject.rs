@@ -1,0 +1,230 @@
+//! `inject`, against real servers that are healthy.
+
+use std::fs;
+
+use crate::harness::{Lab, Run};
+use crate::protocols::NONE;
+use crate::servers::PEERS;
+use crate::site::{Background, Site, eventually};
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
+const CLIENT: &str = concat!("python3 ", env!("CARGO_MANIFEST_DIR"), "/tests/e2e/injected.py");
+
+fn served() -> (Background, Lab) {
+    let lab = Lab::new();
+    (lab.serve(&format!("{CLIENT} servers")), lab)
+}
+
+fn inject(lab: &Lab, arguments: &str) -> Run {
+    lab.shell(&format!("rm -f report.json; $RETRYSCOPE inject --json report.json {arguments}"))
+}
+
+/// `503 100 gives_up 3`
+fn runs(run: &Run) -> Vec<String> {
+    let dependencies = run.report["dependencies"].as_array().unwrap_or_else(|| panic!("{}", run.stderr));
+    let all = dependencies.iter().flat_map(|dependency| dependency["runs"].as_array().unwrap());
+    all.map(|it| format!("{} {} {} {}", it["fault"], it["times"], it["reaction"], it["attempts"]).replace('"', ""))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_good_policy_is_described_and_passes() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fail-on warning --junit junit.xml -- {CLIENT} careful"));
+    let expected = ["refused", "reset", "503", "429", "silence"]
+        .map(|it| [format!("{it} 1 recovers 1"), format!("{it} 100 gives_up 3")]);
+    assert_eq!((run.status, runs(&run)), (Some(0), expected.concat()), "{}", run.stderr);
+    assert_eq!(
+        run.list("dependencies", &["target", "operation", "amplification", "at_least"]),
+        ["127.0.0.1:8080 POST /orders 3 false"]
+    );
+    assert_eq!(run.list("findings", &["severity", "kind", "faults"]), [r#"info ignores_retry_after ["429"]"#]);
+    assert!(run.report["dependencies"][0]["runs"][8]["timeout_ms"].as_f64() > Some(1000.0));
+    let junit = fs::read_to_string(lab.path("junit.xml")).unwrap();
+    assert!(junit.contains(r#"tests="5""#) && !junit.contains("<failure") && !junit.contains("<error"), "{junit}");
+    assert!(![&junit, &run.stdout, &run.stderr, &run.report.to_string()].iter().any(|text| text.contains("hunter2")));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn each_bug_is_one_finding_with_flags_that_show_it_again() {
+    let (_servers, lab) = served();
+    for (client, kind) in [("uncapped", "unbounded"), ("hasty", "no_delay"), ("stale", "crash_after_retry")] {
+        let run =
+            inject(&lab, &format!("--fault refused,503 --fail-on warning --junit junit.xml -- {CLIENT} {client}"));
+        assert_eq!((run.status, run.warnings()), (Some(3), vec![kind.to_owned()]), "{}", run.stdout);
+        let finding = &run.report["findings"][0];
+        assert_eq!(finding["faults"].to_string(), r#"["refused","503"]"#);
+        assert!(fs::read_to_string(lab.path("junit.xml")).unwrap().contains(&format!(r#"type="{kind}""#)));
+        let again = inject(&lab, &format!("{} -- {CLIENT} {client}", finding["reproduce"].as_str().unwrap()));
+        assert_eq!((again.status, again.warnings(), runs(&again).len()), (Some(0), vec![kind.to_owned()], 1));
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_next_call_is_no_retry_and_neither_is_another_replica() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fault refused,503 -- {CLIENT} calls 0"));
+    assert_eq!(run.list("findings", &["severity", "kind"]), ["info no_retry"]);
+    let run = inject(&lab, &format!("--fault refused,503 --times 100 -- {CLIENT} calls 2"));
+    assert_eq!(run.warnings(), NONE);
+    assert_eq!(runs(&run), ["refused 100 gives_up 3", "503 100 gives_up 3"]);
+    let run = inject(&lab, &format!("--fault 503 -- {CLIENT} hasty_then_more"));
+    assert_eq!(runs(&run), ["503 1 recovers 1", "503 100 gives_up 8", "503 7 recovers 7"]);
+    assert_eq!(
+        (run.warnings(), run.list("dependencies", &["amplification", "at_least"])),
+        (vec!["no_delay".into()], vec!["8 false".into()])
+    );
+    let run = inject(&lab, &format!("--fault refused,503 -- {CLIENT} replicas"));
+    assert_eq!(runs(&run), ["refused 1 fails_over 1", "503 1 fails_over 1"]);
+    assert_eq!(run.list("findings", &["kind"]), NONE);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn no_timeout_is_a_result_and_a_slow_loop_is_no_pass() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fault silence --patience 2s --fail-on warning -- {CLIENT} patient"));
+    assert_eq!((run.status, runs(&run)), (Some(0), vec!["silence 1 no_timeout 1".to_owned()]));
+    assert_eq!(run.list("findings", &["severity", "kind"]), ["info no_timeout"]);
+    let run = inject(
+        &lab,
+        &format!("--fault reset --times 100 --patience 3s --fail-on warning --junit - -- {CLIENT} uncapped 0.5"),
+    );
+    assert_eq!(
+        (run.status, &run.report["dependencies"][0]["runs"][0]["reaction"]),
+        (Some(4), &"still_retrying".into())
+    );
+    assert!(run.stdout.contains("<error") && run.stderr.contains("1 inconclusive run"), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_bystander_on_the_same_server_is_untouched() {
+    let (_servers, lab) = served();
+    let mut bystander = Background::shell(&lab, "bystander.log", &format!("{CLIENT} until done"));
+    let run = inject(&lab, &format!("--fault refused,reset,503 --times 20 -- {CLIENT} uncapped"));
+    assert_eq!(runs(&run), ["refused 20 recovers 20", "reset 20 recovers 20", "503 20 recovers 20"]);
+    fs::write(lab.path("done"), "").unwrap();
+    bystander.0.wait().unwrap();
+    assert_eq!(fs::read_to_string(lab.path("bystander.log")).unwrap(), "0 of many\n");
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn faults_end_with_retryscope_even_by_sigkill() {
+    let (_servers, lab) = served();
+    let mut injector = Background::shell(
+        &lab,
+        "log",
+        &format!("$RETRYSCOPE inject --fault refused --times 1000 -- {CLIENT} persistent"),
+    );
+    eventually("a failure", || lab.path("failed").exists().then_some(()));
+    injector.0.kill().unwrap();
+    eventually("a success", || lab.path("served").exists().then_some(()));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_daemon_never_loads_what_diverts() {
+    const SOCKET_ADDRESS_HOOK: &str = "prog_type:\t18";
+    let (_servers, lab) = served();
+    let hooks = |of: &Background| {
+        lab.shell(&format!("cat /proc/{}/fdinfo/*", of.0.id())).stdout.matches(SOCKET_ADDRESS_HOOK).count()
+    };
+    let site = Site::new(&lab, "shop", 10_066);
+    assert_eq!(hooks(&site.start_daemon("")), 0);
+    let injector = Background::shell(&lab, "log", &format!("$RETRYSCOPE inject --times 1000 -- {CLIENT} persistent"));
+    eventually("a failure", || lab.path("failed").exists().then_some(()));
+    assert_eq!(hooks(&injector), 6);
+    lab.prepare(&format!("kill {}", injector.0.id()));
+    eventually("a partial report", || {
+        fs::read_to_string(lab.path("log")).ok().filter(|log| log.contains("stopped early"))
+    });
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn thirty_commands_on_three_dependencies_take_three() {
+    let (_servers, lab) = served();
+    let command =
+        |n: u32| format!("curl -sf http://127.0.0.1:{}/ && sleep {}\n", 8080 + n % 3, if n >= 27 { 0 } else { 1 });
+    fs::write(lab.path("suite"), format!("# one for each test\n{}", (0..30).map(command).collect::<String>())).unwrap();
+    let run = inject(&lab, "--commands suite --fault refused");
+    assert_eq!(
+        run.list("dependencies", &["target", "line"]),
+        ["127.0.0.1:8080 29", "127.0.0.1:8081 30", "127.0.0.1:8082 31"]
+    );
+    assert_eq!(runs(&run), ["refused 1 no_retry 1"; 3]);
+    let plan = inject(&lab, "--plan -- sh -c 'echo >>ran; curl -s http://127.0.0.1:8081/ http://127.0.0.1:9/; true'");
+    assert_eq!(
+        (plan.list("plan", &["target"]), fs::read(lab.path("ran")).unwrap().len()),
+        (vec!["127.0.0.1:8081".to_owned()], 1)
+    );
+    assert!(
+        plan.stdout.contains("in up to 10 runs") && plan.stdout.contains("127.0.0.1:9, since it fails by itself"),
+        "{}",
+        plan.stdout
+    );
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_responder_has_its_peers_address() {
+    let (_servers, lab) = served();
+    lab.prepare("ip address add 192.0.2.7 dev lo; ip address add 2001:db8::7 dev lo");
+    for host in ["192.0.2.7", "2001:db8::7", "::ffff:192.0.2.7"] {
+        let run = inject(&lab, &format!("--show-output --fault 503 --times 1 -- {CLIENT} addresses {host}"));
+        let seen: Vec<_> = run.stderr.lines().filter(|line| line.starts_with("saw")).collect();
+        assert_eq!(seen, [200, 503, 200].map(|status| format!("saw {status} {host} 8080 {host}")));
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_server_that_the_command_starts_is_found_on_its_new_port() {
+    let run = inject(&Lab::new(), &format!("--fault refused,503 --times 100 -- {CLIENT} own_server"));
+    assert_eq!(runs(&run), ["refused 100 gives_up 3", "503 100 gives_up 3"]);
+    assert_eq!(run.episodes(&["target", "error"]), ["127.0.0.1:* ECONNREFUSED", "127.0.0.1:* HTTP 503"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn each_call_site_on_a_kept_connection_is_a_point() {
+    let (_servers, lab) = served();
+    lab.prepare(&format!("gcc -O2 -g -Wall -Werror -o two_calls {SOURCES}/dialers/two_calls.c"));
+    let run = inject(&lab, "--fault 503 -- ./two_calls");
+    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 1 recovers 1", "503 100 gives_up 5"]);
+    assert_eq!(run.list("findings", &["kind", "call_site/line"]), ["no_delay 18", "no_retry 16"]);
+    let flags = run.report["findings"][0]["reproduce"].as_str().unwrap();
+    assert_eq!(flags, "--target 127.0.0.1:8080 --site two_calls.c:18 --fault 503 --times 100");
+    assert_eq!(runs(&inject(&lab, &format!("{flags} -- ./two_calls"))), ["503 100 gives_up 5"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn other_protocols_meet_the_faults_of_a_connection() {
+    let lab = Lab::new();
+    let _redis = lab.redis();
+    let run = inject(&lab, &format!("-- {PEERS} redis_patiently"));
+    let expected =
+        ["refused", "reset", "silence"].map(|it| [format!("{it} 1 recovers 1"), format!("{it} 100 gives_up 3")]);
+    assert_eq!((runs(&run), run.warnings()), (expected.concat(), vec![]));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_command_that_fails_untouched_is_not_judged() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, "-- sh -c 'exit 7' hunter2");
+    assert!(run.status == Some(125) && run.stderr.contains("sh fails untouched, with status 7"), "{}", run.stderr);
+    let run = inject(&lab, &format!("--fault 503 --times 1 -- sh -c '{CLIENT} careful && mkdir once'"));
+    assert_eq!((runs(&run), run.warnings()), (vec!["503 1 unsteady 1".to_owned()], vec![]));
+    assert_eq!(inject(&lab, "--fail-on warning -- true").status, Some(4));
+    assert!(
+        inject(&lab, &format!("--target '*:1' -- {CLIENT} hasty")).stderr.contains("leave none of 1 injection point")
+    );
+    inject(&lab, "--commands missing").assert_refused("cannot read missing");
+}
