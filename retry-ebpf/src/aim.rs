@@ -31,6 +31,8 @@ plain! {
         pub ports_seen: u32,
         /// The one that has been chosen, where `Aim::port` is zero.
         pub port: u32,
+        /// When the first and the latest were diverted.
+        pub first_at: u64,
         pub last_at: u64,
     }
 }

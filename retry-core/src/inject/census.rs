@@ -61,10 +61,17 @@ pub struct Point {
     pub has_requests: bool,
     /// Some of the program's connects to that peer failed by themselves.
     pub is_unsteady: bool,
+    /// Other calls go on while this one waits. Only a run can show that.
+    pub is_concurrent: bool,
+    /// Each different request is a point, and if not, how many others the program makes of the peer.
+    pub is_by_request: bool,
+    pub other_requests: u64,
     /// In the untouched run: the program's attempts on the peer, those with this operation, and those from this one on.
     pub(super) attempts: u64,
     pub(super) alike: u64,
     pub(super) remaining: u64,
+    /// And its attempts on other peers.
+    pub(super) elsewhere: u64,
 }
 
 /// What the command used, and cannot be made to fail.
@@ -98,7 +105,7 @@ pub struct Census {
     order: Vec<(Program, Target)>,
     /// Each connection's number within its lane.
     connections: HashMap<u64, u32>,
-    seen: HashSet<(Target, SiteId)>,
+    seen: HashSet<(Target, SiteId, Option<Arc<str>>)>,
     call_sites: HashMap<SiteId, Arc<Frame>>,
     failed_connects: HashMap<Target, u64>,
     names: BTreeSet<Arc<str>>,
@@ -128,8 +135,16 @@ impl Peer {
 impl Point {
     /// Equal for points that are one, in whichever command. Passing ports all look alike, so their requests tell them apart.
     pub fn identity(&self) -> (Arc<str>, String, Option<String>, Option<Arc<str>>) {
-        let operation = self.operation.clone().filter(|_| matches!(self.peer, Peer::Passing { .. }));
-        (self.program.name.clone(), self.peer.to_string(), self.call_site.as_ref().map(ToString::to_string), operation)
+        let operation =
+            self.operation.clone().filter(|_| self.is_by_request || matches!(self.peer, Peer::Passing { .. }));
+        // In a stripped program, two addresses are as likely two steps of one call.
+        let site = self.call_site.as_ref().filter(|site| site.function.is_some() || site.file.is_some());
+        (self.program.name.clone(), self.peer.to_string(), site.map(ToString::to_string), operation)
+    }
+
+    /// Whether failures may be spread over several calls.
+    pub fn has_later_calls(&self) -> bool {
+        self.remaining > 1
     }
 }
 
@@ -193,11 +208,11 @@ impl Census {
             // The request's site says more than the connect's.
             first.operation.clone_from(operation);
             first.site = if site.is_known() { *site } else { first.site };
-            self.seen.insert((target.clone(), *site));
+            self.seen.insert((target.clone(), *site, operation.clone()));
             return;
         }
         self.is_cut |= self.seen.len() >= MOST_REMEMBERED;
-        if (!self.is_cut && self.seen.insert((target.clone(), *site))) || lane.firsts.is_empty() {
+        if (!self.is_cut && self.seen.insert((target.clone(), *site, operation.clone()))) || lane.firsts.is_empty() {
             let attempts_before = lane.attempts.saturating_sub(1);
             lane.firsts.push(First { site: *site, connection, turn, operation: operation.clone(), attempts_before });
         }
@@ -207,9 +222,11 @@ impl Census {
         self.lanes.get(&(program.clone(), Target { address: Address::Peer(peer), scope: None }))
     }
 
-    /// A program's attempts on all of its peers.
-    pub(super) fn attempts_of(&self, program: &Program) -> u64 {
-        self.lanes.iter().filter(|((other, _), _)| other == program).map(|(_, lane)| lane.attempts).sum()
+    /// A program's requests and connections to peers other than this. Turns in an unknown protocol vary too much.
+    pub(super) fn elsewhere(&self, program: &Program, here: Option<&Lane>) -> u64 {
+        let count = |lane: &Lane| if lane.operations.is_empty() { lane.connections.into() } else { lane.attempts };
+        let all = self.lanes.iter().filter(|((other, _), _)| other == program).map(|(_, lane)| count(lane));
+        all.sum::<u64>().saturating_sub(here.map_or(0, count))
     }
 
     /// `chosen_ports` are those that the kernel hands out, and `has_gone` says whether a peer went with the command.
@@ -217,6 +234,7 @@ impl Census {
         &self,
         chosen_ports: &RangeInclusive<u16>,
         has_gone: impl Fn(SocketAddr) -> bool,
+        is_by_request: bool,
     ) -> (Vec<Point>, Vec<Unreached>) {
         let names = self
             .names
@@ -251,8 +269,12 @@ impl Census {
                 operation: first.operation.clone(),
                 has_requests: lane.has_requests,
                 is_unsteady: failed > 0,
+                is_concurrent: false,
+                is_by_request,
+                other_requests: if is_by_request { 0 } else { lane.operations.len().saturating_sub(1) as u64 },
                 attempts: lane.attempts,
                 alike: lane.alike(&first.operation),
+                elsewhere: self.elsewhere(program, Some(lane)),
                 remaining: lane.attempts.saturating_sub(first.attempts_before),
             });
             points.extend(found.filter(|point| known.insert(point.identity())));

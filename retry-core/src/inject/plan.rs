@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::{Census, Point, Reaction, Trial};
+use super::{Point, Reaction, Trial};
 use crate::Span;
 
-/// Once, to reach the code after a retry. A hundred times, to meet caps and delays.
-const TIMES: [u32; 2] = [1, 100];
+/// One failure reaches the code after a retry, and this many meet caps and delays.
+const MANY: u32 = 100;
+pub const MOST_TIMES: u32 = 100_000;
 
 /// What a command did when it was left alone.
 pub struct Baseline {
     pub took: Span,
-    pub census: Census,
+    /// Some of its points may be missing.
+    pub is_cut: bool,
     pub points: Vec<Point>,
 }
 
@@ -28,19 +30,25 @@ pub fn cover(commands: &[Baseline]) -> Vec<(usize, &Point)> {
 
 /// How many runs each fault may take.
 pub fn most_runs(chosen: &[u32], point: &Point) -> usize {
-    if chosen.is_empty() { TIMES.len() + usize::from(point.remaining > 1) } else { chosen.len() }
+    if chosen.is_empty() { 2 + usize::from(point.has_later_calls()) } else { chosen.len() }
 }
 
 /// How many attempts to fail in the next run of a fault, given the last. `chosen` takes the place of the usual counts.
-pub fn next_times(chosen: &[u32], last: Option<&Trial>) -> Option<u32> {
-    let all = if chosen.is_empty() { &TIMES } else { chosen };
-    let Some(last) = last else { return all.iter().copied().min() };
-    // More failures of what is not tried again would show nothing more.
-    let is_settled =
-        matches!(last.reaction, Reaction::NoRetry | Reaction::FailsOver | Reaction::NoTimeout | Reaction::NotReached);
-    if chosen.is_empty() && last.times > 1 {
-        return last.doubt().filter(|&times| times > 1 && last.times == TIMES[1]);
+pub fn next_times(chosen: &[u32], point: &Point, last: Option<&Trial>) -> Option<u32> {
+    if !chosen.is_empty() {
+        return chosen.iter().copied().filter(|&times| last.is_none_or(|last| times > last.times)).min();
     }
-    let next = all.iter().copied().filter(|&times| times > last.times).min();
-    next.filter(|_| !chosen.is_empty() || !is_settled || last.may_hide_retries)
+    // Concurrent calls share the failures, so there must be enough for each.
+    let calls = if point.is_concurrent { point.remaining } else { 1 };
+    let many = (u64::from(MANY) * calls).min(MOST_TIMES.into()) as u32;
+    match last {
+        None => Some(1),
+        Some(last) if last.times == 1 => match last.reaction {
+            Reaction::FailsOver | Reaction::NoTimeout | Reaction::NotReached => None,
+            // A later call may be the one that retries.
+            Reaction::NoRetry => point.has_later_calls().then_some(many),
+            _ => Some(many),
+        },
+        Some(last) => last.doubt().filter(|&times| times > 1 && last.times == many && !point.is_concurrent),
+    }
 }

@@ -10,11 +10,10 @@ use crate::findings::{Finding, Kind};
 use crate::report::{EpisodeReport, TargetReport};
 use crate::{Frame, Shape};
 
-/// Waits that differ from run to run by more than both of these are no accident of timing.
-const JITTER_SHARE: f64 = 0.08;
-const JITTER_MS: f64 = 4.0;
-/// The time to start a process varies too.
-const JITTER_SHARE_OF_RESTARTS: f64 = 0.3;
+/// How late a timer may be, and the shares of a wait by which it may differ beyond that.
+const LATENESS_MS: f64 = 2.0;
+const SURELY_NONE: f64 = 0.01;
+const SURELY_JITTER: f64 = 0.1;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Dependency {
@@ -24,6 +23,9 @@ pub struct Dependency {
     pub call_site: Option<Arc<Frame>>,
     /// The line of the command that covers it, where there are several.
     pub line: Option<usize>,
+    /// Requests that it does not stand for, though they may have met its faults.
+    pub other_requests: u64,
+    pub concurrent: bool,
     pub jitter: Option<bool>,
     /// The most attempts for one call, and whether it may be more.
     pub amplification: Option<u64>,
@@ -65,12 +67,11 @@ impl Summary {
         if trials.iter().flat_map(|trial| &trial.findings).any(|finding| finding.kind == Kind::TightLoop) {
             trials.iter_mut().for_each(|trial| trial.findings.retain(|finding| finding.kind != Kind::NoDelay));
         }
-        for place in 0..trials.len() {
-            let (fault, doubt) = (trials[place].fault, trials[place].doubt());
-            if trials.iter().any(|it| it.fault == fault && Some(it.times) == doubt && it.reaction == Reaction::Recovers)
-            {
-                (trials[place].calls, trials[place].attempts) = (Some(1), trials[place].failed.into());
-            }
+        (0..trials.len()).for_each(|place| settle_doubt(&mut trials, place));
+        let retried: Vec<_> =
+            trials.iter().filter(|trial| trial.reaction.is_retry()).map(|trial| trial.fault).collect();
+        for trial in trials.iter_mut().filter(|trial| retried.contains(&trial.fault)) {
+            trial.findings.retain(|finding| finding.kind != Kind::NoRetry);
         }
         let told = || trials.iter().filter(|trial| trial.failed > 0 && trial.reaction != Reaction::Unsteady);
         // A run that ran out of faults says nothing of a cap, if another has gone further.
@@ -84,6 +85,8 @@ impl Summary {
             operation: point.operation.clone(),
             call_site: point.call_site.clone(),
             line,
+            other_requests: point.other_requests,
+            concurrent: point.is_concurrent,
             jitter: jitter(&trials),
             amplification: told().map(|trial| trial.attempts + u64::from(trial.reaction == Reaction::Recovers)).max(),
             at_least: told().any(is_open),
@@ -131,8 +134,14 @@ impl Summary {
     }
 
     fn add_finding(&mut self, mut new: InjectedFinding) {
-        let is_same =
-            |known: &&mut InjectedFinding| (known.dependency, known.finding.kind) == (new.dependency, new.finding.kind);
+        // One point's faults may reach a later point's code.
+        let line = |it: &Finding| it.call_site.as_ref().filter(|site| site.line.is_some()).map(ToString::to_string);
+        let is_same = |known: &&mut InjectedFinding| {
+            let (old, found) = (&known.finding, &new.finding);
+            let is_same_line = line(old).is_some() && line(old) == line(found) && old.target == found.target;
+            old.kind == found.kind
+                && (known.dependency == new.dependency || (is_same_line && old.service == found.service))
+        };
         let Some(known) = self.findings.iter_mut().find(is_same) else { return self.findings.push(new) };
         if new.finding.severity > known.finding.severity {
             std::mem::swap(known, &mut new);
@@ -147,23 +156,35 @@ impl Summary {
     }
 }
 
-/// Whether the same wait differs from run to run. Retry-After and time-outs set waits of their own.
+/// Takes the number of calls from the run that was made to find it.
+fn settle_doubt(trials: &mut [Trial], place: usize) {
+    let (fault, doubt) = (trials[place].fault, trials[place].doubt());
+    let Some(other) = trials.iter().find(|it| it.fault == fault && Some(it.times) == doubt).cloned() else { return };
+    let trial = &mut trials[place];
+    match other.reaction {
+        Reaction::Recovers => (trial.calls, trial.attempts) = (Some(1), trial.failed.into()),
+        Reaction::GivesUp | Reaction::NoRetry if other.calls.is_some() => {
+            (trial.reaction, trial.calls, trial.attempts) = (other.reaction, other.calls, other.attempts);
+        }
+        _ => {}
+    }
+}
+
+/// Whether the same wait differs from run to run, where that is plain. Retry-After sets waits of its own.
 fn jitter(trials: &[Trial]) -> Option<bool> {
-    let comparable = trials.iter().filter(|trial| !matches!(trial.fault, Fault::Throttled | Fault::Silence));
-    let delays: Vec<_> = comparable
-        .filter_map(|trial| Some(&trial.episode.as_ref()?.delay))
-        .filter(|it| it.shape != Shape::None)
-        .collect();
-    let longest = delays.iter().map(|delay| delay.first_ms.len()).max()?;
-    // A run of one failure may have only a wait that the others count as their second.
-    let full: Vec<_> = delays.iter().filter(|delay| delay.first_ms.len() == longest).collect();
-    let starts_processes =
-        trials.iter().filter_map(|trial| trial.episode.as_ref()).any(|episode| episode.processes > 1);
-    let share = if starts_processes { JITTER_SHARE_OF_RESTARTS } else { JITTER_SHARE };
-    let varies = |place: usize| {
-        let waits = full.iter().map(|delay| delay.first_ms[place]);
-        let (least, most) = waits.fold((f64::MAX, 0.0_f64), |(least, most), wait| (least.min(wait), most.max(wait)));
-        most - least > JITTER_MS.max(most * share)
+    let episodes = trials.iter().filter(|trial| trial.fault != Fault::Throttled).filter_map(|it| it.episode.as_ref());
+    let episodes: Vec<_> = episodes.filter(|episode| episode.delay.shape != Shape::None).collect();
+    // The time to start a process varies too.
+    let noise = if episodes.iter().any(|episode| episode.processes > 1) { 3.0 } else { 1.0 };
+    let spread = |place: usize| {
+        let mut waits: Vec<_> = episodes.iter().filter_map(|it| it.delay.first_ms.get(place).copied()).collect();
+        waits.sort_by(f64::total_cmp);
+        // A busy machine only lengthens a wait, so the longest is left out.
+        let [least, _, .., most, _] = waits[..] else { return None };
+        Some((most - least - noise * LATENESS_MS).max(0.0) / most)
     };
-    (full.len() > 1 && longest > 0).then(|| (0..longest).filter(|&place| varies(place)).count() * 2 > longest)
+    let mut spreads: Vec<_> = (0..).map_while(spread).collect();
+    spreads.sort_by(f64::total_cmp);
+    let (usual, widest) = (*spreads.get(spreads.len() / 2)?, *spreads.last()?);
+    if widest < SURELY_NONE { Some(false) } else { (usual > noise * SURELY_JITTER).then_some(true) }
 }

@@ -19,6 +19,8 @@ pub struct Progress {
     /// Attempts that are being met with silence, and how long the client stood the first that it left.
     pub held: u32,
     pub timeout: Option<Span>,
+    /// Attempts that began while another was held.
+    pub beside: u32,
     /// The real peer could not be reached when it was wanted.
     pub has_lost_peer: bool,
 }
@@ -28,7 +30,7 @@ pub struct Progress {
 pub enum End {
     /// By itself, with this status.
     Exited(u8),
-    /// Enough of one call's attempts have failed to show no cap.
+    /// So many attempts have failed that one call must have made enough of them to show no cap.
     Capless,
     /// It has stopped trying, and gone on to other things.
     Quiet,
@@ -57,6 +59,11 @@ impl Progress {
         }
         (self.failed, self.last_at) = (self.failed + count, at);
     }
+
+    /// For a run with one silence. A client may open its next connection just before it leaves the last.
+    pub fn shows_concurrency(&self) -> bool {
+        self.beside > u32::from(self.timeout.is_some())
+    }
 }
 
 impl Patience {
@@ -73,7 +80,7 @@ impl Patience {
         let is_on_time = (now - self.began) - (last_at - first_at) <= self.usual * 2;
         if held > 0 && progress.timeout.is_none() && (is_due || now - first_at >= self.extra) {
             Some(End::Waiting)
-        } else if u64::from(failed) >= self.capless_from && held == 0 && point.remaining == 1 {
+        } else if !is_failing && held == 0 && u64::from(failed) >= self.capless_from * point.remaining {
             Some(End::Capless)
         } else if is_failing && held == 0 && is_on_time && quiet >= QUIET_AT_LEAST.max(progress.longest_gap * 4) {
             Some(End::Quiet)
@@ -99,6 +106,10 @@ mod tests {
             operation: None,
             has_requests: true,
             is_unsteady: false,
+            is_concurrent: false,
+            is_by_request: false,
+            other_requests: 0,
+            elsewhere: 0,
             attempts: remaining,
             alike: remaining,
             remaining,

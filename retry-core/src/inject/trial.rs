@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::Serialize;
 
-use super::{Baseline, Census, End, Fault, Point, Progress};
+use super::{Census, End, Fault, Point, Progress};
 use crate::findings::{Finding, Kind, Severity, no_delay};
 use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
 use crate::wording::{counted, number};
@@ -66,9 +66,6 @@ pub struct Trial {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub(super) target: Option<TargetReport>,
-    /// A failure was followed by its like, though the counts do not prove a retry.
-    #[serde(skip)]
-    pub(super) may_hide_retries: bool,
 }
 
 impl Reaction {
@@ -83,13 +80,7 @@ impl Reaction {
 
 impl Trial {
     /// `is_known_to_retry` is what a run with fewer of the same fault has shown.
-    pub fn judge(
-        point: &Point,
-        baseline: &Baseline,
-        evidence: Evidence,
-        is_known_to_retry: bool,
-        settings: &Settings,
-    ) -> Self {
+    pub fn judge(point: &Point, evidence: Evidence, is_known_to_retry: bool, settings: &Settings) -> Self {
         let Evidence { fault, times, progress, end, ref census, ref report, .. } = evidence;
         let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
         let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
@@ -101,29 +92,36 @@ impl Trial {
         // A refused attempt has not said what it asks for.
         let unread = if fault == Fault::Refused && point.operation.is_some() { failed.min(1) } else { 0 };
         let (attempts, alike) = lane.map_or((0, 0), |lane| (lane.attempts, lane.alike(&point.operation) + unread));
-        let has_added = alike > point.alike || (fault == Fault::Refused && failed > 1 && attempts > point.attempts);
-        let is_one_call = point.remaining == 1;
-        let retries = is_known_to_retry || (has_added && (episode.is_some() || is_one_call || end == End::Exited(0)));
+        let has_added = alike > point.alike || (failed > 1 && attempts > point.attempts);
+        let is_one_call = !point.has_later_calls();
+        let is_plain = episode.is_some() || is_one_call || point.is_concurrent || end == End::Exited(0);
         // Attempts that were served when untouched, and now were not. Turns in an unknown protocol vary a little.
         let leeway = if point.operation.is_none() { point.attempts / 5 } else { 0 };
         let unserved = point.attempts.saturating_sub(attempts.saturating_sub(failed) + leeway);
-        let is_spent = progress.failed >= times;
-        let calls =
-            if is_one_call { Some(1) } else { (is_spent && matches!(end, End::Exited(_))).then_some(unserved.max(1)) };
-        let capless_from = settings.findings.unbounded.attempts;
-        let elsewhere = |census: &Census, here| census.attempts_of(&point.program).saturating_sub(here);
-        let has_moved = elsewhere(census, attempts) > elsewhere(&baseline.census, point.attempts);
+        let (is_spent, has_exited) = (progress.failed >= times, matches!(end, End::Exited(_)));
+        let calls = match point.is_concurrent {
+            _ if is_one_call || failed == 1 => Some(1),
+            true if has_exited && !is_spent => Some(unserved.max(1)),
+            true => Some(point.remaining.min(failed).max(1)),
+            false if end == End::Capless => Some(1),
+            false => (is_spent && has_exited).then_some(unserved.max(1)),
+        };
+        let each = calls.map(|calls| (failed + calls / 2) / calls);
+        let has_all_given_up_at_once = failed > 1 && unserved >= failed && each.is_some();
+        let retries = (is_known_to_retry || (has_added && is_plain)) && !has_all_given_up_at_once;
+        let is_endless = each >= Some(settings.findings.unbounded.attempts) && (is_spent || end == End::Limit);
+        let has_moved = census.elsewhere(&point.program, lane) > point.elsewhere;
 
         let reaction = match end {
             _ if failed == 0 => Reaction::NotReached,
             _ if progress.has_lost_peer => Reaction::Unsteady,
             End::Waiting => Reaction::NoTimeout,
-            _ if retries && failed >= capless_from && calls == Some(1) => Reaction::NoCap,
+            _ if retries && is_endless => Reaction::NoCap,
             End::Limit if (retries || episode.is_some()) && !is_spent => Reaction::StillRetrying,
             End::Limit => Reaction::Unfinished,
             End::Exited(0) if !retries && has_moved => Reaction::FailsOver,
             _ if !retries => Reaction::NoRetry,
-            _ if is_spent && calls == Some(1) && attempts > failed => Reaction::Recovers,
+            _ if is_spent && attempts > failed && (calls == Some(1) || unserved == 0) => Reaction::Recovers,
             _ => Reaction::GivesUp,
         };
         let mut trial = Self {
@@ -131,25 +129,39 @@ impl Trial {
             times,
             failed: progress.failed,
             reaction,
-            attempts: match calls {
+            attempts: match each {
                 _ if !reaction.is_retry() => failed.min(1),
-                Some(calls) => (failed + calls / 2) / calls,
+                Some(each) => each,
                 None => episode.map_or(failed, |episode| episode.attempts.min(failed)),
             },
             calls,
             timeout_ms: progress.timeout.map(Span::as_millis),
             exit_code: if let End::Exited(code) = end { Some(code) } else { None },
             duration_ms: evidence.took.as_millis(),
-            episode: episode.filter(|_| reaction.is_retry()).cloned(),
+            // The attempts of concurrent calls may have been strung together.
+            episode: episode
+                .filter(|it| reaction.is_retry() && (!point.is_concurrent || Some(it.attempts - 1) <= each))
+                .cloned(),
             findings: Vec::new(),
             target: report.targets.iter().find(|it| Some(&it.target) == shown.as_ref()).cloned(),
-            may_hide_retries: episode.is_some() && !retries,
         };
         // With the success that ended it, if one did.
         let least_attempts =
             calls.map_or(failed / unserved.max(1), |_| trial.attempts) + u64::from(reaction == Reaction::Recovers);
         let on_target = report.findings.iter().filter(|it| Some(&it.target) == shown.as_ref() && reaction.is_retry());
-        trial.findings = on_target.filter_map(|finding| trial.reweigh(finding, least_attempts, settings)).collect();
+        let pace = (progress.last_at - progress.first_at) / trial.attempts.saturating_sub(1).max(1);
+        let may_have_waited =
+            point.is_concurrent && trial.episode.is_none() && pace >= settings.stitching.shortest_wait;
+        let is_sound = |it: &&Finding| match it.kind {
+            Kind::TightLoop | Kind::NoDelay => !may_have_waited,
+            Kind::Unbounded | Kind::NoBackoff | Kind::IgnoresRetryAfter | Kind::Leak => trial.episode.is_some(),
+            // Many callers that all fail at once are the injection's doing.
+            Kind::Storm | Kind::MetastableRisk | Kind::NestedRetries => is_one_call,
+            _ => true,
+        };
+        let on_target: Vec<_> = on_target.filter(is_sound).collect();
+        trial.findings =
+            on_target.into_iter().filter_map(|finding| trial.reweigh(finding, least_attempts, settings)).collect();
         trial.findings.extend(trial.own_finding(point, &evidence, unserved));
         let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
         trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
@@ -168,6 +180,7 @@ impl Trial {
                 let (kind, severity, advice) = (Kind::NoDelay, Severity::Warning, no_delay::ADVICE.to_owned());
                 return (!has_waits).then(|| Finding { kind, severity, evidence, advice, ..finding.clone() });
             }
+            Kind::NoBackoff if attempts < rules.no_backoff.attempts => return None,
             Kind::Unbounded | Kind::NoDelay => Severity::Warning,
             // Few servers send the header, so most clients are right to know nothing of it.
             Kind::IgnoresRetryAfter => Severity::Info,
@@ -183,7 +196,9 @@ impl Trial {
         let has_recovered = self
             .episode
             .as_ref()
-            .map_or(point.remaining == 1 && only_faults_failed, |it| it.outcome == Outcome::Recovered);
+            .map_or((!point.has_later_calls() || point.is_concurrent) && only_faults_failed, |it| {
+                it.outcome == Outcome::Recovered
+            });
         // A new connection's handshake adds turns too, so among unread requests the next call can pass for a retry.
         let has_recovered = has_recovered && (point.operation.is_some() || point.turn == 0);
         let (kind, severity, said, advice) = match (self.reaction, self.exit_code) {
@@ -202,7 +217,7 @@ impl Trial {
             (Reaction::NoCap, _) if !has(Kind::Unbounded) => (
                 Kind::Unbounded,
                 Severity::Warning,
-                format!("{} attempts in a row failed. No cap observed.", number(self.failed.into())),
+                format!("One call made {} attempts or more. No cap observed.", number(self.attempts)),
                 "Cap the attempts or set a deadline, and report the failure.",
             ),
             (Reaction::Recovers | Reaction::GivesUp, Some(code @ 1..))
@@ -215,7 +230,8 @@ impl Trial {
                     Kind::CrashAfterRetry,
                     Severity::Warning,
                     format!("After {failures} the retry succeeded, and the command still exited with {code}."),
-                    "Look for state that a failed attempt left behind, and reset it before each retry.",
+                    "Look for state that a failed attempt left behind, and reset it before each retry. A test that counts \
+                     attempts or has a deadline fails so too: --show-output tells.",
                 )
             }
             _ => return None,

@@ -113,6 +113,9 @@ impl<const IS_V6: bool> Name<IS_V6> {
         *self.original(BPF_SK_STORAGE_GET_F_CREATE)? = [a, b, c, d, port, e, f, g, h];
         add_shared(&mut hits.diverted, 1);
         hits.last_at = now();
+        if hits.first_at == 0 {
+            hits.first_at = hits.last_at;
+        }
         self.set(loopback, aim.responder);
         Some(())
     }

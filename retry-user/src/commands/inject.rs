@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use retry_core::TargetPattern;
 use retry_core::findings::Severity;
-use retry_core::inject::{Fault, Summary};
+use retry_core::inject::{Fault, MOST_TIMES, Summary};
 use retry_core::wording::counted;
 use serde_json::json;
 
@@ -26,7 +26,6 @@ use crate::output::text::{BOLD, DIM, paragraph};
 use crate::output::{self, json, to_stderr};
 
 const INCONCLUSIVE: u8 = 4;
-const MOST_TIMES: i64 = 100_000;
 
 #[derive(clap::Args)]
 #[command(
@@ -42,6 +41,9 @@ pub struct Options {
     /// Run the commands untouched, print the plan, and stop
     #[arg(long, conflicts_with = "junit")]
     plan: bool,
+    /// Make each different HTTP request a point, and not only each call site
+    #[arg(long)]
+    each_request: bool,
     /// Only this peer, such as 127.0.0.1:5432, 10.0.0.0/8 or *:6379
     #[arg(long = "target", value_name = "PEER", value_parser = |text: &str| TargetPattern::try_from(text.to_owned()))]
     targets: Vec<TargetPattern>,
@@ -52,7 +54,7 @@ pub struct Options {
     #[arg(long = "fault", value_name = "LIST", value_delimiter = ',', value_parser = values::one_of(&Fault::ALL))]
     faults: Vec<Fault>,
     /// How many attempts fail in each run [default: 1,100]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=MOST_TIMES))]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_TIMES)))]
     times: Vec<u32>,
     /// How much longer than usual a run with faults may take
     #[arg(long, value_name = "T", value_parser = values::duration, default_value = "40s")]
@@ -107,8 +109,13 @@ pub fn run(options: Options) -> Result<u8> {
     let Options { targets, sites, faults, times, .. } = options;
     let choices = Choices { targets, sites, faults, times, patience: options.patience.into() };
     let user = invoker.filter(|_| !options.as_root);
-    let conditions =
-        Conditions { settings, user, shows_output: options.show_output, time_limit: options.time_limit.into() };
+    let conditions = Conditions {
+        settings,
+        user,
+        shows_output: options.show_output,
+        is_by_request: options.each_request,
+        time_limit: options.time_limit.into(),
+    };
     let (mut injector, began) = (Injector::prepare(&options.probes, conditions)?, host::now());
     let discovery = campaign::discover(&mut injector, &cases)?;
     let steps =

@@ -74,7 +74,7 @@ pub fn discover(injector: &mut Injector, cases: &[Case]) -> Result<Discovery> {
                 injector.conditions.time_limit
             ),
         }
-        found.is_cut |= baseline.census.is_cut || injector.lost_events > 0;
+        found.is_cut |= baseline.is_cut || injector.lost_events > 0;
         found.unreached.extend(unreached.into_iter().take(MOST_POINTS.saturating_sub(found.unreached.len())));
         found.baselines.push(baseline);
     }
@@ -125,6 +125,7 @@ pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) 
         "{} injection points are over the limit of {MOST_POINTS}; narrow them with --target or --site",
         chosen.len()
     );
+    let is_any_chosen = !chosen.is_empty();
     let steps = chosen.into_iter().map(|&(place, point)| {
         let beside = all
             .iter()
@@ -138,14 +139,22 @@ pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) 
             baseline: &discovery.baselines[place],
             point,
             faults: Fault::ALL.into_iter().filter(is_wanted).collect(),
-            flags: format!("--target {}{site}", quoted(&point.peer.to_string())),
+            flags: format!(
+                "{}--target {}{site}",
+                if point.is_by_request { "--each-request " } else { "" },
+                quoted(&point.peer.to_string())
+            ),
         }
     });
     let steps: Vec<_> = steps.filter(|step| !step.faults.is_empty()).collect();
     ensure!(
-        all.is_empty() || !steps.is_empty(),
-        "--target, --site and --fault leave none of {}; list them with --plan alone",
+        is_any_chosen || all.is_empty(),
+        "--target and --site match none of {}; list them with --plan alone, and give peers by address",
         counted(all.len() as u64, "injection point")
+    );
+    ensure!(
+        !is_any_chosen || !steps.is_empty(),
+        "--fault fits no injection point: 503 and 429 need plain HTTP, and refused a connect; choose another"
     );
     Ok(steps)
 }
@@ -173,7 +182,10 @@ impl Step<'_> {
 pub fn forecast(steps: &[Step], choices: &Choices) -> String {
     /// What a few waits and time-outs add to a run.
     const TYPICAL_EXTRA: Span = Span::seconds(1);
-    let runs = |step: &Step| (step.faults.len() * inject::most_runs(&choices.times, step.point)) as u64;
+    let runs = |step: &Step| {
+        (step.faults.len() * inject::most_runs(&choices.times, step.point)) as u64
+            + u64::from(step.point.has_later_calls())
+    };
     let sum = |time: &dyn Fn(Span) -> Span| {
         steps.iter().fold(Span::ZERO, |sum, step| sum + time(step.baseline.took) * runs(step))
     };
@@ -200,10 +212,15 @@ pub fn carry_out(injector: &mut Injector, steps: &[Step], choices: &Choices) -> 
     let mut summary = Summary::default();
     for (number, step) in (1..).zip(steps) {
         to_stderr(&format!("{DIM}retryscope: [{number}/{}]{DIM:#} {}\n", steps.len(), step.title()));
-        let (mut trials, mut is_steady) = (Vec::new(), None);
+        let (mut trials, mut is_steady, mut point) = (Vec::new(), None, step.point.clone());
+        if point.has_later_calls() && point.has_requests {
+            let status = Status::begin("looking for concurrent calls".into(), injector.conditions.shows_output);
+            point.is_concurrent = injector.is_concurrent(step.case, &point, step.baseline.took, &status)?;
+        }
+        let step = &Step { point: &point, faults: step.faults.clone(), flags: step.flags.clone(), ..*step };
         for &fault in &step.faults {
             let earlier = trials.len();
-            while let Some(times) = inject::next_times(&choices.times, trials[earlier..].last())
+            while let Some(times) = inject::next_times(&choices.times, step.point, trials[earlier..].last())
                 && let Some(trial) = attempt(injector, step, (fault, times), &trials, &mut is_steady, choices)?
             {
                 trials.push(trial);
@@ -234,17 +251,21 @@ fn attempt(
     let status = Status::begin(format!("{fault:7} ×{times:<3}"), injector.conditions.shows_output);
     let has_timeout = fault != Fault::Silence || earlier.iter().any(|trial| trial.timeout_ms.is_some());
     let is_capless = has_timeout && earlier.iter().any(|trial| trial.reaction == Reaction::NoCap);
-    let patience = Patience {
+    let mut patience = Patience {
         began: Time(0),
         usual: step.baseline.took,
         extra: if is_capless { choices.patience.min(EXTRA_ONCE_CAPLESS) } else { choices.patience },
         times,
         capless_from: injector.conditions.settings.findings.unbounded.attempts,
     };
-    let evidence = injector.fail(step.case, step.point, fault, patience, &status)?;
+    let ends = |began, progress: &_| {
+        patience.began = began;
+        patience.end(step.point, progress, crate::host::now())
+    };
+    let evidence = injector.fail(step.case, step.point, (fault, times), ends, &status)?;
     let (took, retries) =
         (evidence.took, earlier.iter().any(|trial| trial.fault == fault && trial.reaction.is_retry()));
-    let mut trial = Trial::judge(step.point, step.baseline, evidence, retries, &injector.conditions.settings);
+    let mut trial = Trial::judge(step.point, evidence, retries, &injector.conditions.settings);
     // A command that cannot be run twice, or that fails now and then, says nothing of its retries.
     if trial.blames_retry() && is_steady.is_none() && injector.interruption().is_none() {
         *is_steady = Some(injector.leave_alone(step.case, &status)?.0 == Some(0));

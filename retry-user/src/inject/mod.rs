@@ -26,10 +26,14 @@ use crate::observer::{Diverter, Probe, ProbeStatus};
 use crate::sites::Audience;
 use crate::watch::Watch;
 
+const HELD_AT_LEAST: Span = Span::millis(300);
+const HELD_AT_MOST: Span = Span::seconds(2);
+
 pub struct Conditions {
     pub settings: Settings,
     pub user: Option<Invoker>,
     pub shows_output: bool,
+    pub is_by_request: bool,
     /// For an untouched run.
     pub time_limit: Span,
 }
@@ -100,19 +104,32 @@ impl Injector {
         })?;
         let listening = network::listening_ports();
         let has_gone = |peer: SocketAddr| network::is_local(peer.ip()) && !listening.contains(&peer.port());
-        let (points, unreached) = run.census.points(&network::chosen_ports(), has_gone);
-        Ok((run.exit_code, Baseline { took: run.ended - run.began, census: run.census, points }, unreached))
+        let (points, unreached) = run.census.points(&network::chosen_ports(), has_gone, self.conditions.is_by_request);
+        Ok((run.exit_code, Baseline { took: run.ended - run.began, is_cut: run.census.is_cut, points }, unreached))
     }
 
+    /// Holds the point's attempt in silence for a moment, and says whether other calls went on.
+    fn is_concurrent(&mut self, case: &Case, point: &Point, usual: Span, status: &Status) -> Result<bool> {
+        let held = usual.clamp(HELD_AT_LEAST, HELD_AT_MOST);
+        let mut patience = Patience { began: Time(0), usual, extra: held, times: 1, capless_from: u32::MAX.into() };
+        let ends = |began, progress: &Progress| {
+            patience.began = began;
+            let is_known = progress.timeout.is_some() || progress.shows_concurrency();
+            is_known.then_some(End::Quiet).or_else(|| patience.end(point, progress, host::now()))
+        };
+        Ok(self.fail(case, point, (Fault::Silence, 1), ends, status)?.progress.shows_concurrency())
+    }
+
+    /// `ends` is given the time at which the run began.
     fn fail(
         &mut self,
         case: &Case,
         point: &Point,
-        fault: Fault,
-        mut patience: Patience,
+        (fault, times): (Fault, u32),
+        mut ends: impl FnMut(Time, &Progress) -> Option<End>,
         status: &Status,
     ) -> Result<Evidence> {
-        let (diverter, times) = (self.diverter.clone(), patience.times);
+        let diverter = self.diverter.clone();
         let peer = {
             let (diverter, peer) = (diverter.clone(), point.peer);
             move || match peer {
@@ -141,6 +158,7 @@ impl Injector {
                 let hits = diverter.hits();
                 if let count @ 1.. = (hits.diverted as u32).saturating_sub(refusals.failed) {
                     refusals.fail(count, Time(hits.last_at));
+                    refusals.first_at = Time(hits.first_at);
                 }
                 refusals
             })
@@ -151,8 +169,7 @@ impl Injector {
                 let _ = diverter.cease();
             }
             status.show(now - began, &format!(", {} failed", progress.failed));
-            patience.began = began;
-            end = patience.end(point, &progress, now);
+            end = ends(began, &progress);
             end.is_none()
         });
         diverter.cease()?;

@@ -140,6 +140,10 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         "  ",
         &(jitter.unwrap_or_default().to_owned() + &worst.unwrap_or_else(|| "Its policy is unknown.".to_owned())),
     );
+    if dependency.other_requests > 0 {
+        let others = counted(dependency.other_requests, "other request");
+        paragraph(out, "  ", &format!("It also makes {others} of this peer. --each-request tries each by itself."));
+    }
 }
 
 /// `1 warning, 2 notes`

@@ -84,6 +84,29 @@ fn the_next_call_is_no_retry_and_neither_is_another_replica() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn concurrent_calls_are_judged_one_by_one() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fault refused,503 -- {CLIENT} crowd 2"));
+    assert_eq!(
+        runs(&run),
+        ["refused 1 recovers 1", "refused 4000 gives_up 3", "503 1 recovers 1", "503 4000 gives_up 3"]
+    );
+    assert!(run.warnings().iter().all(|kind| kind == "herd"), "{}", run.stdout);
+    assert!(inject(&lab, &format!("--fault 503 -- {CLIENT} crowd 1000")).warnings().contains(&"unbounded".into()));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_later_request_is_tried_too() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fault 503 -- {CLIENT} second"));
+    assert!(run.warnings() == ["unbounded"] && run.stdout.contains("1 other request"), "{}", run.stdout);
+    let run = inject(&lab, &format!("--plan --each-request -- {CLIENT} second"));
+    assert_eq!(run.list("plan", &["operation"]), ["GET /orders", "POST /orders"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn no_timeout_is_a_result_and_a_slow_loop_is_no_pass() {
     let (_servers, lab) = served();
     let run = inject(&lab, &format!("--fault silence --patience 2s --fail-on warning -- {CLIENT} patient"));
@@ -196,7 +219,7 @@ fn each_call_site_on_a_kept_connection_is_a_point() {
     let (_servers, lab) = served();
     lab.prepare(&format!("gcc -O2 -g -Wall -Werror -o two_calls {SOURCES}/dialers/two_calls.c"));
     let run = inject(&lab, "--fault 503 -- ./two_calls");
-    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 1 recovers 1", "503 100 gives_up 5"]);
+    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 100 no_retry 1", "503 1 recovers 1", "503 100 gives_up 5"]);
     assert_eq!(run.list("findings", &["kind", "call_site/line"]), ["no_delay 18", "no_retry 16"]);
     let flags = run.report["findings"][0]["reproduce"].as_str().unwrap();
     assert_eq!(flags, "--target 127.0.0.1:8080 --site two_calls.c:18 --fault 503 --times 100");
@@ -224,7 +247,7 @@ fn a_command_that_fails_untouched_is_not_judged() {
     assert_eq!((runs(&run), run.warnings()), (vec!["503 1 unsteady 1".to_owned()], vec![]));
     assert_eq!(inject(&lab, "--fail-on warning -- true").status, Some(4));
     assert!(
-        inject(&lab, &format!("--target '*:1' -- {CLIENT} hasty")).stderr.contains("leave none of 1 injection point")
+        inject(&lab, &format!("--target '*:1' -- {CLIENT} hasty")).stderr.contains("match none of 1 injection point")
     );
     inject(&lab, "--commands missing").assert_refused("cannot read missing");
 }

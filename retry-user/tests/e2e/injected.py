@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 
 class Healthy(http.server.BaseHTTPRequestHandler):
@@ -21,6 +22,7 @@ class Healthy(http.server.BaseHTTPRequestHandler):
 
 class Server(http.server.ThreadingHTTPServer):
     address_family = socket.AF_INET6
+    request_queue_size = 128
 
 
 def start(port):
@@ -85,6 +87,18 @@ def hasty_then_more():
     """Stops at the first call that fails, before many others."""
     connection = client()
     sys.exit(not all(tries(connection, [0] * 7) for _ in range(40)))
+
+
+def crowd(retries):
+    """Forty callers at once."""
+    with ThreadPoolExecutor(40) as pool:
+        sys.exit(not all(list(pool.map(lambda _: tries(client(), [0.04] * int(retries)), range(40)))))
+
+
+def second():
+    """Only the second request is retried."""
+    ask(client(), b"optional")
+    uncapped()
 
 
 def replicas():

@@ -123,7 +123,9 @@ impl Visit {
     /// Begins a turn, and gives its fault.
     fn take_turn(&mut self) -> Option<Fault> {
         let fault = self.is_doomed().then_some(self.shared.orders.fault);
-        fault.inspect(|_| self.shared.progress().fail(1, host::now()));
+        let mut progress = self.shared.progress();
+        progress.beside += u32::from(progress.held > 0);
+        fault.inspect(|_| progress.fail(1, host::now()));
         self.turn += 1;
         fault
     }
