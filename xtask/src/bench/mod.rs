@@ -1,22 +1,25 @@
 //! Benchmarks of a real daemon, which watches a workload in a cgroup and a network namespace of their own.
 
 mod churn;
+mod peers;
 mod top;
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
-use std::{fs, thread};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use self::peers::{Bench, Observer};
 use crate::host;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Benchmark {
+    /// What observed programs pay, beside other observers, and what retryscope takes itself
+    Peers,
     /// The daemon's memory, series and scrapes under 10 minutes of churn
     Churn,
     /// Keys and CPU of `top` with 10,000 live episodes
@@ -25,49 +28,67 @@ enum Benchmark {
 
 #[derive(clap::Args)]
 pub struct Options {
+    #[arg(default_value = "peers")]
     benchmark: Benchmark,
+    #[command(flatten)]
+    peers: peers::Options,
     /// The binary to measure. It is given once this has started itself again, as root in a new namespace.
     #[arg(long, hide = true)]
     inside: Option<PathBuf>,
     /// The cgroup in which to be the workload.
     #[arg(long, hide = true)]
     workload: Option<PathBuf>,
+    /// One of the workloads of `peers`, and for how long.
+    #[arg(long, hide = true)]
+    load: Option<peers::Load>,
+    #[arg(long, hide = true)]
+    seconds: Option<f64>,
 }
 
-pub fn run(shell: &Shell, Options { benchmark, inside, workload }: Options) -> Result<()> {
-    let (name, work): (_, fn()) = match benchmark {
-        Benchmark::Churn => ("churn", churn::workload),
-        Benchmark::Top => ("top", top::workload),
-    };
+pub fn run(shell: &Shell, Options { benchmark, peers, inside, workload, load, seconds }: Options) -> Result<()> {
+    if let Some(load) = load {
+        return load.run(seconds);
+    }
     if let Some(cgroup) = workload {
         fs::write(cgroup.join("cgroup.procs"), "0")?;
-        work();
+        if benchmark == Benchmark::Top {
+            top::workload()
+        } else {
+            churn::workload()
+        }
         return Ok(());
     }
-    let this = std::env::current_exe()?;
+    let (this, arguments) = (std::env::current_exe()?, std::env::args_os().skip(1));
     let Some(binary) = inside else {
-        host::require(shell, &[("tmux", "tmux")])?;
+        host::require(shell, if benchmark == Benchmark::Peers { peers::PROGRAMS } else { &[("tmux", "tmux")] })?;
         let (binary, sudo) = (host::build_release(shell)?, host::sudo());
-        return Ok(cmd!(shell, "env {sudo...} unshare --net {this} bench {name} --inside {binary}").run()?);
+        return Ok(cmd!(shell, "env {sudo...} unshare --net {this} {arguments...} --inside {binary}").run()?);
     };
     cmd!(shell, "ip link set lo up").quiet().run()?;
     let (state, mount) = (shell.create_temp_dir()?, cmd!(shell, "findmnt -nfo TARGET -t cgroup2").quiet().read()?);
     let cgroup = Path::new(&mount).join(format!("retryscope-bench-{}", std::process::id()));
     fs::create_dir(&cgroup)?;
-    let mut daemon = Command::new(&binary);
-    daemon.args(["daemon", "--config", "/dev/null", "--socket", "socket", "--state-dir", ".", "--cgroup"]).arg(&cgroup);
-    let mut daemon = daemon.current_dir(state.path()).stderr(Stdio::null()).spawn()?;
-    thread::sleep(Duration::from_secs(2));
-    let mut load = Command::new(this).args(["bench", name, "--workload"]).arg(&cgroup).spawn()?;
-    let result = match benchmark {
-        Benchmark::Churn => churn::measure(&mut load),
-        Benchmark::Top => top::measure(shell, &binary, &state.path().join("socket"), &cgroup),
+    let bench = Bench { binary: &binary, cgroup: &cgroup, folder: state.path() };
+    let result = if benchmark == Benchmark::Peers {
+        peers::measure(shell, &bench, &peers)
+    } else {
+        soak(shell, &bench, benchmark)
     };
-    for child in [&mut load, &mut daemon] {
-        child.kill()?;
-        child.wait()?;
-    }
     fs::remove_dir(cgroup)?;
+    result
+}
+
+fn soak(shell: &Shell, bench: &Bench, benchmark: Benchmark) -> Result<()> {
+    let _daemon = Observer::Default.start(bench)?;
+    let name = if benchmark == Benchmark::Top { "top" } else { "churn" };
+    let mut load =
+        Command::new(std::env::current_exe()?).args(["bench", name, "--workload"]).arg(bench.cgroup).spawn()?;
+    let result = match benchmark {
+        Benchmark::Top => top::measure(shell, bench.binary, &bench.folder.join("socket"), bench.cgroup),
+        _ => churn::measure(&mut load),
+    };
+    load.kill()?;
+    load.wait()?;
     result
 }
 

@@ -1,0 +1,80 @@
+//! What retryscope itself takes: CPU, memory, and time to start and to replay.
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::observers::Observer;
+use super::table::quartiles;
+use super::{Bench, bpf};
+use crate::bench::{scrape, sum};
+
+const STAGES: [(&str, &str); 6] = [
+    ("idle", "sleep 10"),
+    ("healthy Redis", "redis-benchmark -t get -n 500000 --csv"),
+    ("healthy nginx", "wrk -t1 -c16 -d5s -H 'Connection: close' http://127.0.0.1:8080/"),
+    ("a spin", "$XTASK bench --load flock --seconds 5"),
+    ("20,000 distinct failures/s", "$XTASK bench --load flood --seconds 10"),
+    ("refusals from all over", "$XTASK bench --load scatter --seconds 20"),
+];
+
+fn cpu_time(pid: u32) -> Result<Duration> {
+    let of_thread = |entry: fs::DirEntry| {
+        fs::read_to_string(entry.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    Ok(Duration::from_nanos(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(of_thread).sum()))
+}
+
+/// In MB: what the process has resident now, and what its maps take in the kernel. The ring is in both.
+fn memory(pid: u32) -> Result<[f64; 2]> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let resident =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+    let maps = bpf::descriptors(pid)?.into_iter().filter_map(|it| Some((*it.get("map_id")?, *it.get("memlock")?)));
+    let maps: u64 = maps.collect::<std::collections::BTreeMap<_, _>>().values().sum();
+    Ok([resident.context("the daemon has gone")? * 1024.0 / 1e6, maps as f64 / 1e6])
+}
+
+fn seconds(command: &mut Command) -> Result<f64> {
+    let began = Instant::now();
+    ensure!(command.stdout(Stdio::null()).stderr(Stdio::null()).status()?.success(), "{command:?} failed");
+    Ok(began.elapsed().as_secs_f64())
+}
+
+pub fn measure(bench: &Bench) -> Result<()> {
+    let daemon = Observer::Default.start(bench)?;
+    println!("\n{:30} % of a core  process MB  maps MB  attempts/s    lost", "the daemon, in this order");
+    for (name, script) in STAGES {
+        let (before, attempts) = (cpu_time(daemon.pid())?, sum(&scrape()?, "attempts_total"));
+        let took = seconds(&mut bench.observed(script))?;
+        let (share, [process, maps]) =
+            ((cpu_time(daemon.pid())? - before).as_secs_f64() / took * 100.0, memory(daemon.pid())?);
+        std::thread::sleep(Duration::from_secs(1));
+        let metrics = scrape()?;
+        let (rate, lost) = ((sum(&metrics, "attempts_total") - attempts) / took, sum(&metrics, "lost_events"));
+        println!("  {name:28} {share:11.2}  {process:10.1}  {maps:7.1}  {rate:10.0}  {lost:6}");
+    }
+    drop(daemon);
+
+    let retryscope = |words: &[&str]| {
+        let mut command = Command::new(bench.binary);
+        command.args(words).current_dir(bench.folder);
+        command
+    };
+    let median = |words: &[&str]| {
+        Ok::<_, anyhow::Error>(quartiles((0..5).map(|_| seconds(&mut retryscope(words))).collect::<Result<_>>()?)[1])
+    };
+    println!("\nrun -- true: {:.2} s", median(&["run", "--", "true"])?);
+    for (load, length) in [("flood", "1"), ("flood", "10"), ("scatter", "0.05"), ("scatter", "0.5")] {
+        let mut record = retryscope(&["run", "--record", "recording", "--json", "report.json", "--"]);
+        seconds(record.arg(std::env::current_exe()?).args(["bench", "--load", load, "--seconds", length]))?;
+        let report: serde_json::Value = serde_json::from_slice(&fs::read(bench.folder.join("report.json"))?)?;
+        let events: f64 =
+            report["targets"].as_array().into_iter().flatten().filter_map(|it| it["attempts"].as_f64()).sum();
+        let took = median(&["replay", "recording"])?;
+        println!("replay of {events:6} events of {load:7}: {took:.3} s, {:.0}/s", events / took);
+    }
+    Ok(())
+}
