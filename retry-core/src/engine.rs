@@ -277,8 +277,8 @@ impl Engine {
     }
 
     fn publish_changes(&mut self) {
-        for &id in &self.stitcher.changes.touched {
-            self.publisher.update(id, self.stitcher.get(id), &mut self.targets, &mut self.meter, &self.settings);
+        for (id, open) in self.stitcher.touched() {
+            self.publisher.update(id, open, &mut self.targets, &mut self.meter, &self.settings);
         }
         self.stitcher.changes.touched.clear();
         for closed in self.stitcher.changes.closed.drain(..) {

@@ -190,7 +190,7 @@ impl Publisher {
         }
     }
 
-    pub fn close(&mut self, closed: Loop, meter: &mut Meter, scene: &Scene) {
+    pub fn close(&mut self, closed: Box<Loop>, meter: &mut Meter, scene: &Scene) {
         self.unjudged.remove(&closed.id);
         if let Some(mut published) = self.published.remove(&closed.id)
             && let Some(id) = published.shown_id()
@@ -201,7 +201,7 @@ impl Publisher {
             }
             sight(&judged, &closed, &mut published, &mut self.sightings, scene);
             if closed.episode.recovered() && judged.episode.doubt.is_none() && closed.episode.processes == 1 {
-                self.recovered.insert(closed.actor.serial, (Box::new(closed), published));
+                self.recovered.insert(closed.actor.serial, (closed, published));
             }
             self.archive.add(judged);
         }

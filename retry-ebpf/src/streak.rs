@@ -40,6 +40,11 @@ pub enum Delivery {
 
 impl Streak {
     #[inline(always)]
+    pub fn would_count(&self, error: u32, end: u64) -> bool {
+        error == self.error && end.saturating_sub(self.last_end) < SLOW && self.fast_run >= SENT_SINGLY
+    }
+
+    #[inline(always)]
     pub fn record(&mut self, error: u32, start: u64, end: u64, slept: u64) -> Delivery {
         let alike = error == self.error && end.saturating_sub(self.last_end) < 100 * SLOW;
         let fast = alike && end.saturating_sub(self.last_end) < SLOW;

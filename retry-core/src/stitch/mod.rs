@@ -19,6 +19,7 @@ use crate::{Attempt, Exit, Failure, Settings, Target, Time};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
+const FEW_TOUCHED: usize = 8;
 /// Attempts kept, over all loops, in case a loop turns out to be several threads'.
 const HANDOVER_BUDGET: usize = 32_768;
 
@@ -36,7 +37,8 @@ pub(crate) struct Stitched {
 pub(crate) struct Changes {
     /// Loops that were begun, extended or closed, or that have turned out not to be one.
     pub touched: Vec<LoopId>,
-    pub closed: Vec<Loop>,
+    #[expect(clippy::vec_box, reason = "a loop is large, and stays in its box")]
+    pub closed: Vec<Box<Loop>>,
 }
 
 #[derive(Default)]
@@ -54,15 +56,20 @@ pub(crate) struct Stitcher {
 
 impl Stitcher {
     pub fn get(&self, id: LoopId) -> Option<&Loop> {
-        self.loops.get(&id).map(Box::as_ref).or_else(|| self.changes.closed.iter().rfind(|closed| closed.id == id))
+        self.loops.get(&id).or_else(|| self.changes.closed.iter().rfind(|closed| closed.id == id)).map(Box::as_ref)
     }
 
     /// Also finds a loop that has only just closed.
     pub fn get_mut(&mut self, id: LoopId) -> Option<&mut Loop> {
-        self.loops
-            .get_mut(&id)
-            .map(Box::as_mut)
-            .or_else(|| self.changes.closed.iter_mut().rfind(|closed| closed.id == id))
+        let closed = &mut self.changes.closed;
+        self.loops.get_mut(&id).or_else(|| closed.iter_mut().rfind(|closed| closed.id == id)).map(Box::as_mut)
+    }
+
+    /// Each with None if it has turned out not to be a loop. An exit may close thousands at once.
+    pub fn touched(&self) -> impl Iterator<Item = (LoopId, Option<&Loop>)> {
+        let closed = self.changes.closed.iter().filter(|_| self.changes.touched.len() > FEW_TOUCHED);
+        let closed: HashMap<_, _> = closed.map(|closed| (closed.id, &**closed)).collect();
+        self.changes.touched.iter().map(move |&id| (id, closed.get(&id).copied().or_else(|| self.get(id))))
     }
 
     pub fn failed_over(&mut self, id: LoopId) {
@@ -115,7 +122,7 @@ impl Stitcher {
         found.take_if(|(open, _)| open.is_unanswered_challenge() && attempt.failure != open.episode.last.failure);
 
         let previous = found.as_ref().map(|(open, _)| (open.episode.last.end, open.episode.attempts > 1));
-        let open = match found {
+        let mut open = match found {
             Some((mut open, mut link)) => {
                 link.across_loss =
                     self.last_loss.is_some_and(|(since, until)| open.episode.last.end < until && attempt.end > since);
@@ -132,7 +139,7 @@ impl Stitcher {
                 open.compare_pace(known, paces, settings);
                 open
             }
-            None if attempt.failure.is_some() => self.begin(attempt, known, paces, settings),
+            None if attempt.failure.is_some() => self.begin(attempt, known, paces, settings).into(),
             None => return None,
         };
         let (id, evicted) = (open.id, self.evicted);
@@ -141,7 +148,8 @@ impl Stitcher {
             self.changes.closed.push(open);
         } else {
             self.turns += 1;
-            self.put(Loop { turn: self.turns, ..open }, known, settings);
+            open.turn = self.turns;
+            self.put(open, known, settings);
         }
         let is_overflow = self.evicted > evicted;
         if self.loops.len() > settings.limits.loops {
@@ -245,7 +253,9 @@ impl Stitcher {
             own = own.or((episode.last.tid == attempt.tid).then_some(id));
             let (target, actor, service) = (mixed.target.clone(), mixed.actor.clone(), mixed.service.clone());
             self.changes.touched.push(id);
-            self.shelve(Loop { id, target, episode, request, actor, service, handover: Handover::Pinned, ..mixed });
+            self.shelve(
+                Loop { id, target, episode, request, actor, service, handover: Handover::Pinned, ..*mixed }.into(),
+            );
         }
         own
     }
@@ -281,7 +291,7 @@ impl Stitcher {
         }
     }
 
-    fn put(&mut self, mut open: Loop, process: &Known, settings: &Settings) {
+    fn put(&mut self, mut open: Box<Loop>, process: &Known, settings: &Settings) {
         open.owner = match process.ended {
             None => Owner::Process(process.serial),
             // It has retried by itself and done without, so no successor will carry on.
@@ -292,25 +302,25 @@ impl Stitcher {
         self.shelve(open);
     }
 
-    fn shelve(&mut self, open: Loop) {
+    fn shelve(&mut self, open: Box<Loop>) {
         if let Owner::Process(serial) = open.owner {
             self.by_process.entry(serial).or_default().insert(open.id);
         }
         let displaced = self.shelves.add(open.owner, &open.target, open.request.as_ref(), open.id);
-        self.loops.insert(open.id, Box::new(open));
+        self.loops.insert(open.id, open);
         if let Some(displaced) = displaced {
             self.evicted += 1;
             self.close(displaced);
         }
     }
 
-    fn take(&mut self, id: LoopId) -> Option<Loop> {
+    fn take(&mut self, id: LoopId) -> Option<Box<Loop>> {
         let open = self.loops.remove(&id)?;
         self.shelves.remove(open.owner, &open.target, open.request.as_ref(), id);
         if let Some(ids) = self.by_process.get_mut(&open.process) {
             ids.remove(&id);
         }
-        Some(*open)
+        Some(open)
     }
 
     fn close(&mut self, id: LoopId) {
@@ -333,9 +343,11 @@ impl Stitcher {
     /// Makes room for many more at once. Lone failures go first, so that a flood of them cannot push out a real loop.
     fn evict(&mut self, settings: &Settings) {
         let mut ranked: Vec<_> = self.open().map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
+        let surplus = ranked.len() - (settings.limits.loops - settings.limits.loops / 8);
+        ranked.select_nth_unstable(surplus - 1);
+        ranked.truncate(surplus);
         ranked.sort_unstable();
-        let keep = settings.limits.loops - settings.limits.loops / 8;
-        for &(.., id) in &ranked[..ranked.len() - keep] {
+        for (.., id) in ranked {
             self.evicted += 1;
             self.close(id);
         }

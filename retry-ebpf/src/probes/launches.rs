@@ -1,21 +1,28 @@
 //! What a process is about to run, and a hash of its input, so that restarting a command can be told from running one tool
 //! on many things. Costs one event for each program that is started, and a read of its arguments and environment.
 
-use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
+use aya_ebpf::helpers::generated::{bpf_probe_read_kernel_str, bpf_probe_read_user_str};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, SHORT_RANGE, flag, kind, object, outcome};
 
-use crate::kernel::{Address, Step, Typed, now, offset, opaque, read_user, repeat};
+use crate::kernel::{Address, Step, Typed, now, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::{clocks, paths};
 
 const MOST_HASHED: u64 = 16 * 1024;
+const MOST_PARTS: u32 = 4096;
+const PART: usize = 256;
 const FILE_TYPE: u16 = 0o170_000;
 const REGULAR: u16 = 0o100_000;
 const DEVICE: u16 = 0o020_000;
 const PIPE: u16 = 0o010_000;
 /// Where bash puts the pipe of `<(…)`.
 const PROCESS_SUBSTITUTION: u32 = 63;
+
+#[map]
+static WORDS: PerCpuArray<Words> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn tell(task: Typed, binary: Address) {
@@ -91,35 +98,59 @@ fn words(task: Address, parent: Address) -> u64 {
     let start: u64 = memory.get(offset!(mm_arg_start));
     let arguments = memory.get::<u64>(offset!(mm_arg_end)).wrapping_sub(start);
     let len = if is_systemd { arguments } else { memory.get::<u64>(offset!(mm_env_end)).wrapping_sub(start) };
-    let mut words = Words { start, arguments, len: len.min(MOST_HASHED), word: 0, sum: len };
-    repeat(words.len.div_ceil(8) as u32, &mut words);
+    // SAFETY: the value is this CPU's, and lives as long as the map. This hook never nests.
+    let Some(words) = WORDS.get_ptr_mut(0).map(|words| unsafe { &mut *words }) else { return 0 };
+    (words.next, words.end, words.arguments_end) =
+        (start, start.wrapping_add(len.min(MOST_HASHED)), start.wrapping_add(arguments));
+    (words.word, words.sum) = (0, len);
+    repeat(MOST_PARTS, &mut Parts(words));
     words.sum.wrapping_add(words.word)
 }
 
 /// Adds up a hash of each word, since bash changes the order of its variables. An argument's takes in its place.
+#[repr(C)]
 struct Words {
-    start: u64,
-    arguments: u64,
-    len: u64,
+    next: u64,
+    end: u64,
+    arguments_end: u64,
     word: u64,
     sum: u64,
+    /// With room for the zeros that round it up.
+    part: [u64; PART / 8 + 1],
 }
 
-impl Step for Words {
+struct Parts<'a>(&'a mut Words);
+struct Hashing<'a>(&'a mut Words);
+
+impl Step for Parts<'_> {
+    #[inline(always)]
+    fn step(&mut self, _: usize) -> bool {
+        let words = &mut *self.0;
+        // SAFETY: the length is within the buffer.
+        let read =
+            unsafe { bpf_probe_read_user_str(words.part.as_mut_ptr().cast(), PART as u32, words.next as *const _) };
+        if read <= 0 {
+            return false;
+        }
+        let len = opaque(read as usize - 1) % PART;
+        // SAFETY: the buffer has a word to spare.
+        unsafe { words.part.as_mut_ptr().cast::<u8>().add(len).cast::<[u8; 8]>().write([0; 8]) };
+        if words.next < words.arguments_end {
+            words.word = mix(words.word, words.arguments_end - words.next);
+        }
+        repeat(len.div_ceil(8) as u32, &mut Hashing(words));
+        words.next += len as u64;
+        if len < PART - 1 {
+            (words.sum, words.word, words.next) = (words.sum.wrapping_add(words.word), 0, words.next + 1);
+        }
+        words.next < words.end
+    }
+}
+
+impl Step for Hashing<'_> {
     #[inline(always)]
     fn step(&mut self, round: usize) -> bool {
-        let at = 8 * round as u64;
-        let unused_bits = ((at + 8).saturating_sub(self.len) * 8) % 64;
-        let bytes = read_user::<u64>(self.start.wrapping_add(at)) & (u64::MAX >> unused_bits);
-        if at + 8 < self.arguments {
-            self.word ^= at + 1;
-        }
-        for byte in bytes.to_le_bytes().map(u64::from) {
-            // Without a branch, of which the verifier would follow every combination.
-            let is_end = opaque(byte.wrapping_sub(1) as usize) as u64 >> 63;
-            self.sum = self.sum.wrapping_add(self.word * is_end);
-            self.word = mix(self.word, byte) * (1 - is_end);
-        }
+        self.0.word = mix(self.0.word, self.0.part[opaque(round) % (PART / 8)]);
         true
     }
 }

@@ -24,6 +24,7 @@ const AF_INET6: u16 = 10;
 #[map]
 static NAME: PerCpuArray<[u64; NAME_LIMIT / 8 + 1]> = PerCpuArray::with_max_entries(1, 0);
 
+#[derive(Clone, Copy)]
 pub struct Object {
     /// Zero if the object is unknown, or is none of this probe's business.
     pub identity: u64,

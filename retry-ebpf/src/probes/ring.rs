@@ -101,8 +101,7 @@ pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut Attem
         streak = self::streak(key);
     }
     if let Some(streak) = &mut streak {
-        let error = u32::from(event.outcome) << 16 | u32::from(event.code);
-        match streak.record(error, event.start, event.end, event.pauses.slept) {
+        match streak.record(error_of(event.outcome, event.code), event.start, event.end, event.pauses.slept) {
             Delivery::Counted if event.held == 0 => return,
             // What was held back still has to be told, in place of the failure that has just been counted.
             Delivery::Counted => (event.held, event.flags) = (event.held - 1, event.flags | flag::COALESCING),
@@ -117,6 +116,21 @@ pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut Attem
             streak.interrupt();
         }
     }
+}
+
+/// Counts a failure that took no time, if its streak is being counted. That saves making its event.
+#[inline(always)]
+pub fn count_in_spin(key: u64, outcome: u8, code: u16, at: u64, slept: impl FnOnce() -> u64) -> bool {
+    let error = error_of(outcome, code);
+    streak(key)
+        .filter(|streak| streak.would_count(error, at))
+        .map(|streak| streak.record(error, at, at, slept()))
+        .is_some()
+}
+
+#[inline(always)]
+fn error_of(outcome: u8, code: u16) -> u32 {
+    u32::from(outcome) << 16 | u32::from(code)
 }
 
 /// Ends a streak, and has the success carry its last tally so that the reader puts the two in order.

@@ -26,6 +26,8 @@ static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
 /// By thread and call.
 static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
 
+/// By thread: the signature of its last failure, and its object.
+static IDENTIFIED: Slots<(u64, Object), 1024> = Slots::new((0, Object::NONE));
 static REPEATS: Slots<Repeats, 1024> = Slots::new(Repeats { aim: 0, since: 0, tid: 0, count: 0 });
 
 /// The event in hand, which is too big for the stack of old kernels. `sys_exit` never nests.
@@ -36,6 +38,8 @@ const END_OF_FILE: u16 = 0;
 const FEW_REPEATS: u32 = 8;
 const QUICK_REPEAT: u64 = 5 * MILLISECOND;
 const SUSPECTED_ON_EXISTING: u8 = 2;
+/// Beside either suspicion: nothing has succeeded since its object was identified.
+const ONLY_FAILURES: u8 = 0x80;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -120,7 +124,7 @@ fn means_try_again(call: &Call, error: u16) -> bool {
 #[inline(never)]
 fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
     let mut found = Object::NONE;
-    objects::identify(call, &mut found);
+    identify_again(call, signature, &mut found);
     let (mut held, mut held_since) = (0, 0);
     if found.kind == object::PEER && !means_try_again(call, error) || found.identity == 0 {
         return;
@@ -141,17 +145,34 @@ fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
     report(call, &found, Some(error), held, held_since);
 }
 
+/// A thread in which nothing has succeeded still has the same file under the same descriptor.
+#[inline(always)]
+fn identify_again(call: &Call, signature: u64, found: &mut Object) {
+    if call.class.operand != operand::DESCRIPTOR || call.class.role == role::FCNTL {
+        return objects::identify(call, found);
+    }
+    let (thread, (known, object)) = (watch::of(call.tid), IDENTIFIED.slot(call.tid.into()));
+    let signature = mix(signature, call.request());
+    if thread.suspected & ONLY_FAILURES != 0 && *known == signature {
+        *found = *object;
+    } else {
+        objects::identify(call, found);
+        (*known, *object, thread.suspected) = (signature, *found, thread.suspected | ONLY_FAILURES);
+    }
+}
+
 /// Reading it starts the watch for progress.
 #[inline(always)]
 fn activity(call: &Call, error: u16) -> Activity {
     let watch = watch::of(call.tid);
-    watch.suspected = if error == EEXIST { SUSPECTED_ON_EXISTING } else { 1 };
+    watch.suspected = watch.suspected & ONLY_FAILURES | if error == EEXIST { SUSPECTED_ON_EXISTING } else { 1 };
     Activity { blocks: current_task().get::<u64>(offset!(task_nvcsw)) as u32, progress: watch.progress.into() }
 }
 
 #[inline(always)]
 fn succeeded(call: &Call) {
     let thread = watch::of(call.tid);
+    thread.suspected &= !ONLY_FAILURES;
     let accepts_existing = thread.suspected == SUSPECTED_ON_EXISTING && call.class.role == role::LOOK;
     if accepts_existing || (thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS)) {
         (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
@@ -177,8 +198,15 @@ fn look_for_recovery(call: &Call) {
 
 #[inline(always)]
 fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since: u64) {
-    processes::introduce(current_task());
     let now = now();
+    if let Some(error) = error.filter(|_| held == 0 && found.kind != object::PEER) {
+        let outcome = if error == END_OF_FILE { outcome::END_OF_FILE } else { outcome::ERRNO };
+        let slept = || clocks::read(call.pid, call.tid, now).slept;
+        if ring::count_in_spin(mix(call.aim(found), call.tid.into()), outcome, error, now, slept) {
+            return;
+        }
+    }
+    processes::introduce(current_task());
     // SAFETY: the value is this CPU's, and lives as long as the map.
     let Some(event) = EVENT.get_ptr_mut(0).map(|event| unsafe { &mut *event }) else { return };
     *event = AttemptEvent {

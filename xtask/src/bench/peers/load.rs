@@ -40,20 +40,34 @@ fn repeat(seconds: f64, batch: u32, mut act: impl FnMut(u32) -> bool) -> Result<
     Ok(())
 }
 
+/// The same for a system call. What is printed is a batch's that nothing else got in the way of: the tenth fastest in 100.
+fn time_calls(seconds: f64, mut call: impl FnMut(u32) -> bool) -> Result<()> {
+    const BATCH: u32 = 1000;
+    let (began, mut batches) = (Instant::now(), Vec::new());
+    while began.elapsed().as_secs_f64() < seconds {
+        let since = Instant::now();
+        ensure!((0..BATCH).all(&mut call), "the workload did not go as it should");
+        batches.push(since.elapsed());
+    }
+    batches.sort();
+    println!("rate {}", f64::from(BATCH) / batches[batches.len() / 10].as_secs_f64());
+    Ok(())
+}
+
 impl Load {
     pub fn run(self, seconds: Option<f64>) -> Result<()> {
         let (brief, long) = (seconds.unwrap_or(0.15), seconds.unwrap_or(0.7));
         let succeeds = |command: &mut Command| command.status().is_ok_and(|status| status.success());
         match self {
             // SAFETY: it takes nothing.
-            Self::Succeeds => repeat(brief, 1000, |_| unsafe { libc::getpid() } > 0),
+            Self::Succeeds => time_calls(brief, |_| unsafe { libc::getpid() } > 0),
             Self::WouldBlock => {
                 // As an event loop does, it makes progress now and then, and so is no spin.
                 let (mut near, far) = std::os::unix::net::UnixStream::pair()?;
                 far.set_nonblocking(true)?;
                 let mut byte = [0_u8];
-                repeat(brief, 1000, |done| {
-                    let is_fed = done % 1000 == 0 && near.write_all(b"x").is_ok();
+                time_calls(brief, |done| {
+                    let is_fed = done == 0 && near.write_all(b"x").is_ok();
                     // SAFETY: the length is the buffer's.
                     (unsafe { libc::read(far.as_raw_fd(), byte.as_mut_ptr().cast(), 1) } == 1) == is_fed
                 })
@@ -62,7 +76,7 @@ impl Load {
                 // A search path: each name differs from the last.
                 let names = [c"/missing-a", c"/missing-b", c"/missing-c", c"/missing-d"];
                 // SAFETY: each name ends in a zero byte.
-                repeat(brief, 1000, |done| unsafe { libc::access(names[done as usize % 4].as_ptr(), 0) } < 0)
+                time_calls(brief, |done| unsafe { libc::access(names[done as usize % 4].as_ptr(), 0) } < 0)
             }
             Self::Flock => {
                 let (holder, contender) = (File::create("lock")?, File::open("lock")?);
