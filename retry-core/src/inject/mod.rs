@@ -4,6 +4,7 @@
 //! Retries are the attempts that failure adds. So each run is judged beside a census of the untouched one, which tells a
 //! retry from the command's next call.
 
+mod account;
 mod census;
 mod plan;
 mod policy;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use serde::Serialize;
 
+use super::account::Account;
 use super::{Census, End, Fault, Point, Progress};
 use crate::findings::{Finding, Kind, Severity, no_delay};
 use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
@@ -81,36 +82,19 @@ impl Reaction {
 impl Trial {
     /// `is_known_to_retry` is what a run with fewer of the same fault has shown.
     pub fn judge(point: &Point, evidence: Evidence, is_known_to_retry: bool, settings: &Settings) -> Self {
-        let Evidence { fault, times, progress, end, ref census, ref report, .. } = evidence;
+        let Evidence { fault, times, progress, end, ref report, .. } = evidence;
         let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
         let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
         let episodes = report.episodes.iter().filter(|it| Some(&it.target) == shown.as_ref() && it.doubt.is_none());
         let episode = episodes.max_by_key(|episode| episode.attempts);
 
-        let (lane, failed) =
-            (evidence.peer.and_then(|peer| census.lane(&point.program, peer)), u64::from(progress.failed));
-        // A refused attempt has not said what it asks for.
-        let unread = if fault == Fault::Refused && point.operation.is_some() { failed.min(1) } else { 0 };
-        let (attempts, alike) = lane.map_or((0, 0), |lane| (lane.attempts, lane.alike(&point.operation) + unread));
-        let has_added = alike > point.alike || (failed > 1 && attempts > point.attempts);
-        let is_one_call = !point.has_later_calls();
+        let Account { has_added, has_moved, was_served, unserved, is_spent, calls, each } =
+            Account::of(point, &evidence);
+        let (failed, is_one_call) = (u64::from(progress.failed), !point.has_later_calls());
         let is_plain = episode.is_some() || is_one_call || point.is_concurrent || end == End::Exited(0);
-        // Attempts that were served when untouched, and now were not. Turns in an unknown protocol vary a little.
-        let leeway = if point.operation.is_none() { point.attempts / 5 } else { 0 };
-        let unserved = point.attempts.saturating_sub(attempts.saturating_sub(failed) + leeway);
-        let (is_spent, has_exited) = (progress.failed >= times, matches!(end, End::Exited(_)));
-        let calls = match point.is_concurrent {
-            _ if is_one_call || failed == 1 => Some(1),
-            true if has_exited && !is_spent => Some(unserved.max(1)),
-            true => Some(point.remaining.min(failed).max(1)),
-            false if end == End::Capless => Some(1),
-            false => (is_spent && has_exited).then_some(unserved.max(1)),
-        };
-        let each = calls.map(|calls| (failed + calls / 2) / calls);
         let has_all_given_up_at_once = failed > 1 && unserved >= failed && each.is_some();
         let retries = (is_known_to_retry || (has_added && is_plain)) && !has_all_given_up_at_once;
         let is_endless = each >= Some(settings.findings.unbounded.attempts) && (is_spent || end == End::Limit);
-        let has_moved = census.elsewhere(&point.program, lane) > point.elsewhere;
 
         let reaction = match end {
             _ if failed == 0 => Reaction::NotReached,
@@ -121,7 +105,7 @@ impl Trial {
             End::Limit => Reaction::Unfinished,
             End::Exited(0) if !retries && has_moved => Reaction::FailsOver,
             _ if !retries => Reaction::NoRetry,
-            _ if is_spent && attempts > failed && (calls == Some(1) || unserved == 0) => Reaction::Recovers,
+            _ if is_spent && was_served && (calls == Some(1) || unserved == 0) => Reaction::Recovers,
             _ => Reaction::GivesUp,
         };
         let mut trial = Self {
