@@ -85,23 +85,20 @@ fn confine(audience: Audience) -> Result<()> {
 }
 
 fn trace(question: &Question, loaded: &[Loaded], perf_map: Option<&File>, audience: Audience) -> Trace {
-    let describe = |addresses: &[u64]| {
-        let jitted = perf_map.map(|file| jit::names(file, addresses)).unwrap_or_default();
-        let frames = addresses.iter().flat_map(|address| match jitted.get(address) {
-            Some(name) => vec![jit::frame(name, question.is_interpreter)],
-            None => frames_at(*address, question, loaded),
-        });
-        frames.collect::<Vec<_>>()
-    };
     // The address after a call, or after a system call, may be the first of the next line.
     let calls = |returns: &[u64]| returns.iter().map(|address| address.wrapping_sub(1)).collect::<Vec<_>>();
     let (instruction, returns, waiting) = match &question.stack {
         Stack::Go { instruction, running, waiting } => (*instruction, running.clone(), &waiting[..]),
         raw @ Stack::Raw { instruction, .. } => (*instruction, unwind::returns(raw, loaded), &[][..]),
     };
-    let (innermost, callers) =
-        (describe(&[instruction.wrapping_sub((!question.is_returning).into())]), describe(&calls(&returns)));
-    let mut frames = ownership::stack(innermost, callers, describe(&calls(waiting)), question.is_returning);
+    let addresses = [vec![instruction.wrapping_sub((!question.is_returning).into())], calls(&returns), calls(waiting)];
+    let jitted = perf_map.map(|file| jit::names(file, &addresses.concat())).unwrap_or_default();
+    let describe = |address| match jitted.get(&address) {
+        Some(name) => vec![jit::frame(name, question.is_interpreter)],
+        None => frames_at(address, question, loaded),
+    };
+    let [innermost, callers, waiting] = addresses.map(|part| part.into_iter().flat_map(describe).collect());
+    let mut frames = ownership::stack(innermost, callers, waiting, question.is_returning);
     let chosen = ownership::choose(&mut frames, question.is_interpreter);
     let mut stack: Vec<_> = frames.into_iter().map(|(frame, _)| bounded(frame)).collect();
     let mut call_site = chosen.map(|place| stack[place].clone());
