@@ -19,6 +19,7 @@ mod services;
 mod sites;
 mod stage;
 mod summary;
+mod threads;
 mod top;
 mod watch;
 

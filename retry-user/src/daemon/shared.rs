@@ -1,7 +1,7 @@
 //! What the daemon's threads share. Each lock is held only to copy or to add, never across I/O.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
@@ -15,6 +15,7 @@ use crate::history::Record;
 use crate::metrics::{self, Ledger, Status};
 use crate::monitor::{Document, Snapshot};
 use crate::observer::ProbeStatus;
+use crate::threads::locked;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
@@ -51,10 +52,6 @@ pub struct Shared {
     is_stopping: AtomicBool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shared {
     pub fn new(config: &Config, scope: &Scope, probes: &[ProbeStatus]) -> Self {
         Self {
@@ -71,27 +68,27 @@ impl Shared {
     }
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        lock(&self.ledger)
+        locked(&self.ledger)
     }
 
     pub fn update_status(&self, change: impl FnOnce(&mut Status)) {
-        change(&mut lock(&self.status));
+        change(&mut locked(&self.status));
     }
 
     pub fn status(&self) -> Status {
-        lock(&self.status).clone()
+        locked(&self.status).clone()
     }
 
     pub fn open_findings(&self) -> MutexGuard<'_, Vec<Record>> {
-        lock(&self.open)
+        locked(&self.open)
     }
 
     pub fn beat(&self, blindness: Option<String>) {
-        *lock(&self.pulse) = (Instant::now(), blindness);
+        *locked(&self.pulse) = (Instant::now(), blindness);
     }
 
     fn blindness(&self) -> Option<String> {
-        let (at, blindness) = lock(&self.pulse).clone();
+        let (at, blindness) = locked(&self.pulse).clone();
         blindness.or_else(|| (at.elapsed() > LONGEST_SILENCE).then(|| "the probes' events are not being read".into()))
     }
 
@@ -114,20 +111,20 @@ impl Shared {
     /// None if the watcher is too busy.
     pub async fn enquire(&self, enquiry: Enquiry) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
-        Some(lock(&self.enquiries)).filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
+        Some(locked(&self.enquiries)).filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
         answer.await.ok()
     }
 
     pub fn take_enquiries(&self) -> Vec<(Enquiry, oneshot::Sender<Answer>)> {
-        std::mem::take(&mut lock(&self.enquiries))
+        std::mem::take(&mut locked(&self.enquiries))
     }
 
     pub fn offer(&self, config: Config) {
-        *lock(&self.new_config) = Some(config);
+        *locked(&self.new_config) = Some(config);
     }
 
     pub fn take_config(&self) -> Option<Config> {
-        lock(&self.new_config).take()
+        locked(&self.new_config).take()
     }
 
     pub fn stop(&self) {

@@ -10,7 +10,8 @@ use aya::programs::{CgroupAttachMode, CgroupSockAddr};
 use retry_ebpf::aim::{Aim, Hits};
 use zerocopy::transmute;
 
-use super::{loader, locked, take};
+use super::{loader, take};
+use crate::threads::locked;
 
 const HOOKS: [&str; 6] =
     ["restore_peer_v4", "restore_peer_v6", "restore_own_v4", "restore_own_v6", "divert_v4", "divert_v6"];

@@ -15,7 +15,7 @@ mod tls;
 
 use std::os::fd::BorrowedFd;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -38,6 +38,7 @@ use crate::functions::Found;
 use crate::host::{self, Namespaces};
 use crate::services::Namer;
 use crate::sites::{Audience, Locator};
+use crate::threads::locked;
 
 pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
@@ -69,10 +70,6 @@ pub struct Observer {
 
 fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
     Ok(ebpf.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Observer {

@@ -1,11 +1,12 @@
 //! Independent callers, each of which retries politely: a time-out, a jittered wait, and three attempts at most.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::clients::{chance, get};
+use crate::threads::locked;
 
 pub const CALLS_PER_SECOND: f64 = 60.0;
 pub const ATTEMPTS: u32 = 3;
@@ -18,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_millis(400);
 pub fn call(server: SocketAddr, budget: Option<f64>) {
     let saved = Arc::new(Mutex::new(0.0));
     let draw = move |saved: &Mutex<f64>, change: f64| {
-        let mut saved = saved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut saved = locked(saved);
         let is_allowed = *saved + change >= 0.0;
         *saved = if is_allowed { (*saved + change).min(MOST_SAVED) } else { *saved };
         is_allowed || budget.is_none()

@@ -6,7 +6,7 @@ mod opaque;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::network::LOOPBACK_REMEDY;
 use crate::host;
+use crate::threads::locked;
 
 /// Each takes two descriptors. Further ones wait in the backlog.
 const MOST_CONNECTIONS: usize = 384;
@@ -109,7 +110,7 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 
 impl Shared {
     fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.progress)
     }
 }
 

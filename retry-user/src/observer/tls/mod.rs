@@ -23,8 +23,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use retry_ebpf::wire::{Sighting, tls_call};
 use zerocopy::FromBytes;
 
-use super::locked;
 use crate::binary::{Identity, Opened};
+use crate::threads::locked;
 
 /// Each takes about a dozen descriptors.
 const MOST_PROBED: usize = 48;
