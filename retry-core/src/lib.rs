@@ -38,7 +38,7 @@ pub use engine::Engine;
 pub use failure::Failure;
 pub use lookalike::Lookalikes;
 pub use observation::{
-    Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Tid,
+    Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
 };
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use sites::{Frame, REMEMBERED_SITES, SiteId, Trace};

@@ -32,6 +32,8 @@ pub enum Observation {
         since: Time,
         until: Time,
         events: u64,
+        /// Whose they all were, if that is known.
+        pid: Option<Pid>,
     },
     /// The service that a process belongs to, until it runs another program.
     Named {
@@ -66,6 +68,7 @@ pub enum Observation {
     },
     /// Only under `inject`.
     Reached(Reach),
+    Shed(Shed),
 }
 
 impl Observation {
@@ -77,6 +80,7 @@ impl Observation {
             Self::Located { at, .. } | Self::Scripted { at, .. } => *at,
             Self::Forked(process) | Self::Executed(process) => process.at,
             Self::Reached(reach) => reach.at,
+            Self::Shed(shed) => shed.since,
             Self::Launched(launch) => launch.at,
             Self::Attempt(attempt) => attempt.end,
             Self::Served(served) => served.last,
@@ -152,6 +156,28 @@ pub struct Attempt {
     pub site: SiteId,
 }
 
+impl Attempt {
+    /// One that takes no time, and of which nothing more is known.
+    pub fn bare(pid: Pid, target: Target, at: Time, failure: Option<Failure>) -> Self {
+        Self {
+            pid,
+            tid: Tid(pid.0),
+            target,
+            request: None,
+            start: at,
+            end: at,
+            failure,
+            retry_after: None,
+            pauses: Pauses::default(),
+            count: 1,
+            busy: None,
+            overlaps: false,
+            descriptors: Descriptors::default(),
+            site: SiteId::default(),
+        }
+    }
+}
+
 /// How many descriptors a process has open as it attempts, and may have. Zeros where they were not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Descriptors {
@@ -211,4 +237,16 @@ pub struct Served {
     pub last: Time,
     /// A bit for each request line that this process has been served, by its hash. Zero if none could be read.
     pub lines: u64,
+}
+
+/// Like attempts on a peer that were only counted, since there was no room to tell of each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shed {
+    pub pid: Pid,
+    pub target: Target,
+    /// None for successes.
+    pub failure: Option<Failure>,
+    pub count: u64,
+    pub since: Time,
+    pub until: Time,
 }

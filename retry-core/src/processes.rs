@@ -29,6 +29,8 @@ pub(crate) struct Known {
     parent: Option<Serial>,
     /// It, or a near descendant, has made an attempt.
     matters: bool,
+    /// Until when events of its own have been lost.
+    lost_until: Time,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
     pub run: Run,
@@ -45,6 +47,8 @@ pub(crate) struct Processes {
     just_dead: VecDeque<(Time, Serial)>,
     issued: u64,
     limit: usize,
+    /// Until when events have been lost that may have been anyone's.
+    lost_until: Time,
     pub evicted: u64,
 }
 
@@ -81,6 +85,7 @@ impl Processes {
                 script: None,
                 parent,
                 matters: false,
+                lost_until: Time(0),
                 started,
                 ended: None,
                 run: Run::default(),
@@ -122,6 +127,17 @@ impl Processes {
         {
             parent.run.failed_child = attempt.failure.map(|failure| (attempt.end, attempt.target.clone(), failure));
         }
+    }
+
+    pub fn lost(&mut self, pid: Option<Pid>, until: Time) {
+        let own = pid.map(|pid| self.resolve(pid)).and_then(|serial| self.known.get_mut(&serial));
+        let mark = own.map_or(&mut self.lost_until, |known| &mut known.lost_until);
+        *mark = until.max(*mark);
+    }
+
+    /// Whether an event of this process may have been lost since then.
+    pub fn has_lost_since(&self, serial: Serial, since: Time) -> bool {
+        self.lost_until > since || self.get(serial).is_some_and(|known| known.lost_until > since)
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {

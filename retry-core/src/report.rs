@@ -14,6 +14,8 @@ pub const MOST_STACKS: usize = 1000;
 pub struct Report {
     /// Events known to be lost. Counts may be low by as many.
     pub lost_events: u64,
+    /// Attempts that are in their targets' totals and in no episode, since they came too fast.
+    pub shed_attempts: u64,
     /// Loops and processes that were forgotten early, to stay within a bound.
     pub evictions: u64,
     pub processes: u64,

@@ -1,7 +1,7 @@
 //! A crash loop is a retry too: each run of a command is an attempt of its parent's, at that executable.
 
 use crate::processes::Known;
-use crate::{Attempt, Exit, Failure, Settings, Span, Target, Tid, Time};
+use crate::{Attempt, Exit, Failure, Settings, Span, Target, Time};
 
 /// A process that fails as its child did, this soon after it, has only passed that failure on, as `timeout` and `sh -c` do.
 const PASSED_ON_WITHIN: Span = Span::millis(100);
@@ -31,20 +31,11 @@ pub(crate) fn attempt(process: &Known, parent: &Known, settings: &Settings) -> O
     };
     let wrapped =
         run.failed_child.as_ref().filter(|(at, _, child)| end - *at <= PASSED_ON_WITHIN && is_passed_on(*child));
+    let program = wrapped.map_or(&launch.program, |(_, program, _)| program).clone();
     Some(Attempt {
-        pid: parent.pid,
-        tid: Tid(parent.pid.0),
-        target: wrapped.map_or(&launch.program, |(_, program, _)| program).clone(),
         request: Some(launch.request.clone()),
         start: process.started,
-        end,
-        failure,
-        retry_after: None,
         pauses: launch.pauses,
-        count: 1,
-        busy: None,
-        overlaps: false,
-        descriptors: Default::default(),
-        site: Default::default(),
+        ..Attempt::bare(parent.pid, program, end, failure)
     })
 }

@@ -7,7 +7,7 @@ use retry_core::findings::{Kind, Severity};
 use retry_core::report::Outcome;
 use retry_core::{
     Address, Attempt, Body, Exit, Failure, Launch, Limits, Observation, Pauses, Pid, Request, Served, Settings, Shape,
-    Span, Target, Tid, Time,
+    Shed, Span, Target, Tid, Time,
 };
 use scene::*;
 
@@ -108,7 +108,7 @@ fn a_wrapper_between_a_shell_and_its_client_changes_nothing() {
 #[test]
 fn attempts_on_both_sides_of_a_loss_do_not_add_up_to_no_cap() {
     let failures = (0..150).map(|n| Observation::Attempt(attempt(millis(n * 50), request(1), UNAVAILABLE)));
-    let lost = Observation::Lost { since: millis(3710), until: millis(3740), events: 5 };
+    let lost = Observation::Lost { since: millis(3710), until: millis(3740), events: 5, pid: None };
     let report = report_with(Settings::default(), failures.chain([lost]));
     assert_eq!(report.lost_events, 5);
     assert!(report.findings.iter().all(|finding| finding.kind != Kind::Unbounded));
@@ -128,6 +128,27 @@ fn a_flood_stays_within_bounds_and_spares_a_real_loop() {
     assert_eq!((sizes(&report), report.omitted_episodes), (vec![100, 2], 4));
     assert!(report.evictions > 900);
     assert_eq!((report.targets.len(), report.targets.iter().map(|target| target.attempts).sum::<u64>()), (4, 1110));
+}
+
+#[test]
+fn a_flood_of_loops_pushes_out_only_its_own() {
+    let settings = Settings { limits: Limits { loops: 16, ..Limits::default() }, ..Settings::default() };
+    let quiet = (0..5).map(|n| Attempt { pid: Pid(2), target: peer(81), ..attempt(millis(n * 2000), None, REFUSED) });
+    let flood = (0..2000).map(|n| attempt(millis(1 + n * 5), request(n / 2), UNAVAILABLE));
+    let report = report_with(settings, quiet.chain(flood).map(Observation::Attempt));
+    assert_eq!(sizes(&report)[..2], [5, 2]);
+}
+
+#[test]
+fn a_loss_casts_doubt_only_on_its_own_process() {
+    let has_no_cap = |doubt| {
+        let failures = (0..150).map(|n| Observation::Attempt(attempt(millis(n * 50), request(1), UNAVAILABLE)));
+        report_with(Settings::default(), failures.chain([doubt])).findings.iter().any(|it| it.kind == Kind::Unbounded)
+    };
+    let (since, until) = (millis(3710), millis(3740));
+    let lost = |pid| Observation::Lost { since, until, events: 5, pid: Some(Pid(pid)) };
+    let shed = |failure| Observation::Shed(Shed { pid: Pid(1), target: peer(80), failure, count: 5, since, until });
+    assert_eq!([lost(1), lost(2), shed(None), shed(UNAVAILABLE)].map(has_no_cap), [false, true, false, true]);
 }
 
 #[test]

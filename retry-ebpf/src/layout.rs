@@ -122,8 +122,7 @@ plain! {
     pub struct Viewpoint {
         /// The inode of the observer's PID namespace, in which process ids are shown.
         pub pid_namespace: u32,
-        /// The reader is woken early once this many bytes wait in the ring.
-        pub wake_at_bytes: u32,
+        pub ring_bytes: u32,
         /// Not zero if TLS libraries are probed.
         pub reads_tls: u32,
         /// One of `samples::look`.

@@ -31,6 +31,7 @@ pub mod errno;
 pub mod exchange;
 pub mod hash;
 pub mod layout;
+pub mod ration;
 pub mod returns;
 pub mod samples;
 pub mod streak;

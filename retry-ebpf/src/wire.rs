@@ -243,6 +243,19 @@ plain! {
 }
 
 plain! {
+    /// Events of one process that found no room in the ring. With an `outcome`, they are like attempts on `peer`.
+    pub struct Unsent {
+        pub count: u64,
+        pub first_at: u64,
+        pub last_at: u64,
+        pub peer: Peer,
+        pub pid: u32,
+        pub outcome: u16,
+        pub code: u16,
+    }
+}
+
+plain! {
     /// A process in which to look for TLS libraries.
     pub struct Sighting {
         /// In the observer's PID namespace.
@@ -265,7 +278,7 @@ pub mod tls_call {
 
 /// Indexes into the per-CPU `COUNTERS` map.
 pub mod counter {
-    /// Events that found the ring full, or that there was no memory to track.
+    /// Events that found no room, and that are held against no process.
     pub const LOST: u32 = 0;
     pub const COUNT: u32 = 1;
 }

@@ -35,6 +35,7 @@ pub struct Snapshot {
     pub attempts_per_s: f64,
     pub retries_per_s: f64,
     pub lost_events: u64,
+    pub shed_attempts: u64,
     pub findings: Vec<FindingRow>,
     pub overview: Overview,
 }
@@ -140,6 +141,7 @@ impl Monitor {
             attempts_per_s: self.recent.iter().fold(0.0, |sum, it| sum + it.1) / seconds,
             retries_per_s: self.recent.iter().fold(0.0, |sum, it| sum + it.2) / seconds,
             lost_events: self.engine.lost_events(),
+            shed_attempts: self.engine.shed_attempts(),
             findings: self.board.open().chain(&self.cleared).map(row).collect(),
             overview: self.engine.overview(),
         }

@@ -1,9 +1,7 @@
 //! Episodes for the findings' tests.
 
 use super::*;
-use crate::{
-    Address, Attempt, Body, Engine, Failure, Observation, Pauses, Pid, Request, Settings, Span, Target, Tid, Time,
-};
+use crate::{Address, Attempt, Body, Engine, Failure, Observation, Pauses, Pid, Request, Settings, Span, Target, Time};
 
 pub const REFUSED: Failure = Failure::Errno(111);
 
@@ -17,21 +15,12 @@ pub fn findings(
     let (mut now, mut slept) = (Time(0), Span::ZERO);
     for wait in [Span::ZERO].into_iter().chain(waits) {
         slept += wait;
+        let target = Target { address: Address::Peer(([10, 0, 0, 1], 80).into()), scope: None };
         let mut attempt = Attempt {
-            pid: Pid(1),
-            tid: Tid(1),
-            target: Target { address: Address::Peer(([10, 0, 0, 1], 80).into()), scope: None },
             request: Some(Request { operation: "GET /".into(), head: 1, body: Body::Read { length: 0, hash: 0 } }),
             start: now + wait,
-            end: now + wait + Span::micros(10),
-            failure: Some(failure),
-            retry_after: None,
             pauses: Pauses { slept, rested: slept, timer_at: Time(0) },
-            count: 1,
-            busy: None,
-            overlaps: false,
-            descriptors: Default::default(),
-            site: Default::default(),
+            ..Attempt::bare(Pid(1), target, now + wait + Span::micros(10), Some(failure))
         };
         adjust(&mut attempt);
         now = attempt.end;

@@ -49,7 +49,6 @@ pub(crate) struct Stitcher {
     by_process: HashMap<Serial, HashSet<LoopId>>,
     issued: u64,
     turns: u64,
-    last_loss: Option<(Time, Time)>,
     pub changes: Changes,
     pub evicted: u64,
 }
@@ -91,10 +90,6 @@ impl Stitcher {
         self.loops.values().map(Box::as_ref)
     }
 
-    pub fn lost(&mut self, since: Time, until: Time) {
-        self.last_loss = Some((since, until));
-    }
-
     pub fn attempt(
         &mut self,
         attempt: &Attempt,
@@ -125,7 +120,7 @@ impl Stitcher {
         let mut open = match found {
             Some((mut open, mut link)) => {
                 link.across_loss =
-                    self.last_loss.is_some_and(|(since, until)| open.episode.last.end < until && attempt.end > since);
+                    [open.process, process].iter().any(|&it| processes.has_lost_since(it, open.episode.last.end));
                 if link.restarted {
                     let restarter = processes.restarter(open.process, process).and_then(|serial| processes.get(serial));
                     open.actor = restarter.unwrap_or(known).clone();
@@ -340,10 +335,18 @@ impl Stitcher {
         self.shelves.tidy();
     }
 
-    /// Makes room for many more at once. Lone failures go first, so that a flood of them cannot push out a real loop.
+    /// Makes room for many more at once, at the cost of the processes that hold most. Of their loops, lone failures go first.
     fn evict(&mut self, settings: &Settings) {
-        let mut ranked: Vec<_> = self.open().map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
-        let surplus = ranked.len() - (settings.limits.loops - settings.limits.loops / 8);
+        let surplus = self.loops.len() - (settings.limits.loops - settings.limits.loops / 8);
+        let living: usize = self.by_process.values().map(HashSet::len).sum();
+        let of_exited = self.loops.len().saturating_sub(living);
+        let level = level_below(self.by_process.values().map(HashSet::len).chain([of_exited]).collect(), surplus);
+        let holds_most = |open: &&Loop| match open.owner {
+            Owner::Process(serial) => self.by_process.get(&serial).is_none_or(|ids| ids.len() > level),
+            Owner::Exited => of_exited > level,
+        };
+        let mut ranked: Vec<_> =
+            self.open().filter(holds_most).map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
         ranked.select_nth_unstable(surplus - 1);
         ranked.truncate(surplus);
         ranked.sort_unstable();
@@ -353,4 +356,15 @@ impl Stitcher {
         }
         self.shelves.tidy();
     }
+}
+
+/// The highest level above which these holdings have `surplus` in all.
+fn level_below(holdings: Vec<usize>, surplus: usize) -> usize {
+    let (mut low, mut high) = (0, holdings.iter().copied().max().unwrap_or(0));
+    while low + 1 < high {
+        let middle = (low + high) / 2;
+        let above: usize = holdings.iter().map(|held| held.saturating_sub(middle)).sum();
+        *(if above >= surplus { &mut low } else { &mut high }) = middle;
+    }
+    low
 }

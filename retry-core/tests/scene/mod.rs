@@ -5,8 +5,7 @@
 use proptest::test_runner::{Config, RngSeed};
 use retry_core::report::Report;
 use retry_core::{
-    Address, Attempt, Body, Engine, Failure, Observation, Pauses, Pid, Process, Request, Settings, Span, Target, Tid,
-    Time,
+    Address, Attempt, Body, Engine, Failure, Observation, Pid, Process, Request, Settings, Span, Target, Time,
 };
 
 pub const REFUSED: Option<Failure> = Some(Failure::Errno(111));
@@ -32,22 +31,7 @@ pub fn request(number: u64) -> Option<Request> {
 
 /// By thread 1 of process 1, on port 80, taking 0.1 ms.
 pub fn attempt(start: Time, request: Option<Request>, failure: Option<Failure>) -> Attempt {
-    Attempt {
-        pid: Pid(1),
-        tid: Tid(1),
-        target: peer(80),
-        request,
-        start,
-        end: start + Span::micros(100),
-        failure,
-        retry_after: None,
-        pauses: Pauses::default(),
-        count: 1,
-        busy: None,
-        overlaps: false,
-        descriptors: Default::default(),
-        site: Default::default(),
-    }
+    Attempt { request, start, ..Attempt::bare(Pid(1), peer(80), start + Span::micros(100), failure) }
 }
 
 pub fn forked(at: Time, pid: u32, parent: u32, name: &str) -> Observation {

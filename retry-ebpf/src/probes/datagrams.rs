@@ -111,5 +111,5 @@ fn cookie(context: *const c_void) -> u64 {
 fn send<S: Source>(bytes: &Segment<S>, event: PieceEvent) {
     let (flags, now) = (event.flags | piece::FIRST | piece::ALIGNED, now());
     let event = PieceEvent { kind: kind::PIECE, dialect: dialect::DNS_DATAGRAMS, flags, start: now, at: now, ..event };
-    ring::send_piece(bytes, |place| *place = event);
+    ring::send_piece(event.pid, bytes, |place| *place = event);
 }

@@ -103,7 +103,7 @@ impl Stream {
 
     #[inline(always)]
     pub fn send_ending(&self, ending: Ending, flags: u16) {
-        ring::send_piece(&Segment::EMPTY, |event| {
+        ring::send_piece(self.connection.flow.pid, &Segment::EMPTY, |event| {
             describe(event, &self.connection, &self.dialogue, flags, ending.at);
             (event.outcome, event.code) = (ending.outcome, ending.code as u8);
         });
@@ -167,7 +167,7 @@ fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Seg
     let [client, peer] = &mut dialogue.cursors;
     let count = if from_peer { &mut peer.sequence } else { &mut client.sequence };
     (*count, dialogue.is_known) = (count.wrapping_add(1), true);
-    ring::send_piece(bytes, |event| {
+    ring::send_piece(connection.flow.pid, bytes, |event| {
         describe(
             event,
             connection,

@@ -1,4 +1,7 @@
 //! The eBPF programs. They watch and count; outside `diversions` they change nothing, and they drop no packet.
+//!
+//! A function that is `no_mangle` and `extern "C"` is global: the verifier checks it once, and not again for each way of
+//! reaching it. It takes and returns only integers.
 
 #![no_std]
 #![no_main]
@@ -20,6 +23,7 @@ mod launches;
 mod neighbours;
 mod objects;
 mod outstanding;
+mod overflow;
 mod packets;
 mod paths;
 mod plaintext;

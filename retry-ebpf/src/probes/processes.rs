@@ -56,7 +56,7 @@ pub fn process_exit(context: BtfTracePointContext) -> i32 {
         watch::pass(event.pid, event.parent);
     }
     debug!(&context, "process {} exits with wait status {}", event.pid, event.status);
-    ring::send(&event);
+    ring::send_process(&event);
     0
 }
 
@@ -76,7 +76,7 @@ fn tell(kind: u8, leader: Typed) {
     let name = cgroup.follow(offset!(cgroup_kn)).follow(offset!(kernfs_node_name));
     // SAFETY: the length is the buffer's.
     unsafe { bpf_probe_read_kernel_str(event.cgroup.as_mut_ptr().cast(), event.cgroup.len() as u32, name.pointer()) };
-    if ring::send(&event) {
+    if ring::send_process(&event) {
         *INTRODUCED.slot(event.pid.into()) = leader.get(offset!(task_start_time));
     }
 }

@@ -1,45 +1,65 @@
-//! Sending events, coalescing them, and counting the ones that do not fit.
+//! Sending events and coalescing them.
 
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::{
+    BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_CONS_POS, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_PROD_POS,
+};
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{LruHashMap, PerCpuArray, RingBuf};
-use retry_ebpf::add_shared;
+use aya_ebpf::maps::{LruHashMap, RingBuf};
+use retry_ebpf::ration::{Fill, Ration};
 use retry_ebpf::streak::{Delivery, Streak};
-use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, counter, flag};
+use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag};
 
-use crate::kernel::{VIEWPOINT, setting};
+use crate::kernel::{Slots, VIEWPOINT, setting};
+use crate::overflow::{count_attempt, count_dropped, count_lost};
 use crate::segment::{Segment, Source};
 
 /// User space sets the size.
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
-static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(counter::COUNT, 0);
-#[map]
 static STREAKS: LruHashMap<u64, Streak> = LruHashMap::with_max_entries(8192, 0);
 
 static NEW_STREAK: Streak = Streak::ZERO;
+/// By process.
+static RATIONS: Slots<Ration, 4096> = Slots::new(Ration::ZERO);
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn may_send(pid: u32, bytes: u64) -> u32 {
+    let (size, read) = (setting(&VIEWPOINT.ring_bytes).into(), EVENTS.query(BPF_RB_CONS_POS.into()));
+    let written = EVENTS.query(BPF_RB_PROD_POS.into());
+    (written.saturating_sub(read) < size / 2 || RATIONS.slot(pid.into()).take(bytes, Fill { size, written, read }))
+        .into()
+}
 
 #[inline(always)]
-pub fn count_lost(events: u64) {
-    if let Some(lost) = COUNTERS.get_ptr_mut(counter::LOST) {
-        // SAFETY: the map's value lives as long as the map.
-        add_shared(unsafe { &mut *lost }, events);
-    }
+fn reserve<T>(pid: u32) -> Option<aya_ebpf::maps::ring_buf::RingBufEntry<T>> {
+    if may_send(pid, size_of::<T>() as u64) != 0 { EVENTS.reserve(0) } else { None }
 }
 
 /// The reader comes by on a timer, and is woken only to keep the ring from filling.
 #[inline(always)]
 fn wake_flag() -> u64 {
-    let urgent = EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting(&VIEWPOINT.wake_at_bytes));
+    let urgent = EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting(&VIEWPOINT.ring_bytes) / 8);
     if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
 }
 
+/// Nothing can be judged without these, so they are not rationed.
 #[inline(always)]
-pub fn send<T>(event: &T) -> bool {
-    let sent = EVENTS.output::<T>(event, wake_flag()).is_ok();
+pub fn send_process(event: &ProcessEvent) -> bool {
+    let sent = EVENTS.output::<ProcessEvent>(event, wake_flag()).is_ok();
     if !sent {
         count_lost(1);
+    }
+    sent
+}
+
+#[inline(always)]
+pub fn send(event: &AttemptEvent) -> bool {
+    let sent = may_send(event.pid, size_of::<AttemptEvent>() as u64) != 0
+        && EVENTS.output::<AttemptEvent>(event, wake_flag()).is_ok();
+    if !sent {
+        count_attempt(event);
     }
     sent
 }
@@ -54,8 +74,8 @@ pub struct WithRanges<const ROOM: usize> {
 /// Sends an attempt with two byte ranges, which `fill` writes in place along with their lengths.
 #[inline(always)]
 pub fn send_with_ranges<const ROOM: usize>(event: &AttemptEvent, fill: impl FnOnce(&mut WithRanges<ROOM>)) -> bool {
-    let Some(mut entry) = EVENTS.reserve::<WithRanges<ROOM>>(0) else {
-        count_lost(1);
+    let Some(mut entry) = reserve::<WithRanges<ROOM>>(event.pid) else {
+        count_attempt(event);
         return false;
     };
     // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
@@ -74,10 +94,13 @@ struct WithBytes<const ROOM: usize> {
 
 /// Sends a piece, in a record of the smallest size that holds it. `describe` fills in all but its length.
 #[inline(always)]
-pub fn send_piece<S: Source>(bytes: &Segment<S>, describe: impl FnOnce(&mut PieceEvent)) {
+pub fn send_piece<S: Source>(pid: u32, bytes: &Segment<S>, describe: impl FnOnce(&mut PieceEvent)) {
     #[inline(always)]
-    fn send<const ROOM: usize>(bytes: &Segment<impl Source>, describe: impl FnOnce(&mut PieceEvent)) {
-        let Some(mut entry) = EVENTS.reserve::<WithBytes<ROOM>>(0) else { return count_lost(1) };
+    fn send<const ROOM: usize>(pid: u32, bytes: &Segment<impl Source>, describe: impl FnOnce(&mut PieceEvent)) {
+        let Some(mut entry) = reserve::<WithBytes<ROOM>>(pid) else {
+            count_dropped(pid, 1);
+            return;
+        };
         // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
         let record = unsafe { entry.assume_init_mut() };
         describe(&mut record.event);
@@ -85,9 +108,9 @@ pub fn send_piece<S: Source>(bytes: &Segment<S>, describe: impl FnOnce(&mut Piec
         entry.submit(wake_flag());
     }
     match bytes.len {
-        0..=144 => send::<144>(bytes, describe),
-        145..=912 => send::<912>(bytes, describe),
-        _ => send::<PIECE_ROOM>(bytes, describe),
+        0..=144 => send::<144>(pid, bytes, describe),
+        145..=912 => send::<912>(pid, bytes, describe),
+        _ => send::<PIECE_ROOM>(pid, bytes, describe),
     }
 }
 
@@ -110,11 +133,10 @@ pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut Attem
         }
         (event.streak, event.tally) = (key, streak.tally);
     }
-    if !send(event) {
-        count_lost(event.held.into());
-        if let Some(streak) = streak {
-            streak.interrupt();
-        }
+    if !send(event)
+        && let Some(streak) = streak
+    {
+        streak.interrupt();
     }
 }
 

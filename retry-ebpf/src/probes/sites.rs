@@ -81,8 +81,9 @@ pub fn is_wanted(reason: Reason, pid: u32, target: u64, now: u64) -> bool {
 }
 
 /// The id of the sample of the calling thread's site, or zero. `flags` may be `RETURNING`.
+#[unsafe(no_mangle)]
 #[inline(never)]
-pub fn look(flags: u32) -> u64 {
+pub extern "C" fn look(flags: u32) -> u64 {
     // SAFETY: the value is this CPU's, and lives as long as the map.
     let Some(desk) = SITE_DESK.get_ptr_mut(0).map(|desk| unsafe { &mut *desk }) else { return 0 };
     desk.flags = flags.into();

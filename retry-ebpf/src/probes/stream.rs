@@ -14,7 +14,7 @@ use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
 use crate::kernel::{self, Slots, Typed, current_task, now};
 use crate::segment::{Segment, Source};
-use crate::{diversions, plaintext, ring};
+use crate::{diversions, overflow, plaintext};
 
 #[repr(C)]
 pub struct Stream {
@@ -50,7 +50,7 @@ pub fn find(socket: Typed) -> Option<&'static mut Stream> {
 #[inline(always)]
 pub fn create(socket: Typed) -> Option<&'static mut Stream> {
     let Some(stream) = storage(socket, BPF_SK_STORAGE_GET_F_CREATE.into()) else {
-        ring::count_lost(1);
+        overflow::count_lost(1);
         return None;
     };
     // A socket may be connected again after a failure.

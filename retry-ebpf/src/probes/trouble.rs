@@ -42,12 +42,17 @@ pub fn in_trouble(peer: u64, now: u64) -> bool {
     has_failed_within(TROUBLE_LASTS, peer, now)
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn note(pid: u32, tid: u32, peer: &Peer, at: u64) {
+    mark(pid, tid, peer, at);
+    outstanding::grant_once(pid, any_replica(peer), at);
+}
+
+#[inline(never)]
+fn mark(pid: u32, tid: u32, peer: &Peer, at: u64) {
     let hash = hash_of(peer);
     (*FAILED_AT.slot(hash), *FAILED_AT.slot(any_replica(peer)), *FAILED_BY.slot(tid.into())) = (at, at, hash);
     neighbours::note_failure(pid, hash, at);
-    outstanding::grant_once(pid, any_replica(peer), at);
 }
 
 impl Connection {

@@ -111,6 +111,7 @@ impl Watcher {
         changes.iter().for_each(|(change, entry)| self.journal.store(Some(*change), Record::of(entry, self.started)));
         self.shared.update_status(|status| {
             status.lost_events = self.monitor.engine.lost_events();
+            status.shed_attempts = self.monitor.engine.shed_attempts();
             status.evictions =
                 self.monitor.engine.evictions() + self.monitor.board.turned_away + self.journal.dropped();
         });

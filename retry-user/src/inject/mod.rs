@@ -91,7 +91,7 @@ impl Injector {
             engine.handle(observation);
         });
         let (exit_code, ended) = self.watch.oversee(child, &mut take, || goes_on(began))?;
-        self.lost_events += engine.lost_events();
+        self.lost_events += engine.lost_events() + engine.shed_attempts();
         Ok(Watched { exit_code, began, ended, census, engine })
     }
 

@@ -63,29 +63,11 @@ impl Decoder {
             let launch = Launch { at: end, pid, program: target, request, pauses: pauses(&event.pauses) };
             return Some(Decoded::Other(Observation::Launched(launch)));
         }
-        let failure = match event.outcome {
-            outcome::SUCCESS => None,
-            outcome::ERRNO => Some(Failure::Errno(event.code)),
-            outcome::CLOSED => Some(Failure::Closed),
-            outcome::TIMEOUT => Some(Failure::Timeout),
-            outcome::END_OF_FILE => Some(Failure::EndOfFile),
-            outcome::STATUS => Some(Failure::Http(event.code)),
-            outcome::ALERT => Some(Failure::Tls(event.code as u8)),
-            outcome::RETURNED => Some(Failure::Returned(event.descriptor)),
-            outcome::RETURNED_ERROR => Some(Failure::ReturnedError),
-            outcome::DROPPED => Some(Failure::Dropped),
-            outcome::UNKNOWN => {
-                return Some(Decoded::Other(Observation::Served(Served {
-                    pid,
-                    target,
-                    count: u64::from(event.held) + 1,
-                    first: start,
-                    last: end,
-                    lines: 0,
-                })));
-            }
-            _ => return None,
-        };
+        if event.outcome == outcome::UNKNOWN {
+            let served = Served { pid, target, count: u64::from(event.held) + 1, first: start, last: end, lines: 0 };
+            return Some(Decoded::Other(Observation::Served(served)));
+        }
+        let failure = failure(event.outcome, event.code, event.descriptor)?;
         let attempt = Attempt {
             pid,
             tid: Tid(event.tid),
@@ -153,6 +135,23 @@ impl Decoder {
             body: Body::Read { length: 0, hash: 0 },
         })
     }
+}
+
+/// None for an outcome that makes no sense.
+pub fn failure(outcome: u8, code: u16, returned: i32) -> Option<Option<Failure>> {
+    Some(Some(match outcome {
+        outcome::SUCCESS | outcome::UNKNOWN => return Some(None),
+        outcome::ERRNO => Failure::Errno(code),
+        outcome::CLOSED => Failure::Closed,
+        outcome::TIMEOUT => Failure::Timeout,
+        outcome::END_OF_FILE => Failure::EndOfFile,
+        outcome::STATUS => Failure::Http(code),
+        outcome::ALERT => Failure::Tls(code as u8),
+        outcome::RETURNED => Failure::Returned(returned),
+        outcome::RETURNED_ERROR => Failure::ReturnedError,
+        outcome::DROPPED => Failure::Dropped,
+        _ => return None,
+    }))
 }
 
 pub fn descriptors(wire::Descriptors { open, limit }: wire::Descriptors) -> Descriptors {

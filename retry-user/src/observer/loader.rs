@@ -79,14 +79,8 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         .override_global("LAYOUT", layout.as_bytes(), true)
         .override_global(
             "VIEWPOINT",
-            Viewpoint {
-                pid_namespace,
-                wake_at_bytes: RING_BYTES / 8,
-                reads_tls: reads_tls.into(),
-                sites,
-                takes_census,
-            }
-            .as_bytes(),
+            Viewpoint { pid_namespace, ring_bytes: RING_BYTES, reads_tls: reads_tls.into(), sites, takes_census }
+                .as_bytes(),
             true,
         )
         .override_global("CALLS", calls::classes().as_bytes(), true)

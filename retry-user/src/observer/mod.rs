@@ -12,6 +12,7 @@ mod pieces;
 mod probe;
 mod spins;
 mod tls;
+mod unsent;
 
 use std::os::fd::BorrowedFd;
 use std::process::Command;
@@ -34,6 +35,7 @@ pub use self::diverter::Diverter;
 use self::flows::Flows;
 pub use self::probe::{Probe, ProbeStatus, check_not_blind};
 use self::spins::Spins;
+use self::unsent::UnsentTable;
 use crate::functions::Found;
 use crate::host::{self, Namespaces};
 use crate::services::Namer;
@@ -61,6 +63,7 @@ pub struct Observer {
     wakers: Epoll,
     spins: Spins,
     flows: Flows,
+    unsent: [UnsentTable; 2],
     /// Read, but so recent that something earlier may not have been.
     pending: Vec<Observation>,
     polled_at: Time,
@@ -95,6 +98,7 @@ impl Observer {
             streaks: take(&mut ebpf, "STREAKS")?,
             counters: take(&mut ebpf, "COUNTERS")?,
             flows: Flows::new(take(&mut ebpf, "FLOWS")?),
+            unsent: [take(&mut ebpf, "SHED")?, take(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
             listener: Listener::new(Fingerprinter::new(key)),
@@ -169,6 +173,7 @@ impl Observer {
         if is_last || self.flows.is_due(now, self.pending.iter().any(is_attempt)) {
             self.flows.read(now, &self.decoder, &mut self.pending);
         }
+        self.unsent.iter_mut().for_each(|table| table.read(now, &self.decoder, &mut self.pending));
         self.note_losses();
         self.polled_at = now;
         self.logger.iter_mut().for_each(EbpfLogger::flush);
@@ -215,7 +220,7 @@ impl Observer {
         let events = (in_kernel + self.malformed).saturating_sub(self.lost_told);
         if events > 0 {
             self.lost_told += events;
-            self.pending.push(Observation::Lost { since: self.polled_at, until: host::now(), events });
+            self.pending.push(Observation::Lost { since: self.polled_at, until: host::now(), events, pid: None });
         }
     }
 }

@@ -65,28 +65,14 @@ impl Spins {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use retry_core::{Address, Failure, Pid, Target, Tid};
+    use retry_core::{Address, Failure, Pid, Target};
     use retry_ebpf::streak::{Delivery, Streak};
 
     use super::*;
 
     fn failure(at: u64) -> Attempt {
-        Attempt {
-            pid: Pid(1),
-            tid: Tid(1),
-            target: Target { address: Address::Descriptor(3), scope: None },
-            request: None,
-            start: Time(at),
-            end: Time(at),
-            failure: Some(Failure::Errno(11)),
-            retry_after: None,
-            pauses: Pauses::default(),
-            count: 1,
-            busy: None,
-            overlaps: false,
-            descriptors: Default::default(),
-            site: Default::default(),
-        }
+        let target = Target { address: Address::Descriptor(3), scope: None };
+        Attempt::bare(Pid(1), target, Time(at), Some(Failure::Errno(11)))
     }
 
     proptest! {

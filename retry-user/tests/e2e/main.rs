@@ -8,6 +8,7 @@ mod harness;
 mod inject;
 mod local;
 mod network;
+mod overload;
 mod protocols;
 mod recordings;
 mod refusals;

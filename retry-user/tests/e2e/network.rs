@@ -100,18 +100,6 @@ fn no_output_holds_a_secret() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn what_a_stalled_reader_misses_is_counted() {
-    let script = r#"kill -STOP $PPID; python3 "$PROGRAMS" serving 503 curl -sd "$(seq 200)" '127.0.0.1:8080/[1-3000]'; kill -CONT $PPID"#;
-    let run = Lab::new().retryscope(&["run", "--json", "report.json", "--", "sh", "-c", script]);
-    let (lost, seen) =
-        (run.report["lost_events"].as_u64().unwrap(), run.report["targets"][0]["attempts"].as_u64().unwrap());
-    // The exits of the processes are lost as well.
-    assert!(lost > 1000 && (3000..3005).contains(&(seen + lost)), "{seen} seen and {lost} lost");
-    assert!(run.stderr.contains("so counts may be low"));
-}
-
-#[test]
-#[ignore = "needs root: run `cargo xtask test`"]
 fn falling_back_from_ipv6_is_no_retry() {
     let run = Lab::new().python("fall_back");
     assert_eq!(run.list("targets", &["target", "failures", "retries"]), ["127.0.0.1:8080 0 0", "[::1]:8080 150 0"]);

@@ -77,6 +77,27 @@ def retry(answers, host="127.0.0.1"):
         time.sleep(0.03)
 
 
+def beside_a_flood():
+    """Another process makes 20,000 different requests that fail, in the middle of this one's loop."""
+    serve(["503"])
+    serve(["503"] * 120 + ["200"], "127.0.0.2")
+    connection = client("127.0.0.2")
+    for attempt in range(121):
+        if attempt in (60, 120):
+            subprocess.run(["curl", "-s", f"127.0.0.1:8080/{attempt}/[1-10000]"], check=True)
+        ask(connection, "/stock")
+        time.sleep(0.002)
+
+
+def locked_out(count):
+    """Too slowly for the kernel to count them."""
+    open("lock", "w").close()
+    for _ in range(int(count)):
+        with contextlib.suppress(FileExistsError):
+            open("lock", "x").close()
+        time.sleep(0.0015)
+
+
 def retry_for_ever():
     """On one connection."""
     serve(["503"])

@@ -43,11 +43,16 @@ pub struct Options {
     load: Option<peers::Load>,
     #[arg(long, hide = true)]
     seconds: Option<f64>,
+    #[arg(long, hide = true, default_value_t = u32::MAX)]
+    distinct: u32,
 }
 
-pub fn run(shell: &Shell, Options { benchmark, peers, inside, workload, load, seconds }: Options) -> Result<()> {
+pub fn run(
+    shell: &Shell,
+    Options { benchmark, peers, inside, workload, load, seconds, distinct }: Options,
+) -> Result<()> {
     if let Some(load) = load {
-        return load.run(seconds);
+        return load.run(seconds, distinct);
     }
     if let Some(cgroup) = workload {
         fs::write(cgroup.join("cgroup.procs"), "0")?;

@@ -63,6 +63,9 @@ fn subject(state: &State) -> Line<'static> {
     if lost > 0 {
         line.push_span(Span::styled(format!("{} LOST  ", counted(lost, "event")), BAD.bold()));
     }
+    if let shed @ 1.. = state.snapshot.shed_attempts {
+        line.push_span(Span::styled(format!("{} only counted  ", counted(shed, "attempt")), WARM));
+    }
     if let Some(problem) = &subject.problem {
         line.push_span(Span::styled(format!("{}  ", inert(problem)), BAD.bold()));
     }

@@ -20,6 +20,15 @@ const STAGES: [(&str, &str); 6] = [
     ("refusals from all over", "$XTASK bench --load scatter --seconds 20"),
 ];
 
+const REPLAYS: [(&str, &str); 6] = [
+    ("100 loops", "flood --seconds 1 --distinct 100"),
+    ("100 loops", "flood --seconds 10 --distinct 100"),
+    ("1,000 loops", "flood --seconds 10 --distinct 1000"),
+    ("10,000 loops", "flood --seconds 10 --distinct 10000"),
+    ("distinct failures", "flood --seconds 10"),
+    ("refusals from all over", "scatter --seconds 2"),
+];
+
 fn cpu_time(pid: u32) -> Result<Duration> {
     let of_thread = |entry: fs::DirEntry| {
         fs::read_to_string(entry.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
@@ -45,7 +54,7 @@ fn seconds(command: &mut Command) -> Result<f64> {
 
 pub fn measure(bench: &Bench) -> Result<()> {
     let daemon = Observer::Default.start(bench)?;
-    println!("\n{:30} % of a core  process MB  maps MB  attempts/s    lost", "the daemon, in this order");
+    println!("\n{:30} % of a core  process MB  maps MB  attempts/s    shed    lost", "the daemon, in this order");
     for (name, script) in STAGES {
         let (before, attempts) = (cpu_time(daemon.pid())?, sum(&scrape()?, "attempts_total"));
         let took = seconds(&mut bench.observed(script))?;
@@ -54,7 +63,8 @@ pub fn measure(bench: &Bench) -> Result<()> {
         std::thread::sleep(Duration::from_secs(1));
         let metrics = scrape()?;
         let (rate, lost) = ((sum(&metrics, "attempts_total") - attempts) / took, sum(&metrics, "lost_events"));
-        println!("  {name:28} {share:11.2}  {process:10.1}  {maps:7.1}  {rate:10.0}  {lost:6}");
+        let shed = sum(&metrics, "shed_attempts");
+        println!("  {name:28} {share:11.2}  {process:10.1}  {maps:7.1}  {rate:10.0}  {shed:6}  {lost:6}");
     }
     drop(daemon);
 
@@ -67,14 +77,14 @@ pub fn measure(bench: &Bench) -> Result<()> {
         Ok::<_, anyhow::Error>(quartiles((0..5).map(|_| seconds(&mut retryscope(words))).collect::<Result<_>>()?)[1])
     };
     println!("\nrun -- true: {:.2} s", median(&["run", "--", "true"])?);
-    for (load, length) in [("flood", "1"), ("flood", "10"), ("scatter", "0.05"), ("scatter", "0.5")] {
+    for (name, load) in REPLAYS {
         let mut record = retryscope(&["run", "--record", "recording", "--json", "report.json", "--"]);
-        seconds(record.arg(std::env::current_exe()?).args(["bench", "--load", load, "--seconds", length]))?;
+        seconds(record.arg(std::env::current_exe()?).args(["bench", "--load"]).args(load.split(' ')))?;
         let report: serde_json::Value = serde_json::from_slice(&fs::read(bench.folder.join("report.json"))?)?;
         let events: f64 =
             report["targets"].as_array().into_iter().flatten().filter_map(|it| it["attempts"].as_f64()).sum();
         let took = median(&["replay", "recording"])?;
-        println!("replay of {events:6} events of {load:7}: {took:.3} s, {:.0}/s", events / took);
+        println!("replay of {events:6} events of {name:24}: {took:.3} s, {:.0}/s", events / took);
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub enum Load {
     Accept,
     Exec,
     Build,
-    /// Distinct requests that all fail, at a set pace.
+    /// Requests that all fail, at a set pace: each of `distinct` in turn.
     Flood,
     /// A refusal from each of many addresses, and a retry.
     Scatter,
@@ -55,7 +55,7 @@ fn time_calls(seconds: f64, mut call: impl FnMut(u32) -> bool) -> Result<()> {
 }
 
 impl Load {
-    pub fn run(self, seconds: Option<f64>) -> Result<()> {
+    pub fn run(self, seconds: Option<f64>, distinct: u32) -> Result<()> {
         let (brief, long) = (seconds.unwrap_or(0.15), seconds.unwrap_or(0.7));
         let succeeds = |command: &mut Command| command.status().is_ok_and(|status| status.success());
         match self {
@@ -115,7 +115,7 @@ impl Load {
                         );
                     }
                     reply.clear();
-                    let request = format!("HEAD /down/{done} HTTP/1.1\r\nHost: bench\r\n\r\n");
+                    let request = format!("HEAD /down/{} HTTP/1.1\r\nHost: bench\r\n\r\n", done % distinct);
                     let is_sent = peer.get_mut().write_all(request.as_bytes()).is_ok();
                     while peer.read_until(b'\n', &mut reply).is_ok_and(|len| len > 2) {}
                     is_sent && reply.starts_with(b"HTTP/1.1 503")

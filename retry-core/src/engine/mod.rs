@@ -1,25 +1,20 @@
 //! Takes observations, and gives findings as they arise and a report at any time.
 
-use std::cmp::Reverse;
-
-use crate::board::Sighting;
 use crate::findings::inconsistent_policy::Policies;
-use crate::findings::{Finding, nested_retries};
+use crate::findings::nested_retries;
 use crate::habits::{note_choice, note_policy};
 use crate::hostnames::Hostnames;
 use crate::load::{Loads, Role};
 use crate::lookalike::Nature;
 use crate::lookalike::failover::Failovers;
 use crate::lookalike::pace::Paces;
-use crate::meter::{Meter, Readings};
-use crate::overview::{Detail, Focus, Overview};
+use crate::meter::Meter;
 use crate::processes::{Processes, Serial};
 use crate::publisher::{Publisher, Scene};
-use crate::report::{Report, TargetReport};
 use crate::sites::Sites;
 use crate::stitch::{Stitched, Stitcher};
 use crate::targets::{Counts, Targets};
-use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Span, Target, Time, restarts};
+use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Shed, Span, Target, Time, restarts};
 
 const SWEEP_EVERY: Span = Span::millis(500);
 /// How long another replica may take to make a failure good.
@@ -45,6 +40,7 @@ pub struct Engine {
     loads: Loads,
     meter: Meter,
     lost_events: u64,
+    shed_attempts: u64,
 }
 
 macro_rules! scene {
@@ -59,6 +55,8 @@ macro_rules! scene {
         }
     };
 }
+
+mod views;
 
 impl Engine {
     pub fn new(settings: Settings, began: Time) -> Self {
@@ -82,6 +80,7 @@ impl Engine {
             loads: Loads::new(limits.loads, began),
             meter: Meter::default(),
             lost_events: 0,
+            shed_attempts: 0,
             settings,
         }
     }
@@ -130,10 +129,11 @@ impl Engine {
                     .of(&self.settings.shown(target))
                     .replace(Counts { attempts: 1, ..Counts::default() }, Counts::default());
             }
-            &Observation::Lost { since, until, events } => {
+            &Observation::Lost { until, events, pid, .. } => {
                 self.lost_events = self.lost_events.saturating_add(events);
-                self.stitcher.lost(since, until);
+                self.processes.lost(pid, until);
             }
+            Observation::Shed(shed) => self.shed(shed),
         }
         if self.now >= self.next_sweep {
             self.next_sweep = self.now + SWEEP_EVERY;
@@ -182,6 +182,23 @@ impl Engine {
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
         self.loads.of(&shown, served.first, self.now, &self.settings).served(served, &process.service);
         self.meter.traffic(&process.service, &shown, served.count, 0.0, None);
+    }
+
+    fn shed(&mut self, shed: &Shed) {
+        let Shed { pid, failure, count, since, until, .. } = *shed;
+        self.shed_attempts = self.shed_attempts.saturating_add(count);
+        let target = shed.target.clone();
+        if failure.is_none() {
+            self.processes.lost(Some(pid), until);
+            return self.served(&Served { pid, target, count, first: since, last: until, lines: 0 });
+        }
+        let run = Attempt { start: since, count, ..Attempt::bare(pid, target, until, failure) };
+        let (process, shown) = (self.processes.resolve(pid), self.settings.shown(&run.target));
+        self.count_exchange(&run, process, &[]);
+        self.targets.of(&shown).add(Counts { unclear: count, ..Counts::default() });
+        let Some(known) = self.processes.get(process) else { return };
+        self.loads.of(&shown, since, self.now, &self.settings).attempted(&run, Role::Vague, &known.service);
+        self.meter.traffic(&known.service, &shown, count, 0.0, failure.map(|it| (it, count)));
     }
 
     fn attempt(&mut self, attempt: &Attempt) {
@@ -285,109 +302,6 @@ impl Engine {
             note_policy(&mut self.loads, &closed, false, scene!(self));
             note_choice(&mut self.policies, &closed, false, scene!(self));
             self.publisher.close(closed, &mut self.meter, scene!(self));
-        }
-    }
-
-    /// The findings that have arisen or grown worse since the last call, and those on targets that have cleared.
-    pub fn poll_findings(&mut self) -> Vec<Finding> {
-        let mut news = self.loads.take_news();
-        news.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
-        let sightings = self.publisher.take_sightings(&self.stitcher, scene!(self));
-        news.extend(sightings.filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
-        news
-    }
-
-    /// What a [`Board`](crate::board::Board) needs. Call this or `poll_findings`, since each takes the other's news.
-    pub fn poll_sightings(&mut self) -> Vec<Sighting> {
-        self.loads.take_news();
-        let mut sightings = self.loads.sightings(self.now, &self.settings);
-        let (seen, until) = (self.now, self.now + self.settings.stitching.quiet_at_least);
-        let odd_ones = self.policies.take_news(&self.settings, self.began).into_iter();
-        sightings.extend(odd_ones.map(|finding| Sighting {
-            finding,
-            episode: None,
-            is_news: true,
-            since: seen,
-            seen,
-            until,
-        }));
-        sightings.iter_mut().for_each(|sighting| self.hostnames.add_to(&mut sighting.finding));
-        sightings.extend(self.publisher.take_sightings(&self.stitcher, scene!(self)));
-        sightings
-    }
-
-    /// What has happened since the last call. The first call starts the counting.
-    pub fn read_meter(&mut self) -> Readings {
-        self.meter.take()
-    }
-
-    pub fn now(&self) -> Time {
-        self.now
-    }
-
-    pub fn lost_events(&self) -> u64 {
-        self.lost_events
-    }
-
-    /// Loops, processes and findings that were forgotten early, to stay within a bound.
-    pub fn evictions(&self) -> u64 {
-        self.stitcher.evicted + self.processes.evicted + self.loads.evicted
-    }
-
-    pub fn overview(&self) -> Overview {
-        let (episodes, omitted_episodes) = self.publisher.rows(&self.stitcher, scene!(self));
-        let mut targets = self.loads.rows(&self.settings);
-        targets.iter_mut().for_each(|row| row.hostname = self.hostnames.of_text(&row.target));
-        Overview { now_ms: (self.now - self.began).as_millis(), episodes, omitted_episodes, targets }
-    }
-
-    /// None if it has been forgotten.
-    pub fn detail(&self, focus: &Focus) -> Option<Detail> {
-        match focus {
-            &Focus::Episode(id) => {
-                self.publisher.find(id, &self.stitcher, scene!(self)).map(|it| Detail::Episode(it.episode, it.beats))
-            }
-            Focus::Target(text, scope) => {
-                let (target, mut loads) = self.loads.only(text, scope.as_deref())?;
-                self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
-                let mut report = self.targets.totals_of(&target);
-                self.describe(&target, &mut report, &loads);
-                Some(Detail::Target(report, loads.get_mut(&target)?.series(self.began)))
-            }
-        }
-    }
-
-    fn describe(&self, target: &Target, report: &mut TargetReport, loads: &Loads) {
-        loads.describe(target, report, &self.settings);
-        report.hostname = self.hostnames.of(target, None).map(|name| name.to_string());
-    }
-
-    /// Everything so far, with loops that are still open as they stand.
-    pub fn report(&self) -> Report {
-        let mut loads = self.loads.clone();
-        loads.advance(self.now, true, &self.settings);
-        self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
-        let (episodes, on_episodes, omitted_episodes) =
-            self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
-        let mut findings = loads.findings(&self.settings);
-        let mut policies = self.policies.clone();
-        policies.place(&self.sites);
-        let mut open: Vec<_> = self.stitcher.open().collect();
-        open.sort_unstable_by_key(|open| open.id);
-        open.into_iter().for_each(|open| note_choice(&mut policies, open, true, scene!(self)));
-        findings.extend(policies.findings(&self.settings, self.began));
-        findings.sort_by_key(|finding| finding.kind);
-        findings.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
-        findings.extend(on_episodes);
-        findings.sort_by_key(|finding| Reverse(finding.severity));
-        Report {
-            lost_events: self.lost_events,
-            evictions: self.evictions(),
-            processes: self.process_count,
-            omitted_episodes,
-            episodes,
-            targets: self.targets.report(|target, report| self.describe(target, report, &loads)),
-            findings,
         }
     }
 }
