@@ -117,6 +117,7 @@ impl Scene<'_> {
         self.sites.fill(&mut report, &mut []);
         let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
         findings.retain(|finding| !self.settings.ignores(finding.kind, service, &open.target));
+        findings.shrink_to_fit();
         Judged { findings, episode: report, beats: episode.beats.iter().copied().collect() }
     }
 }

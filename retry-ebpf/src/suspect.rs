@@ -61,6 +61,11 @@ impl Suspect {
         self.repeats >= CHECK_AFTER
     }
 
+    #[inline(always)]
+    pub fn is_watching(&self, signature: u64) -> bool {
+        self.stage == WATCHING && self.signature == signature
+    }
+
     /// Notes a failure's object, and says whether it is a spin. On the first yes, `held` failures have gone unreported.
     #[inline(always)]
     pub fn examine(&mut self, object: u64, activity: Activity, now: impl Fn() -> u64) -> bool {

@@ -15,7 +15,13 @@ const STAMP: &str = "retry-user/probes/stamp";
 const LINKER_VERSION: &str = "0.13.0";
 const TARGET: &str = "bpfel-unknown-none";
 /// The architecture only picks aya's bindings. Nothing that the probes use of them differs between the two we support.
-const FLAGS: [&str; 3] = ["--cfg=bpf_target_arch=\"x86_64\"", "-Cdebuginfo=2", "-Clink-arg=--btf"];
+/// Without the last, even a few zeros are written by a call to a loop over bytes.
+const FLAGS: [&str; 4] = [
+    "--cfg=bpf_target_arch=\"x86_64\"",
+    "-Cdebuginfo=2",
+    "-Clink-arg=--btf",
+    "-Clink-arg=--disable-expand-memcpy-in-order",
+];
 
 pub fn build(shell: &Shell) -> Result<()> {
     let linker = linker(shell)?;

@@ -120,8 +120,7 @@ fn kind_of_socket(context: &SkBuffContext) -> Socket {
     let socket = Typed(socket.cast_const().cast());
     if socket.0.is_null() {
         Socket::Other
-    // An accepted socket inherits its listener's backlog.
-    } else if socket.get::<u32>(offset!(sock_max_ack_backlog)) == 0 {
+    } else if stream::is_client(socket) {
         Socket::Client(socket)
     } else {
         Socket::Ignored

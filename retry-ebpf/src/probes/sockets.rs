@@ -25,7 +25,8 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         if socket.get::<u16>(offset!(sock_protocol)) == IPPROTO_TCP && current_task_is_observed() {
             connect(socket);
         }
-    } else if let Some(stream) = stream::find(socket)
+    } else if stream::is_client(socket)
+        && let Some(stream) = stream::find(socket)
         && stream.dialogue.dialect != dialect::OVER
         && let Some((stream, change)) = speaker(stream, socket, from, to)
         && let Some(ending) = stream.changed(&change)

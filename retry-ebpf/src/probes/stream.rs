@@ -12,7 +12,7 @@ use retry_ebpf::wire::{dialect, outcome, piece};
 
 use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
-use crate::kernel::{self, Slots, Typed, current_task, now};
+use crate::kernel::{self, Slots, Typed, current_task, now, offset};
 use crate::segment::{Segment, Source};
 use crate::{diversions, overflow, plaintext};
 
@@ -41,6 +41,12 @@ pub type Stored = [u64; size_of::<Stream>().div_ceil(8)];
 static STREAMS: SkStorage<Stored> = SkStorage::new();
 /// By peer.
 static TICKET_LENS: Slots<u32, 4096> = Slots::new(0);
+
+/// An accepted socket inherits its listener's backlog.
+#[inline(always)]
+pub fn is_client(socket: Typed) -> bool {
+    socket.get::<u32>(offset!(sock_max_ack_backlog)) == 0
+}
 
 #[inline(always)]
 pub fn find(socket: Typed) -> Option<&'static mut Stream> {

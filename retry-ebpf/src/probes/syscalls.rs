@@ -72,24 +72,29 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
     let number: u32 = registers.get(offset!(regs_number));
     let Some(class) = CALLS.get(number as usize).map(setting) else { return 0 };
     let zero_matters = class.role == role::READ || class.role >= role::FIRST_TIMED;
-    if (result == 0 && unwatched && !zero_matters) || class.role == role::IGNORED || !current_task_is_observed() {
-        return 0;
-    }
-    // A 32-bit call has other numbers and registers.
-    if current_task().get::<u32>(offset!(task_compat_word)) & offset!(compat_mask) as u32 != 0 {
+    if (result == 0 && unwatched && !zero_matters) || class.role == role::IGNORED {
         return 0;
     }
 
     let call = Call { registers, result, pid, tid, number, class };
     match result {
-        _ if class.role >= role::FIRST_TIMED && (result >= 0 || class.role == role::FUTEX) => timers::on_exit(&call),
+        -4095..0 if class.role != role::FUTEX => failed(&call, -result as u16),
+        _ if !is_observed() => {}
+        _ if class.role >= role::FIRST_TIMED => timers::on_exit(&call),
         0 if class.role == role::READ => failed(&call, END_OF_FILE),
-        -4095..0 => failed(&call, -result as u16),
         _ => succeeded(&call),
     }
     0
 }
 
+/// A 32-bit call has other numbers and registers.
+#[inline(always)]
+fn is_observed() -> bool {
+    current_task_is_observed()
+        && current_task().get::<u32>(offset!(task_compat_word)) & offset!(compat_mask) as u32 == 0
+}
+
+/// Most failures leave after a skim, which costs less than asking whose they are.
 #[inline(always)]
 fn failed(call: &Call, error: u16) {
     // The last two answer a question: "is this a terminal?", "can it seek?"
@@ -104,7 +109,7 @@ fn failed(call: &Call, error: u16) {
     };
     let signature = mix(u64::from(call.tid) << 32 | u64::from(call.number) << 16 | u64::from(error), descriptor);
     let needs_object = error == END_OF_FILE || call.class.role == role::CONNECT || means_try_again(call, error);
-    if needs_object || suspect.skim(signature, address) {
+    if (needs_object || suspect.skim(signature, address)) && (suspect.is_watching(signature) || is_observed()) {
         examine(call, error, suspect, signature);
     }
 }

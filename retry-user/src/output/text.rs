@@ -278,7 +278,12 @@ fn caveats(summary: &Summary) -> impl Iterator<Item = String> {
     let counts = [
         (report.lost_events, "Lost ", "event", ", so counts may be low."),
         (report.shed_attempts, "To keep up, retryscope only counted ", "attempt", ", which no episode holds."),
-        (report.evictions, "To stay within its bounds, retryscope forgot ", "loop or process", " early."),
+        (
+            report.evictions,
+            "To stay within its bounds, retryscope forgot ",
+            "thing",
+            " early: loops, processes or findings.",
+        ),
         (report.omitted_episodes, "Left out ", "lesser episode", ". The targets' totals still count them."),
         (ending.map_or(0, |ending| ending.left_running), "Left ", "process", " running, and no longer watched."),
     ];

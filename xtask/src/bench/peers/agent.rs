@@ -11,10 +11,11 @@ use super::table::quartiles;
 use super::{Bench, bpf};
 use crate::bench::{scrape, sum};
 
-const STAGES: [(&str, &str); 6] = [
+const STAGES: [(&str, &str); 7] = [
     ("idle", "sleep 10"),
     ("healthy Redis", "redis-benchmark -t get -n 500000 --csv"),
     ("healthy nginx", "wrk -t1 -c16 -d5s -H 'Connection: close' http://127.0.0.1:8080/"),
+    ("healthy gRPC", "for _ in 1 2 3 4; do /usr/bin/python3 \"$SOURCES/echo.py\" call; done"),
     ("a spin", "$XTASK bench --load flock --seconds 5"),
     ("20,000 distinct failures/s", "$XTASK bench --load flood --seconds 10"),
     ("refusals from all over", "$XTASK bench --load scatter --seconds 20"),

@@ -48,10 +48,13 @@ pub struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    /// A shell command in the observed cgroup. `$XTASK` is this program.
+    /// A shell command in the observed cgroup. `$XTASK` is this program. All share one core, so that no cost hides in
+    /// idle time, and the rates do not turn on where the scheduler puts the two ends.
     fn observed(&self, script: &str) -> Command {
-        let mut command = Command::new("sh");
-        command.args(["-c", &format!("echo $$ >\"$0\"; {script}")]).arg(self.cgroup.join("cgroup.procs"));
+        let mut command = Command::new("taskset");
+        command
+            .args(["-c", "0", "sh", "-c", &format!("echo $$ >\"$0\"; {script}")])
+            .arg(self.cgroup.join("cgroup.procs"));
         command.current_dir(self.folder).env("XTASK", std::env::current_exe().unwrap_or_default());
         command.env("SOURCES", PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src/bench/peers"));
         command
