@@ -16,8 +16,9 @@ const LINKER_VERSION: &str = "0.13.0";
 const TARGET: &str = "bpfel-unknown-none";
 /// The architecture only picks aya's bindings. Nothing that the probes use of them differs between the two we support.
 /// Without the last, even a few zeros are written by a call to a loop over bytes.
-const FLAGS: [&str; 4] = [
+const FLAGS: [&str; 5] = [
     "--cfg=bpf_target_arch=\"x86_64\"",
+    "-Ctarget-cpu=v3",
     "-Cdebuginfo=2",
     "-Clink-arg=--btf",
     "-Clink-arg=--disable-expand-memcpy-in-order",
