@@ -58,13 +58,15 @@ pub(crate) struct Episode {
     pub clues: Clues,
     /// Its latest attempts. A lone failure has none yet.
     pub beats: VecDeque<Beat>,
-    /// The start and the attempts of the part that no lost event can have split.
-    pub unbroken: (Time, u64),
+    /// Once events have been lost in it: the longest of its earlier stretches without a loss, and the latest.
+    stretches: Option<Box<[Episode; 2]>>,
+    /// Earlier attempts may have been lost or forgotten.
+    pub is_start_unseen: bool,
     pub tightness: tight_loop::Tracker,
     pub impatience: ignores_retry_after::Tracker,
     pub leak: leak::Tracker,
-    /// When its process died, and of which signal, if this was the last that it retried.
-    pub crash: Option<(Time, &'static str)>,
+    /// How soon after an attempt its process died, and of which signal, if this was the last that it retried.
+    pub crash: Option<(Span, &'static str)>,
 }
 
 impl Last {
@@ -113,7 +115,8 @@ impl Episode {
             delays: Delays::default(),
             clues: Clues::default(),
             beats: VecDeque::new(),
-            unbroken: (attempt.start, 0),
+            stretches: None,
+            is_start_unseen: false,
             tightness: tight_loop::Tracker::default(),
             impatience: ignores_retry_after::Tracker::default(),
             leak: leak::Tracker::default(),
@@ -129,16 +132,58 @@ impl Episode {
     }
 
     pub fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
+        self.extend_stretches(attempt, link, settings);
         let gaps = self.last.gaps_before(attempt, settings);
-        if link.across_loss {
-            self.unbroken = (attempt.start, 0);
-        }
         self.impatience.add(self.last.retry_after, gaps.total / gaps.count, &settings.findings.ignores_retry_after);
         self.wait(gaps, attempt, settings);
         self.beat(attempt, gaps);
         self.processes += u64::from(link.restarted);
         self.clues.linked(attempt, link, gaps.total / gaps.count);
         self.count(attempt);
+    }
+
+    fn extend_stretches(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {
+        if link.across_loss || self.is_challenge_answered_by(attempt) {
+            let longest = self.stretches.take().map_or_else(
+                || self.clone(),
+                |stretches| {
+                    let [earlier, latest] = *stretches;
+                    std::cmp::max_by_key(earlier, latest, |stretch| stretch.attempts)
+                },
+            );
+            self.stretches =
+                Some(Box::new([longest, Self { is_start_unseen: true, ..Self::begin(attempt, settings) }]));
+        } else if let Some([_, latest]) = self.stretches.as_deref_mut() {
+            latest.extend(attempt, link, settings);
+        }
+    }
+
+    /// The parts that are sure to be one episode each. A success that was lost may have ended it between them.
+    pub fn unbroken(&self) -> &[Self] {
+        self.stretches.as_deref().map_or(std::slice::from_ref(self), |stretches| stretches)
+    }
+
+    /// Whether its latest stretch is a lone login challenge.
+    pub fn is_challenge(&self) -> bool {
+        let latest = self.stretches.as_deref().map_or(self, |[_, latest]| latest);
+        latest.attempts == 1 && matches!(self.last.failure, Some(Failure::Http(401 | 407)))
+    }
+
+    /// A login challenge that the client answers was no failure.
+    pub fn is_challenge_answered_by(&self, attempt: &Attempt) -> bool {
+        self.is_challenge() && attempt.failure != self.last.failure
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.stretches.is_some()
+    }
+
+    pub fn crashed(&mut self, at: Time, signal: &'static str) {
+        let after = at - self.last.end;
+        self.crash = Some(self.crash.filter(|&(sooner, _)| sooner < after).unwrap_or((after, signal)));
+        if let Some([_, latest]) = self.stretches.as_deref_mut() {
+            latest.crashed(at, signal);
+        }
     }
 
     fn beat(&mut self, attempt: &Attempt, gaps: Gaps) {
@@ -174,7 +219,6 @@ impl Episode {
 
     fn count(&mut self, attempt: &Attempt) {
         self.attempts = self.attempts.saturating_add(attempt.count);
-        self.unbroken.1 = self.unbroken.1.saturating_add(attempt.count);
         self.last = Last::of(attempt);
         self.leak.add(attempt);
         if self.operation.is_none() {

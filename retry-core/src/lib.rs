@@ -1,7 +1,7 @@
 //! retryscope's engine. It takes [`Observation`]s in time order, stitches attempts into episodes, and judges them.
 //! It does no I/O and reads no clock, so a recording gives the same report as the run that it was made from.
 //!
-//! To learn what an episode is, read `tests/model/mod.rs` first.
+//! To learn what an episode is, read `tests/model/episodes.rs` first.
 
 #![forbid(unsafe_code)]
 
@@ -25,6 +25,7 @@ pub mod protocols;
 mod publisher;
 pub mod report;
 mod restarts;
+mod sequencer;
 mod settings;
 mod sites;
 mod stitch;
@@ -40,6 +41,7 @@ pub use lookalike::Lookalikes;
 pub use observation::{
     Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
 };
+pub use sequencer::Sequencer;
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use sites::{Frame, REMEMBERED_SITES, SiteId, Trace};
 pub use target::{Address, Scope, Target};

@@ -31,6 +31,8 @@ pub(crate) struct Known {
     matters: bool,
     /// Until when events of its own have been lost.
     lost_until: Time,
+    /// Until when failures of its own have only been counted.
+    shed_until: Time,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
     pub run: Run,
@@ -63,12 +65,10 @@ impl Processes {
 
     pub fn forked(&mut self, process: &Process) -> Serial {
         while self.known.len() >= self.limit {
-            let oldest =
-                self.dead.pop_front().or_else(|| self.just_dead.pop_front()).map(|(_, serial)| serial).or_else(|| {
-                    self.evicted += 1;
-                    self.living.pop_first()
-                });
-            oldest.inspect(|&serial| self.forget(serial));
+            let dead = self.dead.pop_front().or_else(|| self.just_dead.pop_front()).map(|(_, serial)| serial);
+            let Some(oldest) = dead.or_else(|| self.living.pop_first()) else { break };
+            self.evicted += u64::from(self.get(oldest).is_some_and(|known| known.matters || known.ended.is_none()));
+            self.forget(oldest);
         }
         self.issued += 1;
         let serial = Serial(self.issued);
@@ -86,6 +86,7 @@ impl Processes {
                 parent,
                 matters: false,
                 lost_until: Time(0),
+                shed_until: Time(0),
                 started,
                 ended: None,
                 run: Run::default(),
@@ -135,9 +136,18 @@ impl Processes {
         *mark = until.max(*mark);
     }
 
-    /// Whether an event of this process may have been lost since then.
-    pub fn has_lost_since(&self, serial: Serial, since: Time) -> bool {
-        self.lost_until > since || self.get(serial).is_some_and(|known| known.lost_until > since)
+    /// Until when events of this process may have been lost.
+    pub fn lost_until(&self, serial: Serial) -> Time {
+        self.get(serial).map_or(self.lost_until, |known| known.lost_until.max(self.lost_until))
+    }
+
+    pub fn shed(&mut self, serial: Serial, until: Time) {
+        self.known.entry(serial).and_modify(|known| known.shed_until = until.max(known.shed_until));
+    }
+
+    /// The same as `lost_until`, where a failure that was only counted matters too.
+    pub fn missed_until(&self, serial: Serial) -> Time {
+        self.lost_until(serial).max(self.get(serial).map_or(Time(0), |known| known.shed_until))
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {
@@ -163,7 +173,13 @@ impl Processes {
 
     /// The latest process with this id. A socket may outlive it. One whose start was missed has no name.
     pub fn resolve(&mut self, pid: Pid) -> Serial {
-        match self.by_pid.get(&pid) {
+        self.resolve_at(pid, Time(0))
+    }
+
+    /// For something begun at this moment. If that was after the exit, and a fork may have been lost, it is another's.
+    pub fn resolve_at(&mut self, pid: Pid, at: Time) -> Serial {
+        let is_replaced = |known: &Known| known.ended.is_some_and(|(ended, _)| ended <= at && ended <= self.lost_until);
+        match self.by_pid.get(&pid).filter(|&&serial| !self.get(serial).is_some_and(is_replaced)) {
             Some(&serial) => serial,
             None => self.forked(&Process {
                 at: Time(0),

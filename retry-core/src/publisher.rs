@@ -201,8 +201,8 @@ impl Publisher {
                 meter.episode(&closed.actor.service, judged.episode.outcome, judged.episode.attempts);
             }
             sight(&judged, &closed, &mut published, &mut self.sightings, scene);
-            if closed.episode.recovered() && judged.episode.doubt.is_none() && closed.episode.processes == 1 {
-                self.recovered.insert(closed.actor.serial, (closed, published));
+            if closed.episode.recovered() && judged.episode.doubt.is_none() && closed.process_retried {
+                self.recovered.insert(closed.process, (closed, published));
             }
             self.archive.add(judged);
         }
@@ -212,7 +212,7 @@ impl Publisher {
     pub fn crashed(&mut self, process: Serial, crash: (Time, &'static str), since: Time, scene: &Scene) -> bool {
         let latest = self.recovered.remove(&process).filter(|(closed, _)| closed.episode.last.end > since);
         let Some((mut closed, mut published @ Published { id: Some(id), .. })) = latest else { return false };
-        closed.episode.crash = Some(crash);
+        closed.episode.crashed(crash.0, crash.1);
         let judged = scene.judge(&closed, id, false);
         sight(&judged, &closed, &mut published, &mut self.sightings, scene);
         self.archive.replace(judged);

@@ -1,13 +1,11 @@
 //! Storms, herds and nested retries, each beside the look-alikes that must stay quiet.
 
-mod scene;
-mod simulator;
-
 use retry_core::findings::{Kind, Severity};
 use retry_core::report::Report;
 use retry_core::{Attempt, Failure, Observation, Pauses, Pid, Served, Settings, Span, Tid, Time};
-use scene::*;
-use simulator::Random;
+
+use crate::scene::*;
+use crate::simulator::Random;
 
 const NONE: [Kind; 0] = [];
 

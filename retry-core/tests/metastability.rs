@@ -1,10 +1,8 @@
 //! `metastable_risk` against a simulator that knows whether each run stays collapsed.
 
-mod scene;
-mod simulator;
-
 use retry_core::findings::{Kind, Severity};
-use simulator::{Backoff, Fate, Outcome, Random, STALL_AT, Scenario, run};
+
+use crate::simulator::{Backoff, Fate, Outcome, Random, STALL_AT, Scenario, run};
 
 /// The worked example of Bronson et al., "Metastable Failures in Distributed Systems", HotOS 2021.
 const BRONSON: Scenario = Scenario {
@@ -66,7 +64,7 @@ fn one_brief_fault_shows_the_hidden_capacity() {
     }
 }
 
-/// Prints the figures that `docs/storms.md` gives: `cargo test --test metastability sweep -- --nocapture`.
+/// Prints the figures that `docs/storms.md` gives: `cargo test --test engine sweep -- --nocapture`.
 #[test]
 fn sweep() {
     let mut random = Random(2021);

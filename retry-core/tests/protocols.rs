@@ -1,12 +1,11 @@
 //! What each protocol's bytes mean, however they are split, and that no bytes at all can upset a parser.
 
-mod hostile;
-mod scene;
-
 use proptest::prelude::*;
 use retry_core::protocols::Side::{Client, Peer};
 use retry_core::protocols::{Content, End, Fingerprinter, Listener, Piece, Protocol, Side, Turn};
 use retry_core::{Failure, Observation, Span, Time};
+
+use crate::{hostile, scene};
 
 #[derive(Clone)]
 enum Step {

@@ -1,7 +1,5 @@
 //! What the model leaves out: threads, unseen bodies, time, loss and bounds.
 
-mod scene;
-
 use proptest::prelude::*;
 use retry_core::findings::{Kind, Severity};
 use retry_core::report::Outcome;
@@ -9,7 +7,8 @@ use retry_core::{
     Address, Attempt, Body, Exit, Failure, Launch, Limits, Observation, Pauses, Pid, Request, Served, Settings, Shape,
     Shed, Span, Target, Tid, Time,
 };
-use scene::*;
+
+use crate::scene::*;
 
 fn by_thread(tid: u32, start: Time, rested: Span) -> Attempt {
     Attempt { tid: Tid(tid), pauses: Pauses { rested, ..Pauses::default() }, ..attempt(start, None, REFUSED) }
@@ -112,6 +111,36 @@ fn attempts_on_both_sides_of_a_loss_do_not_add_up_to_no_cap() {
     let report = report_with(Settings::default(), failures.chain([lost]));
     assert_eq!(report.lost_events, 5);
     assert!(report.findings.iter().all(|finding| finding.kind != Kind::Unbounded));
+}
+
+#[test]
+fn a_reconnect_whose_growth_went_unseen_is_still_only_noted() {
+    let severity = |doubt: Option<Observation>| {
+        let failures = (20..150).map(|n| Observation::Attempt(attempt(millis(n * 2000), request(1), UNAVAILABLE)));
+        let findings = report_with(Settings::default(), failures.chain(doubt)).findings;
+        findings.iter().find(|finding| finding.kind == Kind::Unbounded).unwrap().severity
+    };
+    let lost = |at| Some(Observation::Lost { since: millis(0), until: millis(at), events: 20, pid: None });
+    assert_eq!([None, lost(1000), lost(39_000)].map(severity), [Severity::Warning, Severity::Warning, Severity::Info]);
+}
+
+#[test]
+fn a_loss_takes_back_nothing_that_was_seen_before_it() {
+    let failures = (0..150).map(|n| Observation::Attempt(attempt(millis(n * 50), request(1), UNAVAILABLE)));
+    let lost = |at| Observation::Lost { since: millis(at), until: millis(at + 1), events: 1, pid: None };
+    let report = report_with(Settings::default(), failures.chain([260, 7010, 7210].map(lost)));
+    assert!(report.findings[0].evidence.starts_with("135 attempts"), "{:?}", report.findings);
+}
+
+#[test]
+fn a_loop_of_slow_attempts_is_not_forgotten_in_the_middle_of_one() {
+    let slow = |n: u64| Attempt {
+        end: millis(n * 30_000 + 29_999),
+        ..attempt(millis(n * 30_000), None, Some(Failure::Timeout))
+    };
+    let ticks = (0..1200).map(|second| Observation::Tick(millis(second * 1000)));
+    let report = report_with(Settings::default(), (0..40).map(slow).map(Observation::Attempt).chain(ticks));
+    assert_eq!((sizes(&report), report.findings[0].kind), (vec![40], Kind::Unbounded));
 }
 
 #[test]

@@ -155,13 +155,14 @@ impl Engine {
         let Some(process) = self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial)) else {
             return;
         };
-        if let Some(signal) = exit.fault() {
-            let open = self.stitcher.latest_of(process.serial);
-            let since = open.as_ref().map_or(Time(0), |open| open.episode.last.end);
+        if let Some(signal) = exit.fault().filter(|_| !self.stitcher.has_forgotten_of(process.serial, at)) {
+            let missed_until = self.processes.missed_until(process.serial);
+            let open = self.stitcher.latest_of(process.serial).filter(|open| open.episode.last.end >= missed_until);
+            let since = open.as_ref().map_or(missed_until, |open| open.episode.last.end);
             if !self.publisher.crashed(process.serial, (at, signal), since, scene!(self))
                 && let Some(open) = open
             {
-                open.episode.crash = Some((at, signal));
+                open.episode.crashed(at, signal);
             }
         }
         self.stitcher.exited(process, &self.settings);
@@ -194,6 +195,7 @@ impl Engine {
         }
         let run = Attempt { start: since, count, ..Attempt::bare(pid, target, until, failure) };
         let (process, shown) = (self.processes.resolve(pid), self.settings.shown(&run.target));
+        self.processes.shed(process, until);
         self.count_exchange(&run, process, &[]);
         self.targets.of(&shown).add(Counts { unclear: count, ..Counts::default() });
         let Some(known) = self.processes.get(process) else { return };
@@ -205,7 +207,7 @@ impl Engine {
         if attempt.count == 0 || attempt.target.is_optional_service() {
             return;
         }
-        let process = self.processes.resolve(attempt.pid);
+        let process = self.processes.resolve_at(attempt.pid, attempt.start);
         // Runtimes try calls such as `pkey_alloc` as they start, and do without.
         let explains = attempt.failure.is_some() && !matches!(attempt.target.address, Address::Call(_));
         self.processes.remember(process, explains);
@@ -253,7 +255,7 @@ impl Engine {
         let Some(known) = self.processes.get(process) else { return };
         let (rules, mut role, mut nesting) =
             (&self.settings.of(&known.service, &attempt.target).findings, Role::First, None);
-        if let Some(Stitched { id, previous, is_overflow }) = stitched
+        if let Some(Stitched { id, previous, is_overflow, is_across_loss }) = stitched
             && let Some(open) = self.stitcher.get_mut(id)
         {
             let nature = open.episode.nature();
@@ -262,6 +264,7 @@ impl Engine {
                 open.episode.clues.attempts_per_call.is_some_and(|each| open.episode.attempts % each == 1);
             role = match (nature, previous) {
                 _ if starts_call || open.episode.is_inferred() => Role::First,
+                (Nature::Retries, _) if is_across_loss => Role::Vague,
                 (Nature::Retries, Some((end, was_retry))) => {
                     Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end, is_alike }
                 }

@@ -21,8 +21,7 @@ impl Default for Rule {
 
 impl Rule {
     pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
-        let (at, signal) = case.episode.crash?;
-        let after = at - case.episode.last.end;
+        let (after, signal) = case.episode.crash?;
         (after <= self.within).then(|| Verdict {
             severity: Severity::Warning,
             evidence: format!("{}. The process died of {signal} {after} later.", case.summary()),

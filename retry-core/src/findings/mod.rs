@@ -94,7 +94,7 @@ macro_rules! findings {
             $(pub $module: $module::Rule,)*
         }
 
-        fn verdicts(case: &Case, rules: &Rules) -> impl Iterator<Item = (Kind, Verdict)> {
+        fn verdicts(case: &Case, rules: &Rules) -> impl Iterator<Item = (Kind, Verdict)> + use<> {
             [$((Kind::$kind, rules.$module.check(case)),)*].into_iter().filter_map(|(kind, verdict)| Some((kind, verdict?)))
         }
     };
@@ -192,13 +192,24 @@ struct Case<'a> {
     episode: &'a Episode,
     shape: Shape,
     outcome: Outcome,
+    /// More than one if it is really a row of calls.
+    calls: u64,
 }
 
 pub(crate) fn judge(episode: &Episode, report: &EpisodeReport, rules: &Rules) -> Vec<Finding> {
     if report.doubt.is_some() {
         return Vec::new();
     }
-    verdicts(&Case { episode, shape: report.delay.shape, outcome: report.outcome }, rules)
+    let of_stretch = |stretch: &Episode| {
+        let case =
+            Case { episode: stretch, shape: stretch.delays.shape(), outcome: report.outcome, calls: episode.calls() };
+        verdicts(&case, rules)
+    };
+    let mut all: Vec<_> =
+        episode.unbroken().iter().rev().filter(|stretch| stretch.attempts > 1).flat_map(of_stretch).collect();
+    all.sort_by_key(|(kind, verdict)| (*kind, std::cmp::Reverse(verdict.severity)));
+    all.dedup_by_key(|(kind, _)| *kind);
+    all.into_iter()
         .map(|(kind, Verdict { severity, evidence, advice })| Finding {
             kind,
             // A healthy poller of a server that answers once has the same shape, but is not as fast.

@@ -114,6 +114,7 @@ fn within_an_actor(open: &mut Loop, rule: &Rule) -> Option<Nesting> {
     let gaps = episode.delays.first_gaps();
     let attempts = gaps.len() + 1;
     if episode.clues.attempts_per_call.is_some()
+        || episode.is_broken()
         || episode.attempts != attempts as u64
         || episode.attempts < rule.attempts
     {

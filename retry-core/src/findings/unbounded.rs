@@ -34,8 +34,7 @@ impl Default for Rule {
 impl Rule {
     pub(super) fn check(&self, case: &Case) -> Option<Verdict> {
         let (episode, delays) = (case.episode, &case.episode.delays);
-        let (since, attempts) = episode.unbroken;
-        if episode.calls() > 1 || (attempts < self.attempts && episode.last.end - since < self.duration) {
+        if case.calls > 1 || (episode.attempts < self.attempts && episode.duration() < self.duration) {
             return None;
         }
         let ending = match case.outcome {
@@ -45,7 +44,8 @@ impl Rule {
         };
         let evidence = format!("{}, {}. {ending}", case.summary(), case.waits());
         let lately = if case.shape == crate::Shape::None { Span::ZERO } else { delays.lately() };
-        let has_grown = delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
+        let has_grown =
+            episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
         Some(if lately >= self.long_wait || (has_grown && lately >= self.grown_wait) {
             let advice =
                 "That is normal for a connection that must come back. If a caller is waiting, give it a deadline.";

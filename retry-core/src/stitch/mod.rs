@@ -1,5 +1,6 @@
-//! Decides which failure each attempt repeats. `tests/model/mod.rs` says the same, slowly and in one page.
+//! Decides which failure each attempt repeats. `tests/model/episodes.rs` says the same, slowly and in one page.
 
+mod eviction;
 mod handover;
 mod likeness;
 mod open_loop;
@@ -30,6 +31,8 @@ pub(crate) struct Stitched {
     pub previous: Option<(Time, bool)>,
     /// So many loops like it are open that the one which it repeats may have been closed to make room.
     pub is_overflow: bool,
+    /// Events were lost since the attempt before it.
+    pub is_across_loss: bool,
 }
 
 /// What an attempt did to the loops.
@@ -49,6 +52,8 @@ pub(crate) struct Stitcher {
     by_process: HashMap<Serial, HashSet<LoopId>>,
     issued: u64,
     turns: u64,
+    /// For owners that have had loops evicted: until when those might have been continued.
+    forgotten: HashMap<Owner, Time>,
     pub changes: Changes,
     pub evicted: u64,
 }
@@ -113,14 +118,14 @@ impl Stitcher {
                     .find_map(|replica| self.loop_at(replica, attempt, process, settings))
             });
         let mut found = found.and_then(|(id, link)| Some((self.take(id)?, link)));
-        // A login challenge that the client answers was no failure.
-        found.take_if(|(open, _)| open.is_unanswered_challenge() && attempt.failure != open.episode.last.failure);
+        found.take_if(|(open, _)| open.episode.attempts == 1 && open.episode.is_challenge_answered_by(attempt));
 
         let previous = found.as_ref().map(|(open, _)| (open.episode.last.end, open.episode.attempts > 1));
+        let mut is_across_loss = false;
         let mut open = match found {
             Some((mut open, mut link)) => {
-                link.across_loss =
-                    [open.process, process].iter().any(|&it| processes.has_lost_since(it, open.episode.last.end));
+                link.across_loss = self.may_have_missed(&open, attempt, process, processes);
+                is_across_loss = link.across_loss;
                 if link.restarted {
                     let restarter = processes.restarter(open.process, process).and_then(|serial| processes.get(serial));
                     open.actor = restarter.unwrap_or(known).clone();
@@ -134,7 +139,12 @@ impl Stitcher {
                 open.compare_pace(known, paces, settings);
                 open
             }
-            None if attempt.failure.is_some() => self.begin(attempt, known, paces, settings).into(),
+            None if attempt.failure.is_some() => {
+                let mut open = self.begin(attempt, known, paces, settings);
+                open.episode.is_start_unseen = self.has_forgotten(open.owner, attempt.start)
+                    || processes.lost_until(process) > attempt.start - settings.stitching.quiet_at_least;
+                open.into()
+            }
             None => return None,
         };
         let (id, evicted) = (open.id, self.evicted);
@@ -150,7 +160,7 @@ impl Stitcher {
         if self.loops.len() > settings.limits.loops {
             self.evict(settings);
         }
-        Some(Stitched { id, previous, is_overflow })
+        Some(Stitched { id, previous, is_overflow, is_across_loss })
     }
 
     /// The loop of this process that the attempt continues.
@@ -270,12 +280,16 @@ impl Stitcher {
             turn: 0,
             handover: Handover::default(),
             mark: paces.mark(process, &attempt.target, attempt.end),
+            has_lost_twin: false,
             enclosed: None,
         }
     }
 
     /// Leaves a process's loops to its successors, if it was short enough to have been an attempt itself.
     pub fn exited(&mut self, process: &Known, settings: &Settings) {
+        if let Some(until) = self.forgotten.remove(&Owner::Process(process.serial)) {
+            self.forget(Owner::Exited, until);
+        }
         let mut ids: Vec<_> = self.by_process.remove(&process.serial).into_iter().flatten().collect();
         ids.sort_unstable_by_key(|id| self.loops.get(id).map(|open| (open.turn, open.id)));
         for id in ids {
@@ -325,46 +339,14 @@ impl Stitcher {
 
     /// Closes the loops that have been quiet for too long.
     pub fn sweep(&mut self, now: Time, settings: &Settings) {
-        let mut quiet: Vec<_> = self.open().filter(|open| open.deadline(settings) < now).map(|open| open.id).collect();
+        let mut quiet: Vec<_> = self.open().filter(|open| open.closes_at(settings) < now).map(|open| open.id).collect();
         quiet.sort_unstable();
         quiet.into_iter().for_each(|id| self.close(id));
         if self.open().map(|open| open.handover.kept()).sum::<usize>() > HANDOVER_BUDGET {
             self.loops.values_mut().for_each(|open| open.handover.accept());
         }
+        self.forgotten.retain(|_, until| *until >= now);
         self.by_process.retain(|_, ids| !ids.is_empty());
         self.shelves.tidy();
     }
-
-    /// Makes room for many more at once, at the cost of the processes that hold most. Of their loops, lone failures go first.
-    fn evict(&mut self, settings: &Settings) {
-        let surplus = self.loops.len() - (settings.limits.loops - settings.limits.loops / 8);
-        let living: usize = self.by_process.values().map(HashSet::len).sum();
-        let of_exited = self.loops.len().saturating_sub(living);
-        let level = level_below(self.by_process.values().map(HashSet::len).chain([of_exited]).collect(), surplus);
-        let holds_most = |open: &&Loop| match open.owner {
-            Owner::Process(serial) => self.by_process.get(&serial).is_none_or(|ids| ids.len() > level),
-            Owner::Exited => of_exited > level,
-        };
-        let mut ranked: Vec<_> =
-            self.open().filter(holds_most).map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
-        ranked.select_nth_unstable(surplus - 1);
-        ranked.truncate(surplus);
-        ranked.sort_unstable();
-        for (.., id) in ranked {
-            self.evicted += 1;
-            self.close(id);
-        }
-        self.shelves.tidy();
-    }
-}
-
-/// The highest level above which these holdings have `surplus` in all.
-fn level_below(holdings: Vec<usize>, surplus: usize) -> usize {
-    let (mut low, mut high) = (0, holdings.iter().copied().max().unwrap_or(0));
-    while low + 1 < high {
-        let middle = (low + high) / 2;
-        let above: usize = holdings.iter().map(|held| held.saturating_sub(middle)).sum();
-        *(if above >= surplus { &mut low } else { &mut high }) = middle;
-    }
-    low
 }

@@ -25,17 +25,19 @@ pub(crate) struct Loop {
     /// The most that has been seen of what it asks.
     pub(super) request: Option<Request>,
     /// Who made the last attempt, and who is retrying. They differ for a shell loop.
-    pub(super) process: Serial,
+    pub process: Serial,
     pub actor: Known,
     /// The service of `process`.
     pub service: Arc<str>,
     /// `process` made more than one of the attempts.
-    pub(super) process_retried: bool,
+    pub process_retried: bool,
     /// Where it is shelved, and its place in the order of all attempts.
     pub(super) owner: Owner,
     pub(super) turn: u64,
     pub(super) handover: Handover,
     pub(super) mark: Mark,
+    /// A loop with the same request has been evicted.
+    pub(super) has_lost_twin: bool,
     pub enclosed: Option<Enclosed>,
 }
 
@@ -45,6 +47,12 @@ impl Loop {
         let is_lone = self.episode.delays.waits == 0 && self.episode.attempts < 3;
         let floor = if is_lone { settings.stitching.first_retry_within } else { Span::ZERO };
         self.episode.last.end + self.quiet_for(settings).max(floor)
+    }
+
+    /// A retry is told of only as it ends, so one that began in time is given as long as the last took, and more.
+    pub(super) fn closes_at(&self, settings: &Settings) -> Time {
+        let took = self.episode.last.end - self.episode.last.start;
+        self.deadline(settings) + (took * 2).min(settings.stitching.quiet_at_most) + Span::millis(250)
     }
 
     /// The silence that shows a loop with its waits to have ended.
@@ -85,8 +93,12 @@ impl Loop {
             || (!self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt)))
     }
 
-    pub(super) fn is_unanswered_challenge(&self) -> bool {
-        self.episode.attempts == 1 && matches!(self.episode.last.failure, Some(Failure::Http(401 | 407)))
+    /// Whether an attempt could hardly be another loop's.
+    pub(super) fn plainly_owns(&self, attempt: &Attempt) -> bool {
+        !self.has_lost_twin
+            && self.request.is_some()
+            && attempt.request.is_some()
+            && self.episode.last.tid == attempt.tid
     }
 
     pub(super) fn extend(&mut self, attempt: &Attempt, link: Link, settings: &Settings) {

@@ -46,6 +46,13 @@ impl Shelves {
         })
     }
 
+    pub fn asking(&self, owner: Owner, target: &Target, request: &Request) -> &[LoopId] {
+        self.0
+            .get(&(owner, target.clone()))
+            .and_then(|shelf| shelf.by_request.get(&request.key()))
+            .map_or(&[], Vec::as_slice)
+    }
+
     /// Gives the loop that has to go to make room, if one has.
     pub fn add(&mut self, owner: Owner, target: &Target, request: Option<&Request>, id: LoopId) -> Option<LoopId> {
         let shelf = self.0.entry((owner, target.clone())).or_default();

@@ -26,7 +26,7 @@ use aya_log::EbpfLogger;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use retry_core::protocols::{Fingerprinter, Listener};
-use retry_core::{Observation, Span, Time};
+use retry_core::{Observation, Sequencer, Span, Time};
 use retry_ebpf::streak::Streak;
 use retry_ebpf::wire::{counter, flag, kind};
 
@@ -64,8 +64,7 @@ pub struct Observer {
     spins: Spins,
     flows: Flows,
     unsent: [UnsentTable; 2],
-    /// Read, but so recent that something earlier may not have been.
-    pending: Vec<Observation>,
+    sequencer: Sequencer,
     polled_at: Time,
     malformed: u64,
     lost_told: u64,
@@ -104,7 +103,7 @@ impl Observer {
             listener: Listener::new(Fingerprinter::new(key)),
             decoder: Decoder { own, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
             spins: Spins::default(),
-            pending: Vec::new(),
+            sequencer: Sequencer::default(),
             polled_at: host::now(),
             malformed: 0,
             lost_told: 0,
@@ -164,28 +163,22 @@ impl Observer {
         let readings: Vec<(u64, Streak)> = self.spins.streaks().filter_map(read).collect();
         self.drain();
         for (streak, reading) in readings {
-            self.spins.tally(streak, reading.tally, &mut self.pending);
+            self.spins.tally(streak, reading.tally, &mut self.sequencer.waiting);
         }
         self.spins.forget_idle(now);
         // A failure that the listener keeps back holds up all that came after it.
-        let settled = self.listener.tick(if is_last { now + LAST_WORDS } else { now }, &mut self.pending).min(now);
+        let settled = self.listener.tick(if is_last { now + LAST_WORDS } else { now }, &mut self.sequencer.waiting);
+        let settled = settled.min(if is_last { now } else { now - Sequencer::LONGEST_STRAGGLE });
         let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
-        if is_last || self.flows.is_due(now, self.pending.iter().any(is_attempt)) {
-            self.flows.read(now, &self.decoder, &mut self.pending);
+        if is_last || self.flows.is_due(now, self.sequencer.waiting.iter().any(is_attempt)) {
+            self.flows.read(now, &self.decoder, &mut self.sequencer.waiting);
         }
-        self.unsent.iter_mut().for_each(|table| table.read(now, &self.decoder, &mut self.pending));
+        self.unsent.iter_mut().for_each(|table| table.read(now, &self.decoder, &mut self.sequencer.waiting));
         self.note_losses();
         self.polled_at = now;
         self.logger.iter_mut().for_each(EbpfLogger::flush);
 
-        // A run of counted failures began before now even if it ends later, and a healthy count has no order to keep.
-        let is_ready = |observation: &mut Observation| match observation {
-            Observation::Attempt(attempt) if attempt.busy.is_some() => attempt.start <= settled,
-            Observation::Served(_) => true,
-            _ => observation.at() <= settled,
-        };
-        let mut ready: Vec<_> = self.pending.extract_if(.., is_ready).collect();
-        ready.sort_by_key(Observation::at);
+        let mut ready = self.sequencer.release(settled);
         self.locator.ask(&ready);
         ready.extend(self.locator.answers(settled, is_last));
         ready.push(Observation::Tick(settled));
@@ -197,7 +190,7 @@ impl Observer {
             let Some(record) = self.ring.next() else { break };
             if record.first() == Some(&kind::PIECE) {
                 match pieces::decode(&record, &self.decoder) {
-                    Some(piece) => self.listener.take(&piece, &mut self.pending),
+                    Some(piece) => self.listener.take(&piece, &mut self.sequencer.waiting),
                     None => self.malformed += 1,
                 }
                 continue;
@@ -206,10 +199,10 @@ impl Observer {
                 Some(Decoded::Attempt(attempt, event)) => {
                     self.listener.note(&attempt);
                     let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
-                    self.spins.attempt(attempt, &event, &mut self.pending);
-                    self.pending.extend(recounted.map(|(at, target)| Observation::Recounted { at, target }));
+                    self.spins.attempt(attempt, &event, &mut self.sequencer.waiting);
+                    self.sequencer.waiting.extend(recounted.map(|(at, target)| Observation::Recounted { at, target }));
                 }
-                Some(Decoded::Other(observation)) => self.pending.push(observation),
+                Some(Decoded::Other(observation)) => self.sequencer.waiting.push(observation),
                 None => self.malformed += 1,
             }
         }
@@ -220,7 +213,12 @@ impl Observer {
         let events = (in_kernel + self.malformed).saturating_sub(self.lost_told);
         if events > 0 {
             self.lost_told += events;
-            self.pending.push(Observation::Lost { since: self.polled_at, until: host::now(), events, pid: None });
+            self.sequencer.waiting.push(Observation::Lost {
+                since: self.polled_at,
+                until: host::now(),
+                events,
+                pid: None,
+            });
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Builds observations for tests, on virtual time.
 
-#![allow(dead_code, reason = "each test program uses a part")]
-
 use proptest::test_runner::{Config, RngSeed};
 use retry_core::report::Report;
 use retry_core::{
@@ -11,9 +9,10 @@ use retry_core::{
 pub const REFUSED: Option<Failure> = Some(Failure::Errno(111));
 pub const UNAVAILABLE: Option<Failure> = Some(Failure::Http(503));
 
-/// The same cases on every run. `PROPTEST_RNG_SEED` picks others.
+/// The same cases on every run. `PROPTEST_RNG_SEED` picks others, and `PROPTEST_CASES` says how many.
 pub fn seeded(cases: u32) -> Config {
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { Config::default().cases } else { cases };
+    let config = Config { cases, failure_persistence: None, max_shrink_iters: 50_000, ..Config::default() };
     if config.rng_seed == RngSeed::Random { Config { rng_seed: RngSeed::Fixed(1), ..config } } else { config }
 }
 

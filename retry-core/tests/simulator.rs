@@ -3,8 +3,6 @@
 //! The server stalls once, and works on abandoned requests like on any other. The engine is told only what the probes
 //! would tell it: each failure, the successes that a failure has paid for, and counts of the others.
 
-#![allow(dead_code, reason = "each test program uses a part")]
-
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 

@@ -1,0 +1,77 @@
+//! Staying within the bound on open loops, and the doubt that this and lost events cast on the loops that are left.
+
+use foldhash::HashSet;
+
+use super::shelves::Owner;
+use super::{Loop, Stitcher};
+use crate::processes::{Processes, Serial};
+use crate::{Attempt, Settings, Time};
+
+impl Stitcher {
+    /// Whether something unseen may have ended a loop before this attempt, or be what the attempt really repeats.
+    pub(super) fn may_have_missed(
+        &self,
+        open: &Loop,
+        attempt: &Attempt,
+        process: Serial,
+        processes: &Processes,
+    ) -> bool {
+        let since_last = |until: fn(&Processes, Serial) -> Time| {
+            [open.process, process].iter().any(|&it| until(processes, it) > open.episode.last.end)
+        };
+        let is_plain = open.plainly_owns(attempt) && !open.episode.is_challenge();
+        since_last(Processes::lost_until)
+            || (!is_plain && (since_last(Processes::missed_until) || self.has_forgotten(open.owner, attempt.start)))
+    }
+
+    pub(super) fn forget(&mut self, owner: Owner, until: Time) {
+        self.forgotten.entry(owner).and_modify(|known| *known = until.max(*known)).or_insert(until);
+    }
+
+    pub(super) fn has_forgotten(&self, owner: Owner, at: Time) -> bool {
+        self.forgotten.get(&owner).is_some_and(|&until| at <= until)
+    }
+
+    /// Whether the process's latest loop may have been evicted.
+    pub fn has_forgotten_of(&self, process: Serial, at: Time) -> bool {
+        self.has_forgotten(Owner::Process(process), at)
+    }
+
+    /// Makes room for many more at once, at the cost of the processes that hold most. Of their loops, lone failures go first.
+    pub(super) fn evict(&mut self, settings: &Settings) {
+        let surplus = self.loops.len() - (settings.limits.loops - settings.limits.loops / 8);
+        let living: usize = self.by_process.values().map(HashSet::len).sum();
+        let of_exited = self.loops.len().saturating_sub(living);
+        let level = level_below(self.by_process.values().map(HashSet::len).chain([of_exited]).collect(), surplus);
+        let holds_most = |open: &&Loop| match open.owner {
+            Owner::Process(serial) => self.by_process.get(&serial).is_none_or(|ids| ids.len() > level),
+            Owner::Exited => of_exited > level,
+        };
+        let mut ranked: Vec<_> =
+            self.open().filter(holds_most).map(|open| (open.episode.attempts > 1, open.turn, open.id)).collect();
+        ranked.select_nth_unstable(surplus - 1);
+        ranked.truncate(surplus);
+        ranked.sort_unstable();
+        for (.., id) in ranked {
+            self.evicted += 1;
+            let Some(open) = self.take(id) else { continue };
+            self.forget(open.owner, open.deadline(settings));
+            for twin in open.request.iter().flat_map(|request| self.shelves.asking(open.owner, &open.target, request)) {
+                self.loops.entry(*twin).and_modify(|twin| twin.has_lost_twin = true);
+            }
+            self.changes.closed.push(open);
+        }
+        self.shelves.tidy();
+    }
+}
+
+/// The highest level above which these holdings have `surplus` in all.
+fn level_below(holdings: Vec<usize>, surplus: usize) -> usize {
+    let (mut low, mut high) = (0, holdings.iter().copied().max().unwrap_or(0));
+    while low + 1 < high {
+        let middle = (low + high) / 2;
+        let above: usize = holdings.iter().map(|held| held.saturating_sub(middle)).sum();
+        *(if above >= surplus { &mut low } else { &mut high }) = middle;
+    }
+    low
+}
