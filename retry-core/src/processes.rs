@@ -29,13 +29,19 @@ pub(crate) struct Known {
     parent: Option<Serial>,
     /// It, or a near descendant, has made an attempt.
     matters: bool,
-    /// Until when events of its own have been lost.
-    lost_until: Time,
-    /// Until when failures of its own have only been counted.
-    shed_until: Time,
+    unseen: Unseen,
     pub started: Time,
     pub ended: Option<(Time, Exit)>,
     pub run: Run,
+}
+
+/// Until when events may have gone unseen.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Unseen {
+    pub lost: Time,
+    /// Those, and failures that were only counted.
+    pub missed: Time,
+    pub missed_by_children: Time,
 }
 
 #[derive(Default)]
@@ -85,8 +91,7 @@ impl Processes {
                 script: None,
                 parent,
                 matters: false,
-                lost_until: Time(0),
-                shed_until: Time(0),
+                unseen: Unseen::default(),
                 started,
                 ended: None,
                 run: Run::default(),
@@ -131,23 +136,24 @@ impl Processes {
     }
 
     pub fn lost(&mut self, pid: Option<Pid>, until: Time) {
-        let own = pid.map(|pid| self.resolve(pid)).and_then(|serial| self.known.get_mut(&serial));
-        let mark = own.map_or(&mut self.lost_until, |known| &mut known.lost_until);
-        *mark = until.max(*mark);
+        let Some(serial) = pid.map(|pid| self.resolve(pid)) else {
+            return self.lost_until = until.max(self.lost_until);
+        };
+        self.known.entry(serial).and_modify(|known| known.unseen.lost = until.max(known.unseen.lost));
+        self.missed(serial, until);
     }
 
-    /// Until when events of this process may have been lost.
-    pub fn lost_until(&self, serial: Serial) -> Time {
-        self.get(serial).map_or(self.lost_until, |known| known.lost_until.max(self.lost_until))
+    pub fn missed(&mut self, serial: Serial, until: Time) {
+        let Some(Known { unseen, parent, .. }) = self.known.get_mut(&serial) else { return };
+        unseen.missed = until.max(unseen.missed);
+        if let Some(Known { unseen, .. }) = (*parent).and_then(|parent| self.known.get_mut(&parent)) {
+            unseen.missed_by_children = until.max(unseen.missed_by_children);
+        }
     }
 
-    pub fn shed(&mut self, serial: Serial, until: Time) {
-        self.known.entry(serial).and_modify(|known| known.shed_until = until.max(known.shed_until));
-    }
-
-    /// The same as `lost_until`, where a failure that was only counted matters too.
-    pub fn missed_until(&self, serial: Serial) -> Time {
-        self.lost_until(serial).max(self.get(serial).map_or(Time(0), |known| known.shed_until))
+    pub fn unseen(&self, serial: Serial) -> Unseen {
+        let own = self.get(serial).map(|known| known.unseen).unwrap_or_default();
+        Unseen { lost: own.lost.max(self.lost_until), missed: own.missed.max(self.lost_until), ..own }
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {

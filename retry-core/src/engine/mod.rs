@@ -156,7 +156,7 @@ impl Engine {
             return;
         };
         if let Some(signal) = exit.fault().filter(|_| !self.stitcher.has_forgotten_of(process.serial, at)) {
-            let missed_until = self.processes.missed_until(process.serial);
+            let missed_until = self.processes.unseen(process.serial).missed;
             let open = self.stitcher.latest_of(process.serial).filter(|open| open.episode.last.end >= missed_until);
             let since = open.as_ref().map_or(missed_until, |open| open.episode.last.end);
             if !self.publisher.crashed(process.serial, (at, signal), since, scene!(self))
@@ -195,7 +195,7 @@ impl Engine {
         }
         let run = Attempt { start: since, count, ..Attempt::bare(pid, target, until, failure) };
         let (process, shown) = (self.processes.resolve(pid), self.settings.shown(&run.target));
-        self.processes.shed(process, until);
+        self.processes.missed(process, until);
         self.count_exchange(&run, process, &[]);
         self.targets.of(&shown).add(Counts { unclear: count, ..Counts::default() });
         let Some(known) = self.processes.get(process) else { return };

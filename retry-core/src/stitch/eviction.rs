@@ -16,12 +16,12 @@ impl Stitcher {
         process: Serial,
         processes: &Processes,
     ) -> bool {
-        let since_last = |until: fn(&Processes, Serial) -> Time| {
-            [open.process, process].iter().any(|&it| until(processes, it) > open.episode.last.end)
-        };
+        let (since, both) = (open.episode.last.end, [open.process, process].map(|serial| processes.unseen(serial)));
+        let restarter = (open.process != process).then(|| processes.restarter(open.process, process)).flatten();
         let is_plain = open.plainly_owns(attempt) && !open.episode.is_challenge();
-        since_last(Processes::lost_until)
-            || (!is_plain && (since_last(Processes::missed_until) || self.has_forgotten(open.owner, attempt.start)))
+        both.iter().any(|unseen| unseen.lost > since || (unseen.missed > since && !is_plain))
+            || restarter.is_some_and(|serial| processes.unseen(serial).missed_by_children > since)
+            || (self.has_forgotten(open.owner, attempt.start) && !is_plain)
     }
 
     pub(super) fn forget(&mut self, owner: Owner, until: Time) {

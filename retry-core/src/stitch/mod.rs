@@ -142,7 +142,7 @@ impl Stitcher {
             None if attempt.failure.is_some() => {
                 let mut open = self.begin(attempt, known, paces, settings);
                 open.episode.is_start_unseen = self.has_forgotten(open.owner, attempt.start)
-                    || processes.lost_until(process) > attempt.start - settings.stitching.quiet_at_least;
+                    || processes.unseen(process).lost > attempt.start - settings.stitching.quiet_at_least;
                 open.into()
             }
             None => return None,

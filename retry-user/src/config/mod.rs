@@ -63,7 +63,7 @@ pub struct Metrics {
     pub always: Vec<TargetPattern>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
     pub max_age: Span,

@@ -1,11 +1,13 @@
 //! The control socket. A client sends one line of JSON, and reads one JSON value up to the end of the stream.
 
+use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use retry_core::overview::Focus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -98,22 +100,22 @@ async fn reply<T: Serialize>(
     stream.write_all(&tokio::task::spawn_blocking(|| serde_json::to_vec(&make())).await??).await
 }
 
-/// Open findings come from memory, so that they are current, and are there even if the disk is not.
-fn findings(mut filter: Filter, state: &Path, shared: &Shared) -> Findings {
+/// Open and unsaved findings come from memory, so that they are current, and are there even if the disk is not.
+pub(super) fn findings(mut filter: Filter, state: &Path, shared: &Shared) -> Findings {
     filter.limit = filter.limit.min(Filter::LARGEST_LIMIT);
-    let mut records: Vec<_> = shared.open_findings().iter().filter(|record| filter.test()(record)).cloned().collect();
+    let (mut listed, is_wanted) = (HashSet::default(), filter.test());
+    let mut records: Vec<_> =
+        shared.records().iter().filter(|it| listed.insert(it.id.clone()) && is_wanted(it)).cloned().collect();
     let (status, mut problems) = (shared.status(), Vec::from_iter(shared.illness()));
-    match History::read(state, &filter, true) {
+    match History::read(state, &Filter { limit: filter.limit + listed.len(), ..filter.clone() }, true) {
         Ok(stored) => {
-            let is_listed =
-                |stored: &Record| stored.state == State::Open && records.iter().any(|open| open.id == stored.id);
-            let rest: Vec<_> = stored.into_iter().filter(|stored| !is_listed(stored)).collect();
-            records.extend(rest);
+            records.extend(stored.into_iter().filter(|stored| !listed.contains(&stored.id)));
             problems
                 .extend((!status.history_is_up).then(|| "history cannot be written; see the daemon's log".to_owned()));
         }
         Err(error) => problems.push(format!("history cannot be read: {error}")),
     }
+    records.sort_by_key(|record| (record.state != State::Open).then_some(Reverse(record.updated)));
     records.truncate(filter.limit + 1);
     Findings { records, watching: Some(shared.scope.clone()), lost_events: Some(status.lost_events), problems }
 }

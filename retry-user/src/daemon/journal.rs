@@ -1,11 +1,6 @@
 //! The thread that stores findings and then logs them, so that a finding in the log is one on the disk.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -13,10 +8,13 @@ use retry_core::board::Change;
 
 use super::log::{Level, Log};
 use super::shared::Shared;
-use crate::config::{self, Config, LogFormat};
+use super::sync::Arc;
+use super::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use super::sync::thread;
+use crate::config::{self, Config};
 use crate::history::{self, History, Record, WallTime};
 
-/// Messages that wait for the thread, and findings that wait for the disk.
+/// Lines that wait for the thread. What is to be stored waits apart, so a log that is stuck costs only lines.
 const MOST_WAITING: usize = 4096;
 const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
@@ -24,16 +22,20 @@ const PRUNE_EVERY: Duration = Duration::from_secs(600);
 const LONGEST_FINISH: Duration = Duration::from_secs(5);
 
 enum Message {
-    Store(Option<Change>, Box<Record>),
+    Tell(Change, Box<Record>),
     Say(Level, String),
-    Configure(config::History, LogFormat),
+    /// There is more to store.
+    Wake,
 }
 
 #[derive(Clone)]
 pub struct Journal {
     queue: SyncSender<Message>,
-    dropped: Arc<AtomicU64>,
+    shared: Arc<Shared>,
 }
+
+/// Closes when the thread has ended.
+pub struct Finish(Receiver<()>);
 
 struct Keeper {
     folder: PathBuf,
@@ -42,34 +44,42 @@ struct Keeper {
     /// When it last failed, if it has not worked since.
     failed_at: Option<Instant>,
     pruned_at: Option<Instant>,
-    unsaved: BTreeMap<String, Record>,
-    dropped: Arc<AtomicU64>,
     log: Log,
     shared: Arc<Shared>,
 }
 
 impl Journal {
-    pub fn start(config: &Config, shared: Arc<Shared>) -> Result<(Self, JoinHandle<()>)> {
-        let ((queue, messages), dropped) = (sync_channel(MOST_WAITING), Arc::<AtomicU64>::default());
+    pub fn start(config: &Config, shared: Arc<Shared>, log: Log) -> Result<(Self, Finish)> {
+        let ((queue, messages), (alive, finish)) = (sync_channel(MOST_WAITING), sync_channel(1));
         let mut keeper = Keeper {
             folder: config.daemon.state_dir.clone(),
             limits: config.history,
             history: None,
             failed_at: None,
             pruned_at: None,
-            unsaved: BTreeMap::new(),
-            dropped: dropped.clone(),
-            log: Log::new(config.daemon.log_format),
-            shared,
+            log,
+            shared: shared.clone(),
         };
         keeper.save();
-        let thread = std::thread::Builder::new().name("journal".into()).spawn(move || keeper.run(&messages))?;
-        Ok((Self { queue, dropped }, thread))
+        thread::Builder::new().name("journal".into()).spawn(move || {
+            keeper.run(&messages);
+            drop(alive);
+        })?;
+        Ok((Self { queue, shared }, Finish(finish)))
     }
 
-    /// A change is also logged.
-    pub fn store(&self, change: Option<Change>, record: Record) {
-        self.send(Message::Store(change, Box::new(record)));
+    /// Stores and logs what has changed, and replaces the list of open findings.
+    pub fn review(&self, open: Vec<Record>, changes: Vec<(Change, Record)>) {
+        self.shared.records().update(open, changes.iter().map(|(_, record)| record.clone()));
+        changes.into_iter().for_each(|(change, record)| self.send(Message::Tell(change, Box::new(record))));
+    }
+
+    pub fn store(&self, records: Vec<Record>) {
+        if !records.is_empty() {
+            self.shared.records().queue(records);
+            // With a full queue it is awake.
+            let _ = self.queue.try_send(Message::Wake);
+        }
     }
 
     pub fn inform(&self, text: String) {
@@ -80,25 +90,16 @@ impl Journal {
         self.send(Message::Say(Level::Warning, text));
     }
 
-    pub fn configure(&self, config: &Config) {
-        self.send(Message::Configure(config.history, config.daemon.log_format));
-    }
-
-    pub fn dropped(&self) -> u64 {
-        self.dropped.load(Ordering::Relaxed)
-    }
-
     /// Call this on the last copy.
-    pub fn finish(self, thread: JoinHandle<()>) {
+    pub fn finish(self, finish: Finish) {
         drop(self);
-        let began = Instant::now();
-        while !thread.is_finished() && began.elapsed() < LONGEST_FINISH {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        let _ = finish.0.recv_timeout(LONGEST_FINISH);
     }
 
     fn send(&self, message: Message) {
-        self.dropped.fetch_add(self.queue.try_send(message).is_err().into(), Ordering::Relaxed);
+        if self.queue.try_send(message).is_err() {
+            self.shared.records().dropped += 1;
+        }
     }
 }
 
@@ -110,34 +111,23 @@ impl Keeper {
                 first => first.ok(),
             };
             let batch: Vec<_> = first.into_iter().chain(messages.try_iter().take(MOST_WAITING)).collect();
-            for message in &batch {
-                match message {
-                    Message::Store(_, record)
-                        if self.unsaved.len() < MOST_WAITING || self.unsaved.contains_key(&record.id) =>
-                    {
-                        self.unsaved.insert(record.id.clone(), (**record).clone());
-                    }
-                    Message::Store(..) => drop(self.dropped.fetch_add(1, Ordering::Relaxed)),
-                    &Message::Configure(limits, format) => {
-                        (self.limits, self.log.format, self.pruned_at) = (limits, format, None)
-                    }
-                    Message::Say(..) => {}
-                }
-            }
+            let (limits, format) = self.shared.journal_settings();
+            self.pruned_at.take_if(|_| limits != self.limits);
+            (self.limits, self.log.format) = (limits, format);
             if self.failed_at.is_none_or(|at| at.elapsed() >= TRY_AGAIN_AFTER) {
                 self.save();
             }
             for message in batch {
                 match message {
-                    Message::Store(Some(change), record) => self.log.finding(change, &record),
+                    Message::Tell(change, record) => self.log.finding(change, &record),
                     Message::Say(level, text) => self.log.say(level, &text),
-                    _ => {}
+                    Message::Wake => {}
                 }
             }
             self.log.tell_of_suppressed(false);
         }
-        self.log.tell_of_suppressed(true);
         self.save();
+        self.log.tell_of_suppressed(true);
     }
 
     fn save(&mut self) {
@@ -180,10 +170,11 @@ impl Keeper {
             Some(history) => history,
             none => none.insert(History::open(&self.folder)?),
         };
-        let has_news = !self.unsaved.is_empty();
+        let unsaved = self.shared.records().unsaved();
+        let has_news = !unsaved.is_empty();
         if has_news {
-            history.save(self.unsaved.values())?;
-            self.unsaved.clear();
+            history.save(unsaved.iter())?;
+            self.shared.records().saved(&unsaved);
         }
         if has_news || self.pruned_at.is_none_or(|at| at.elapsed() >= PRUNE_EVERY) {
             history.prune(&self.limits, WallTime::now())?;

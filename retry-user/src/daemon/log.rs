@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::config::LogFormat;
 use crate::history::{Record, WallTime};
 use crate::output::records::Listed;
-use crate::output::{Inert, text, to_stderr};
+use crate::output::{Inert, text};
 
 const BURST: f64 = 100.0;
 const TELL_EVERY: Duration = Duration::from_secs(10);
@@ -23,6 +23,7 @@ pub enum Level {
 
 pub struct Log {
     pub format: LogFormat,
+    out: Box<dyn Fn(&str) + Send>,
     allowance: f64,
     refilled_at: Instant,
     suppressed: u64,
@@ -30,8 +31,15 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(format: LogFormat) -> Self {
-        Self { format, allowance: BURST, refilled_at: Instant::now(), suppressed: 0, told_at: Instant::now() }
+    pub fn new(format: LogFormat, out: impl Fn(&str) + Send + 'static) -> Self {
+        Self {
+            format,
+            out: Box::new(out),
+            allowance: BURST,
+            refilled_at: Instant::now(),
+            suppressed: 0,
+            told_at: Instant::now(),
+        }
     }
 
     pub fn say(&self, level: Level, message: &str) {
@@ -86,7 +94,7 @@ impl Log {
 
     fn write(&self, line: &str, mut fields: serde_json::Value) {
         let time = WallTime::now().text();
-        to_stderr(&match self.format {
+        (self.out)(&match self.format {
             LogFormat::Text => format!("{time} {line}\n"),
             LogFormat::Json => {
                 fields["time"] = time.into();

@@ -6,13 +6,18 @@
 
 mod connections;
 pub mod control;
+mod crew;
 mod http;
+#[cfg(test)]
+mod interleavings;
 mod journal;
 pub mod locks;
 mod log;
 mod privileges;
+mod records;
 pub mod scope;
 mod shared;
+mod sync;
 mod watcher;
 
 use std::path::PathBuf;
@@ -20,14 +25,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use nix::sys::signal::{SigSet, Signal};
+use retry_core::{Observation, Time};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::journal::Journal;
+use self::crew::Crew;
+use self::log::Log;
 use self::scope::Scope;
 use self::shared::Shared;
-use self::watcher::Watcher;
+use self::watcher::Source;
 use crate::config::Config;
-use crate::output::reason;
+use crate::observer::{Observer, POLL_EVERY};
+use crate::output::{reason, to_stderr};
 
 /// `load` gives the settings, at the start and on each SIGHUP.
 pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> Result<()> {
@@ -54,49 +62,54 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     reloads.thread_unblock()?;
-    let shared = Arc::new(Shared::new(&config, &scope, &observer.probes));
-    let (journal, journal_thread) = Journal::start(&config, shared.clone())?;
-    for (probe, problem) in observer.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
-        journal.warn(format!("going on without the {probe} probe: {problem}"));
-    }
+    let shared = Arc::new(Shared::new(&config, scope.name.clone(), &observer.probes));
     let (address, socket_path) = (listener.local_addr()?, own.socket.display());
-    journal.inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", scope.name));
     runtime.spawn(http::serve(listener, shared.clone())?);
     runtime.spawn(control::serve(socket.listener()?, own.state_dir.clone(), shared.clone())?);
-    let (watcher, mut has_ended) = Watcher::start(observer, scope, &config, shared.clone(), journal.clone())?;
+    let mut crew = Crew::start((observer, scope), config, shared.clone(), Log::new(own.log_format, to_stderr))?;
+    for (probe, problem) in shared.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
+        crew.journal.warn(format!("going on without the {probe} probe: {problem}"));
+    }
+    crew.journal
+        .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.scope));
 
     runtime.block_on(async {
         loop {
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                _ = &mut has_ended => break,
+                _ = &mut crew.has_ended => break,
                 _ = hangup.recv() => match config_path.is_some() {
-                    true => reload(load(), &config, &shared, &journal),
-                    false => journal.warn("there is nothing to reload; start the daemon with --config FILE".into()),
+                    true => crew.reload(load()),
+                    false => crew.journal.warn("there is nothing to reload; start the daemon with --config FILE".into()),
                 },
             }
         }
     });
-    shared.stop();
-    let result =
-        watcher.join().unwrap_or_else(|_| Err(anyhow!("the watcher failed; please report the lines above as a bug")));
-    journal.inform("stopped".into());
-    journal.finish(journal_thread);
+    let result = crew.stop();
     runtime.shutdown_background();
     result
 }
 
-fn reload(loaded: Result<Config>, at_start: &Config, shared: &Shared, journal: &Journal) {
-    shared.update_status(|status| status.config_is_current = loaded.is_ok());
-    let config = match loaded {
-        Ok(config) => config,
-        Err(error) => return journal.warn(format!("keeping the old settings: {error:#}")),
-    };
-    let fixed = crate::config::Daemon { log_format: at_start.daemon.log_format, ..config.daemon.clone() };
-    if fixed != at_start.daemon || config.settings.limits != at_start.settings.limits {
-        journal.warn("changes under [daemon] and [limits] take effect at the next start".into());
+impl Source for (Observer, Scope) {
+    fn now(&self) -> Time {
+        crate::host::now()
     }
-    journal.configure(&config);
-    shared.offer(config);
+
+    fn poll(&mut self) -> Result<Vec<Observation>> {
+        self.0.wait(POLL_EVERY)?;
+        Ok(self.0.poll())
+    }
+
+    fn poll_everything(&mut self) -> Vec<Observation> {
+        self.0.poll_everything()
+    }
+
+    fn blindness(&self) -> Result<Option<String>> {
+        self.1.check()
+    }
+
+    fn skipped_hook_runs(&self) -> u64 {
+        self.0.skipped_hook_runs()
+    }
 }

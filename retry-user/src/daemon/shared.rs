@@ -1,7 +1,5 @@
 //! What the daemon's threads share. Each lock is held only to copy or to add, never across I/O.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
@@ -9,13 +7,13 @@ use retry_core::overview::{Detail, Focus};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::scope::Scope;
-use crate::config::Config;
-use crate::history::Record;
+use super::records::Records;
+use super::sync::atomic::{AtomicBool, Ordering};
+use super::sync::{Arc, Mutex, MutexGuard, locked};
+use crate::config::{self, Config, LogFormat};
 use crate::metrics::{self, Ledger, Status};
 use crate::monitor::{Document, Snapshot};
 use crate::observer::ProbeStatus;
-use crate::threads::locked;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
@@ -38,31 +36,36 @@ pub enum Answer {
     Report(Arc<Document>),
 }
 
+type Waiting = (Enquiry, oneshot::Sender<Answer>);
+
 pub struct Shared {
     /// What is being watched.
     pub scope: String,
-    probes: Vec<ProbeStatus>,
+    pub probes: Vec<ProbeStatus>,
     ledger: Mutex<Ledger>,
     status: Mutex<Status>,
-    open: Mutex<Vec<Record>>,
+    records: Mutex<Records>,
     /// When the ring was last read, and what was then keeping the probes from seeing.
     pulse: Mutex<(Instant, Option<String>)>,
     new_config: Mutex<Option<Config>>,
-    enquiries: Mutex<Vec<(Enquiry, oneshot::Sender<Answer>)>>,
+    journal_settings: Mutex<(config::History, LogFormat)>,
+    /// None once the daemon is stopping.
+    enquiries: Mutex<Option<Vec<Waiting>>>,
     is_stopping: AtomicBool,
 }
 
 impl Shared {
-    pub fn new(config: &Config, scope: &Scope, probes: &[ProbeStatus]) -> Self {
+    pub fn new(config: &Config, scope: String, probes: &[ProbeStatus]) -> Self {
         Self {
-            scope: scope.name.clone(),
+            scope,
             probes: probes.to_vec(),
             ledger: Mutex::new(Ledger::new(config.metrics.clone())),
             status: Mutex::new(Status { config_is_current: true, ..Status::default() }),
-            open: Mutex::default(),
+            records: Mutex::default(),
             pulse: Mutex::new((Instant::now(), None)),
             new_config: Mutex::default(),
-            enquiries: Mutex::default(),
+            journal_settings: Mutex::new((config.history, config.daemon.log_format)),
+            enquiries: Mutex::new(Some(Vec::new())),
             is_stopping: AtomicBool::new(false),
         }
     }
@@ -79,8 +82,8 @@ impl Shared {
         locked(&self.status).clone()
     }
 
-    pub fn open_findings(&self) -> MutexGuard<'_, Vec<Record>> {
-        locked(&self.open)
+    pub fn records(&self) -> MutexGuard<'_, Records> {
+        locked(&self.records)
     }
 
     pub fn beat(&self, blindness: Option<String>) {
@@ -108,19 +111,24 @@ impl Shared {
         metrics::render(ledger, status)
     }
 
-    /// None if the watcher is too busy.
+    /// None if the watcher is too busy, or is stopping.
     pub async fn enquire(&self, enquiry: Enquiry) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
-        Some(locked(&self.enquiries)).filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
+        locked(&self.enquiries).as_mut().filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
         answer.await.ok()
     }
 
-    pub fn take_enquiries(&self) -> Vec<(Enquiry, oneshot::Sender<Answer>)> {
-        std::mem::take(&mut locked(&self.enquiries))
+    pub fn take_enquiries(&self) -> Vec<Waiting> {
+        locked(&self.enquiries).as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub fn offer(&self, config: Config) {
+        *locked(&self.journal_settings) = (config.history, config.daemon.log_format);
         *locked(&self.new_config) = Some(config);
+    }
+
+    pub fn journal_settings(&self) -> (config::History, LogFormat) {
+        *locked(&self.journal_settings)
     }
 
     pub fn take_config(&self) -> Option<Config> {
@@ -129,6 +137,7 @@ impl Shared {
 
     pub fn stop(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
+        locked(&self.enquiries).take();
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -1,27 +1,33 @@
 //! The thread that reads the probes and runs the engine.
 
-use std::sync::Arc;
-use std::thread::JoinHandle;
-
 use anyhow::Result;
-use retry_core::{Span, Time};
+use retry_core::{Observation, Span, Time};
 use tokio::sync::oneshot;
 
 use super::journal::Journal;
-use super::scope::Scope;
 use super::shared::{Answer, Enquiry, Shared};
+use super::sync::Arc;
+use super::sync::thread::{self, JoinHandle};
 use crate::config::Config;
 use crate::history::{Record, State, WallTime};
-use crate::host;
 use crate::monitor::{Monitor, Subject};
-use crate::observer::{Observer, POLL_EVERY};
 
 const TIDY_EVERY: Span = Span::seconds(10);
 const FRESH_FOR: Span = Span::millis(900);
 
-pub struct Watcher {
-    observer: Observer,
-    scope: Scope,
+/// Where observations come from.
+pub trait Source: Send + 'static {
+    fn now(&self) -> Time;
+    /// Waits a moment for more.
+    fn poll(&mut self) -> Result<Vec<Observation>>;
+    fn poll_everything(&mut self) -> Vec<Observation>;
+    /// Why nothing can be seen at present, if so.
+    fn blindness(&self) -> Result<Option<String>>;
+    fn skipped_hook_runs(&self) -> u64;
+}
+
+pub struct Watcher<S> {
+    source: S,
     monitor: Monitor,
     subject: Subject,
     shared: Arc<Shared>,
@@ -33,58 +39,45 @@ pub struct Watcher {
     tidied_at: Time,
 }
 
-impl Watcher {
+impl<S: Source> Watcher<S> {
     /// The receiver tells when the thread has ended, however it did.
     pub fn start(
-        observer: Observer,
-        scope: Scope,
+        source: S,
         config: &Config,
         shared: Arc<Shared>,
         journal: Journal,
     ) -> Result<(JoinHandle<Result<()>>, oneshot::Receiver<()>)> {
         let (alive, has_ended) = oneshot::channel();
-        let (settings, now) = (config.settings.clone(), host::now());
+        let (settings, now) = (config.settings.clone(), source.now());
         let work = move || {
             let _alive = alive;
             let (monitor, subject) =
-                (Monitor::new(settings, now), Subject::on_this_host(scope.name.clone(), &observer.probes));
+                (Monitor::new(settings, now), Subject::on_this_host(shared.scope.clone(), &shared.probes));
             let started = WallTime::now();
-            Self {
-                observer,
-                scope,
-                monitor,
-                subject,
-                shared,
-                journal,
-                started,
-                snapshot: None,
-                report: None,
-                tidied_at: now,
-            }
-            .run()
+            Self { source, monitor, subject, shared, journal, started, snapshot: None, report: None, tidied_at: now }
+                .run()
         };
-        Ok((std::thread::Builder::new().name("watcher".into()).spawn(work)?, has_ended))
+        Ok((thread::Builder::new().name("watcher".into()).spawn(work)?, has_ended))
     }
 
     fn run(mut self) -> Result<()> {
         let result = self.watch();
-        self.observer.poll_everything().iter().for_each(|observation| self.monitor.engine.handle(observation));
+        self.source.poll_everything().iter().for_each(|observation| self.monitor.engine.handle(observation));
         self.review();
-        for entry in self.monitor.board.open() {
-            self.journal.store(None, Record { state: State::Interrupted, ..Record::of(entry, self.started) });
-        }
+        let interrupted = |entry| Record { state: State::Interrupted, ..Record::of(entry, self.started) };
+        self.journal.store(self.monitor.board.open().map(interrupted).collect());
         result
     }
 
     fn watch(&mut self) -> Result<()> {
         while !self.shared.is_stopping() {
-            self.observer.wait(POLL_EVERY)?;
+            let observations = self.source.poll()?;
             if let Some(config) = self.shared.take_config() {
                 self.monitor.engine.configure(config.settings);
                 self.shared.ledger().configure(config.metrics);
                 self.journal.inform("reloaded the settings".into());
             }
-            self.observer.poll().iter().for_each(|observation| self.monitor.engine.handle(observation));
+            observations.iter().for_each(|observation| self.monitor.engine.handle(observation));
             if self.monitor.is_review_due() {
                 self.review();
                 self.check_sight()?;
@@ -101,19 +94,19 @@ impl Watcher {
         let now = self.monitor.engine.now();
         let (readings, changes) = self.monitor.review();
         let open = self.monitor.board.open().map(|entry| Record::of(entry, self.started)).collect();
-        *self.shared.open_findings() = open;
         {
             let mut ledger = self.shared.ledger();
             ledger.add(&readings, now);
             changes.iter().for_each(|(change, entry)| ledger.note(*change, entry, now));
             ledger.expire(now);
         }
-        changes.iter().for_each(|(change, entry)| self.journal.store(Some(*change), Record::of(entry, self.started)));
+        self.journal
+            .review(open, changes.iter().map(|(change, entry)| (*change, Record::of(entry, self.started))).collect());
+        let dropped = self.shared.records().dropped;
         self.shared.update_status(|status| {
             status.lost_events = self.monitor.engine.lost_events();
             status.shed_attempts = self.monitor.engine.shed_attempts();
-            status.evictions =
-                self.monitor.engine.evictions() + self.monitor.board.turned_away + self.journal.dropped();
+            status.evictions = self.monitor.engine.evictions() + self.monitor.board.turned_away + dropped;
         });
     }
 
@@ -138,7 +131,7 @@ impl Watcher {
     }
 
     fn check_sight(&mut self) -> Result<()> {
-        let blindness = self.scope.check()?;
+        let blindness = self.source.blindness()?;
         if let Some(news) = blindness.as_ref().filter(|_| self.subject.problem.is_none()) {
             self.journal.warn(news.clone());
         }
@@ -148,11 +141,10 @@ impl Watcher {
     }
 
     fn tidy(&mut self) {
-        for entry in self.monitor.board.open().filter(|entry| entry.sighting.seen > self.tidied_at) {
-            self.journal.store(None, Record::of(entry, self.started));
-        }
+        let active = self.monitor.board.open().filter(|entry| entry.sighting.seen > self.tidied_at);
+        self.journal.store(active.map(|entry| Record::of(entry, self.started)).collect());
         self.tidied_at = self.monitor.engine.now();
-        let skipped = self.observer.skipped_hook_runs();
+        let skipped = self.source.skipped_hook_runs();
         self.shared.update_status(|status| status.skipped_hook_runs = skipped);
     }
 }

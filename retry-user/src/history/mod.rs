@@ -157,16 +157,6 @@ mod tests {
 
     use super::*;
 
-    const EVERYTHING: Filter = Filter {
-        since: WallTime(0),
-        open_only: false,
-        kinds: Vec::new(),
-        severity: None,
-        service: None,
-        target: None,
-        limit: 9999,
-    };
-
     fn record(second: i64, state: State) -> Record {
         let finding = r#"{"kind":"storm","severity":"warning","target":"'); DROP TABLE findings; --","episodes":0,"evidence":"",
             "advice":"","inferred":false,"start_ms":0,"duration_ms":0,"cleared":false}"#;
@@ -179,10 +169,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let saved = [record(1, State::Open), record(2, State::Cleared)];
         History::open(folder.path()).unwrap().save(saved.iter()).unwrap();
-        assert_eq!(History::read(folder.path(), &EVERYTHING, true).unwrap(), saved);
-        assert_eq!(History::read(folder.path(), &EVERYTHING, false).unwrap()[0].state, State::Interrupted);
+        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, true).unwrap(), saved);
+        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, false).unwrap()[0].state, State::Interrupted);
         let _next = History::open(folder.path()).unwrap();
-        assert_eq!(History::read(folder.path(), &EVERYTHING, true).unwrap()[1].state, State::Interrupted);
+        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, true).unwrap()[1].state, State::Interrupted);
     }
 
     #[test]
@@ -194,7 +184,7 @@ mod tests {
         history.save(records.iter()).unwrap();
         let left_within = |max_size| {
             history.prune(&config::History { max_age: Span::seconds(1000), max_size }, WallTime(2_000_000)).unwrap();
-            History::read(folder.path(), &EVERYTHING, true).unwrap()
+            History::read(folder.path(), &Filter::EVERYTHING, true).unwrap()
         };
         assert_eq!(left_within(ByteSize::mib(9)).len(), 1001);
         let left = left_within(ByteSize::kib(100));

@@ -89,6 +89,17 @@ pub struct Filter {
 impl Filter {
     pub const LARGEST_LIMIT: usize = 10_000;
 
+    #[cfg(test)]
+    pub const EVERYTHING: Self = Self {
+        since: WallTime(0),
+        open_only: false,
+        kinds: Vec::new(),
+        severity: None,
+        service: None,
+        target: None,
+        limit: Self::LARGEST_LIMIT,
+    };
+
     pub fn test(&self) -> impl Fn(&Record) -> bool {
         let service = self.service.clone().map(Glob::from);
         let target = self
