@@ -146,7 +146,7 @@ fn a_loop_of_slow_attempts_is_not_forgotten_in_the_middle_of_one() {
 #[test]
 fn a_flood_stays_within_bounds_and_spares_a_real_loop() {
     let settings = Settings {
-        limits: Limits { loops: 16, processes: 4, targets: 3, episodes: 2, loads: 2, paces: 4 },
+        limits: Limits { loops: 16, processes: 4, targets: 3, episodes: 2, loads: 2, paces: 4, ..Limits::default() },
         ..Settings::default()
     };
     let real = (0..100).map(|n| attempt(millis(n * 100), request(0), UNAVAILABLE));

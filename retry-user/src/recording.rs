@@ -51,11 +51,14 @@ impl<W: Write> Recorder<W> {
     }
 
     fn write(&mut self, entry: &Entry<&Beginning, &Observation, &Ending>) -> io::Result<()> {
-        let bytes = postcard::to_slice(entry, &mut self.scratch).map_err(io::Error::other)?;
-        self.out.write_all(&(bytes.len() as u16).to_le_bytes())?;
-        self.out.write_all(bytes)?;
-        self.out.write_all(&crc32fast::hash(bytes).to_le_bytes())
+        frame(postcard::to_slice(entry, &mut self.scratch).map_err(io::Error::other)?, &mut self.out)
     }
+}
+
+pub fn frame(entry: &[u8], out: &mut impl Write) -> io::Result<()> {
+    out.write_all(&(entry.len() as u16).to_le_bytes())?;
+    out.write_all(entry)?;
+    out.write_all(&crc32fast::hash(entry).to_le_bytes())
 }
 
 /// Yields a recording's observations, up to its end or to the first entry that is not whole.
@@ -82,7 +85,7 @@ impl Playback<BufReader<File>> {
 }
 
 impl<R: Read> Playback<R> {
-    fn begin(input: R) -> Result<(Beginning, Self)> {
+    pub fn begin(input: R) -> Result<(Beginning, Self)> {
         const TOO_SHORT: &str = "was cut off or damaged before its first entry; record it again";
         let mut playback = Self { input, scratch: Vec::new(), ending: None };
         ensure!(
@@ -157,6 +160,26 @@ mod tests {
         let (bytes, observations) = sample();
         let (played, ending) = play(&bytes).unwrap();
         assert_eq!((played, ending.map(|ending| ending.exit_code)), (observations, Some(7)));
+    }
+
+    /// A disk that fills, or a kill, at each byte of a real recording.
+    #[test]
+    fn what_was_acknowledged_is_there_wherever_writing_stops() {
+        let (beginning, playback) =
+            Playback::begin(&include_bytes!("../tests/fixtures/format-1.recording")[..]).unwrap();
+        let observations: Vec<_> = playback.take(100).collect();
+        for room in 0.. {
+            let mut disk = vec![0; room];
+            let acknowledged = Recorder::begin(&mut disk[..], &beginning).ok().map(|mut recorder| {
+                observations.chunks(7).take_while(|batch| recorder.record(batch).is_ok()).flatten().count()
+            });
+            let played = play(&disk).map(|(played, _)| played);
+            assert!(played.as_ref().map(Vec::len) >= acknowledged, "at byte {room}");
+            assert!(played.is_none_or(|played| observations.starts_with(&played)), "at byte {room}");
+            if acknowledged == Some(observations.len()) {
+                return assert!(room > 1000);
+            }
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use anyhow::Result;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use retry_core::{Observation, Time};
+use retry_core::{Limits, Observation, Time};
 
 use crate::cgroup::Cgroup;
 use crate::functions::Found;
@@ -40,7 +40,7 @@ pub struct Watch {
 
 impl Watch {
     /// Call this before starting any thread, which would otherwise take the signals.
-    pub fn prepare(probes: &[Probe], audience: Audience) -> Result<Self> {
+    pub fn prepare(probes: &[Probe], audience: Audience, limits: &Limits) -> Result<Self> {
         host::check_privileges()?;
         // Signals are read, not handled, so the command inherits each one's disposition as it was.
         let mask: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
@@ -50,7 +50,7 @@ impl Watch {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let observer = Observer::attach(cgroup.as_fd(), probes, audience)?;
+        let observer = Observer::attach(cgroup.as_fd(), probes, audience, limits)?;
         observer.also_wake_for(signals.as_fd())?;
         Ok(Self { observer, cgroup, signals, original_mask, began: host::now(), interruption: None })
     }

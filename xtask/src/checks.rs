@@ -34,9 +34,8 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
 pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     probes::check_fresh(shell)?;
     host::require(shell, TEST_PROGRAMS)?;
-    // Cargo builds as the user, and only the test programs run as root.
-    let runner = host::sudo().map(|sudo| format!("--config=target.'cfg(all())'.runner='{sudo} -E'"));
-    cmd!(shell, "cargo test --locked --workspace --no-fail-fast {runner...} -- --include-ignored {filter...}").run()?;
+    let runner = host::runner();
+    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...}").run()?;
     Ok(())
 }
 
@@ -46,12 +45,10 @@ pub fn lint(shell: &Shell) -> Result<()> {
             cmd!(shell, "rustup component add {component}").run()?;
         }
     }
+    host::require(shell, &[("c++", "g++"), ("go", "golang-go")])?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
     probes::lint(shell)?;
-    host::require(shell, &[("c++", "g++"), ("go", "golang-go")])?;
-    cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
-    cmd!(shell, "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?;
     for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
         cmd!(shell, "go vet {source}").run()?;
         ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");

@@ -1,27 +1,22 @@
-//! Runs the parsers' fuzz targets.
+//! Runs the fuzz targets, each from the good input of its property test.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::host;
 
-const VERSION: &str = "0.13.1";
-
 pub fn run(shell: &Shell, only: Option<&str>, seconds: u32) -> Result<()> {
     host::require(shell, &[("c++", "g++")])?;
-    let root = host::cache(shell)?.join(format!("cargo-fuzz-{VERSION}"));
-    let fuzz = root.join("bin/cargo-fuzz");
-    if !fuzz.exists() {
-        cmd!(shell, "cargo install cargo-fuzz --version {VERSION} --locked --debug --root {root}").run()?;
-    }
+    let (fuzz, folder) = (host::tool(shell, "cargo-fuzz", "0.13.1")?, host::target_folder(shell)?.join("fuzz"));
+    cmd!(shell, "cargo test --locked --package retry-user --lib hostile")
+        .env("SAVE_SEEDS", shell.current_dir().join("fuzz/corpus"))
+        .run()?;
     let (all, limit) = (cmd!(shell, "{fuzz} list").quiet().read()?, format!("-max_total_time={seconds}"));
     for target in only.unwrap_or(&all).lines() {
-        // Sanitizers need a nightly compiler, and the parsers have no `unsafe` for them to check.
-        cmd!(
-            shell,
-            "{fuzz} run --sanitizer none {target} -- {limit} -rss_limit_mb=256 -verbosity=0 -print_funcs=0 -print_final_stats=1"
-        )
-        .run()?;
+        // The parsers have no `unsafe` for a sanitizer to check.
+        cmd!(shell, "{fuzz} run --sanitizer none --codegen-units 16 --target-dir {folder} {target} -- {limit}")
+            .args(["-rss_limit_mb=1024", "-timeout=10", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"])
+            .run()?;
     }
     Ok(())
 }

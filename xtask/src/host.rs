@@ -10,6 +10,11 @@ pub fn sudo() -> Option<&'static str> {
     (!rustix::process::geteuid().is_root()).then_some("sudo")
 }
 
+/// The flag with which cargo builds as the user, and runs only the test programs as root.
+pub fn runner() -> Option<String> {
+    sudo().map(|sudo| format!("--config=target.'cfg(all())'.runner='{sudo} -E'"))
+}
+
 /// `program` may also be the absolute path of a library.
 pub fn has_program(shell: &Shell, program: &str) -> bool {
     let path = shell.var_os("PATH").unwrap_or_default();
@@ -45,6 +50,16 @@ pub fn cache(shell: &Shell) -> Result<PathBuf> {
     let home = || shell.var_os("HOME").map(|home| PathBuf::from(home).join(".cache"));
     let base = shell.var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home);
     Ok(base.context("set HOME or XDG_CACHE_HOME, so that build tools have a place to go")?.join("retryscope"))
+}
+
+/// Builds a tool from its crate, the first time that it is needed.
+pub fn tool(shell: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let root = cache(shell)?.join(format!("{name}-{version}"));
+    let tool = root.join("bin").join(name);
+    if !tool.exists() {
+        cmd!(shell, "cargo install {name} --version {version} --locked --debug --root {root}").run()?;
+    }
+    Ok(tool)
 }
 
 pub fn target_folder(shell: &Shell) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
+mod audit;
 mod bench;
 mod checks;
 mod fuzz;
@@ -33,7 +34,7 @@ enum Task {
     Lint,
     /// Rebuild the committed probe object from its sources
     Probes,
-    /// Fuzz the parsers
+    /// Fuzz all that is parsed
     Fuzz {
         /// Run only this target, such as redis
         target: Option<String>,
@@ -41,6 +42,18 @@ enum Task {
         #[arg(long, default_value_t = 60)]
         seconds: u32,
     },
+    /// See how many changes to retry-core its tests notice
+    Mutants {
+        /// Passed on to cargo-mutants, such as --shard 0/20 for a sample
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Plant bugs, and see that the crash and concurrency checks catch each
+    Planted,
+    /// List the lines of retry-core that its tests never run
+    Coverage,
+    /// Run the program's `unsafe` code under AddressSanitizer
+    Sanitize,
     /// Run a benchmark
     Bench(bench::Options),
     /// Capture the README's picture again
@@ -68,6 +81,10 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&shell, options),
         Task::Picture => picture::make(&shell),
         Task::Fuzz { target, seconds } => fuzz::run(&shell, target.as_deref(), seconds),
+        Task::Mutants { arguments } => audit::mutants(&shell, &arguments),
+        Task::Planted => audit::planted(&shell),
+        Task::Coverage => audit::coverage(&shell),
+        Task::Sanitize => audit::sanitize(&shell),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
         Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),

@@ -42,5 +42,9 @@ pub fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Span, D::Error> {
 }
 
 pub fn statuses<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u16>, D::Error> {
-    within(input, |all: &Vec<u16>| all.iter().all(|one| (400..600).contains(one)), "HTTP statuses from 400 to 599")
+    within(
+        input,
+        |all: &Vec<u16>| all.len() <= 200 && all.iter().all(|one| (400..600).contains(one)),
+        "HTTP statuses from 400 to 599, each once",
+    )
 }

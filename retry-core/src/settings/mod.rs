@@ -106,10 +106,21 @@ pub struct Limits {
     /// Finished episodes kept for the report.
     #[serde(deserialize_with = "check::table_size")]
     pub episodes: usize,
+    /// For whoever feeds the engine: the room for events that wait to be read.
+    #[serde(deserialize_with = "check::table_size")]
+    pub ring_kib: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { loops: 20_000, processes: 65_536, targets: 65_536, loads: 2048, paces: 16_384, episodes: 10_000 }
+        Self {
+            loops: 20_000,
+            processes: 65_536,
+            targets: 65_536,
+            loads: 2048,
+            paces: 16_384,
+            episodes: 10_000,
+            ring_kib: 4096,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection, ObjectSegment};
 use retry_core::Frame;
 
-use super::{Function, LARGEST_TABLE, name_at};
+use super::{LARGEST_TABLE, name_at};
 
 /// Of Go 1.18, and of 1.20 and later.
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
@@ -86,15 +86,13 @@ impl<'a> Table<'a> {
         Some(table)
     }
 
-    pub fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Function> {
-        let function = |index: usize| {
+    /// The name, address and size of each.
+    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], u64, u64)> {
+        (0..self.count).filter_map(|index| {
             let (entry, end) = (number(self.functions, 8 * index)?, number(self.functions, 8 * index + 8)?);
-            let name =
-                name_at(self.names, number(self.description(index)?, 4)? as usize).filter(|name| is_wanted(name))?;
-            let (address, size) = (self.text.checked_add(entry.into())?, end.checked_sub(entry)?.into());
-            Some(Function { name: String::from_utf8_lossy(name).into_owned(), address, size })
-        };
-        (0..self.count).filter_map(function).collect()
+            let name = name_at(self.names, number(self.description(index)?, 4)? as usize)?;
+            Some((name, self.text.checked_add(entry.into())?, end.checked_sub(entry)?.into()))
+        })
     }
 
     fn description(&self, index: usize) -> Option<&'a [u8]> {

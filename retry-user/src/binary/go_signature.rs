@@ -3,6 +3,7 @@
 //! Go gives each word of a value the next integer register. One that does not fit, or holds an array, goes on the stack.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, EndianSlice, NativeEndian, Unit};
 use object::{Object, ObjectSection};
@@ -13,6 +14,7 @@ use super::{Binary, Function, LARGEST_TABLE, without_arguments};
 const READ: u32 = retry_ebpf::layout::GO_REGISTERS as u32;
 const REGISTERS: u32 = if cfg!(target_arch = "aarch64") { 16 } else { READ };
 const DEEPEST_TYPE: u32 = 16;
+const MOST_STEPS: u32 = 10_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -28,6 +30,8 @@ type Entry<'a> = DebuggingInformationEntry<Bytes<'a>>;
 struct Units<'a> {
     dwarf: Dwarf<Bytes<'a>>,
     all: Vec<Unit<Bytes<'a>>>,
+    /// Types may hold each other, so only so many are followed.
+    steps_left: Cell<u32>,
 }
 
 struct Parameter {
@@ -52,7 +56,7 @@ impl Binary<'_> {
         let sections = gimli::DwarfSections::load(section).ok()?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, NativeEndian));
         let all = dwarf.units().map_while(|header| dwarf.unit(header.ok()?).ok()).collect();
-        let mut parameters = Units { dwarf, all }.parameters(function.address)?;
+        let mut parameters = Units { dwarf, all, steps_left: MOST_STEPS.into() }.parameters(function.address)?;
         // Generic code is also given a dictionary, which is the same for every call of one instance.
         let is_generic = function.name.contains("[go.shape");
         parameters.retain(|parameter| parameter.name != ".dict");
@@ -127,6 +131,7 @@ impl<'a> Units<'a> {
         entry: &Entry<'a>,
         link: gimli::DwAt,
     ) -> Option<(&'s Unit<Bytes<'a>>, Entry<'a>)> {
+        self.steps_left.set(self.steps_left.get().checked_sub(1)?);
         let within =
             |at: DebugInfoOffset| self.all.iter().find_map(|unit| Some((unit, at.to_unit_offset(&unit.header)?)));
         let (unit, offset) = match entry.attr_value(link)? {

@@ -4,20 +4,23 @@
 pub mod go;
 mod go_signature;
 mod instructions;
+mod ration;
 
 use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use object::elf::{SHN_UNDEF, STT_FUNC};
-use object::read::elf::{ElfFile64, Sym};
-use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+use object::elf::{FileHeader64, SHN_UNDEF, STT_FUNC};
+use object::read::elf::{ElfFile64, Sym, SymbolTable};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 pub use self::instructions::Instructions;
+use self::ration::Rationed;
 
 const LARGEST_TABLE: u64 = 256 << 20;
+const LONGEST_NAME: usize = 16 << 10;
 const LONGEST_FUNCTION: u64 = 1 << 20;
 const NATIVE: Architecture = if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
 
@@ -42,7 +45,7 @@ pub struct Function {
 }
 
 pub struct Binary<'a> {
-    elf: ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>,
+    elf: ElfFile64<'a, Endianness, &'a Rationed<'a>>,
 }
 
 fn path_of(descriptor: impl AsFd) -> PathBuf {
@@ -93,7 +96,7 @@ impl Opened {
 
     /// None unless it is a 64-bit ELF file for this machine.
     pub fn read<T>(&self, look: impl FnOnce(&Binary) -> T) -> Option<T> {
-        let cache = ReadCache::new(&self.file);
+        let cache = Rationed::new(&self.file);
         let elf = ElfFile64::parse(&cache).ok().filter(|elf| elf.architecture() == NATIVE)?;
         Some(look(&Binary { elf }))
     }
@@ -110,23 +113,30 @@ impl<'a> Binary<'a> {
 
     /// The functions that it defines and whose names are wanted, each once.
     pub fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Function> {
-        let (endian, mut found) = (self.elf.endian(), Vec::new());
-        for table in [self.elf.elf_dynamic_symbol_table(), self.elf.elf_symbol_table()] {
+        let endian = self.elf.endian();
+        let of_table = |table: &'_ SymbolTable<'a, FileHeader64<Endianness>, _>| {
             let names =
                 self.elf.section_by_index(table.string_section()).ok().filter(|names| names.size() <= LARGEST_TABLE);
             let names = names.and_then(|names| names.data().ok()).unwrap_or_default();
-            for symbol in
-                table.iter().filter(|symbol| symbol.st_type() == STT_FUNC && symbol.st_shndx(endian) != SHN_UNDEF)
-            {
-                if let Some(name) = name_at(names, symbol.st_name(endian) as usize).filter(|name| is_wanted(name)) {
-                    let name = String::from_utf8_lossy(name).into_owned();
-                    found.push(Function { name, address: symbol.st_value(endian), size: symbol.st_size(endian) });
-                }
-            }
-        }
-        if self.elf.elf_symbol_table().is_empty() {
-            found.extend(go::Table::brief(&self.elf).into_iter().flat_map(|table| table.functions(&is_wanted)));
-        }
+            let defined =
+                table.symbols().iter().filter(move |it| it.st_type() == STT_FUNC && it.st_shndx(endian) != SHN_UNDEF);
+            defined.filter_map(move |it| {
+                Some((name_at(names, it.st_name(endian) as usize)?, it.st_value(endian), it.st_size(endian)))
+            })
+        };
+        let go = self.elf.elf_symbol_table().is_empty().then(|| go::Table::brief(&self.elf)).flatten();
+        let tables = of_table(self.elf.elf_dynamic_symbol_table()).chain(of_table(self.elf.elf_symbol_table()));
+        // Any number of symbols may share one long name.
+        let mut read = 0;
+        let mut found: Vec<_> = tables
+            .chain(go.iter().flat_map(go::Table::functions))
+            .take_while(|(name, ..)| {
+                read += name.len() as u64;
+                read <= LARGEST_TABLE
+            })
+            .filter(|(name, ..)| is_wanted(name))
+            .map(|(name, address, size)| Function { name: String::from_utf8_lossy(name).into_owned(), address, size })
+            .collect();
         found.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
         found.dedup();
         found
@@ -153,8 +163,11 @@ impl<'a> Binary<'a> {
     }
 }
 
+/// One that is too long is cut.
 fn name_at(names: &[u8], start: usize) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(names.get(start..)?).ok()?.to_bytes())
+    let rest = names.get(start..)?;
+    let rest = &rest[..rest.len().min(LONGEST_NAME)];
+    Some(std::ffi::CStr::from_bytes_until_nul(rest).map_or(rest, std::ffi::CStr::to_bytes))
 }
 
 /// As its source has it, without Rust's hash or C++'s return type.

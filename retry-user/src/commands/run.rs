@@ -68,7 +68,7 @@ pub fn run(options: Options) -> Result<u8> {
     let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
 
-    let mut watch = Watch::prepare(&options.probes, Audience::Invoker)?;
+    let mut watch = Watch::prepare(&options.probes, Audience::Invoker, &settings.limits)?;
     watch.check_not_blind()?;
     watch.watch(&functions)?;
     for (probe, problem) in watch.probes().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {

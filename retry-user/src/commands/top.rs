@@ -57,7 +57,7 @@ pub fn run(options: Options) -> Result<u8> {
     }
     host::check_privileges()?;
     let scope = Scope::find(options.cgroup.as_deref())?;
-    let mut observer = scope.observe(&Probe::DEFAULT)?;
+    let mut observer = scope.observe(&Probe::DEFAULT, &settings.limits)?;
     let subject = Subject::on_this_host(format!("{}, with no daemon", scope.name), &observer.probes);
     top::show(move |link| {
         local::feed(link, subject, settings, |subject| {

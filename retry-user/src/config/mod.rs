@@ -22,6 +22,7 @@ use crate::observer::Probe;
 pub const DEFAULTS: &str = include_str!("default.toml");
 /// The daemon reads this if it is there and no other is named.
 pub const USUAL_PATH: &str = "/etc/retryscope/config.toml";
+const MOST_OVERRIDES: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -165,8 +166,14 @@ fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Kind>, D::Erro
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = source::read(path)?;
-        Self::parse(&text).map_err(|mistake| anyhow!("{}:{}", path.display(), mistake.explain(&text)))
+        Self::of_bytes(&source::read(path)?).map_err(|mistake| anyhow!("{}:{mistake}", path.display()))
+    }
+
+    /// An error starts with the number of its line.
+    pub fn of_bytes(bytes: &[u8]) -> Result<Self, String> {
+        let text =
+            source::decode(bytes).map_err(|line| format!("{line}: this is not UTF-8; save the file as UTF-8"))?;
+        Self::parse(&text).map_err(|mistake| mistake.explain(&text))
     }
 
     pub fn read_or_default(path: Option<&Path>) -> Result<Self> {
@@ -191,6 +198,9 @@ impl Config {
         }
         for (place, entry) in r#override.into_iter().enumerate() {
             let (span, Override { service, target, .. }) = (entry.span(), entry.into_inner());
+            if place == MOST_OVERRIDES {
+                return Err(Mistake::at(span, "there may be at most 1,000 overrides; use `*` to have one match more"));
+            }
             if service.is_none() && target.is_none() {
                 return Err(Mistake::at(span, "give it a `service` or a `target`"));
             }

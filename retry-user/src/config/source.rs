@@ -10,7 +10,7 @@ use crate::output::reason;
 
 const LARGEST: u64 = 1 << 20;
 
-pub fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)).map_err(|error| {
         anyhow!(
@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> Result<String> {
         )
     })?;
     ensure!(bytes.len() as u64 <= LARGEST, "{} is over 1 MiB, which no config file is; check its name", path.display());
-    decode(&bytes).map_err(|line| anyhow!("{}:{line}: this is not UTF-8; save the file as UTF-8", path.display()))
+    Ok(bytes)
 }
 
 /// The error is the line that cannot be read.

@@ -52,7 +52,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
     let functions = crate::functions::find_all(&own.functions)?;
-    let mut observer = scope.observe(&own.probes)?;
+    let mut observer = scope.observe(&own.probes, &config.settings.limits)?;
     observer.watch(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;

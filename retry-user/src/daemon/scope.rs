@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
+use retry_core::Limits;
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
@@ -82,8 +83,8 @@ impl Scope {
         Ok(Self { name: "this host".into(), folder, path: None })
     }
 
-    pub fn observe(&self, probes: &[Probe]) -> Result<Observer> {
-        let observer = Observer::attach(self.folder.as_fd(), probes, Audience::Daemon)?;
+    pub fn observe(&self, probes: &[Probe], limits: &Limits) -> Result<Observer> {
+        let observer = Observer::attach(self.folder.as_fd(), probes, Audience::Daemon, limits)?;
         observer::check_not_blind(&observer.probes)?;
         Ok(observer)
     }

@@ -1,5 +1,7 @@
 //! Past findings, in SQLite. `docs/daemon.md` gives the format.
 
+#[cfg(test)]
+mod crashes;
 mod record;
 
 use std::fs;
@@ -158,10 +160,8 @@ mod tests {
     use super::*;
 
     fn record(second: i64, state: State) -> Record {
-        let finding = r#"{"kind":"storm","severity":"warning","target":"'); DROP TABLE findings; --","episodes":0,"evidence":"",
-            "advice":"","inferred":false,"start_ms":0,"duration_ms":0,"cleared":false}"#;
-        let (at, finding) = (WallTime(second * 1000), serde_json::from_str(finding).unwrap());
-        Record { id: second.to_string(), state, opened: at, last_seen: at, updated: at, finding, episode: None }
+        let at = WallTime(second * 1000);
+        Record { state, opened: at, last_seen: at, updated: at, ..Record::sample(&second.to_string()) }
     }
 
     #[test]

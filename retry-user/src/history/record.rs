@@ -60,6 +60,14 @@ pub struct Record {
 }
 
 impl Record {
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn sample(id: &str) -> Self {
+        let finding = r#"{"kind":"storm","severity":"warning","target":"'); DROP TABLE findings; --","episodes":0,"evidence":"",
+            "advice":"","inferred":false,"start_ms":0,"duration_ms":0,"cleared":false}"#;
+        let (at, finding) = (WallTime(0), serde_json::from_str(finding).unwrap());
+        Self { id: id.into(), state: State::Open, opened: at, last_seen: at, updated: at, finding, episode: None }
+    }
+
     pub fn of(entry: &Entry, started: WallTime) -> Self {
         let sighting = &entry.sighting;
         Self {

@@ -57,7 +57,7 @@ struct Watched {
 
 impl Injector {
     pub fn prepare(probes: &[Probe], conditions: Conditions) -> Result<Self> {
-        let watch = Watch::prepare(probes, Audience::Injector)?;
+        let watch = Watch::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
         for ProbeStatus { name, problem } in watch.probes() {
             match problem {
                 Some(problem) if *name == Probe::Sockets => bail!("the sockets probe cannot load: {problem}"),

@@ -3,6 +3,8 @@
 //! The crates that do this build every type, which takes longer than the rest of start-up and more memory than the rest
 //! of the program. This only notes where each type starts.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 
@@ -11,6 +13,11 @@ const TYPE_HEADER: usize = 12;
 const MEMBER: usize = 12;
 /// Anonymous members and aliases nest a few levels at most.
 const DEEPEST: usize = 16;
+/// The most types and members that one search looks at. A task has 300 members.
+const MOST_STEPS: usize = 16_384;
+const LONGEST_NAME: usize = 512;
+/// A kernel's takes 6 MiB.
+const LARGEST: usize = 64 << 20;
 
 mod kind {
     pub const STRUCT: u32 = 4;
@@ -71,6 +78,7 @@ impl Type {
 impl<'a> Types<'a> {
     pub fn parse(btf: &'a [u8]) -> Result<Self> {
         ensure!(btf.starts_with(&MAGIC.to_ne_bytes()), "it is not BTF");
+        ensure!(btf.len() <= LARGEST, "it is over 64 MiB");
         let section = |at| {
             let start = word(btf, 4)? as usize + word(btf, at)? as usize;
             btf.get(start..start + word(btf, at + 4)? as usize)
@@ -97,25 +105,26 @@ impl<'a> Types<'a> {
         let mut names = path.split('.');
         let outermost = *self.structs.get(names.next()?.as_bytes())?;
         let (bits, _) = names.try_fold((0_u32, outermost), |(bits, id), name| {
-            let (offset, inner) = self.member(id, name.as_bytes(), DEEPEST)?;
+            let (offset, inner) = self.member(id, name.as_bytes(), DEEPEST, &mut (0..MOST_STEPS))?;
             Some((bits.checked_add(offset)?, inner))
         })?;
         Some(bits / 8)
     }
 
     /// A member's offset in bits, and its type.
-    fn member(&self, id: u32, name: &[u8], depth: usize) -> Option<(u32, u32)> {
+    fn member(&self, id: u32, name: &[u8], depth: usize, steps: &mut Range<usize>) -> Option<(u32, u32)> {
         let (outer, depth) = (self.get(id)?, depth.checked_sub(1)?);
         if kind::ALIASES.contains(&outer.kind) {
-            return self.member(outer.size_or_type, name, depth);
+            return self.member(outer.size_or_type, name, depth, steps);
         }
         let members = if matches!(outer.kind, kind::STRUCT | kind::UNION) { outer.members } else { 0 };
-        (0..members).find_map(|index| {
+        (0..members.min(steps.len())).find_map(|index| {
+            steps.next()?;
             let field = |at| word(self.types, outer.start + TYPE_HEADER + index * MEMBER + at);
             let (own_name, inner) = (self.name(field(0)?), field(4)?);
             let bits = if outer.has_bit_fields { field(8)? & 0xff_ffff } else { field(8)? };
             if own_name.is_empty() {
-                let (within, inner) = self.member(inner, name, depth)?;
+                let (within, inner) = self.member(inner, name, depth, steps)?;
                 return Some((bits.checked_add(within)?, inner));
             }
             (own_name == name).then_some((bits, inner))
@@ -128,16 +137,16 @@ impl<'a> Types<'a> {
 
     fn name(&self, offset: u32) -> &'a [u8] {
         let rest = self.strings.get(offset as usize..).unwrap_or_default();
-        rest.split(|&byte| byte == 0).next().unwrap_or_default()
+        rest[..rest.len().min(LONGEST_NAME)].split(|&byte| byte == 0).next().unwrap_or_default()
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
     /// `struct in { int a, b; }; typedef struct in alias; struct out { int a:3; alias c; struct in; };`
-    fn sample() -> Vec<u8> {
+    pub fn sample() -> Vec<u8> {
         let strings = b"\0in\0a\0b\0alias\0out\0c\0";
         let types: &[&[u32]] = &[
             &[0, 1 << 24, 4, 32],
@@ -145,10 +154,13 @@ mod tests {
             &[8, 8 << 24, 2],
             &[14, 1 << 31 | 4 << 24 | 3, 20, 4, 1, 3 << 24, 18, 3, 32, 0, 2, 96],
         ];
-        let types = types.concat();
+        file(&types.concat(), strings)
+    }
+
+    fn file(types: &[u32], strings: &[u8]) -> Vec<u8> {
         let len = types.len() as u32 * 4;
         let header = [u32::from(MAGIC) | 1 << 16, 24, 0, len, len, strings.len() as u32];
-        header.iter().chain(&types).flat_map(|word| word.to_ne_bytes()).chain(*strings).collect()
+        header.iter().chain(types).flat_map(|word| word.to_ne_bytes()).chain(strings.iter().copied()).collect()
     }
 
     #[test]
@@ -158,6 +170,12 @@ mod tests {
         let offsets = ["in.b", "out.a", "out.c.b", "out.b", "out.d", "out.a.b"].map(|path| types.offset(path));
         assert_eq!(offsets, [Some(4), Some(0), Some(8), Some(16), None, None]);
         assert_eq!(types.size("out"), Some(20));
+    }
+
+    #[test]
+    fn a_struct_that_holds_itself_many_times_is_no_endless_search() {
+        let types = [vec![1, 4 << 24 | 99, 8], [0, 1, 0].repeat(99)].concat();
+        assert_eq!(Types::parse(&file(&types, b"\0a\0")).unwrap().offset("a.b"), None);
     }
 
     #[test]

@@ -21,8 +21,6 @@ use crate::host;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../probes/probes.bpf.o");
 
-/// Room for 25,000 refusals or 6,000 failed requests between two visits of the reader.
-const RING_BYTES: u32 = 4 << 20;
 const TLS_CONNECTIONS: u32 = 4096;
 
 enum Hook {
@@ -58,7 +56,13 @@ fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
     }
 }
 
-pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32) -> Result<(Ebpf, Vec<ProbeStatus>)> {
+pub fn load(
+    cgroup: BorrowedFd,
+    chosen: &[Probe],
+    pid_namespace: u32,
+    looks: u32,
+    ring_kib: usize,
+) -> Result<(Ebpf, Vec<ProbeStatus>)> {
     let unreadable = || format!("cannot read the kernel's types in {}; upgrade retryscope", host::BTF_PATH);
     let bytes = host::read_btf()?;
     let layout::Found { layout, missing, shows_stacks } =
@@ -72,6 +76,7 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         "the tls probe needs the sockets probe; pass --probes sockets,tls"
     );
     let (sites, takes_census) = (if shows_stacks { looks } else { look::NEVER }, (looks == look::EVERYWHERE).into());
+    let ring_bytes = (ring_kib << 10).max(rustix::param::page_size()).next_power_of_two() as u32;
     let verbose = log::log_enabled!(log::Level::Debug);
     let mut ebpf = EbpfLoader::new()
         .btf(Some(&btf))
@@ -79,13 +84,12 @@ pub fn load(cgroup: BorrowedFd, chosen: &[Probe], pid_namespace: u32, looks: u32
         .override_global("LAYOUT", layout.as_bytes(), true)
         .override_global(
             "VIEWPOINT",
-            Viewpoint { pid_namespace, ring_bytes: RING_BYTES, reads_tls: reads_tls.into(), sites, takes_census }
-                .as_bytes(),
+            Viewpoint { pid_namespace, ring_bytes, reads_tls: reads_tls.into(), sites, takes_census }.as_bytes(),
             true,
         )
         .override_global("CALLS", calls::classes().as_bytes(), true)
         .override_global(aya_log::LEVEL, &(log::max_level() as u8 * u8::from(verbose)), true)
-        .map_max_entries("EVENTS", RING_BYTES)
+        .map_max_entries("EVENTS", ring_bytes)
         .map_max_entries("PLAINTEXTS", if reads_tls { TLS_CONNECTIONS } else { 1 })
         .map_max_entries("TLS_CALLS", if reads_tls { 2 * TLS_CONNECTIONS } else { 1 })
         .map_max_entries("PORTS_SEEN", if looks == look::EVERYWHERE { 1 << 15 } else { 1 })

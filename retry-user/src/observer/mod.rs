@@ -1,17 +1,18 @@
 //! The probes' side in user space: loads them, and turns what they send and count into observations in time order.
 
-mod btf;
+pub mod btf;
 mod calls;
 mod decode;
 mod diverter;
 mod flows;
-mod layout;
+mod intake;
+pub mod layout;
 mod loader;
 mod names;
 mod pieces;
 mod probe;
 mod spins;
-mod tls;
+pub mod tls;
 mod unsent;
 
 use std::os::fd::BorrowedFd;
@@ -25,16 +26,14 @@ use aya::maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use retry_core::protocols::{Fingerprinter, Listener};
-use retry_core::{Observation, Sequencer, Span, Time};
+use retry_core::{Limits, Observation, Sequencer, Span, Time};
 use retry_ebpf::streak::Streak;
-use retry_ebpf::wire::{counter, flag, kind};
+use retry_ebpf::wire::counter;
 
-use self::decode::{Decoded, Decoder};
 pub use self::diverter::Diverter;
 use self::flows::Flows;
+pub use self::intake::Intake;
 pub use self::probe::{Probe, ProbeStatus, check_not_blind};
-use self::spins::Spins;
 use self::unsent::UnsentTable;
 use crate::functions::Found;
 use crate::host::{self, Namespaces};
@@ -56,17 +55,13 @@ pub struct Observer {
     ring: RingBuf<MapData>,
     streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
     counters: PerCpuArray<MapData, u64>,
-    decoder: Decoder,
-    listener: Listener,
+    intake: Intake,
     namer: Namer,
     locator: Locator,
     wakers: Epoll,
-    spins: Spins,
     flows: Flows,
     unsent: [UnsentTable; 2],
-    sequencer: Sequencer,
     polled_at: Time,
-    malformed: u64,
     lost_told: u64,
 }
 
@@ -76,11 +71,11 @@ fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Resul
 
 impl Observer {
     /// Starts to observe a cgroup and all below it.
-    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], audience: Audience) -> Result<Self> {
+    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], audience: Audience, limits: &Limits) -> Result<Self> {
         let own = Namespaces::own()?;
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid, audience.looks())?;
+        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid, audience.looks(), limits.ring_kib)?;
         let (ring, wakers): (RingBuf<_>, _) =
             (take(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
@@ -100,12 +95,8 @@ impl Observer {
             unsent: [take(&mut ebpf, "SHED")?, take(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
-            listener: Listener::new(Fingerprinter::new(key)),
-            decoder: Decoder { own, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
-            spins: Spins::default(),
-            sequencer: Sequencer::default(),
+            intake: Intake::new(own, key),
             polled_at: host::now(),
-            malformed: 0,
             lost_told: 0,
         };
         observer.libraries = sightings.map(|ring| tls::Libraries::watch(observer.ebpf.clone(), ring)).transpose()?;
@@ -114,7 +105,7 @@ impl Observer {
 
     /// Call this at most once. It holds for processes that are running and for those to come.
     pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
-        self.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
+        self.intake.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
         loader::attach_functions(&mut locked(&self.ebpf), functions)
             .map_err(|error| anyhow::anyhow!("cannot watch functions: {error}"))
     }
@@ -160,25 +151,28 @@ impl Observer {
         // The first drain tells which streaks to read. The second finds the events that belong before those readings.
         self.drain();
         let read = |streak| Some((streak, zerocopy::transmute!(self.streaks.get(&streak, 0).ok()?)));
-        let readings: Vec<(u64, Streak)> = self.spins.streaks().filter_map(read).collect();
+        let readings: Vec<(u64, Streak)> = self.intake.spins.streaks().filter_map(read).collect();
         self.drain();
         for (streak, reading) in readings {
-            self.spins.tally(streak, reading.tally, &mut self.sequencer.waiting);
+            self.intake.spins.tally(streak, reading.tally, &mut self.intake.sequencer.waiting);
         }
-        self.spins.forget_idle(now);
+        self.intake.spins.forget_idle(now);
         // A failure that the listener keeps back holds up all that came after it.
-        let settled = self.listener.tick(if is_last { now + LAST_WORDS } else { now }, &mut self.sequencer.waiting);
+        let settled =
+            self.intake.listener.tick(if is_last { now + LAST_WORDS } else { now }, &mut self.intake.sequencer.waiting);
         let settled = settled.min(if is_last { now } else { now - Sequencer::LONGEST_STRAGGLE });
         let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
-        if is_last || self.flows.is_due(now, self.sequencer.waiting.iter().any(is_attempt)) {
-            self.flows.read(now, &self.decoder, &mut self.sequencer.waiting);
+        if is_last || self.flows.is_due(now, self.intake.sequencer.waiting.iter().any(is_attempt)) {
+            self.flows.read(now, &self.intake.decoder, &mut self.intake.sequencer.waiting);
         }
-        self.unsent.iter_mut().for_each(|table| table.read(now, &self.decoder, &mut self.sequencer.waiting));
+        self.unsent
+            .iter_mut()
+            .for_each(|table| table.read(now, &self.intake.decoder, &mut self.intake.sequencer.waiting));
         self.note_losses();
         self.polled_at = now;
         self.logger.iter_mut().for_each(EbpfLogger::flush);
 
-        let mut ready = self.sequencer.release(settled);
+        let mut ready = self.intake.sequencer.release(settled);
         self.locator.ask(&ready);
         ready.extend(self.locator.answers(settled, is_last));
         ready.push(Observation::Tick(settled));
@@ -188,32 +182,16 @@ impl Observer {
     fn drain(&mut self) {
         for _ in 0..MOST_PER_DRAIN {
             let Some(record) = self.ring.next() else { break };
-            if record.first() == Some(&kind::PIECE) {
-                match pieces::decode(&record, &self.decoder) {
-                    Some(piece) => self.listener.take(&piece, &mut self.sequencer.waiting),
-                    None => self.malformed += 1,
-                }
-                continue;
-            }
-            match self.decoder.decode(&record) {
-                Some(Decoded::Attempt(attempt, event)) => {
-                    self.listener.note(&attempt);
-                    let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
-                    self.spins.attempt(attempt, &event, &mut self.sequencer.waiting);
-                    self.sequencer.waiting.extend(recounted.map(|(at, target)| Observation::Recounted { at, target }));
-                }
-                Some(Decoded::Other(observation)) => self.sequencer.waiting.push(observation),
-                None => self.malformed += 1,
-            }
+            self.intake.take(&record);
         }
     }
 
     fn note_losses(&mut self) {
         let in_kernel: u64 = self.counters.get(&counter::LOST, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
-        let events = (in_kernel + self.malformed).saturating_sub(self.lost_told);
+        let events = (in_kernel + self.intake.malformed).saturating_sub(self.lost_told);
         if events > 0 {
             self.lost_told += events;
-            self.sequencer.waiting.push(Observation::Lost {
+            self.intake.sequencer.waiting.push(Observation::Lost {
                 since: self.polled_at,
                 until: host::now(),
                 events,

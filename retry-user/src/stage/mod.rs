@@ -40,7 +40,7 @@ impl Stage {
     }
 
     pub fn with_probes(probes: &[Probe], serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
-        let watch = Watch::prepare(probes, crate::sites::Audience::Invoker)?;
+        let watch = Watch::prepare(probes, crate::sites::Audience::Invoker, &Default::default())?;
         let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
         let closed = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
         bind(closed.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)))?;

@@ -142,57 +142,6 @@ fn it_is_never_healthy_and_blind() {
 }
 
 #[test]
-#[ignore = "needs root: run `cargo xtask test`"]
-fn a_logged_finding_survives_a_kill_and_a_damaged_history_is_set_aside() {
-    let lab = Lab::new();
-    let site = Site::new(&lab, "web", 10066);
-    let (daemon, endless) = (site.start_daemon(""), site.start("retry_for_ever"));
-    site.await_log("unbounded");
-    drop((daemon, endless));
-    let states = || site.findings("--kind unbounded").list("findings", &["state"]);
-    assert_eq!(states(), ["interrupted"]);
-    let mut daemon = site.start_daemon("");
-    assert_eq!(states(), ["interrupted"]);
-    daemon.signal(Signal::SIGTERM);
-    daemon.0.wait().unwrap();
-
-    fs::write(site.path("state/history.db"), "precious nonsense").unwrap();
-    lab.shell("$RETRYSCOPE findings --state-dir web/state").assert_refused("will set it aside");
-    let _daemon = site.start_daemon("");
-    site.run("retry 403");
-    site.await_log("permanent_error");
-    assert!(site.log().contains("is damaged") && site.findings("").warnings() == ["permanent_error"]);
-    assert_eq!(lab.shell("cat web/state/history-damaged-*.db").stdout, "precious nonsense");
-}
-
-#[test]
-#[ignore = "needs root: run `cargo xtask test`"]
-fn a_full_disk_stops_only_history_and_only_while_it_is_full() {
-    let lab = Lab::new();
-    let site = Site::new(&lab, "web", 10066);
-    // The daemon is in the cgroup that it watches, and its own failures to write must not count.
-    let script = format!(
-        "unshare --mount sh -c 'mkdir web/state; mount -t tmpfs -o size=1m none web/state; cat /dev/zero >web/state/ballast
-         echo $$ >{}/cgroup.procs; exec $RETRYSCOPE daemon {}'",
-        site.cgroup.display(),
-        site.daemon_flags()
-    );
-    let daemon = Background::shell(&lab, "web/log", &script);
-    site.await_log("watching");
-    site.run("retry 403");
-    site.await_log("cleared");
-    assert!(
-        site.log().contains("cannot write")
-            && site.metric(&["history_up"]) == Some(0.0)
-            && site.get("/healthz").0 == 200
-    );
-    fs::remove_file(format!("/proc/{}/root{}", daemon.0.id(), site.path("state/ballast").display())).unwrap();
-    site.await_log("being written again");
-    assert_eq!(site.findings("").list("findings", &["kind", "state"]), ["permanent_error cleared"]);
-    assert_eq!(site.metric(&["ENOSPC"]), None);
-}
-
-#[test]
 fn a_history_of_format_1_opens_whole() {
     let lab = Lab::unprivileged();
     fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/history-1.db"), lab.path("history.db")).unwrap();

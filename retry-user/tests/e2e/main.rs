@@ -2,6 +2,7 @@
 
 mod alerting;
 mod command;
+mod crashes;
 mod daemon;
 mod functions;
 mod harness;

@@ -1,4 +1,4 @@
-//! More events than the reader takes. It is stopped, so that the tests do not depend on its speed.
+//! More events than the reader takes. It is stopped, or the ring is tiny, so that the tests do not depend on its speed.
 
 use crate::harness::{Lab, Run};
 
@@ -25,8 +25,23 @@ fn a_flood_loses_its_detail_and_keeps_its_counts_and_a_quiet_loop_beside_it_is_w
 #[ignore = "needs root: run `cargo xtask test`"]
 fn seen_plus_lost_is_what_happened() {
     let run = with_a_stalled_reader(r#"python3 "$PROGRAMS" locked_out 1000"#);
-    let lost = run.report["lost_events"].as_u64().unwrap();
-    let seen: u64 = run.report["targets"].as_array().unwrap().iter().map(|it| it["attempts"].as_u64().unwrap()).sum();
+    let (seen, lost) = (seen(&run), run.report["lost_events"].as_u64().unwrap());
     assert!(lost > 0 && seen > 0 && seen + lost == 1000, "{seen} seen and {lost} lost");
     assert!(run.stderr.contains("so counts may be low"));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn with_a_tiny_ring_every_attempt_is_counted_and_no_lost_success_draws_a_warning() {
+    let lab = Lab::new();
+    std::fs::write(lab.path("config.toml"), "limits.ring_kib = 4\nfindings.storm.budget_floor = 1e9").unwrap();
+    let run =
+        lab.shell(r#"$RETRYSCOPE run --config config.toml --json report.json -- python3 "$PROGRAMS" flicker 5000"#);
+    assert_eq!(run.list("targets", &["attempts", "failures"]), ["15000 10000"]);
+    assert!(run.report["shed_attempts"].as_u64() > Some(0), "{}", run.stderr);
+    assert_eq!(run.warnings(), [""; 0]);
+}
+
+fn seen(run: &Run) -> u64 {
+    run.report["targets"].as_array().unwrap().iter().map(|target| target["attempts"].as_u64().unwrap()).sum()
 }

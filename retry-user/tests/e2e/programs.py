@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import random
+import signal
 import socket
 import struct
 import subprocess
@@ -87,6 +88,23 @@ def beside_a_flood():
             subprocess.run(["curl", "-s", f"127.0.0.1:8080/{attempt}/[1-10000]"], check=True)
         ask(connection, "/stock")
         time.sleep(0.002)
+
+
+def flicker(rounds):
+    """Each round is an episode of three attempts. Its parent, the reader, is stopped half of the time."""
+    serve(["503", "503", "200"] * int(rounds))
+    connection = client()
+    for number in range(int(rounds) * 3):
+        if number % 50 == 25:
+            os.kill(os.getppid(), signal.SIGSTOP if number % 100 == 25 else signal.SIGCONT)
+        ask(connection, "/stock")
+
+
+def many_loops():
+    """A tight loop on one port after another, each a finding of its own."""
+    for port in range(20000, 30000):
+        connects(30, port=port)
+        time.sleep(0.02)
 
 
 def locked_out(count):

@@ -2,7 +2,7 @@
 //! process that has just started, and since a file may be slow to read.
 
 mod places;
-mod points;
+pub mod points;
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;

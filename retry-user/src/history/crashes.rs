@@ -1,0 +1,170 @@
+//! What was acknowledged is there after a crash, what was not is there whole or not at all, and the next start goes on.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use bytesize::ByteSize;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed};
+use retry_core::Span;
+
+use super::*;
+
+/// The model: the latest record with each id.
+type Model = BTreeMap<String, Record>;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Save(Vec<Record>),
+    /// Those that are not open and are older than this go.
+    Prune(i64),
+    FillDisk(bool),
+    Restart,
+    Crash,
+    /// The power fails with only this much of a save written.
+    CrashWhileSaving(Vec<Record>, Index),
+}
+
+fn record(id: u32, version: i64, is_open: bool, size: usize) -> Record {
+    let state = if is_open { State::Open } else { State::Cleared };
+    let mut record = Record { state, updated: WallTime(version), ..Record::sample(&id.to_string()) };
+    record.finding.evidence = "e".repeat(size);
+    record
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let one = (0..12_u32, 0..10_i64, any::<bool>(), prop::sample::select(vec![0, 3000, 30_000]));
+    let batch = || prop::collection::vec(one.clone().prop_map(|it| record(it.0, it.1, it.2, it.3)), 1..5);
+    prop_oneof![
+        4 => batch().prop_map(Step::Save),
+        1 => (0..10_i64).prop_map(Step::Prune),
+        1 => any::<bool>().prop_map(Step::FillDisk),
+        1 => Just(Step::Restart),
+        1 => Just(Step::Crash),
+        3 => (batch(), any::<Index>()).prop_map(|(batch, cut)| Step::CrashWhileSaving(batch, cut)),
+    ]
+}
+
+fn contents(folder: &Path) -> Model {
+    History::read(folder, &Filter::EVERYTHING, true).unwrap().into_iter().map(|it| (it.id.clone(), it)).collect()
+}
+
+fn with(model: &Model, batch: &[Record]) -> Model {
+    model.values().chain(batch).map(|record| (record.id.clone(), record.clone())).collect()
+}
+
+fn interrupted(mut model: Model) -> Model {
+    model.values_mut().filter(|it| it.state == State::Open).for_each(|it| it.state = State::Interrupted);
+    model
+}
+
+/// The database and its journal. The index of the journal is lost with the memory.
+fn files(folder: &Path) -> [Vec<u8>; 2] {
+    [FILE, "history.db-wal"].map(|name| fs::read(folder.join(name)).unwrap_or_default())
+}
+
+/// In memory, since every commit is flushed.
+fn folder_with([database, journal]: [Vec<u8>; 2]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    fs::write(path(folder.path()), database)
+        .and_then(|()| fs::write(folder.path().join("history.db-wal"), journal))
+        .unwrap();
+    folder
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn history_follows_its_model_through_dirty_restarts(steps in prop::collection::vec(step(), 1..16)) {
+        let mut folder = folder_with(Default::default());
+        let (mut history, mut model, mut is_full) = (History::open(folder.path()).unwrap(), Model::new(), false);
+        for step in steps {
+            let (left, allowed) = match step {
+                Step::Save(batch) => {
+                    let is_saved = history.save(batch.iter()).is_ok();
+                    prop_assert!(is_saved || is_full);
+                    (None, vec![if is_saved { with(&model, &batch) } else { model }])
+                }
+                Step::Prune(oldest) => {
+                    history.prune(&config::History { max_age: Span::ZERO, max_size: ByteSize::gib(1) }, WallTime(oldest)).unwrap();
+                    model.retain(|_, it| it.state == State::Open || it.updated.0 >= oldest);
+                    (None, vec![model])
+                }
+                Step::FillDisk(fills) => {
+                    is_full = fills;
+                    history.0.pragma_update(None, "max_page_count", if fills { 1 } else { 1 << 30 }).unwrap();
+                    (None, vec![model])
+                }
+                Step::Restart => {
+                    history.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+                    (Some(files(folder.path())), vec![model])
+                }
+                Step::Crash => (Some(files(folder.path())), vec![model]),
+                Step::CrashWhileSaving(batch, cut) => {
+                    // Without a checkpoint only the journal changes, from its start on.
+                    history.0.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
+                    let [_, before] = files(folder.path());
+                    drop(history.save(batch.iter()));
+                    let [database, after] = files(folder.path());
+                    let same = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
+                    let cut = same + cut.index(after.len() - same + 1);
+                    let journal = [&after[..cut], before.get(cut..).unwrap_or_default()].concat();
+                    (Some([database, journal]), vec![with(&model, &batch), model])
+                }
+            };
+            let has_restarted = left.is_some();
+            if let Some(left) = left {
+                folder = folder_with(left);
+                (history, is_full) = (History::open(folder.path()).unwrap(), false);
+            }
+            model = contents(folder.path());
+            let allowed: Vec<_> = allowed.into_iter().map(|it| if has_restarted { interrupted(it) } else { it }).collect();
+            prop_assert!(allowed.contains(&model));
+        }
+    }
+}
+
+/// This starts itself again as the writer, which saves three records at a time and prints each version that it has saved.
+#[test]
+fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
+    const FOLDER: &str = "HISTORY_TO_WRITE";
+    if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
+        println!("\nstarting");
+        let mut history = History::open(&folder).unwrap();
+        for version in (contents(&folder).values().next().map_or(1, |it| it.updated.0 + 1)..).take(10_000) {
+            history.save([0, 1, 2].map(|id| record(id, version, true, 9000)).iter()).unwrap();
+            println!("{version}");
+        }
+        return;
+    }
+    let (mut folder, mut most_acknowledged) = (folder_with(Default::default()), 0);
+    let name = std::thread::current().name().unwrap().to_owned();
+    for round in 0..120 {
+        if round % 6 == 0 {
+            folder = folder_with(Default::default());
+        }
+        let mut writer = Command::new(std::env::current_exe().unwrap());
+        writer.args(["--exact", "--nocapture", &name]).env(FOLDER, folder.path()).stdout(Stdio::piped());
+        let mut writer = writer.spawn().unwrap();
+        let mut lines = BufReader::new(writer.stdout.take().unwrap()).lines().map_while(Result::ok);
+        // The first kills of each folder fall while the database is being made. The others wait for a save.
+        lines
+            .find(|line| if round % 6 < 2 { line == "starting" } else { line.parse::<i64>().is_ok() })
+            .expect("it did not go on");
+        std::thread::sleep(Duration::from_micros(round * 37));
+        writer.kill().and_then(|()| writer.wait()).unwrap();
+        let acknowledged = lines.filter_map(|line| line.parse::<i64>().ok()).last().unwrap_or(0);
+        most_acknowledged = acknowledged.max(most_acknowledged);
+        // As `findings` reads it, before any writer has mended it.
+        let versions: Vec<_> = contents(folder.path()).values().map(|it| it.updated.0).collect();
+        let latest = versions.first().copied().unwrap_or(0);
+        assert!(
+            latest >= acknowledged && (latest == 0 || versions == [latest; 3]),
+            "{versions:?} after {acknowledged}"
+        );
+    }
+    assert!(most_acknowledged > 0);
+}
