@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use nix::sys::signal::Signal;
 
 use crate::harness::Lab;
-use crate::site::{Background, Site, eventually};
+use crate::site::{Site, eventually};
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
