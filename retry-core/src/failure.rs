@@ -105,3 +105,38 @@ impl fmt::Display for Failure {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Class::*;
+    use super::Failure::*;
+
+    #[test]
+    fn each_protocol_names_and_classes_its_errors() {
+        let postgres = |state: &[u8; 5]| Postgres(*state);
+        let cases = [
+            (Http(504), "HTTP 504", Late),
+            (Errno(4000), "errno 4000", Fault),
+            (Redis(14), "redis WRONGPASS", Permanent),
+            (postgres(b"42P01"), "postgres 42P01", Rejected),
+            (postgres(b"28P01"), "postgres 28P01", Permanent),
+            (postgres(b"53300"), "postgres 53300", Shed),
+            (postgres(b"57014"), "postgres 57014", Late),
+            (postgres(b"40001"), "postgres 40001", Fault),
+            (Mysql(1045), "mysql 1045", Permanent),
+            (Mysql(1040), "mysql 1040", Shed),
+            (Mysql(1205), "mysql 1205", Late),
+            (Mysql(1213), "mysql 1213", Fault),
+            (Dns(2), "dns SERVFAIL", Fault),
+            (Dns(3), "dns NXDOMAIN", Rejected),
+            (Grpc(16), "grpc UNAUTHENTICATED", Permanent),
+            (Http2(7), "http2 REFUSED_STREAM", Shed),
+            (Http2(13), "http2 HTTP_1_1_REQUIRED", Permanent),
+            (Tls(48), "tls unknown_ca", Permanent),
+            (Tls(1), "tls 1", Fault),
+        ];
+        for (failure, name, class) in cases {
+            assert_eq!((&*failure.to_string(), failure.class()), (name, class));
+        }
+    }
+}

@@ -13,19 +13,19 @@ fn warnings(report: &Report) -> Vec<Kind> {
     report.findings.iter().filter(|finding| finding.severity > Severity::Info).map(|finding| finding.kind).collect()
 }
 
-fn at(seconds: f64) -> Time {
+pub fn at(seconds: f64) -> Time {
     Time(0) + Span::from_millis(seconds * 1e3)
 }
 
 /// The times of independent calls.
-fn arrivals(rate: f64, from: f64, until: f64) -> impl Iterator<Item = f64> {
+pub fn arrivals(rate: f64, from: f64, until: f64) -> impl Iterator<Item = f64> + Clone {
     let mut random = Random(from as u64);
     std::iter::successors(Some(from), move |last| Some(last - random.unit().ln() / rate))
         .take_while(move |&time| time < until)
 }
 
 /// Healthy traffic on port 80, counted ten times a second. `lines` has a bit for each different request.
-fn served(rate: u64, seconds: std::ops::Range<u64>, lines: u64) -> impl Iterator<Item = Observation> {
+pub fn served(rate: u64, seconds: std::ops::Range<u64>, lines: u64) -> impl Iterator<Item = Observation> + Clone {
     (seconds.start * 10..seconds.end * 10).map(move |tenth| {
         let (first, last) = (millis(tenth * 100 + 1000 / rate), millis(tenth * 100 + 100));
         Observation::Served(Served { pid: Pid(1), target: peer(80), count: rate / 10, first, last, lines })
@@ -33,13 +33,13 @@ fn served(rate: u64, seconds: std::ops::Range<u64>, lines: u64) -> impl Iterator
 }
 
 /// Calls that each fail `attempts` times, 50 ms apart.
-fn outage(
+pub fn outage(
     rate: f64,
     from: f64,
     until: f64,
     attempts: u32,
     make: impl Fn(Time, u64) -> Attempt + Copy,
-) -> impl Iterator<Item = Observation> {
+) -> impl Iterator<Item = Observation> + Clone {
     let mut random = Random(7);
     arrivals(rate, from, until).zip(from as u64 * 1_000_000..).flat_map(move |(start, call)| {
         let wait = 0.025 + 0.05 * random.unit();
@@ -47,11 +47,11 @@ fn outage(
     })
 }
 
-fn distinct(start: Time, call: u64) -> Attempt {
+pub fn distinct(start: Time, call: u64) -> Attempt {
     attempt(start, request(call), Some(Failure::Errno(104)))
 }
 
-fn refused(start: Time, _: u64) -> Attempt {
+pub fn refused(start: Time, _: u64) -> Attempt {
     attempt(start, None, REFUSED)
 }
 
@@ -191,7 +191,7 @@ fn a_herd_is_ten_loops_in_step_for_three_rounds() {
 }
 
 /// One thread's failures of one request, with these waits in milliseconds.
-fn waiting(waits: impl IntoIterator<Item = u64>) -> Vec<Attempt> {
+pub fn waiting(waits: impl IntoIterator<Item = u64>) -> Vec<Attempt> {
     let times = [0].into_iter().chain(waits).scan(0, |time, wait| {
         *time += wait;
         Some(*time)
@@ -254,4 +254,15 @@ fn a_pool_whose_usual_calls_each_retry_has_one_layer_and_a_cap() {
 fn refusals_that_all_overlap_are_no_episode() {
     let burst = (0..50).map(|n| Attempt { overlaps: n > 0, ..refused(Time(n * 200_000), 0) });
     assert_eq!(sizes(&report(burst)), [0_u64; 0]);
+}
+
+#[test]
+fn jitter_seldom_passes_for_layers() {
+    let mut random = Random(9);
+    let is_nested = |_: &u32| {
+        let waits: Vec<_> = (0..12).map(|_| (random.unit() * 1000.0) as u64).collect();
+        warnings(&report(waiting(waits))).contains(&Kind::NestedRetries)
+    };
+    let mistaken = (0..2000).filter(is_nested).count();
+    assert!(mistaken <= 2, "{mistaken}");
 }

@@ -1,9 +1,13 @@
 //! The engine's tests, as one program. `model` says what they hold it to.
 
+mod boundaries;
+mod bounds;
 mod conformance;
+mod examples;
 mod faults;
 mod histories;
 mod hostile;
+mod injection;
 mod load;
 mod metastability;
 mod model;
@@ -11,3 +15,4 @@ mod protocols;
 mod scene;
 mod simulator;
 mod stitching;
+mod views;

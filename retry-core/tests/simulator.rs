@@ -61,6 +61,7 @@ pub struct Outcome {
 }
 
 /// SplitMix64.
+#[derive(Clone)]
 pub struct Random(pub u64);
 
 impl Random {

@@ -35,7 +35,10 @@ pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     probes::check_fresh(shell)?;
     host::require(shell, TEST_PROGRAMS)?;
     let runner = host::runner();
-    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...}").run()?;
+    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...}")
+        // Most of them wait for a program that they watch.
+        .env("RUST_TEST_THREADS", shell.var("RUST_TEST_THREADS").unwrap_or("4".into()))
+        .run()?;
     Ok(())
 }
 

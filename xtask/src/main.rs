@@ -59,13 +59,7 @@ enum Task {
     /// Capture the README's picture again
     Picture,
     /// Boot Debian's kernels in QEMU and run retryscope there
-    Vm {
-        /// Boot only this kernel series, such as 6.1
-        series: Option<String>,
-        /// Run this shell command in the guest, in place of the checks
-        #[arg(long)]
-        command: Option<String>,
-    },
+    Vm(vm::Options),
 }
 
 fn main() -> Result<()> {
@@ -87,6 +81,6 @@ fn main() -> Result<()> {
         Task::Sanitize => audit::sanitize(&shell),
         Task::Lint => checks::lint(&shell),
         Task::Probes => probes::build(&shell),
-        Task::Vm { series, command } => vm::run(&shell, series.as_deref(), command.as_deref()),
+        Task::Vm(options) => vm::run(&shell, options),
     }
 }

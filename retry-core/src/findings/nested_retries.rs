@@ -14,6 +14,8 @@ use crate::{Attempt, Pid, Span, Target, Time};
 
 /// Libraries hide single repeats, and a pair or two of anything can be chance.
 const FEWEST: usize = 3;
+/// In fewer attempts than this, random waits too often look like a jittered backoff that starts over.
+const ENOUGH_FOR_JITTER: usize = 15;
 const ATTEMPTS_KEPT: usize = 128;
 /// What a service may take to pass a request on, or an answer back.
 const HOP: Span = Span::millis(25);
@@ -141,8 +143,9 @@ fn are_groups(gaps: &[Span], size: usize, episode: &Episode) -> bool {
     let stand_apart =
         gaps.iter().skip(size - 1).step_by(size).all(|&gap| gap >= (longest_inner * 2).max(Span::millis(10)));
     let first = &gaps[..size - 1];
+    let parts = if gaps.len() + 1 < ENOUGH_FOR_JITTER { 5 } else { 2 };
     let is_like_first = |group: &[Span]| {
-        group.iter().zip(first).all(|(&a, &b)| a.max(b) - a.min(b) <= (a.max(b) / 2).max(Span::millis(5)))
+        group.iter().zip(first).all(|(&a, &b)| a.max(b) - a.min(b) <= (a.max(b) / parts).max(Span::millis(5)))
     };
     let grows = |group: &[Span]| group[size - 2] * 2 >= (group[0] * 3).max(Span::millis(40));
     // Without a request to compare, those would as likely be one call after another.

@@ -159,11 +159,14 @@ impl Summary {
 /// Takes the number of calls from the run that was made to find it.
 fn settle_doubt(trials: &mut [Trial], place: usize) {
     let (fault, doubt) = (trials[place].fault, trials[place].doubt());
-    let Some(other) = trials.iter().find(|it| it.fault == fault && Some(it.times) == doubt).cloned() else { return };
-    let trial = &mut trials[place];
-    match other.reaction {
-        Reaction::Recovers => (trial.calls, trial.attempts) = (Some(1), trial.failed.into()),
-        Reaction::GivesUp | Reaction::NoRetry if other.calls.is_some() => {
+    let Some(second) = trials.iter().position(|it| it.fault == fault && Some(it.times) == doubt) else { return };
+    let Ok([trial, other]) = trials.get_disjoint_mut([place, second]) else { return };
+    match (other.reaction, other.calls) {
+        (Reaction::Recovers, _) => (trial.calls, trial.attempts) = (Some(1), trial.failed.into()),
+        // With one failure fewer, the last of the calls was served.
+        (Reaction::GivesUp | Reaction::NoRetry, Some(unserved)) => {
+            let calls = unserved + 1;
+            (other.calls, other.attempts) = (Some(calls), (u64::from(trial.failed) + calls / 2) / calls);
             (trial.reaction, trial.calls, trial.attempts) = (other.reaction, other.calls, other.attempts);
         }
         _ => {}

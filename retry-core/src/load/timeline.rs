@@ -214,7 +214,8 @@ impl Timeline {
             return;
         }
         // A burst after a silence is a new phase, whose rate the silence would water down.
-        if second.attempts >= 5.0 && since.take_if(|since| first - *since > SECOND * 2).is_some() {
+        let began_last_second = self.healthy.back().is_some_and(|&(_, span)| span > SECOND * 3);
+        if second.attempts >= 5.0 && since.take_if(|since| began_last_second || first - *since > SECOND * 2).is_some() {
             self.healthy.clear();
         }
         if self.healthy.len() == BASELINE_SECONDS {

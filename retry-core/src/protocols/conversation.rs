@@ -223,6 +223,8 @@ impl Conversation {
             true => now - held.end >= BAD_GREETING_WAITS,
             false => now - held.end >= GOOD_GREETING_WAITS,
         };
+        // However slow the first request is, the result is its to give.
+        self.greeting.take_if(|held| !held.has_failed() && self.calls.open.iter().any(|it| it.role != Role::Greeting));
         if self.greeting.as_ref().is_some_and(is_due) {
             self.release_greeting(out);
         }

@@ -10,11 +10,18 @@ use aya::programs::{CgroupAttachMode, CgroupSockAddr};
 use retry_ebpf::aim::{Aim, Hits};
 use zerocopy::transmute;
 
+use super::coexistence::{Point, attach_beside};
 use super::{loader, take};
 use crate::threads::locked;
 
-const HOOKS: [&str; 6] =
-    ["restore_peer_v4", "restore_peer_v6", "restore_own_v4", "restore_own_v6", "divert_v4", "divert_v6"];
+const HOOKS: [(&str, Point); 6] = [
+    ("restore_peer_v4", Point::PeerName4),
+    ("restore_peer_v6", Point::PeerName6),
+    ("restore_own_v4", Point::OwnName4),
+    ("restore_own_v6", Point::OwnName6),
+    ("divert_v4", Point::Connect4),
+    ("divert_v6", Point::Connect6),
+];
 
 pub struct Diverter {
     aim: Mutex<Array<MapData, [u8; size_of::<Aim>()]>>,
@@ -23,11 +30,11 @@ pub struct Diverter {
 
 impl Diverter {
     pub(super) fn attach(ebpf: &mut Ebpf, cgroup: BorrowedFd) -> Result<Self> {
-        let mut attach = |name| {
+        let mut attach = |(name, point)| {
             let program: &mut CgroupSockAddr =
                 ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
             program.load()?;
-            anyhow::Ok(program.attach(cgroup, CgroupAttachMode::Single).map(drop)?)
+            attach_beside(cgroup, point, || program.attach(cgroup, CgroupAttachMode::Single))
         };
         HOOKS.into_iter().try_for_each(&mut attach).map_err(|error| {
             log::debug!("{error:#}");

@@ -15,6 +15,7 @@ use retry_ebpf::returns::Watched;
 use retry_ebpf::samples::look;
 use zerocopy::IntoBytes;
 
+use super::coexistence::{Occupied, Point, attach_beside};
 use super::{Probe, ProbeStatus, btf, calls, layout};
 use crate::functions::Found;
 use crate::host;
@@ -154,9 +155,13 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
             (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
             // A link coexists with other programs on the cgroup in this mode too.
             (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
-                program.attach(cgroup, direction, CgroupAttachMode::Single)?;
+                let point =
+                    if matches!(direction, CgroupSkbAttachType::Ingress) { Point::Ingress } else { Point::Egress };
+                attach_beside(cgroup, point, || program.attach(cgroup, direction, CgroupAttachMode::Single))?;
             }
-            (Some(Program::CgroupSock(program)), _) => _ = program.attach(cgroup, CgroupAttachMode::Single)?,
+            (Some(Program::CgroupSock(program)), _) => {
+                attach_beside(cgroup, Point::SocketRelease, || program.attach(cgroup, CgroupAttachMode::Single))?;
+            }
             (Some(Program::UProbe(_)), _) => continue,
             _ => bail!("the probes lack {name}"),
         }
@@ -207,6 +212,7 @@ fn detach(ebpf: &mut Ebpf, probe: Probe) {
 pub fn explain(error: &anyhow::Error) -> String {
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     match (cause, error.downcast_ref::<ProgramError>()) {
+        _ if error.is::<Occupied>() => error.to_string(),
         (Some(cause), _) if cause.raw_os_error() == Some(nix::libc::EPERM) => {
             format!("eBPF is not permitted; {}", host::PRIVILEGE_REMEDY)
         }

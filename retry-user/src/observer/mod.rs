@@ -2,6 +2,7 @@
 
 pub mod btf;
 mod calls;
+mod coexistence;
 mod decode;
 mod diverter;
 mod flows;

@@ -65,7 +65,7 @@ impl Spins {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use retry_core::{Address, Failure, Pid, Target};
+    use retry_core::{Address, Engine, Failure, Pid, Settings, Target};
     use retry_ebpf::streak::{Delivery, Streak};
 
     use super::*;
@@ -75,13 +75,23 @@ mod tests {
         Attempt::bare(Pid(1), target, Time(at), Some(Failure::Errno(11)))
     }
 
+    /// The attempts of each episode, and each target's attempts, failures and retries.
+    fn counts(told: &[Observation]) -> (Vec<u64>, Vec<[u64; 3]>) {
+        let mut engine = Engine::new(Settings::default(), Time(0));
+        told.iter().for_each(|observation| engine.handle(observation));
+        let report = engine.report();
+        let targets = report.targets.iter().map(|it| [it.attempts, it.failures, it.retries]);
+        (report.episodes.iter().map(|episode| episode.attempts).collect(), targets.collect())
+    }
+
     proptest! {
         /// Bursts of failures, with a pause before each, and the reader coming by after some of them.
         #[test]
         fn sent_plus_counted_is_what_happened(
-            bursts in prop::collection::vec((prop::sample::select(&[1, 2_000_000, 3_000_000_000][..]), 1..200_u64, any::<bool>()), 1..20),
+            bursts in prop::collection::vec((prop::sample::select(&[1, 2_000_000, 3_000_000_000, 200_000_000_000][..]), 1..200_u64, any::<bool>()), 1..20),
         ) {
             let (mut kernel, mut spins, mut out, mut now) = (Streak::ZERO, Spins::default(), Vec::new(), 0);
+            let mut one_by_one = Vec::new();
             for &(pause, failures, is_polled) in &bursts {
                 now += pause;
                 if is_polled {
@@ -90,6 +100,7 @@ mod tests {
                 }
                 for _ in 0..failures {
                     now += 1000;
+                    one_by_one.push(Observation::Attempt(failure(now)));
                     let flags = match kernel.record(11, now, now, 0) {
                         Delivery::Counted => continue,
                         Delivery::Send => 0,
@@ -103,6 +114,7 @@ mod tests {
             let told = out.iter().map(|told| if let Observation::Attempt(attempt) = told { attempt.count } else { 0 });
             prop_assert_eq!(told.sum::<u64>(), bursts.iter().map(|burst| burst.1).sum::<u64>());
             prop_assert!(out.is_sorted_by_key(Observation::at));
+            prop_assert_eq!(counts(&out), counts(&one_by_one));
         }
     }
 }

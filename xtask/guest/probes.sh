@@ -1,0 +1,45 @@
+# shellcheck shell=dash
+# Every probe and every fault, on real programs.
+# shellcheck source=xtask/guest/steps.sh
+. /guest/steps.sh
+
+step retryscope doctor
+retryscope doctor >/tmp/report
+shows 'ok  *tls  *saw' 'This host is ready'
+
+step 'Redis, DNS, a crash loop, functions in C and Go, and TLS in Go'
+script redis 'read -r _; printf -- "-LOADING\r\n"; sleep 1'
+nc -ll -p 6379 -e /bin/redis &
+redis=$!
+cd /tmp
+printf 'HTTP/1.1 503 Busy\r\nContent-Length: 0\r\nConnection: close\r\n\r\n' >busy
+openssl s_server -quiet -HTTP -accept 127.0.0.1:8443 -cert /cert.pem -key /key.pem &
+https=$!
+await listens 8443
+cat >retries <<'SCRIPT'
+for _ in 1 2 3; do
+    { printf '*1\r\n$4\r\nPING\r\n'; sleep 1; } | nc 127.0.0.1 6379
+    timeout 1 nslookup -type=a db.test. 127.0.0.1
+    /bin/rmdir /missing
+    sleep 0.1
+done >/dev/null 2>&1
+stock patient
+go-stock
+SSL_CERT_FILE=/cert.pem go-client https://127.0.0.1:8443/busy
+SCRIPT
+retryscope run --probes sockets,syscalls,tls --function /bin/stock:reserve_stock \
+    --function '/bin/go-stock:main.(*shelf).reserve' -- sh /tmp/retries >report 2>&1 || true
+stop $redis $https
+shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTTP 503  *1  *6 ' \
+    'returned -5  *1  *4 ' 'at main (.*stock.c:26' 'returned an error  *1  *4 ' 'at main.main (.*stock.go:41'
+
+step retryscope inject
+httpd -f -p 127.0.0.1:8000 -h /tmp &
+await listens 8000
+retryscope inject --times 3 -- sh -c 'until wget -T 2 -qO- http://127.0.0.1:8000/busy; do sleep 0.1; done' >report
+stop $!
+shows 'refused  *yes  *4+' 'reset  *yes  *4+' '503  *yes  *4+' '429  *yes  *4+' 'silence  *yes  *4+'
+
+step retryscope demo
+retryscope demo >report 2>&1
+shows tight_loop
