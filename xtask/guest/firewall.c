@@ -1,4 +1,4 @@
-/* CGROUP shared|exclusive|overridable: leaves a hook on the cgroup that drops packets of over 1,000 bytes. */
+/* CGROUP shared|exclusive|overridable: leaves a hook on the cgroup that drops the packets of `ping -s 1200`. */
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 static const struct bpf_insn CODE[] = {
     {BPF_LDX | BPF_MEM | BPF_W, BPF_REG_2, BPF_REG_1, 0, 0}, /* The length comes first in a packet's context. */
     {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0},
-    {BPF_JMP | BPF_JGT | BPF_K, BPF_REG_2, 0, 1, 1000},
+    {BPF_JMP | BPF_JEQ | BPF_K, BPF_REG_2, 0, 1, 1228},
     {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 1},
     {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
 };

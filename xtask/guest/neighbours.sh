@@ -1,5 +1,5 @@
 # shellcheck shell=dash
-# Beside another program's hook on a cgroup, which must go on working. It drops large packets.
+# Beside another program's hook on a cgroup, which must go on working. It drops pings of one size.
 # shellcheck source=xtask/guest/steps.sh
 . /guest/steps.sh
 

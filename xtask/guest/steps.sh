@@ -6,9 +6,10 @@ step() { printf '\n[%s s] %s\n' "$(cut -d. -f1 /proc/uptime)" "$*"; }
 
 # await COMMAND...: until it succeeds.
 await() {
-    for _ in $(seq 360); do
+    deadline=$(($(date +%s) + 150))
+    while [ "$(date +%s)" -lt $deadline ]; do
         "$@" && return
-        sleep 0.5
+        sleep 1
     done
     echo "gave up waiting for: $*"
     cat /tmp/daemon.log
@@ -34,7 +35,7 @@ refused() {
 
 listens() { netstat -ltn | grep -q ":$1 "; }
 logged() { grep -q -- "$1" /tmp/daemon.log; }
-metric() { wget -qO- http://127.0.0.1:10066/metrics | grep -q "$1"; }
+metric() { wget -T 20 -qO- http://127.0.0.1:10066/metrics | grep -q "$1"; }
 found() { retryscope findings --kind unbounded,no_backoff | grep -q "$1"; }
 
 # start_daemon COMMAND...
