@@ -14,6 +14,8 @@ use crate::sites::Sites;
 pub(crate) struct Judged {
     pub episode: EpisodeReport,
     pub findings: Vec<Finding>,
+    /// How many more the settings have dropped.
+    pub ignored: u64,
     pub beats: Vec<Beat>,
 }
 

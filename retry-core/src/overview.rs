@@ -42,6 +42,8 @@ pub struct TargetRow {
     pub scope: Option<String>,
     pub hostname: Option<String>,
     pub load: LoadReport,
+    /// For how long a target that used to serve has only failed.
+    pub down_ms: Option<f64>,
     /// Of the worst finding about it as a whole.
     pub severity: Option<Severity>,
 }

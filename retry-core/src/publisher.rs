@@ -116,9 +116,10 @@ impl Scene<'_> {
         };
         self.sites.fill(&mut report, &mut []);
         let mut findings = findings::judge(episode, &report, &self.settings.of(service, &open.target).findings);
-        findings.retain(|finding| !self.settings.ignores(finding.kind, service, &open.target));
+        let ignored =
+            findings.extract_if(.., |it| self.settings.ignores(it.kind, service, &open.target)).count() as u64;
         findings.shrink_to_fit();
-        Judged { findings, episode: report, beats: episode.beats.iter().copied().collect() }
+        Judged { findings, ignored, episode: report, beats: episode.beats.iter().copied().collect() }
     }
 }
 

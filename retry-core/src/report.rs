@@ -21,6 +21,8 @@ pub struct Report {
     pub processes: u64,
     /// Episodes left out of `episodes`, with their findings. `targets` still counts them.
     pub omitted_episodes: u64,
+    /// Findings that a rule in the settings has dropped.
+    pub ignored_findings: u64,
     /// Worst first, as are the findings.
     pub episodes: Vec<EpisodeReport>,
     pub targets: Vec<TargetReport>,
@@ -131,6 +133,7 @@ pub struct TargetReport {
 pub struct CallerReport {
     pub service: String,
     pub attempts: u64,
+    pub failures: u64,
     pub retries: u64,
     /// None if no call of its has met a fault.
     pub attempts_per_failed_call: Option<f64>,
@@ -144,6 +147,9 @@ pub struct LoadReport {
     pub first_attempts_per_s: f64,
     pub retries_per_s: f64,
     pub goodput_per_s: f64,
+    /// Failures, but for answers to bad requests, and the latest of them.
+    pub faults_per_s: f64,
+    pub fault: Option<String>,
     pub amplification: f64,
     /// One is the whole retry budget.
     pub budget_used: f64,

@@ -130,6 +130,31 @@ mod tests {
     }
 
     #[test]
+    fn a_frame_shows_as_much_as_is_known() {
+        let text = |text: &str| Some(text.to_owned());
+        let (named, stripped) = (
+            Frame { function: text("f"), ..Frame::default() },
+            Frame { binary: text("/bin/a"), build_id: text("77"), offset: Some(16), ..Frame::default() },
+        );
+        let frames = [
+            named.clone(),
+            Frame { file: text("a.c"), ..named.clone() },
+            Frame { binary: text("/bin/a"), ..named },
+            Frame { file: text("a.c"), ..stripped.clone() },
+            stripped,
+        ];
+        assert_eq!(frames.map(|frame| frame.to_string()), ["f", "f (a.c)", "f (a)", "a.c", "a+0x10 (build id 77)"]);
+        assert!(Frame::script("a.sh").own && !SiteId(0).is_known());
+    }
+
+    #[test]
+    fn the_oldest_id_is_forgotten() {
+        let mut sites = Sites::default();
+        (0..=REMEMBERED_SITES as u64).for_each(|id| sites.located(SiteId(id), &trace(id as u32 % 2)));
+        assert_eq!([0, 1].map(|id| sites.trace(&[SiteId(id)]).is_some()), [false, true]);
+    }
+
+    #[test]
     fn a_full_table_keeps_what_episodes_hold_and_takes_new_sites() {
         let mut sites = Sites::default();
         sites.located(SiteId(1), &trace(1));

@@ -42,13 +42,14 @@ pub enum Scope {
 }
 
 /// Services that the C library and logging libraries offer a request to, and do without when nobody listens.
-const OPTIONAL_SOCKETS: [&str; 9] = [
+const OPTIONAL_SOCKETS: [&str; 10] = [
     "/run/nscd/",
     "/run/systemd/journal/",
     "/run/systemd/resolve/",
     "/run/systemd/userdb/",
     "/run/samba/winbindd/",
     "/run/nslcd/",
+    "/run/uuidd/",
     "/run/avahi-daemon/",
     "/lib/sss/pipes/",
     "/dev/log",
@@ -110,5 +111,46 @@ impl fmt::Display for Scope {
             Self::Net(inode) => write!(out, "net:[{inode}]"),
             Self::Mount(inode) => write!(out, "mnt:[{inode}]"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn target(address: Address) -> Target {
+        Target { address, scope: None }
+    }
+
+    #[test]
+    fn some_addresses_mean_something_else_on_each_host() {
+        let peers = [
+            "127.0.0.9:1",
+            "0.0.0.0:1",
+            "169.254.0.1:1",
+            "[::1]:1",
+            "[::]:1",
+            "[fe80::1]:1",
+            "10.0.0.1:1",
+            "[fd00::1]:1",
+        ];
+        let own = peers.map(|peer| target(Address::Peer(peer.parse().unwrap())).is_on_this_host());
+        assert_eq!(own, [true, true, true, true, true, true, false, false]);
+        let others = [
+            Address::Named { name: "db".into(), on_this_host: false },
+            Address::Dns("db".into()),
+            Address::Descriptor(3),
+        ];
+        assert_eq!(others.map(|address| target(address).is_on_this_host()), [false, false, true]);
+        assert_eq!([Scope::Net(1), Scope::Mount(2)].map(|scope| scope.to_string()), ["net:[1]", "mnt:[2]"]);
+    }
+
+    #[test]
+    fn optional_services_are_known_by_their_folder_or_their_whole_path() {
+        let paths = ["/var/run/nscd/socket", "/run/uuidd/request", "/dev/log", "/dev/logger", "/run/db.sock"];
+        assert_eq!(
+            paths.map(|path| target(Address::Unix(path.into())).is_optional_service()),
+            [true, true, true, false, false]
+        );
     }
 }

@@ -156,5 +156,11 @@ mod tests {
     fn spans_read_naturally() {
         let spans = [Span(400), Span::micros(1500), Span::micros(999_900), Span::millis(7004), Span::seconds(900)];
         assert_eq!(spans.map(|span| span.to_string()), ["0.4 µs", "1.5 ms", "1 s", "7 s", "15 min"]);
+        assert_eq!([Span::seconds(9000), Span::millis(9950)].map(|span| span.to_string()), ["2.5 h", "10 s"]);
+    }
+
+    #[test]
+    fn the_oldest_quarter_ends_at_its_place() {
+        assert_eq!(oldest_quarter((10..18).rev().map(Time)), Time(12));
     }
 }

@@ -294,3 +294,143 @@ fn rises_in_load() {
         "Inferred retries, by successes a second before and during, and refusals as a percentage of those before";
     assert_golden("rises.txt", &map(title, &rates, &[100, 140, 170, 210, 300], cell));
 }
+
+#[test]
+fn time_outs_at_the_onset() {
+    let cell = |timeout_ms: u64, percent: u64| {
+        let starts = (0..percent * 6).map(|n| millis(20_000 + n * 1000 / percent));
+        let late = |start: Time| Attempt {
+            end: start + Span::millis(timeout_ms),
+            ..attempt(start, None, Some(Failure::Timeout))
+        };
+        let more = arrivals(200.0, 22.5, 26.0).map(|time| refused(at(time), 0));
+        let told = healthy(500, 10, 10, 1).chain(starts.map(late).chain(more).map(Observation::Attempt));
+        report_with(Settings::default(), told).targets[0].inferred_retries.to_string()
+    };
+    let title =
+        "Inferred retries after 100 successes a second, by the time-out, and calls a second as the time-outs begin";
+    assert_golden("onsets.txt", &map(title, &[250, 500], &[100, 118, 120, 158, 162, 200], cell));
+}
+
+#[test]
+fn loops_among_like_calls() {
+    let cell = |(callers, every): (u64, u64), served: u64| {
+        let one = |(caller, round): (u64, u64)| {
+            let (tid, slept) = (retry_core::Tid(caller as u32), Span::millis(round * every));
+            let pauses = Pauses { slept, rested: slept, ..Pauses::default() };
+            Observation::Attempt(Attempt {
+                tid,
+                pauses,
+                ..distinct(millis(20_010 + caller * every / callers + round * every), 0)
+            })
+        };
+        let loops = (0..callers).flat_map(|caller| (0..4000 / every).map(move |round| (caller, round))).map(one);
+        let flow = |n: u64| {
+            Observation::Served(Served {
+                pid: Pid(1),
+                target: peer(80),
+                count: 1,
+                first: millis(20_000 + n * 1000 / served),
+                last: millis(20_000 + n * 1000 / served),
+                lines: 1,
+            })
+        };
+        let report =
+            report_with(Settings::default(), healthy(200, 25, 4, 1).chain(loops).chain((1..served * 4).map(flow)));
+        let (target, forecast) = (&report.targets[0], report.targets[0].forecast.as_ref());
+        format!("{}/{}", target.inferred_retries, forecast.map_or(0.0, |it| it.amplification))
+    };
+    let title = "Inferred retries, and the forecast, after 40 successes a second: by loops and their ms, and successes that go on";
+    assert_golden(
+        "loops-among-calls.txt",
+        &map(title, &[(2, 50), (3, 50), (4, 50), (12, 100)], &[0, 15, 25, 40], cell),
+    );
+}
+
+#[test]
+fn layers() {
+    let has_layers = |report: &Report| {
+        report.findings.iter().any(|it| it.kind == retry_core::findings::Kind::NestedRetries).to_string()
+    };
+    let through = |(lead, tail): (u64, u64), (pid, port): (u32, u16), took: u64| {
+        let round = |start: u64| {
+            let inner = move |after| Attempt {
+                pid: Pid(pid),
+                target: peer(port),
+                ..Attempt::bare(Pid(1), peer(0), millis(start + after), REFUSED)
+            };
+            [inner(lead), inner(took - tail), Attempt { end: millis(start + took), ..distinct(millis(start), 0) }]
+        };
+        has_layers(&report((0..5).flat_map(|n| round(n * 1000))))
+    };
+    let hops = [(0, 1), (1, 0), (10, 10), (11, 1), (1, 11), (25, 25), (26, 1)];
+    let maps = [
+        map(
+            "Two attempts inside each of another's, by their ms from its two ends, and its length",
+            &hops,
+            &[80, 400],
+            |hop, took| through(hop, (2, 81), took),
+        ),
+        map("The same, by their process and port", &[1, 2], &[80, 81], |pid, port| through((1, 1), (pid, port), 400)),
+        map(
+            "Rounds of waits of 100 and 200 ms that start over, by how much longer each other round's are, and their number",
+            &[20, 30, 90, 110],
+            &[3, 4, 5],
+            |percent, rounds| {
+                let round = |n: u64| [100, 200, 1].map(|wait| wait * (100 + n % 2 * percent) / 100);
+                has_layers(&report(waiting((0..rounds).flat_map(round).take(rounds as usize * 3 - 1))))
+            },
+        ),
+    ];
+    assert_golden("layers.txt", &maps.join("\n"));
+}
+
+#[test]
+fn herds() {
+    let cell = |(loops, bystanders): (u64, u64), wait: u64| {
+        let one = |call: u64| {
+            let offset = if call < loops {
+                Span::micros(call)
+            } else {
+                Span::millis(wait) * [3, 7][call as usize % 2] / 10 + Span::millis(wait) * (call % 7) / 30
+            };
+            (0..4).map(move |round| Observation::Attempt(distinct(millis(1000 + round * wait) + offset, call)))
+        };
+        let ticks = (0..40).map(|half| Observation::Tick(millis(half * 500)));
+        let report = report_with(Settings::default(), (0..loops + bystanders).flat_map(one).chain(ticks));
+        let herd = report.findings.iter().find(|it| it.kind == retry_core::findings::Kind::Herd);
+        herd.map_or(".".into(), |it| it.evidence.split(" loops").next().unwrap().replace("About ", "~"))
+    };
+    let rows = [(9, 0), (10, 0), (10, 10), (10, 11), (12, 11), (1500, 0)];
+    assert_golden(
+        "herds.txt",
+        &map("The loops in a herd, by those in step and out of it, and their wait", &rows, &[100, 3000], cell),
+    );
+}
+
+#[test]
+fn capacities() {
+    let cell = |rate: u64, (served, last_ms): (u64, u64)| {
+        let late = Attempt {
+            start: millis(19_000),
+            end: millis(20_000),
+            ..attempt(Time(0), request(0), Some(Failure::Timeout))
+        };
+        let one = |n: u64| {
+            let end = millis(20_001) + Span::seconds(n) / rate;
+            Attempt {
+                end,
+                ..attempt(end - Span::millis(800 - (800 - last_ms) * n / (served - 1)), request(n + 1), None)
+            }
+        };
+        let told =
+            healthy(200, 50, 1, !0).chain([late].into_iter().chain((0..served).map(one)).map(Observation::Attempt));
+        let report = report_with(Settings::default(), told.chain([Observation::Tick(millis(40_000))]));
+        report.targets[0].forecast.as_ref().and_then(|it| it.capacity_per_s).map_or(".".into(), |it| it.to_string())
+    };
+    let title = "Capacity after 20 successes a second and a time-out: by the backlog's rate, and its length and last ms, from 800";
+    assert_golden(
+        "capacities.txt",
+        &map(title, &[21, 25, 100], &[(12, 300), (13, 199), (13, 200), (13, 600), (13, 601)], cell),
+    );
+}

@@ -176,3 +176,140 @@ fn the_older_half_of_the_names_makes_room() {
     });
     assert_eq!(names, [None, Some("h8193".into()), Some("h16384".into())]);
 }
+
+#[test]
+fn a_target_that_used_to_serve_is_down_while_it_only_fails() {
+    let down = |healthy, failures: u64, now| {
+        let failing = (0..failures).map(|n| Observation::Attempt(distinct(millis(8200 + n * 1000), n)));
+        let told = served(10, 0..healthy, !0).chain(failing).chain([Observation::Tick(at(now))]);
+        engine_after(Settings::default(), told).overview().targets[0].down_ms
+    };
+    assert_eq!(
+        [down(5, 5, 14.0), down(5, 4, 14.0), down(0, 5, 14.0), down(5, 5, 30.0)],
+        [Some(5000.0), None, None, None]
+    );
+}
+
+#[test]
+fn an_odd_policy_is_announced_once_and_forgotten_in_time() {
+    let remote = |host: u8| Target { address: Address::Peer(([10, 0, 0, host], 80).into()), scope: None };
+    let call = |site: u8, attempts: usize| {
+        let made = move |it: Attempt| Attempt {
+            request: request(site.into()),
+            target: remote(1),
+            site: SiteId(site.into()),
+            ..it
+        };
+        waiting(vec![100; attempts - 1]).into_iter().map(made).map(Observation::Attempt)
+    };
+    let name =
+        Observation::Resolved { at: Time(0), pid: Pid(1), name: "db".into(), addresses: vec![[10, 0, 0, 1].into()] };
+    let mut engine = engine_after(
+        Settings::default(),
+        [name, Observation::Tick(at(100.0))].into_iter().chain(call(1, 3)).chain(call(2, 3)).chain(call(3, 1)),
+    );
+    let news = |engine: &mut Engine| {
+        engine.handle(&Observation::Tick(engine.now() + Span::seconds(1)));
+        engine.poll_sightings().into_iter().map(|it| (it.finding.hostname, it.until - it.seen)).collect::<Vec<_>>()
+    };
+    assert_eq!(news(&mut engine), []);
+    engine.forget_before(Time(0));
+    for site in 1..=3 {
+        let frame = retry_core::Frame { line: Some(site), ..retry_core::Frame::script("a.c") };
+        let trace = Trace { call_site: Some(frame.clone().into()), stack: [frame].into() };
+        engine.handle(&Observation::Located { at: engine.now(), site: SiteId(site.into()), trace });
+    }
+    assert_eq!([news(&mut engine), news(&mut engine)], [vec![(Some("db".into()), Span::seconds(15))], vec![]]);
+    engine.forget_before(Time(0));
+    assert_eq!(engine.report().findings.len(), 1);
+    engine.forget_before(at(1.0));
+    assert_eq!(engine.report().findings, []);
+}
+
+#[test]
+fn only_plain_choices_at_peers_make_a_policy() {
+    let is_odd = |third: Vec<Attempt>| {
+        let told = looping(80, 3, 100).chain(looping(81, 3, 100)).chain(third.into_iter().map(Observation::Attempt));
+        !report_with(Settings::default(), told.chain([Observation::Tick(at(200.0))])).findings.is_empty()
+    };
+    let failure = Attempt { target: peer(82), ..distinct(at(5.0), 0) };
+    let elsewhere = Attempt { target: peer(83), ..attempt(failure.end, request(0), None) };
+    let overlapping = Attempt { overlaps: true, start: failure.end, ..failure.clone() };
+    let local = Attempt { target: crate::examples::file("/lock"), ..failure.clone() };
+    let thirds = [vec![failure.clone()], vec![failure.clone(), elsewhere], vec![failure, overlapping], vec![local]];
+    assert_eq!(thirds.map(is_odd), [true, false, false, false]);
+}
+
+#[test]
+fn finished_episodes_are_cut_as_they_come_and_only_the_worst_keep_their_stacks() {
+    let frame = retry_core::Frame::script("a.sh");
+    let located =
+        Observation::Located { at: Time(0), site: SiteId(1), trace: Trace { call_site: None, stack: [frame].into() } };
+    let one = |n: u64| Attempt {
+        site: SiteId(1),
+        ..attempt(millis(n * 50), request(n / 2), UNAVAILABLE.filter(|_| n.is_multiple_of(2)))
+    };
+    let after = |episodes: u64, most| {
+        let settings = Settings { limits: Limits { episodes: most, ..Limits::default() }, ..Settings::default() };
+        engine_after(
+            settings,
+            [located.clone()].into_iter().chain((0..episodes * 2).map(one).map(Observation::Attempt)),
+        )
+    };
+    assert_eq!([15, 16].map(|episodes| after(episodes, 12).overview().episodes.len()), [15, 12]);
+    assert_eq!(after(1002, 2000).report().episodes.iter().filter(|it| !it.stack.is_empty()).count(), 1000);
+}
+
+#[test]
+fn the_idlest_paces_make_room() {
+    let is_excused = |others: u16| {
+        let other = |port| {
+            Observation::Attempt(Attempt {
+                target: peer(1000 + port),
+                ..attempt(millis(5001 + u64::from(port)), None, None)
+            })
+        };
+        let failing = (1..30).map(|n| Observation::Attempt(distinct(millis(5000 + n * 100), 0)));
+        let settings = Settings { limits: Limits { paces: 8, ..Limits::default() }, ..Settings::default() };
+        report_with(settings, served(10, 0..5, 1).chain((0..others).map(other)).chain(failing)).episodes.is_empty()
+    };
+    assert_eq!([is_excused(3), is_excused(4)], [true, false]);
+}
+
+#[test]
+fn an_attempt_that_was_counted_as_served_can_be_taken_back() {
+    let again = [
+        Observation::Recounted { at: at(1.0), target: peer(80) },
+        Observation::Executed(retry_core::Process {
+            at: at(1.0),
+            pid: Pid(7),
+            parent: Pid(0),
+            shown_pid: 7,
+            name: "a".into(),
+            cgroup: "".into(),
+        }),
+    ];
+    let nothing = Observation::Attempt(Attempt { count: 0, ..distinct(at(1.0), 0) });
+    let report = report_with(Settings::default(), served(10, 0..1, 1).chain(again).chain([nothing]));
+    assert_eq!((report.targets[0].attempts, report.processes), (9, 1));
+}
+
+#[test]
+fn the_meter_keeps_each_error_apart_and_each_wait() {
+    let mut engine = Engine::new(Settings::default(), Time(0));
+    engine.read_meter();
+    let spin = Attempt {
+        count: 10,
+        start: millis(200),
+        end: millis(300),
+        busy: Some(Span::millis(20)),
+        ..Attempt::bare(Pid(1), peer(80), Time(0), REFUSED)
+    };
+    let single = |ms, failure| Attempt::bare(Pid(1), peer(80), millis(ms), failure);
+    [single(100, REFUSED), single(200, UNAVAILABLE), spin]
+        .into_iter()
+        .for_each(|it| engine.handle(&Observation::Attempt(it)));
+    let readings = engine.read_meter();
+    assert_eq!(readings.traffic.values().next().unwrap().failures, [(REFUSED.unwrap(), 11), (UNAVAILABLE.unwrap(), 1)]);
+    assert_eq!(readings.waits, [(Span::millis(100), 1), (Span::millis(8), 10)]);
+}

@@ -70,7 +70,11 @@ fn describe(name: &str, report: &Report) -> String {
 }
 
 fn check(file: &str, examples: Vec<(&str, Vec<Observation>)>) {
-    let texts = examples.into_iter().map(|(name, told)| describe(name, &report_with(Settings::default(), told)));
+    let named = |told: Vec<_>| {
+        let has_names = told.iter().any(|it| matches!(it, Observation::Forked(_)));
+        (!has_names).then(|| forked(Time(0), 1, 0, "shop")).into_iter().chain(told)
+    };
+    let texts = examples.into_iter().map(|(name, told)| describe(name, &report_with(Settings::default(), named(told))));
     assert_golden(file, &texts.collect::<Vec<_>>().join("\n"));
 }
 
@@ -91,7 +95,7 @@ fn failing_with(failure: Failure, attempts: Vec<Attempt>) -> Vec<Observation> {
     changed(attempts, |_, it| Attempt { failure: Some(failure), ..it })
 }
 
-fn file(name: &str) -> Target {
+pub fn file(name: &str) -> Target {
     Target { address: Address::File(name.into()), scope: None }
 }
 

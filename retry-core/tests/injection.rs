@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use retry_core::findings::{Finding, Severity};
 use retry_core::inject::{
     self, Baseline, Census, End, Evidence, Fault, Point, Program, Progress, Reach, Summary, Trial,
 };
@@ -23,6 +24,12 @@ struct Client {
     breaks_after_retry: bool,
     is_concurrent: bool,
     is_opaque: bool,
+    /// It meets this many 404s of its own first, from the same peer.
+    own_failures: u64,
+    /// What it exits with when a call has failed.
+    status: u8,
+    /// Its peer is on a port of the kernel's choice.
+    port: u16,
     /// Its run is ended after this many failures.
     cut_short: Option<(u32, End)>,
 }
@@ -37,6 +44,9 @@ const POLITE: Client = Client {
     breaks_after_retry: false,
     is_concurrent: false,
     is_opaque: false,
+    own_failures: 0,
+    status: 1,
+    port: 80,
     cut_short: None,
 };
 
@@ -76,11 +86,16 @@ impl Client {
             Fault::Throttled => Some(Failure::Http(429)),
             Fault::Silence => Some(Failure::Timeout),
         };
+        let own = |n| Attempt {
+            target: peer(self.port),
+            ..attempt(Time(n * 1_000_000), request(99), Some(Failure::Http(404)).filter(|_| n + 1 < self.own_failures))
+        };
+        told.extend((0..self.own_failures).map(|n| Observation::Attempt(own(n))));
         'calls: for call in 0..self.calls {
             for number in 1..=self.attempts {
                 let (fails, connection) = (progress.failed < times, told.len() as u64);
-                let target = peer(if self.fails_over && number > 1 { 81 } else { 80 });
-                let (fails, asks) = (fails && target == peer(80), !(fails && fault == Fault::Refused));
+                let target = peer(self.port + u16::from(self.fails_over && number > 1));
+                let (fails, asks) = (fails && target == peer(self.port), !(fails && fault == Fault::Refused));
                 let operation = (!self.is_opaque).then_some("GET /items/*");
                 told.push(reach("shop", target.clone(), connection, 0, None, 1));
                 told.extend(asks.then(|| reach("shop", target.clone(), connection, 1, operation, 1)));
@@ -102,13 +117,13 @@ impl Client {
                 let wait = Span::millis(self.wait_ms + self.wait_ms * jitter / 10);
                 (now, slept) = (now + wait, slept + wait);
             }
-            end = End::Exited(1);
+            end = End::Exited(self.status);
             if self.stops_at_failure {
                 break;
             }
         }
         told.push(located(1));
-        let (took, lasted, peer) = (now - Time(0), now - progress.first_at, Some(([127, 0, 0, 1], 80).into()));
+        let (took, lasted, peer) = (now - Time(0), now - progress.first_at, Some(([127, 0, 0, 1], self.port).into()));
         let (census, report) = (census(&told), report_with(Settings::default(), told));
         Evidence { fault, times, peer, progress, end, took, lasted, census, report }
     }
@@ -132,6 +147,7 @@ impl Client {
 
 fn describe(summary: &Summary) -> String {
     let it = &summary.dependencies[0];
+    assert!((1..).zip(&summary.episodes).all(|(id, episode)| (episode.id, &episode.target) == (id, &it.target)));
     let (amplification, unsure) = (it.amplification, summary.inconclusive_runs());
     let mut lines = vec![format!(
         "load {amplification:?}, at least {}, jitter {:?}, {unsure} inconclusive",
@@ -147,11 +163,16 @@ fn describe(summary: &Summary) -> String {
     lines.extend(summary.targets.iter().map(|it| {
         format!("{}: {} attempts, {} failures, {} retries", it.target, it.attempts, it.failures, it.retries)
     }));
-    lines.extend(
-        summary.findings.iter().map(|it| {
-            format!("{}\n    under {:?}: {}", crate::examples::finding(&it.finding), it.faults, it.reproduce)
-        }),
-    );
+    lines.extend(summary.findings.iter().map(|it| {
+        let Finding { episode, advice, .. } = &it.finding;
+        let advice = advice.split(',').next().unwrap_or_default();
+        format!(
+            "{}\n    {advice}… Episode {episode:?}, under {:?}: {}",
+            crate::examples::finding(&it.finding),
+            it.faults,
+            it.reproduce
+        )
+    }));
     lines.iter().map(|line| format!("  {line}\n")).collect()
 }
 
@@ -182,6 +203,44 @@ fn each_policy_gets_its_verdict() {
         ("still retrying at the limit", Client { cut_short: Some((20, End::Limit)), ..endless }, one),
         ("hung after a failure", Client { cut_short: Some((1, End::Limit)), ..once }, one),
         ("quiet after three failures", Client { cut_short: Some((3, End::Quiet)), ..POLITE }, one),
+        ("failures of its own beside the faults", Client { own_failures: 9, breaks_after_retry: true, ..POLITE }, all),
+        ("a server of its own", Client { port: 40_000, ..endless }, two),
+        ("three attempts with no wait", Client { calls: 50, attempts: 3, wait_ms: 0, ..POLITE }, one),
+        (
+            "ten attempts 2 ms apart, for each of many calls",
+            Client { calls: 50, attempts: 10, wait_ms: 2, ..POLITE },
+            one,
+        ),
+        ("nine attempts 50 ms apart, for each of many calls", Client { calls: 50, attempts: 9, ..POLITE }, two),
+        (
+            "the same in an unknown protocol, with no complaint",
+            Client { calls: 20, status: 0, is_opaque: true, ..POLITE },
+            two,
+        ),
+        ("unretried calls in an unknown protocol", Client { calls: 20, is_opaque: true, ..once }, two),
+        ("five calls, left broken by a retry", Client { calls: 5, breaks_after_retry: true, ..POLITE }, two),
+        (
+            "five concurrent calls, left broken by a retry",
+            Client { calls: 5, is_concurrent: true, breaks_after_retry: true, ..POLITE },
+            two,
+        ),
+        ("fifty concurrent calls with no wait", Client { calls: 50, wait_ms: 0, is_concurrent: true, ..POLITE }, two),
+        (
+            "two concurrent calls of 30 attempts, 20 ms apart",
+            Client { calls: 2, attempts: 30, wait_ms: 19, is_concurrent: true, ..POLITE },
+            two,
+        ),
+        (
+            "five calls, ended once one showed no cap",
+            Client { calls: 5, cut_short: Some((100, End::Capless)), ..endless },
+            one,
+        ),
+        (
+            "five calls, still retrying at the limit",
+            Client { calls: 5, cut_short: Some((20, End::Limit)), ..endless },
+            one,
+        ),
+        ("no cap, at the limit", Client { cut_short: Some((100, End::Limit)), ..endless }, one),
         ("ended once it showed no cap", Client { cut_short: Some((100, End::Capless)), ..endless }, one),
     ];
     let verdicts = cases.map(|(name, client, faults)| format!("{name}\n{}", describe(&client.campaign(faults))));
@@ -262,4 +321,60 @@ fn each_point_is_covered_by_the_quickest_command() {
 fn a_census_that_is_full_says_that_it_is_cut() {
     let of_ports = |count| census(&(0..count).map(|port| reach("a", peer(port), 0, 0, None, 0)).collect::<Vec<_>>());
     assert_eq!([of_ports(4096).is_cut, of_ports(4097).is_cut], [false, true]);
+}
+
+#[test]
+fn one_line_of_code_is_one_finding_at_its_worst() {
+    let client = Client { attempts: u64::MAX, ..POLITE };
+    let point = &points(&client.run(Fault::Reset, 0).census)[0];
+    let merged = |change: fn(&mut Finding)| {
+        let mut summary = Summary::default();
+        for fault in [Fault::Reset, Fault::Refused] {
+            let mut trial = Trial::judge(point, client.run(fault, 100), true, &Settings::default());
+            trial.findings.truncate(1);
+            trial.findings.iter_mut().filter(|_| fault == Fault::Refused).for_each(change);
+            summary.add(point, None, "", vec![trial]);
+        }
+        summary.findings.iter().map(|it| it.dependency).collect::<Vec<_>>()
+    };
+    assert_eq!([merged(|_| {}), merged(|it| it.severity = Severity::Critical)], [[0], [1]]);
+    let elsewhere: [fn(&mut Finding); 3] = [
+        |it| it.call_site = Some(Frame { line: Some(2), ..Frame::script("shop.c") }.into()),
+        |it| it.target = "127.0.0.1:81".into(),
+        |it| it.service = None,
+    ];
+    assert_eq!(elsewhere.map(merged), [[0, 1]; 3]);
+}
+
+#[test]
+fn jitter_is_told_only_where_it_is_plain() {
+    let point = &points(&POLITE.run(Fault::Reset, 0).census)[0];
+    let jitter = |longer_ms: f64, processes| {
+        let trial = |wait: f64| {
+            let mut trial = Trial::judge(point, POLITE.run(Fault::Reset, 9), true, &Settings::default());
+            trial
+                .episode
+                .iter_mut()
+                .for_each(|it| (it.delay.first_ms, it.processes) = (vec![wait, 50.0, wait], processes));
+            trial
+        };
+        let mut summary = Summary::default();
+        summary.add(point, None, "", [100.0, 100.0, 100.0 + longer_ms, 900.0].map(trial).into());
+        summary.dependencies[0].jitter
+    };
+    assert_eq!([3.0, 3.1, 13.0, 14.0].map(|longer| jitter(longer, 1)), [Some(false), None, None, Some(true)]);
+    assert_eq!([7.0, 7.1, 51.0, 52.0].map(|longer| jitter(longer, 2)), [Some(false), None, None, Some(true)]);
+}
+
+#[test]
+fn a_peer_is_unsteady_if_some_connects_fail_by_themselves() {
+    let is_unsteady = |request, failure| {
+        let told = [1, 2].map(|id| reach("a", peer(80), id, 0, None, 0));
+        points(&census(&[&told[..], &[Observation::Attempt(attempt(Time(0), request, failure))]].concat()))[0]
+            .is_unsteady
+    };
+    assert_eq!(
+        [is_unsteady(None, REFUSED), is_unsteady(request(0), UNAVAILABLE), is_unsteady(None, None)],
+        [true, false, false]
+    );
 }

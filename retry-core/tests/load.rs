@@ -266,3 +266,40 @@ fn jitter_seldom_passes_for_layers() {
     let mistaken = (0..2000).filter(is_nested).count();
     assert!(mistaken <= 2, "{mistaken}");
 }
+
+#[test]
+fn a_process_that_starts_in_an_outage_takes_over_its_programs_pace() {
+    let after = |failed_before: u64, pause: u64| {
+        let one = |n: u64| {
+            let (pid, late) = if n > failed_before { (Pid(2), pause) } else { (Pid(1), 0) };
+            Observation::Attempt(Attempt { pid, ..distinct(millis(5000 + n * 100 + late), 0) })
+        };
+        let names = [1, 2].map(|pid| forked(Time(0), pid, 0, "probe"));
+        warnings(&judge(names.into_iter().chain(served(10, 0..5, 1)).chain((1..200).map(one))))
+    };
+    assert_eq!([after(30, 1900), after(30, 1901), after(0, 0)], [vec![], vec![Kind::Unbounded], vec![Kind::Unbounded]]);
+}
+
+#[test]
+fn a_caller_that_only_fails_is_not_named_for_anothers_retries() {
+    let usual = (1..100).map(|n| Observation::Attempt(distinct(millis(5000 + n * 100), 0)));
+    let retries =
+        (1..10).map(|n| Observation::Attempt(Attempt { pid: Pid(2), ..distinct(millis(5000 + n * 1000), 1) }));
+    let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "worker")];
+    let report = judge(names.into_iter().chain(served(10, 0..5, 1)).chain(usual).chain(retries));
+    let (load, callers) = (report.targets[0].load.as_ref().unwrap(), &report.targets[0].callers);
+    assert_eq!(
+        (load.top_retrier.as_deref(), load.fault.as_deref(), callers[1].failures),
+        (Some("worker"), Some("ECONNRESET"), 99)
+    );
+}
+
+#[test]
+fn a_loop_is_unbounded_unless_rounds_of_it_come_as_often_as_calls_did() {
+    let calls_of = |size: u64, period: u64, lines| {
+        let one = |n: u64| Observation::Attempt(distinct(millis(5000 + n / size * period + n % size * 25), 0));
+        warnings(&judge(served(10, 0..5, lines).chain((0..120).map(one))))
+    };
+    assert_eq!([calls_of(3, 100, 1), calls_of(4, 125, 1)], [NONE; 2]);
+    assert_eq!([calls_of(3, 100, !0), calls_of(3, 900, 1)], [[Kind::NestedRetries, Kind::Unbounded]; 2]);
+}

@@ -3,6 +3,7 @@
 mod boundaries;
 mod bounds;
 mod conformance;
+mod doubts;
 mod examples;
 mod faults;
 mod histories;
@@ -13,6 +14,7 @@ mod metastability;
 mod model;
 mod protocols;
 mod scene;
+mod settings;
 mod simulator;
 mod stitching;
 mod views;

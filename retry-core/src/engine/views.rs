@@ -97,8 +97,9 @@ impl Engine {
         let mut loads = self.loads.clone();
         loads.advance(self.now, true, &self.settings);
         self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
-        let (episodes, on_episodes, omitted_episodes) =
-            self.publisher.archive(&self.stitcher, scene!(self)).into_ranked();
+        let archive = self.publisher.archive(&self.stitcher, scene!(self));
+        let ignored_findings = archive.iter().map(|judged| judged.ignored).sum::<u64>() + loads.ignored(&self.settings);
+        let (episodes, on_episodes, omitted_episodes) = archive.into_ranked();
         let mut findings = loads.findings(&self.settings);
         let mut policies = self.policies.clone();
         policies.place(&self.sites);
@@ -116,6 +117,7 @@ impl Engine {
             evictions: self.evictions(),
             processes: self.process_count,
             omitted_episodes,
+            ignored_findings,
             episodes,
             targets: self.targets.report(|target, report| self.describe(target, report, &loads)),
             findings,

@@ -108,6 +108,17 @@ mod tests {
     }
 
     #[test]
+    fn one_step_in_five_may_be_off_and_those_do_not_count() {
+        let with_jumps = |attempts, jumps: &[u32], by| {
+            evidence(attempts, |n| 100 + 2 * n - jumps.iter().filter(|&&at| n >= at).count() as u32 * by).is_some()
+        };
+        assert_eq!([with_jumps(11, &[4], 1), with_jumps(10, &[4], 1), with_jumps(11, &[3], 1)], [true, false, false]);
+        assert_eq!([with_jumps(12, &[4, 9], 1), with_jumps(12, &[4, 8], 1)], [true, false]);
+        assert_eq!([with_jumps(11, &[4], 12), with_jumps(11, &[4], 13)], [true, false], "a collection");
+        assert!(evidence(11, |n| if n % 2 == 0 { 4 + 3 * n } else { 0 }).unwrap().contains("Each left 3 "));
+    }
+
+    #[test]
     fn descriptors_that_come_for_other_reasons_or_are_collected_are_no_leak() {
         assert_eq!(evidence(50, |_| 4), None);
         assert_eq!(evidence(50, |n| 4 + n * 3 + n * n % 7), None);

@@ -37,6 +37,15 @@ pub enum Fault {
 impl Fault {
     pub const ALL: [Self; 5] = [Self::Refused, Self::Reset, Self::Unavailable, Self::Throttled, Self::Silence];
 
+    fn shows_as(self, error: &str) -> bool {
+        match self {
+            Self::Refused => error == "ECONNREFUSED",
+            Self::Reset => matches!(error, "ECONNRESET" | "EPIPE" | "closed"),
+            Self::Unavailable | Self::Throttled => error == format!("HTTP {self}"),
+            Self::Silence => error == "timeout",
+        }
+    }
+
     pub fn fits(self, point: &Point) -> bool {
         match self {
             Self::Refused => point.turn == 0,

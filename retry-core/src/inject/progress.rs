@@ -141,6 +141,20 @@ mod tests {
     }
 
     #[test]
+    fn one_connection_beside_a_time_out_is_only_the_next_attempt() {
+        let shows = |beside, timeout| Progress { beside, timeout, ..Progress::default() }.shows_concurrency();
+        assert_eq!(
+            [shows(0, None), shows(1, None), shows(1, Some(Span(1))), shows(2, Some(Span(1)))],
+            [false, true, false, true]
+        );
+    }
+
+    #[test]
+    fn time_spent_failing_does_not_make_a_command_late() {
+        assert_eq!(end(10, 1, 1..=20, 0), (35, End::Quiet));
+    }
+
+    #[test]
     fn what_may_be_several_calls_or_a_long_wait_runs_to_the_limit() {
         assert_eq!(end(10, 50, [3; 100], 0), (60, End::Limit));
         assert_eq!(end(1, 1, [1, 2], 0), (42, End::Limit));

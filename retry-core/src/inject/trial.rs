@@ -86,7 +86,13 @@ impl Trial {
         let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
         let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
         let episodes = report.episodes.iter().filter(|it| Some(&it.target) == shown.as_ref() && it.doubt.is_none());
-        let episode = episodes.max_by_key(|episode| episode.attempts);
+        // A test suite has failures of its own too.
+        let met_fault = |episode: &EpisodeReport| episode.errors.iter().any(|it| fault.shows_as(&it.error));
+        let episode = episodes.max_by_key(|it| (met_fault(it), it.attempts));
+        let is_unrelated = |finding: &Finding| {
+            let own = report.episodes.iter().find(|it| Some(it.id) == finding.episode);
+            episode.is_some_and(met_fault) && own.is_some_and(|own| !met_fault(own))
+        };
 
         let Account { has_added, has_moved, was_served, unserved, is_spent, calls, each } =
             Account::of(point, &evidence);
@@ -137,6 +143,7 @@ impl Trial {
         let may_have_waited =
             point.is_concurrent && trial.episode.is_none() && pace >= settings.stitching.shortest_wait;
         let is_sound = |it: &&Finding| match it.kind {
+            _ if is_unrelated(it) => false,
             Kind::TightLoop | Kind::NoDelay => !may_have_waited,
             Kind::Unbounded | Kind::NoBackoff | Kind::IgnoresRetryAfter | Kind::Leak => trial.episode.is_some(),
             // Many callers that all fail at once are the injection's doing.

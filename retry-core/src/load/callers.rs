@@ -14,7 +14,10 @@ struct Caller {
     attempts: u64,
     retries: u64,
     unclear: u64,
+    failures: u64,
+    /// Lately: its retries, and the attempts that may be retries, which include those.
     recent_retries: f64,
+    recent_suspects: f64,
     /// Calls that met a fault, with their attempts: those that it gave up on, and all of them.
     abandoned: (u64, u64),
     faulted: (u64, u64),
@@ -23,18 +26,22 @@ struct Caller {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Callers(Vec<Caller>);
+pub(crate) struct Callers {
+    all: Vec<Caller>,
+    /// Retries are being inferred, so the attempts that may be retries count as such.
+    pub is_inferring: bool,
+}
 
 impl Callers {
     fn named(&mut self, name: &Arc<str>) -> &mut Caller {
-        let place = self.0.iter().position(|caller| caller.name == *name).unwrap_or_else(|| {
-            if self.0.len() <= MOST_CALLERS {
-                let name = if self.0.len() < MOST_CALLERS { name.clone() } else { "other".into() };
-                self.0.push(Caller { name, ..Caller::default() });
+        let place = self.all.iter().position(|caller| caller.name == *name).unwrap_or_else(|| {
+            if self.all.len() <= MOST_CALLERS {
+                let name = if self.all.len() < MOST_CALLERS { name.clone() } else { "other".into() };
+                self.all.push(Caller { name, ..Caller::default() });
             }
-            self.0.len() - 1
+            self.all.len() - 1
         });
-        &mut self.0[place]
+        &mut self.all[place]
     }
 
     /// `suspects` may be retries, and include `retries`.
@@ -43,7 +50,13 @@ impl Callers {
         caller.attempts = caller.attempts.saturating_add(attempts);
         caller.retries = caller.retries.saturating_add(retries);
         caller.unclear = caller.unclear.saturating_add(suspects - retries);
-        caller.recent_retries += suspects as f64;
+        caller.recent_retries += retries as f64;
+        caller.recent_suspects += suspects as f64;
+    }
+
+    pub fn failed(&mut self, name: &Arc<str>, count: u64) {
+        let caller = self.named(name);
+        caller.failures = caller.failures.saturating_add(count);
     }
 
     /// A call that met a fault has ended, or has got this far.
@@ -59,14 +72,18 @@ impl Callers {
     }
 
     pub fn age_one_second(&mut self) {
-        self.0.iter_mut().for_each(|caller| caller.recent_retries *= DECAY);
+        for caller in &mut self.all {
+            caller.recent_retries *= DECAY;
+            caller.recent_suspects *= DECAY;
+        }
     }
 
     /// Each caller's share of the latest retries.
     pub fn shares(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
-        let total: f64 = self.0.iter().map(|caller| caller.recent_retries).sum();
-        let retrying = self.0.iter().filter(move |caller| total >= 0.5 && caller.recent_retries > 0.0);
-        retrying.map(move |caller| (&caller.name, caller.recent_retries / total))
+        let recent = |caller: &Caller| if self.is_inferring { caller.recent_suspects } else { caller.recent_retries };
+        let total: f64 = self.all.iter().map(recent).sum();
+        let retrying = self.all.iter().filter(move |caller| total >= 0.5 && recent(caller) > 0.0);
+        retrying.map(move |caller| (&caller.name, recent(caller) / total))
     }
 
     pub fn loudest(&self) -> Option<(&Arc<str>, f64)> {
@@ -75,20 +92,22 @@ impl Callers {
 
     /// Attempts for each call if every call failed, and whether it may be more. None if no caller has met a fault.
     pub fn worst_case(&self) -> Option<(f64, bool)> {
-        self.0.iter().find_map(Caller::attempts_per_call)?;
+        self.all.iter().find_map(Caller::attempts_per_call)?;
         let calls = |caller: &Caller| caller.attempts.saturating_sub(caller.retries).max(1) as f64;
-        let attempts: f64 = self.0.iter().map(|caller| calls(caller) * caller.attempts_per_call().unwrap_or(1.0)).sum();
-        let is_lower_bound = self.0.iter().any(|caller| !caller.has_shown_its_cap());
-        Some((attempts / self.0.iter().map(calls).sum::<f64>(), is_lower_bound))
+        let attempts: f64 =
+            self.all.iter().map(|caller| calls(caller) * caller.attempts_per_call().unwrap_or(1.0)).sum();
+        let is_lower_bound = self.all.iter().any(|caller| !caller.has_shown_its_cap());
+        Some((attempts / self.all.iter().map(calls).sum::<f64>(), is_lower_bound))
     }
 
     /// The most retries first.
     pub fn report(&self) -> Vec<CallerReport> {
-        let mut callers: Vec<_> = self.0.iter().collect();
-        callers.sort_by_key(|caller| std::cmp::Reverse((caller.retries, caller.attempts)));
+        let mut callers: Vec<_> = self.all.iter().collect();
+        callers.sort_by_key(|caller| std::cmp::Reverse((caller.retries, caller.failures, caller.attempts)));
         let report = |caller: &Caller| CallerReport {
             service: caller.name.to_string(),
             attempts: caller.attempts,
+            failures: caller.failures,
             retries: caller.retries,
             attempts_per_failed_call: caller.attempts_per_call().map(super::rounded),
             cap_observed: caller.has_shown_its_cap(),

@@ -22,6 +22,7 @@ use crate::{Attempt, Failure, Served, Settings, Span, Target, Time};
 
 /// The sliding window of the reported rates.
 const WINDOW: usize = 10;
+const FAULTS_OF_AN_OUTAGE: f64 = 5.0;
 
 /// What an attempt is to the load.
 #[derive(Clone, Copy)]
@@ -47,7 +48,7 @@ pub(crate) struct Load {
     herds: herd::Tracker,
     incidents: Vec<Incident>,
     active_at: Time,
-    has_faulted: bool,
+    latest_fault: Option<Failure>,
     inferred_retries: f64,
     /// Those of them that the meter has been told of.
     metered_retries: f64,
@@ -72,7 +73,7 @@ impl Load {
             herds: herd::Tracker::default(),
             incidents: Vec::new(),
             active_at: at,
-            has_faulted: false,
+            latest_fault: None,
             inferred_retries: 0.0,
             metered_retries: 0.0,
             nested_attempts: 0,
@@ -90,7 +91,7 @@ impl Load {
     pub fn attempted(&mut self, attempt: &Attempt, role: Role, caller: &Arc<str>) {
         let Attempt { count, start, end, failure, .. } = *attempt;
         self.active_at = self.active_at.max(end);
-        self.has_faulted |= failure.is_some_and(Failure::is_fault);
+        self.latest_fault = failure.filter(|it| it.is_fault()).or(self.latest_fault);
         let (retries, suspects) = match role {
             Role::First => (0, 0),
             Role::Vague => (0, count),
@@ -100,7 +101,10 @@ impl Load {
             }
         };
         self.callers.attempted(caller, count, retries, suspects);
-        failure.inspect(|&failure| self.timeline.note_failure(failure, start, end));
+        if let Some(failure) = failure {
+            self.callers.failed(caller, count);
+            self.timeline.note_failure(failure, start, end);
+        }
         self.capacity.attempted(attempt, || self.timeline.healthy_rate());
         let origin = self.timeline.closed_until;
         let second_of = |at: Time| (at >= origin).then(|| (at - origin).0 / timeline::SECOND.0);
@@ -148,7 +152,7 @@ impl Load {
     fn advance(&mut self, now: Time, is_final: bool, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
         while self.timeline.close_one(now, is_final) {
             let (at, second) = (self.timeline.closed_until, self.timeline.closed[self.timeline.closed.len() - 1]);
-            if self.has_faulted || second.retries > 0.0 || !self.incidents.is_empty() {
+            if self.latest_fault.is_some() || second.retries > 0.0 || !self.incidents.is_empty() {
                 self.judge_second(&second, at, rules, tell);
             }
             self.timeline.skip_silence(now);
@@ -160,6 +164,7 @@ impl Load {
 
     fn judge_second(&mut self, second: &Second, at: Time, rules: &Rules, tell: &mut impl FnMut(&Incident)) {
         self.capacity.second_closed(&self.timeline);
+        self.callers.is_inferring = self.timeline.last(WINDOW).any(|second| second.inferred > 0.0);
         self.inferred_retries += second.inferred - second.alike;
         match self.timeline.running(|second| second.inferred > 0.0) {
             0 => {}
@@ -224,13 +229,24 @@ impl Load {
             first_attempts_per_s: rounded(recent.first_attempts()),
             retries_per_s: rounded(recent.retries),
             goodput_per_s: rounded(recent.goodput),
+            faults_per_s: rounded(recent.faults),
+            fault: self.latest_fault.filter(|_| recent.faults > 0.0).map(|fault| fault.to_string()),
             amplification: rounded(recent.amplification()),
             budget_used: (100.0 * recent.retries / rules.storm.budget(&recent).max(0.01)).round() / 100.0 + 0.0,
             inferred: recent.inferred > 0.0,
-            top_retrier: self.callers.loudest().map(|(name, _)| name.to_string()),
+            top_retrier: self.callers.loudest().filter(|_| recent.retries > 0.0).map(|(name, _)| name.to_string()),
             healthy_per_s: self.timeline.healthy_rate().map(rounded),
             peak_goodput_per_s: rounded(self.timeline.peak_goodput),
         }
+    }
+
+    /// For how long it has answered nothing well, though it was asked.
+    fn down_for(&self) -> Option<Span> {
+        let silent = self.timeline.last(self.timeline.running(|second| second.goodput == 0.0));
+        let faults: f64 = silent.clone().map(|second| second.faults).sum();
+        let seconds = silent.skip_while(|second| second.faults == 0.0).count();
+        let is_down = faults >= FAULTS_OF_AN_OUTAGE && self.timeline.last(WINDOW).any(|second| second.faults > 0.0);
+        (is_down && self.timeline.peak_goodput > 0.0).then(|| timeline::SECOND * seconds as u64)
     }
 
     pub fn series(&self, began: Time) -> Series {

@@ -10,7 +10,7 @@ use crate::findings::{Finding, Reading};
 use crate::meter::Meter;
 use crate::overview::TargetRow;
 use crate::report::TargetReport;
-use crate::{Settings, Target, Time};
+use crate::{Settings, Span, Target, Time};
 
 /// Findings that have cleared, and news that nobody has collected.
 const MOST_KEPT: usize = 1024;
@@ -29,12 +29,14 @@ struct Log {
     began: Time,
     cleared: VecDeque<Finding>,
     news: Vec<Finding>,
+    /// Those that have cleared.
+    ignored: u64,
 }
 
 impl Log {
     fn tell(&mut self, target: &Target, incident: &Incident, settings: &Settings) {
         if incident.is_ignored(target, settings) {
-            return;
+            return self.ignored += u64::from(incident.is_cleared);
         }
         let finding = incident.finding(target, self.began);
         if finding.cleared {
@@ -51,7 +53,7 @@ impl Log {
 
 impl Loads {
     pub fn new(limit: usize, began: Time) -> Self {
-        let log = Log { began, cleared: VecDeque::new(), news: Vec::new() };
+        let log = Log { began, cleared: VecDeque::new(), news: Vec::new(), ignored: 0 };
         Self { loads: BTreeMap::new(), limit: limit.max(1), log, evicted: 0 }
     }
 
@@ -106,6 +108,11 @@ impl Loads {
         standing.chain(self.log.cleared.iter().rev().cloned()).collect()
     }
 
+    pub fn ignored(&self, settings: &Settings) -> u64 {
+        let all: usize = self.loads.values().map(|load| load.incidents.len()).sum();
+        self.log.ignored + (all - self.standing(settings).count()) as u64
+    }
+
     pub fn sightings(&self, now: Time, settings: &Settings) -> Vec<Sighting> {
         self.standing(settings).map(|(target, incident)| incident.sighting(target, self.log.began, now)).collect()
     }
@@ -116,6 +123,7 @@ impl Loads {
             hostname: None,
             scope: target.scope.map(|scope| scope.to_string()),
             load: load.rates(load.rules(target, settings)),
+            down_ms: load.down_for().map(Span::as_millis),
             severity: load.incidents.iter().filter(|it| !it.is_ignored(target, settings)).map(Incident::severity).max(),
         };
         self.loads.iter().map(row).collect()

@@ -19,6 +19,8 @@ const FEW_LINES: u32 = 32;
 const SMALLEST_SHARE: f64 = 0.2;
 /// From this pace on, whatever follows a failure would have come anyway.
 const BUSY: Span = Span::millis(50);
+/// A new process that fails this soon after its program last attempted is taking over that traffic.
+const TAKES_OVER_WITHIN: Span = Span::seconds(2);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Actor {
@@ -37,6 +39,8 @@ struct Totals {
 struct Pace {
     totals: Totals,
     active_at: Time,
+    /// Before its latest failure.
+    silence: Span,
     /// The last success, and the failures by then.
     last_success: Option<(Time, u64)>,
     /// Between successes with no failure among them: how many there were, the latest intervals, and their median.
@@ -57,6 +61,8 @@ struct Pace {
 pub(crate) struct Mark {
     at: Time,
     totals: [Totals; 2],
+    /// Its process has had no success, and its program was failing here until just now.
+    is_taking_over: bool,
 }
 
 /// A loop beside its actor's other traffic to the target.
@@ -110,6 +116,7 @@ impl Paces {
     pub fn failed(&mut self, process: &Known, target: &Target, count: u64, at: Time) {
         for key in keys(process, target) {
             if let Some(pace) = self.paces.get_mut(&key) {
+                pace.silence = at - pace.active_at;
                 (pace.totals.failures, pace.active_at) = (pace.totals.failures.saturating_add(count), at);
             }
         }
@@ -120,9 +127,15 @@ impl Paces {
     }
 
     pub fn mark(&self, process: &Known, target: &Target, at: Time) -> Mark {
+        let paces = keys(process, target).map(|key| self.paces.get(&key));
+        let was_failing = |pace: &Pace| {
+            let in_a_row = pace.last_success.map_or(0, |(_, before)| pace.totals.failures - before);
+            pace.silence <= TAKES_OVER_WITHIN && in_a_row > 1
+        };
         Mark {
             at,
-            totals: keys(process, target).map(|key| self.paces.get(&key).map(|pace| pace.totals).unwrap_or_default()),
+            totals: paces.map(|pace| pace.map(|pace| pace.totals).unwrap_or_default()),
+            is_taking_over: matches!(paces, [None, Some(program)] if was_failing(program)),
         }
     }
 
@@ -134,7 +147,7 @@ impl Paces {
         progress: &Progress,
         rules: &Lookalikes,
     ) -> Comparison {
-        let which = usize::from(progress.restarted);
+        let which = usize::from(progress.restarted || mark.is_taking_over);
         let Some(pace) = self.paces.get(&keys(process, target)[which]) else { return Comparison::default() };
         let (before, own_success) = (mark.totals[which], u64::from(progress.recovered));
         let failing = pace.totals.failures.saturating_sub(before.failures).saturating_add(own_success) as f64;

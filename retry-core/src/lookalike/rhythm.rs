@@ -73,6 +73,32 @@ mod tests {
     }
 
     #[test]
+    fn short_runs_are_ragged() {
+        let is_ragged = |runs, count| {
+            let mut rhythm = Rhythm::default();
+            (0..runs).for_each(|_| rhythm.add(Span(1), count));
+            rhythm.is_ragged()
+        };
+        assert_eq!(
+            [is_ragged(8, 49), is_ragged(8, 2), is_ragged(8, 50), is_ragged(7, 2), is_ragged(9, 1)],
+            [true, true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn a_long_episode_is_what_it_mostly_was() {
+        let is_random = |random_gaps: u64, steady_gaps| {
+            let mut rhythm = Rhythm::default();
+            (0..random_gaps)
+                .map(|n| [1, 10, 100][n as usize % 3])
+                .chain(vec![10; steady_gaps])
+                .for_each(|gap| rhythm.add(Span(gap), 1));
+            rhythm.is_random()
+        };
+        assert_eq!([is_random(640, 320), is_random(320, 640), is_random(0, 0)], [true, false, false]);
+    }
+
+    #[test]
     fn arrivals_are_random_and_jitter_is_not() {
         assert!(is_random(|chance| -10.0 * chance.ln()));
         assert!(!is_random(|chance| 100.0 * chance), "full jitter");

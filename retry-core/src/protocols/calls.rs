@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::conversation::STREAM_WORKS_AFTER;
 use crate::{Body, Descriptors, Failure, Pauses, Pid, Request, SiteId, Span, Target, Tid, Time};
 
 pub(super) const MOST_OPEN: usize = 1024;
@@ -147,7 +148,16 @@ impl Calls {
     }
 
     pub fn close(&mut self, place: usize, answer: Answer) {
-        if let Some(call) = self.open.remove(place).filter(|call| !call.is_judged) {
+        let Some(mut call) = self.open.remove(place) else { return };
+        let has_worked = match call.role {
+            Role::Patient => self.origin.at - call.origin.at >= STREAM_WORKS_AFTER,
+            _ => call.is_judged && call.heard_at.is_some(),
+        };
+        // What has worked for a while and then breaks is a new failure, which its client will retry.
+        if has_worked && matches!(answer, Answer::Failure(..)) {
+            (call.is_judged, call.origin.start, call.origin.is_first) = (false, self.origin.at, false);
+        }
+        if !call.is_judged {
             self.notices.push(Notice::Judged(Verdict { call, answer, end: self.origin.at }));
         }
     }

@@ -13,8 +13,8 @@ pub(super) const SHORTEST_TIMEOUT: Span = Span::millis(10);
 /// How long a handshake's result waits for the first request, which may overrule it.
 const GOOD_GREETING_WAITS: Span = Span::seconds(1);
 const BAD_GREETING_WAITS: Span = Span::millis(250);
-/// A stream that has been answering for this long is working.
-const STREAM_WORKS_AFTER: Span = Span::seconds(2);
+/// A stream that has been answering for this long is working, and so is a command that has been blocking.
+pub(super) const STREAM_WORKS_AFTER: Span = Span::seconds(2);
 const QUESTION_EXPIRES: Span = Span::seconds(30);
 
 pub(super) struct Conversation {
@@ -233,7 +233,8 @@ impl Conversation {
             out.push(Notice::Judged(Verdict { call, answer: Answer::of(Some(Failure::Timeout)), end: now }));
         }
         for call in self.calls.open.iter_mut().filter(|call| !call.is_judged) {
-            if let Some(end) = call.heard_at.filter(|&at| now - at >= STREAM_WORKS_AFTER) {
+            let began = call.heard_at.or((call.role == Role::Patient).then_some(call.origin.at));
+            if let Some(end) = began.filter(|&at| now - at >= STREAM_WORKS_AFTER) {
                 out.push(Notice::Judged(Verdict { call: call.clone(), answer: Answer::Success, end }));
                 call.is_judged = true;
             }

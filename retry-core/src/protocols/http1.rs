@@ -166,6 +166,25 @@ mod tests {
     }
 
     #[test]
+    fn a_body_is_read_only_if_its_end_was_seen() {
+        let is_read = |text| matches!(parse(text).body, Body::Read { .. });
+        assert!(is_read("PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"));
+        assert!(!is_read("PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx"));
+        assert!(
+            !is_read("PUT /a HTTP/1.1\r\nCookie: cut")
+                && !is_read("GET /a HTTP/1.1\r\nContent-Length: 1\r\nCookie: cut")
+        );
+        assert_eq!(
+            ["get /a", "WITHDRAW /a"].map(|line| request(line.as_bytes(), None, &Fingerprinter::new([7; 16]))),
+            [None, None]
+        );
+        let call = |id: u32| hash(&post(&format!(r#"{{"a":"\"{{","id":{id},"jsonrpc":"2.0"}}"#)));
+        assert_eq!(call(1), call(2));
+        assert_ne!(hash(&post("--\r\na--")), hash(&post("--\r\na")));
+        assert_ne!(hash(&post("one\r\nx")), hash(&post("two\r\nx")));
+    }
+
+    #[test]
     fn what_changes_with_each_attempt_is_left_out() {
         let call =
             |id: &str, order: u32| hash(&post(&format!(r#"{{"params":{{"id":{order}}},"id": {id},"jsonrpc":"2.0"}}"#)));

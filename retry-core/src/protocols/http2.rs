@@ -158,15 +158,6 @@ fn response(frame: Frame, headers: &Headers, place: usize, calls: &mut Calls) {
         _ if frame.flags & END_STREAM == 0 && call.has_trailers => return call.heard_at = Some(now),
         _ => Answer::Unknown,
     };
-    finish(place, answer, calls);
-}
-
-/// A stream that has worked for a while and then breaks is a new failure, which its client will retry.
-fn finish(place: usize, answer: Answer, calls: &mut Calls) {
-    let call = &mut calls.open[place];
-    if call.is_judged && matches!(answer, Answer::Failure(..)) {
-        (call.is_judged, call.origin.start, call.origin.is_first) = (false, calls.origin.at, false);
-    }
     calls.close(place, answer);
 }
 
@@ -180,12 +171,12 @@ fn reset(side: Side, code: u32, place: usize, calls: &mut Calls) {
         (Side::Peer, None) if code == 0 => Answer::of(Some(Failure::Closed)),
         (Side::Peer, _) => Answer::of(Some(Failure::Http2(code.min(255) as u8))),
     };
-    finish(place, answer, calls);
+    calls.close(place, answer);
 }
 
 fn go_away(last_stream: u32, code: u32, calls: &mut Calls) {
     while let Some(place) = calls.open.iter().position(|call| call.id > last_stream) {
-        finish(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))), calls);
+        calls.close(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))));
     }
 }
 

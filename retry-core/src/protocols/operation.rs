@@ -61,6 +61,39 @@ mod tests {
     }
 
     #[test]
+    fn a_word_is_a_name_up_to_each_limit() {
+        let names = [
+            "s3",
+            "oauth2",
+            "v12",
+            "v1alpha1x",
+            "xkcdqrs",
+            "GetTheOne",
+            "internationalization",
+            "aLongNameWithManyWordsInIt",
+        ];
+        let others = [
+            "abcdef7",
+            "s33",
+            "S3",
+            "s3x",
+            "v123",
+            "v1Beta",
+            "v1alphabet",
+            "x1beta",
+            "vx12",
+            "xkcdqrst",
+            "strength",
+            "GetAnIDea",
+            "internationalizations",
+        ];
+        assert_eq!(
+            (names.into_iter().find(|it| !is_word(it)), others.into_iter().find(|it| is_word(it))),
+            (None, None)
+        );
+    }
+
+    #[test]
     fn ids_tokens_and_queries_are_not() {
         for (target, shown) in [
             ("/orders/4711/items?key=secret", "/orders/*/items"),

@@ -49,7 +49,9 @@ impl Settings {
     }
 
     fn selects(&self, selector: &Selector, service: &str, target: &Target) -> bool {
-        selector.service.as_ref().is_none_or(|glob| glob.matches(service))
+        // Reports show `python3 app.py` as `python3`.
+        let program = service.split(' ').next().unwrap_or(service);
+        selector.service.as_ref().is_none_or(|glob| glob.matches(service) || glob.matches(program))
             && selector.target.as_ref().is_none_or(|it| it.matches(target) || it.matches(&self.shown(target)))
     }
 }

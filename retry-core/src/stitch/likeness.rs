@@ -46,3 +46,34 @@ fn length(body: Body) -> u64 {
     let (Body::Read { length, .. } | Body::Hashed { length, .. } | Body::Unseen { length }) = body;
     length
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Likeness::*;
+    use super::*;
+    use crate::{Address, Pid, Target, Time};
+
+    fn request(head: u64, body: Body) -> Request {
+        Request { operation: "PUT /".into(), head, body }
+    }
+
+    fn asking(request: &Request) -> Attempt {
+        let target = Target { address: Address::Descriptor(3), scope: None };
+        Attempt { request: Some(request.clone()), ..Attempt::bare(Pid(1), target, Time(0), None) }
+    }
+
+    #[test]
+    fn bodies_are_compared_as_far_as_both_were_seen() {
+        let (hashed, unseen) = (|hash| Body::Hashed { length: 7, hash }, |length| Body::Unseen { length });
+        let first = request(3, hashed(1));
+        let others = [(3, hashed(1)), (3, hashed(2)), (4, hashed(1)), (3, unseen(7)), (3, unseen(8))];
+        let found = others.map(|(head, body)| Likeness::of(Some(&first), &asking(&request(head, body))));
+        assert_eq!(found, [Some(Same), None, None, Some(BodyUnseen), None]);
+        assert_eq!(key_unseen(&first), Some(request(3, unseen(7)).key()));
+        assert_eq!(key_unseen(&request(3, Body::Read { length: 0, hash: 0 })), None);
+
+        let mut asked = Some(request(3, unseen(7)));
+        [&first, &request(3, unseen(7))].into_iter().for_each(|next| refine(&mut asked, &asking(next)));
+        assert_eq!(asked, Some(first));
+    }
+}

@@ -70,3 +70,14 @@ fn a_search_goes_on_only_at_once_and_with_another_domain_of_the_same_question() 
     late.insert(2, Step::Wait(50));
     check(Protocol::DnsDatagrams, &late, "a A: dns NXDOMAIN, b A: dns NXDOMAIN; 0 served");
 }
+
+#[test]
+fn a_question_to_all_servers_at_once_is_one() {
+    let steps = lookups(&[("db", 1, 2)]);
+    let Step::Say(_, question) = &steps[0] else { panic!() };
+    let (mut listener, mut out) = (Listener::new(Fingerprinter::new([1; 16])), Vec::new());
+    for millis in [0, 9, 10] {
+        listener.take(&listener::piece(1, Protocol::DnsDatagrams, scene::millis(millis), Client, question), &mut out);
+        assert_eq!(out.len(), usize::from(millis == 10));
+    }
+}

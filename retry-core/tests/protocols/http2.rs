@@ -141,3 +141,18 @@ fn a_peer_that_never_sends_its_settings_has_failed() {
     check(Protocol::Http2, &[hello.clone(), closed.clone()], "a connect: closed; 0 served");
     check(Protocol::Http2, &[hello, settings, closed], "; 1 served");
 }
+
+#[test]
+fn what_was_indexed_before_a_loss_is_unknown_after_it() {
+    let first = frame(Client, 1, 5, 1, &[&[POST][..], &field(":path", "/a")].concat());
+    let steps = [
+        first,
+        Step::Lose(Client),
+        frame(Client, 1, 5, 5, &[POST, NEWEST + 9]),
+        answer(5, 4, &[(":status", "200")]),
+        answer(5, 5, &[("grpc-status", "14")]),
+    ];
+    check(Protocol::Http2, &steps, "a unknown: grpc UNAVAILABLE; 1 served");
+    let steps = [&steps[..2], &[frame(Client, 1, 5, 5, &[POST, NEWEST]), answer(5, 5, &[BUSY])]].concat();
+    check(Protocol::Http2, &steps, "a unknown: HTTP 503; 1 served");
+}

@@ -2,6 +2,7 @@
 
 mod dns;
 mod http2;
+mod listener;
 mod mysql;
 mod postgres;
 mod redis;
@@ -22,6 +23,9 @@ enum Step {
     /// Another connection has the same id.
     Reopen,
     Wait(u64),
+    /// The client speaks with nothing open.
+    Begin(Turn, Vec<u8>),
+    End(End),
     /// Bytes whose last message stops short.
     Cut(Side, Vec<u8>),
 }
@@ -59,6 +63,14 @@ fn observe(protocol: Protocol, is_joined: bool, steps: &[Step], split: (usize, u
                 let turn = (sequences == [1, 0]).then(Turn::default);
                 take(sequences, Content::Bytes { side: *side, bytes, is_cut: true, is_aligned: true, turn });
             }
+            Step::Begin(turn, bytes) => {
+                sequences[0] += 1;
+                take(
+                    sequences,
+                    Content::Bytes { side: Client, bytes, is_cut: false, is_aligned: true, turn: Some(*turn) },
+                );
+            }
+            Step::End(end) => take(sequences, Content::End(*end)),
             Step::Reopen => sequences = [0; 2],
             Step::Wait(_) => _ = listener.tick(now, &mut out),
             Step::Lose(side) => sequences[*side as usize] += 1,
@@ -69,6 +81,11 @@ fn observe(protocol: Protocol, is_joined: bool, steps: &[Step], split: (usize, u
     }
     listener.tick(now + Span::seconds(10), &mut out);
     out
+}
+
+fn begin(turn: Turn, step: Step) -> Step {
+    let Step::Say(_, bytes) = step else { panic!() };
+    Step::Begin(turn, bytes)
 }
 
 /// Attempts in order, with a letter for each distinct request, and then how many were only counted.
@@ -134,27 +151,6 @@ fn a_connection_whose_id_is_reused_is_a_new_one() {
             assert_eq!(failures(&both), [failures(&first), failures(&sample)].concat(), "{protocol:?} cut at {cut}");
         }
     }
-}
-
-#[test]
-fn connections_that_never_end_stay_within_a_bound() {
-    let (mut listener, bytes) =
-        (Listener::new(Fingerprinter::new([1; 16])), [&b"*1\r\n$99999\r\n"[..], &[0; 4000]].concat());
-    for connection in 0..50_000 {
-        let content = Content::Bytes {
-            side: Client,
-            bytes: &bytes,
-            is_cut: false,
-            is_aligned: true,
-            turn: Some(Turn::default()),
-        };
-        let origin = hostile::origin(Time(connection), true);
-        listener.take(
-            &Piece { connection, protocol: Protocol::Redis, origin, sequences: [1, 0], is_joined: false, content },
-            &mut Vec::new(),
-        );
-    }
-    assert!((1 << 20..40 << 20).contains(&listener.weight()), "{}", listener.weight());
 }
 
 proptest! {

@@ -95,3 +95,23 @@ fn rows_end_with_one_marker_or_with_the_second() {
     check(Protocol::Mysql, &answered(&[b"\x01", b"\x04defs", classic, b"\0"]), "a SELECT: closed; 0 served");
     check(Protocol::Mysql, &answered(&[b"\x01", classic, b"\x01x", classic]), "; 1 served");
 }
+
+#[test]
+fn a_statement_keeps_its_id_until_a_turn_goes_unseen() {
+    let told = |is_unbroken, expected| {
+        let prepare = |text| packets(Client, 0, &[text]);
+        let steps = [
+            prepare(b"\x16delete"),
+            packets(Peer, 1, &[b"\0\x01\0\0\0"]),
+            prepare(b"\x16update"),
+            begin(Turn { is_unbroken, ..Turn::default() }, packets(Client, 0, &[b"\x17\x01\0\0\0"])),
+            packets(Peer, 1, &[DEADLOCK]),
+            packets(Client, 0, &[b"\x16insert"]),
+            begin(Turn { is_unbroken, ..Turn::default() }, packets(Client, 0, &[b"\x17\x02\0\0\0"])),
+            packets(Peer, 1, &[DEADLOCK]),
+        ];
+        check(Protocol::Mysql, &steps, expected);
+    };
+    told(true, "a DELETE: mysql 1213, b INSERT: mysql 1213; 1 served");
+    told(false, "a EXECUTE: mysql 1213, b EXECUTE: mysql 1213; 1 served");
+}

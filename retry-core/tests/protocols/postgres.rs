@@ -114,3 +114,14 @@ fn a_login_may_be_refused_before_or_after_the_question_of_encryption() {
     check(Protocol::Postgres, &[sample[0].clone(), refusal.clone()], "a connect: postgres 28P01; 0 served");
     check(Protocol::Postgres, &[&sample[..3], &[refusal]].concat(), "a login: postgres 28P01; 0 served");
 }
+
+#[test]
+fn prepared_statements_are_forgotten_once_a_turn_has_gone_unseen() {
+    let told = |is_unbroken, expected| {
+        let prepare = messages(Client, &[(b'P', "s1\0delete\0"), (b'P', "s2\0update\0"), (b'B', "\0s2\0")]);
+        let run = begin(Turn { is_unbroken, ..Turn::default() }, messages(Client, &[(b'B', "\0s1\0"), (b'S', "")]));
+        check(Protocol::Postgres, &[prepare, run, messages(Peer, &[(b'E', "C53300\0\0")])], expected);
+    };
+    told(true, "a DELETE: postgres 53300; 0 served");
+    told(false, "a EXECUTE: postgres 53300; 0 served");
+}

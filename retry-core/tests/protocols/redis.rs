@@ -1,6 +1,6 @@
 use super::*;
 
-fn commands(lines: &[&str]) -> Step {
+pub(super) fn commands(lines: &[&str]) -> Step {
     let bulk = |word: &str| format!("${}\r\n{word}\r\n", word.len());
     let command =
         |line: &&str| format!("*{}\r\n{}", line.split(' ').count(), line.split(' ').map(bulk).collect::<String>());
@@ -114,4 +114,55 @@ fn the_successes_after_a_time_out_are_told_to_show_the_backlog() {
         say(Peer, "_\r\n".repeat(5)),
     ];
     check(Protocol::Redis, &steps, "a GET: timeout, b GET: ok, b GET: ok, b GET: ok; 2 served");
+}
+
+#[test]
+fn a_command_that_blocks_has_worked_and_its_end_is_a_new_failure() {
+    let blocked = |wait, end| [commands(&["BLPOP a 0"]), Step::Wait(wait), end];
+    check(Protocol::Redis, &blocked(1000, Step::Close(Failure::Closed)), "a BLPOP: closed; 0 served");
+    check(Protocol::Redis, &blocked(2000, say(Peer, "_\r\n")), "; 1 served");
+    let steps = blocked(2000, Step::Close(Failure::Closed));
+    check(Protocol::Redis, &steps, "a BLPOP: closed; 1 served");
+    let told = observe(Protocol::Redis, false, &steps, (9, 0));
+    assert!(told.iter().any(|it| matches!(it, Observation::Attempt(it) if it.start == it.end)));
+}
+
+#[test]
+fn a_turn_says_what_was_answered_before_it_was_tapped_and_what_it_does_not_show() {
+    let told = |turn, replies: &str, expected| {
+        check(Protocol::Redis, &[begin(turn, commands(&["GET a", "SET b", "DEL c"])), say(Peer, replies)], expected)
+    };
+    told(Turn { answered: 2, ..Turn::default() }, "-OOM\r\n", "a DEL: redis OOM; 0 served");
+    told(Turn { is_incomplete: true, ..Turn::default() }, "_\r\n_\r\n_\r\n-OOM\r\n", "a unknown: redis OOM; 3 served");
+    let next = [commands(&["GET a"]), begin(Turn::default(), commands(&["SET b"])), say(Peer, "-OOM\r\n")];
+    check(Protocol::Redis, &next, "a SET: redis OOM; 0 served");
+    let long = [
+        begin(Turn::default(), commands(&["A"; 1026])),
+        Step::Cut(Peer, format!("{}-OOM\r\n", "_\r\n".repeat(1024)).into()),
+    ];
+    check(Protocol::Redis, &long, "a unknown: redis OOM; 1024 served");
+}
+
+#[test]
+fn how_a_connection_ends_decides_its_open_requests() {
+    let told = |steps: &[Step], end, expected| {
+        check(Protocol::Redis, &[steps, &[Step::End(End { is_last: true, ..end })]].concat(), expected)
+    };
+    let (timeout, closed) = (
+        End { cause: Some(Failure::Timeout), ..End::default() },
+        End { cause: Some(Failure::Closed), ..End::default() },
+    );
+    let (get, login, ok) = (commands(&["GET a"]), commands(&["AUTH a"]), say(Peer, "+OK\r\n"));
+    told(std::slice::from_ref(&get), End { is_heard: true, ..timeout }, "; 1 served");
+    told(std::slice::from_ref(&get), End { was_quiet: true, ..closed }, "; 0 served");
+    let turned_away = End { is_turned_away: true, ..closed };
+    told(&[login.clone(), ok], turned_away, "a connect: closed; 0 served");
+    told(std::slice::from_ref(&login), turned_away, "a AUTH: closed; 0 served");
+    told(&[get], turned_away, "a GET: closed; 0 served");
+    told(&[login], End::default(), "; 0 served");
+    told(
+        &[commands(&["AUTH a", "SELECT 1"]), say(Peer, "-WRONGPASS\r\n")],
+        turned_away,
+        "a AUTH: redis WRONGPASS; 0 served",
+    );
 }

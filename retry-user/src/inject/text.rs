@@ -46,6 +46,7 @@ pub fn reaction(trial: &Trial) -> String {
             "retried, and failed all the same".to_owned()
         }
         Reaction::Recovers => "retried, and recovered".to_owned(),
+        Reaction::GivesUp if trial.attempts < 2 => "most calls were not retried".to_owned(),
         Reaction::GivesUp if trial.calls.is_none() => format!("gave up within {attempts}"),
         Reaction::GivesUp => format!("gave up after {attempts}"),
         Reaction::NoCap => format!("{attempts}: no cap observed"),
@@ -83,7 +84,7 @@ pub fn render(summary: &Summary) -> String {
 }
 
 /// A note adds nothing to a dependency that has a warning.
-pub fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
+fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
     let is_loud = |other: &InjectedFinding| other.finding.severity > Severity::Info;
     is_loud(it) || !summary.findings.iter().any(|other| other.dependency == it.dependency && is_loud(other))
 }
@@ -91,7 +92,11 @@ pub fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
 pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
     let (mut out, episode) =
         (String::new(), summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode));
-    text::finding_body(&mut out, &it.finding, episode, false);
+    let mut finding = it.finding.clone();
+    if let Some(operation) = summary.dependencies[it.dependency].operation.as_ref().filter(|_| episode.is_none()) {
+        finding.evidence = format!("{operation}: {}", finding.evidence);
+    }
+    text::finding_body(&mut out, &finding, episode, false);
     let _ = writeln!(out, "  {DIM}Seen under {}. To see it again:{DIM:#} {}", faults(&it.faults), Inert(&it.reproduce));
     out
 }
@@ -102,6 +107,7 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         let trial = &last.trial;
         let episode = summary.episodes.iter().find(|episode| Some(episode.id) == last.episode);
         let retried = match trial.reaction {
+            Reaction::GivesUp if trial.attempts < 2 => "seldom",
             _ if runs.iter().any(|run| run.trial.reaction.is_retry()) => "yes",
             Reaction::FailsOver => "elsewhere",
             Reaction::NoRetry => "no",
@@ -143,6 +149,10 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     if dependency.other_requests > 0 {
         let others = counted(dependency.other_requests, "other request");
         paragraph(out, "  ", &format!("It also makes {others} of this peer. --each-request tries each by itself."));
+    }
+    let is_script = dependency.call_site.as_ref().is_some_and(|site| site.file.is_some() && site.line.is_none());
+    if is_script && dependency.line.is_none() && dependency.runs.iter().any(|run| run.trial.calls != Some(1)) {
+        paragraph(out, "  ", "This is the whole script as one point. To judge each test, list them in --commands.");
     }
 }
 

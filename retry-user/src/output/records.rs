@@ -101,6 +101,10 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
             .lost_events
             .filter(|&lost| lost > 0)
             .map(|lost| format!("It has lost {} since it started.", counted(lost, "event"))),
+        found
+            .records
+            .is_empty()
+            .then(|| "An outage that is retried well is no finding: `top` and the metrics show it.".to_owned()),
         is_cut.then(|| "There are more; narrow them with --since, or raise --limit.".to_owned()),
     ];
     let problems = found.problems.iter().map(|problem| format!("Note: {}.", Inert(problem)));

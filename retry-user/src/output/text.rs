@@ -284,6 +284,7 @@ fn caveats(summary: &Summary) -> impl Iterator<Item = String> {
             "thing",
             " early: loops, processes or findings.",
         ),
+        (report.ignored_findings, "The config ignores ", "finding", "."),
         (report.omitted_episodes, "Left out ", "lesser episode", ". The targets' totals still count them."),
         (ending.map_or(0, |ending| ending.left_running), "Left ", "process", " running, and no longer watched."),
     ];

@@ -98,10 +98,12 @@ impl Listed for EpisodeRow {
 impl Listed for TargetRow {
     const SORTS: &[Sort<Self>] = &[
         ("retries", |a, b| {
-            let by_retries = b.severity.cmp(&a.severity).then(b.load.retries_per_s.total_cmp(&a.load.retries_per_s));
+            let alarm = |it: &Self| (it.severity, it.down_ms.is_some());
+            let by_retries = alarm(b).cmp(&alarm(a)).then(b.load.retries_per_s.total_cmp(&a.load.retries_per_s));
             by_retries.then(b.load.first_attempts_per_s.total_cmp(&a.load.first_attempts_per_s))
         }),
         ("goodput", |a, b| b.load.goodput_per_s.total_cmp(&a.load.goodput_per_s)),
+        ("failing", |a, b| b.load.faults_per_s.total_cmp(&a.load.faults_per_s)),
         ("amplified", |a, b| b.load.amplification.total_cmp(&a.load.amplification)),
         ("budget", |a, b| b.load.budget_used.total_cmp(&a.load.budget_used)),
         ("target", |a, b| a.target.cmp(&b.target)),
@@ -113,7 +115,13 @@ impl Listed for TargetRow {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        self.load.top_retrier.iter().chain([&self.target]).map(String::as_str).chain(self.severity.map(Severity::name))
+        self.load
+            .top_retrier
+            .iter()
+            .chain(&self.load.fault)
+            .chain([&self.target])
+            .map(String::as_str)
+            .chain(self.severity.map(Severity::name))
     }
 }
 

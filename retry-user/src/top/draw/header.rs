@@ -48,8 +48,16 @@ fn verdict(state: &State) -> Line<'static> {
         let style = if severity == Severity::Info { theme::of(severity) } else { theme::of(severity).reversed() };
         line.extend([Span::styled(format!(" {text} "), style), Span::raw(" ")]);
     }
+    let is_calm = open(Severity::Critical) == 0;
     if line.spans.len() == 1 && state.has_heard && state.snapshot.subject.problem.is_none() {
-        line.push_span(Span::styled(" nothing wrong", GOOD.bold()));
+        line.push_span(Span::styled(" no retry bugs ", GOOD.bold()));
+    }
+    let down: Vec<_> = state.snapshot.overview.targets.iter().filter_map(|row| Some((row.down_ms?, row))).collect();
+    // What failed first is the likeliest cause.
+    if let Some((lasted, first)) = down.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| is_calm) {
+        let others = if down.len() > 1 { format!(", and {} more", down.len() - 1) } else { String::new() };
+        let place = theme::place(&first.target, &first.hostname, &first.scope);
+        line.push_span(Span::styled(format!(" {place} failing for {}{others}", theme::time(*lasted)), WARM));
     }
     line
 }

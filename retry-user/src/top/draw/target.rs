@@ -17,12 +17,10 @@ const LEAST_CHART: usize = 9;
 const MOST_CHART: usize = 32;
 
 pub fn draw(frame: &mut Frame, area: Rect, target: &TargetReport, series: &Series, with_title: bool) {
-    let totals = format!(
-        "  {}, {}, {}",
-        counted(target.attempts, "attempt"),
-        counted(target.failures, "failure"),
-        counted(target.retries, "retry")
-    );
+    let totals_of = |attempts, failures, retries| {
+        format!("  {}, {}, {}", counted(attempts, "attempt"), counted(failures, "failure"), counted(retries, "retry"))
+    };
+    let totals = totals_of(target.attempts, target.failures, target.retries);
     let title = Line::from(vec![
         Span::styled(theme::place(&target.target, &target.hostname, &target.scope), BOLD),
         Span::styled(totals, DIM),
@@ -30,7 +28,7 @@ pub fn draw(frame: &mut Frame, area: Rect, target: &TargetReport, series: &Serie
     let area = put(frame, area, with_title.then_some(title).into_iter().collect());
 
     let callers = target.callers.iter().take(MOST_CALLERS).map(|caller| {
-        let counts = format!("  {}, {}", counted(caller.attempts, "attempt"), counted(caller.retries, "retry"));
+        let counts = totals_of(caller.attempts, caller.failures, caller.retries);
         Line::from(vec![Span::styled("From ", DIM), Span::styled(inert(&caller.service), BOLD), counts.into()])
     });
     let mut below: Vec<_> = callers.collect();

@@ -40,6 +40,18 @@ const COLUMNS: &[Column<TargetRow>] = &[
         },
     },
     Column {
+        title: "failing",
+        width: Right(8),
+        from: 80,
+        cell: |row, _| alarming(rate(row.load.faults_per_s), row.down_ms.is_some()),
+    },
+    Column {
+        title: "with",
+        width: Left(14),
+        from: 100,
+        cell: |row, _| inert(row.load.fault.as_deref().unwrap_or("")).into(),
+    },
+    Column {
         title: "amplified",
         width: Right(10),
         from: 70,
@@ -56,7 +68,7 @@ const COLUMNS: &[Column<TargetRow>] = &[
     Column {
         title: "most retries from",
         width: Share(1),
-        from: 110,
+        from: 120,
         cell: |row, _| inert(row.load.top_retrier.as_deref().unwrap_or("")).into(),
     },
 ];
