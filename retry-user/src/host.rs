@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::time::{ClockId, clock_gettime};
 use procfs_core::FromRead;
 use procfs_core::process::Status;
@@ -32,9 +32,18 @@ pub struct Namespaces {
 
 impl Namespaces {
     pub fn own() -> Result<Self> {
-        let inode = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map(|found| found.ino() as u32);
-        let own = || std::io::Result::Ok(Self { pid: inode("pid")?, net: inode("net")?, mount: inode("mnt")? });
-        own().map_err(|_| anyhow!(PROC_REMEDY))
+        Self::of("self").context(PROC_REMEDY)
+    }
+
+    /// The first process's, where they can be read. A daemon's own may be those of a sandbox or a pod.
+    pub fn of_host() -> Result<Self> {
+        let own = Self::own()?;
+        Ok(Self::of("1").filter(|first| first.pid == own.pid).unwrap_or(own))
+    }
+
+    fn of(process: &str) -> Option<Self> {
+        let inode = |kind| fs::metadata(format!("/proc/{process}/ns/{kind}")).ok().map(|found| found.ino() as u32);
+        Some(Self { pid: inode("pid")?, net: inode("net")?, mount: inode("mnt")? })
     }
 }
 

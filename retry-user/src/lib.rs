@@ -15,6 +15,8 @@ mod host;
 pub mod hostile;
 mod inject;
 mod launch;
+#[cfg(test)]
+mod manual_tests;
 mod metrics;
 mod monitor;
 mod observer;
@@ -32,7 +34,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
 use crate::output::{Inert, to_stderr};
@@ -42,7 +44,7 @@ const OWN_FAILURE: u8 = 125;
 
 /// Finds retry bugs in unmodified Linux programs, with eBPF
 #[derive(Parser)]
-#[command(name = "retryscope", version)]
+#[command(name = "retryscope", version = env!("RETRYSCOPE_VERSION"))]
 struct Arguments {
     /// Log what retryscope and its probes do; twice for each attempt
     #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
@@ -72,6 +74,13 @@ enum Command {
     Demo(commands::demo::Options),
     /// Prove what this host supports, with a remedy for each gap
     Doctor,
+    /// Print a script that completes these commands in your shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    ManPages { folder: std::path::PathBuf },
     #[command(hide = true)]
     Client(stage::clients::Options),
     #[command(hide = true)]
@@ -95,6 +104,8 @@ pub fn main() -> ExitCode {
         Command::Replay(options) => commands::replay::run(options),
         Command::Demo(options) => commands::demo::run(options),
         Command::Doctor => commands::doctor::run(),
+        Command::Completions { shell } => commands::manual::completions(Arguments::command(), shell),
+        Command::ManPages { folder } => commands::manual::write_pages(Arguments::command(), &folder),
         Command::Client(options) => stage::clients::run(options),
         Command::ReadStacks(options) => sites::reader::run(options),
     };

@@ -1,4 +1,4 @@
-//! Recordings: what the engine was told, so that it can be told again. `docs/recordings.md` gives the format.
+//! Recordings: what the engine was told, so that it can be told again. `docs/data.md` gives the format.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};

@@ -50,13 +50,13 @@ impl Watch {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let observer = Observer::attach(cgroup.as_fd(), probes, audience, limits)?;
+        let observer = Observer::attach(cgroup.as_fd(), host::Namespaces::own()?, probes, audience, limits)?;
         observer.also_wake_for(signals.as_fd())?;
         Ok(Self { observer, cgroup, signals, original_mask, began: host::now(), interruption: None })
     }
 
-    pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
-        self.observer.watch(functions)
+    pub fn add_functions(&mut self, functions: &[Found]) -> Result<()> {
+        self.observer.add_functions(functions)
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {

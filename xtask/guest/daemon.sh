@@ -21,7 +21,7 @@ stop $early
 step 'a loop in PID and cgroup namespaces of its own'
 within system.slice/boxed.service /usr/bin/unshare --pid --cgroup --kill-child retry http://127.0.0.1:7003/ &
 await metric 'retries_total{service="boxed.service",target="127.0.0.1:7003"} [1-9]'
-await found "retry\[$(pgrep -P $!)\] → 127.0.0.1:7003"
+await found "retry\[$(child_of $!)\] → 127.0.0.1:7003"
 kill -KILL $!
 
 step 'one address in two network namespaces'
@@ -56,13 +56,26 @@ refused 'cgroupns=host' within pod /usr/bin/unshare --cgroup --mount sh -c '
     umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup; mount -t tmpfs none /proc/1; touch /proc/1/cgroup
     exec retryscope daemon'
 
+step "in the namespaces of a pod, with the capabilities and the address of the DaemonSet"
+mkdir -p /var/log/containers
+id=$(printf '%064d' 7)
+touch "/var/log/containers/orders-7d9f8b6c5d-x2x9k_shop_api-$id.log"
+rm -r /run/retryscope /var/lib/retryscope
+granted=+bpf,+perfmon,+net_admin,+dac_read_search,+sys_ptrace,+checkpoint_restore,+setuid,+setgid
+start_daemon within pod /usr/bin/unshare --cgroup --net --mount sh -c 'ip link set lo up; exec "$@"' - \
+    /usr/bin/setpriv --no-new-privs --bounding-set -all,$granted retryscope daemon --listen '[127.0.0.1]:10066'
+within "kubepods/cri-containerd-$id.scope" retry http://127.0.0.1:7005/ &
+await found '→ 127.0.0.1:7005$'
+await found 'shop/orders/api'
+stop $! "$daemon"
+
 step 'in PID and cgroup namespaces, watching its own subtree'
 start_daemon within pod /usr/bin/unshare --pid --cgroup --kill-child --mount-proc sh -c '
     umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
     retry http://127.0.0.1:7004/ & echo $! >/tmp/inner
     exec retryscope daemon --cgroup /sys/fs/cgroup --state-dir /tmp/state'
 await found "retry\[$(cat /tmp/inner)\] → 127.0.0.1:7004"
-kill "$(pgrep -P "$daemon")"
+kill "$(child_of "$daemon")"
 wait "$daemon"
 
 step 'a host with only cgroup v1'

@@ -36,7 +36,7 @@ shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTT
 step retryscope inject
 httpd -f -p 127.0.0.1:8000 -h /tmp &
 await listens 8000
-retryscope inject --times 3 -- sh -c 'until wget -T 2 -qO- http://127.0.0.1:8000/busy; do sleep 0.1; done' >report
+retryscope inject --time-limit 1m --times 3 -- sh -c 'until timeout 2 wget -qO- http://127.0.0.1:8000/busy; do sleep 0.1; done' >report 2>&1
 stop $!
 shows 'refused  *yes  *4+' 'reset  *yes  *4+' '503  *yes  *4+' '429  *yes  *4+' 'silence  *yes  *4+'
 

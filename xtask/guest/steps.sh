@@ -33,9 +33,10 @@ refused() {
     shows "$words"
 }
 
+child_of() { tr -d " " <"/proc/$1/task/$1/children"; }
 listens() { netstat -ltn | grep -q ":$1 "; }
 logged() { grep -q -- "$1" /tmp/daemon.log; }
-metric() { wget -T 20 -qO- http://127.0.0.1:10066/metrics | grep -q "$1"; }
+metric() { timeout 20 wget -qO- http://127.0.0.1:10066/metrics | grep -q "$1"; }
 found() { retryscope findings --kind unbounded,no_backoff | grep -q "$1"; }
 
 # start_daemon COMMAND...

@@ -66,5 +66,5 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let sources = cmd!(shell, "git ls-files *.c *.cpp").quiet().read()?;
     cmd!(shell, "cppcheck --quiet --enable=warning --error-exitcode=1").args(sources.lines()).run()?;
     let scripts = cmd!(shell, "git ls-files *.sh").quiet().read()?;
-    Ok(cmd!(shell, "shellcheck .ci/run").args(scripts.lines()).run()?)
+    Ok(cmd!(shell, "shellcheck .ci/run packaging/debian/postrm").args(scripts.lines()).run()?)
 }

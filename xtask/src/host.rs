@@ -16,7 +16,7 @@ pub fn runner() -> Option<String> {
 }
 
 /// `program` may also be the absolute path of a library.
-pub fn has_program(shell: &Shell, program: &str) -> bool {
+fn has_program(shell: &Shell, program: &str) -> bool {
     let path = shell.var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).any(|folder| folder.join(program).exists())
 }
@@ -30,19 +30,14 @@ pub fn require(shell: &Shell, needs: &[(&str, &str)]) -> Result<()> {
     if !has_program(shell, "apt-get") {
         bail!("install your distribution's packages for {}, then run this again", missing.join(", "));
     }
-    update_package_lists(shell)?;
     let sudo = sudo();
+    cmd!(shell, "env {sudo...} apt-get update -q").run()?;
     cmd!(
         shell,
         "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends {missing...}"
     )
     .run()?;
     Ok(())
-}
-
-pub fn update_package_lists(shell: &Shell) -> Result<()> {
-    let sudo = sudo();
-    Ok(cmd!(shell, "env {sudo...} apt-get update -q").run()?)
 }
 
 /// Where tools and kernels are kept from one checkout to the next.

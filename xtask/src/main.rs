@@ -3,6 +3,7 @@
 mod audit;
 mod bench;
 mod checks;
+mod dist;
 mod fuzz;
 mod host;
 mod picture;
@@ -11,6 +12,7 @@ mod tmux;
 mod vm;
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -32,6 +34,8 @@ enum Task {
     },
     /// Run the formatter and the linters on everything, probes included
     Lint,
+    /// Build the tarball and the Debian package into target/dist
+    Dist(dist::Options),
     /// Rebuild the committed probe object from its sources
     Probes,
     /// Fuzz all that is parsed
@@ -62,8 +66,13 @@ enum Task {
     Vm(vm::Options),
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    run(Task::parse())
+        .inspect_err(|error| eprintln!("xtask: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(task: Task) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match task {
@@ -80,6 +89,7 @@ fn main() -> Result<()> {
         Task::Coverage => audit::coverage(&shell),
         Task::Sanitize => audit::sanitize(&shell),
         Task::Lint => checks::lint(&shell),
+        Task::Dist(options) => dist::run(&shell, options),
         Task::Probes => probes::build(&shell),
         Task::Vm(options) => vm::run(&shell, options),
     }

@@ -41,6 +41,10 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = match text.split_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        // One template then fits a pod's address of either kind.
+        Some((host, port)) if host.starts_with('[') && host.ends_with(']') => {
+            format!("{}:{port}", host.trim_matches(['[', ']']))
+        }
         _ => text.to_owned(),
     };
     text.parse().map_err(|_| "give an address and a port, such as 127.0.0.1:10066")

@@ -12,9 +12,8 @@ use retry_core::inject::{Fault, MOST_TIMES, Summary};
 use retry_core::wording::counted;
 use serde_json::json;
 
-use super::run::FINDINGS_MATCHED;
+use super::observing::{FINDINGS_MATCHED, Observing};
 use super::values;
-use crate::config::Config;
 use crate::host;
 use crate::inject::campaign::{self, Choices, Discovery, Step};
 use crate::inject::suite::{self, Case};
@@ -68,33 +67,22 @@ pub struct Options {
     /// Also write it as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Exit with 3 if there is a finding of this severity or worse
-    #[arg(long, value_name = "SEVERITY", value_parser = values::one_of(&Severity::ALL))]
-    fail_on: Option<Severity>,
     /// Pass what CMD prints on to stderr
     #[arg(long)]
     show_output: bool,
-    /// What to observe
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
-    probes: Vec<Probe>,
-    /// Thresholds, names and ignore rules
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Under sudo, run CMD as root and not as you
-    #[arg(long)]
-    as_root: bool,
+    #[command(flatten)]
+    observing: Observing,
     /// A command that succeeds, such as a test suite, with its arguments
     #[arg(value_name = "CMD", required_unless_present = "commands", trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let settings = Config::read_or_default(options.config.as_deref())?.settings;
-    ensure!(options.probes.contains(&Probe::Sockets), "inject needs the sockets probe; add it to --probes");
+    let settings = options.observing.settings()?;
+    ensure!(options.observing.probes.contains(&Probe::Sockets), "inject needs the sockets probe; add it to --probes");
     let cases = options.commands.as_deref().map_or_else(|| Ok(vec![Case::single(options.command)]), suite::read)?;
     let invoker = Invoker::find();
-    let open =
-        |path: &Option<PathBuf>| path.as_deref().map(|path| OutputFile::open(path, invoker.as_ref())).transpose();
+    let open = |path| OutputFile::open_any(path, invoker.as_ref());
     let (mut json_file, mut junit_file) = (open(&options.json)?, open(&options.junit)?);
     let is_at = |file: &Option<OutputFile>, path: &Option<PathBuf>| {
         file.as_ref()
@@ -108,7 +96,7 @@ pub fn run(options: Options) -> Result<u8> {
 
     let Options { targets, sites, faults, times, .. } = options;
     let choices = Choices { targets, sites, faults, times, patience: options.patience.into() };
-    let user = invoker.filter(|_| !options.as_root);
+    let user = invoker.filter(|_| !options.observing.as_root);
     let conditions = Conditions {
         settings,
         user,
@@ -116,7 +104,7 @@ pub fn run(options: Options) -> Result<u8> {
         is_by_request: options.each_request,
         time_limit: options.time_limit.into(),
     };
-    let (mut injector, began) = (Injector::prepare(&options.probes, conditions)?, host::now());
+    let (mut injector, began) = (Injector::prepare(&options.observing.probes, conditions)?, host::now());
     let discovery = campaign::discover(&mut injector, &cases)?;
     let steps =
         if injector.interruption().is_none() { campaign::plan(&cases, &discovery, &choices)? } else { Vec::new() };
@@ -161,14 +149,13 @@ pub fn run(options: Options) -> Result<u8> {
             .for_each(|(all, more)| all.append(more));
         json::write_value(&document, file)?;
     }
-    let failing = options.fail_on.unwrap_or(Severity::Warning);
+    let failing = options.observing.fail_on.unwrap_or(Severity::Warning);
     junit_file.as_mut().map(|file| junit::write(&summary, failing, is_complete, file)).transpose()?;
 
-    let worst = summary.findings.iter().map(|it| it.finding.severity).max();
     Ok(match injector.interruption() {
         Some(signal) => 128 + signal,
-        None if options.fail_on.is_none() || options.plan => 0,
-        None if worst >= options.fail_on => FINDINGS_MATCHED,
+        None if options.observing.fail_on.is_none() || options.plan => 0,
+        None if options.observing.fails_on(summary.findings.iter().map(|it| it.finding.severity)) => FINDINGS_MATCHED,
         None if summary.inconclusive_runs() > 0 || steps.is_empty() => INCONCLUSIVE,
         None => 0,
     })

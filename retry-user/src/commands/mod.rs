@@ -6,6 +6,8 @@ pub mod demo;
 pub mod doctor;
 pub mod findings;
 pub mod inject;
+pub mod manual;
+mod observing;
 pub mod replay;
 pub mod run;
 pub mod top;

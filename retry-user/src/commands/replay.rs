@@ -27,7 +27,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<u8> {
     let settings = Config::read_or_default(options.config.as_deref())?.settings;
     let (beginning, mut playback) = Playback::open(&options.recording)?;
-    let mut json_file = options.json.map(|path| OutputFile::open(&path, Invoker::find().as_ref())).transpose()?;
+    let mut json_file = OutputFile::open_any(&options.json, Invoker::find().as_ref())?;
     let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&options.recording));
     ensure!(!overwrites, "--json would overwrite the recording; give it another file");
 

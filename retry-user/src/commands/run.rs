@@ -6,13 +6,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use retry_core::findings::Severity;
 
+use super::observing::{FINDINGS_MATCHED, Observing};
 use super::values;
-use crate::config::Config;
 use crate::functions::{self, Wanted};
 use crate::launch::Invoker;
-use crate::observer::Probe;
 use crate::output::file::{self, OutputFile};
 use crate::output::live::Ticker;
 use crate::output::{json, text, to_stderr};
@@ -20,8 +18,6 @@ use crate::recording::Recorder;
 use crate::sites::Audience;
 use crate::summary::{Analysis, Beginning};
 use crate::watch::Watch;
-
-pub const FINDINGS_MATCHED: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
@@ -34,43 +30,32 @@ pub struct Options {
     /// End CMD after this long, such as 30s or 5m, and count that as success
     #[arg(long, value_name = "T", value_parser = values::duration, allow_hyphen_values = true)]
     duration: Option<Duration>,
-    /// Exit with 3 if there is a finding of this severity or worse
-    #[arg(long, value_name = "SEVERITY", value_parser = values::one_of(&Severity::ALL))]
-    fail_on: Option<Severity>,
     /// Keep what was observed, for `retryscope replay`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// What to observe
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
-    probes: Vec<Probe>,
     /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
     #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
     functions: Vec<Wanted>,
-    /// Thresholds, names and ignore rules
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Under sudo, run CMD as root and not as you
-    #[arg(long)]
-    as_root: bool,
+    #[command(flatten)]
+    observing: Observing,
     /// The command to observe, with its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let settings = Config::read_or_default(options.config.as_deref())?.settings;
+    let settings = options.observing.settings()?;
     let functions = functions::find_all(&options.functions)?;
     let invoker = Invoker::find();
-    let open =
-        |path: &Option<PathBuf>| path.as_deref().map(|path| OutputFile::open(path, invoker.as_ref())).transpose();
+    let open = |path| OutputFile::open_any(path, invoker.as_ref());
     ensure!(options.record.as_deref() != Some(Path::new("-")), "CMD keeps stdout, so give --record a file");
     let (mut json_file, record_file) = (open(&options.json)?, open(&options.record)?);
     let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
 
-    let mut watch = Watch::prepare(&options.probes, Audience::Invoker, &settings.limits)?;
+    let mut watch = Watch::prepare(&options.observing.probes, Audience::Invoker, &settings.limits)?;
     watch.check_not_blind()?;
-    watch.watch(&functions)?;
+    watch.add_functions(&functions)?;
     for (probe, problem) in watch.probes().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         log::warn!("going on without the {probe} probe: {problem}");
     }
@@ -82,7 +67,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
-    let child = watch.launch(command, invoker.as_ref().filter(|_| !options.as_root))?;
+    let child = watch.launch(command, invoker.as_ref().filter(|_| !options.observing.as_root))?;
 
     // From here on the command is running, so a recording that fails must not end the watch.
     let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
@@ -107,7 +92,6 @@ pub fn run(options: Options) -> Result<u8> {
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
-    let worst = summary.report.findings.iter().map(|finding| finding.severity).max();
-    let matched = options.fail_on.is_some() && worst >= options.fail_on;
+    let matched = options.observing.fails_on(summary.report.findings.iter().map(|finding| finding.severity));
     Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
 }

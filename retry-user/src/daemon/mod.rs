@@ -17,6 +17,7 @@ mod privileges;
 mod records;
 pub mod scope;
 mod shared;
+mod supervisor;
 mod sync;
 mod watcher;
 
@@ -53,7 +54,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     })?;
     let functions = crate::functions::find_all(&own.functions)?;
     let mut observer = scope.observe(&own.probes, &config.settings.limits)?;
-    observer.watch(&functions)?;
+    observer.add_functions(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 
@@ -73,6 +74,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     crew.journal
         .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.scope));
 
+    runtime.spawn(supervisor::reassure(shared.clone()));
     runtime.block_on(async {
         loop {
             tokio::select! {

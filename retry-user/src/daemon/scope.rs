@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use crate::cgroup;
+use crate::host::Namespaces;
 use crate::observer::{self, Observer, Probe};
 use crate::sites::Audience;
 
@@ -84,7 +85,8 @@ impl Scope {
     }
 
     pub fn observe(&self, probes: &[Probe], limits: &Limits) -> Result<Observer> {
-        let observer = Observer::attach(self.folder.as_fd(), probes, Audience::Daemon, limits)?;
+        let home = if self.path.is_none() { Namespaces::of_host() } else { Namespaces::own() }?;
+        let observer = Observer::attach(self.folder.as_fd(), home, probes, Audience::Daemon, limits)?;
         observer::check_not_blind(&observer.probes)?;
         Ok(observer)
     }

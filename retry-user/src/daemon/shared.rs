@@ -90,9 +90,13 @@ impl Shared {
         *locked(&self.pulse) = (Instant::now(), blindness);
     }
 
+    pub fn is_reading(&self) -> bool {
+        locked(&self.pulse).0.elapsed() <= LONGEST_SILENCE
+    }
+
     fn blindness(&self) -> Option<String> {
-        let (at, blindness) = locked(&self.pulse).clone();
-        blindness.or_else(|| (at.elapsed() > LONGEST_SILENCE).then(|| "the probes' events are not being read".into()))
+        let blindness = locked(&self.pulse).1.clone();
+        blindness.or_else(|| (!self.is_reading()).then(|| "the probes' events are not being read".into()))
     }
 
     /// Why it is not healthy, if it is not.

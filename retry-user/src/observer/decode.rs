@@ -24,7 +24,7 @@ pub enum Decoded {
 }
 
 pub struct Decoder {
-    pub own: Namespaces,
+    pub home: Namespaces,
     pub fingerprinter: Fingerprinter,
     /// The names of the watched functions, by their numbers.
     pub functions: Vec<Arc<str>>,
@@ -97,11 +97,11 @@ impl Decoder {
     }
 
     fn net_scope(&self, peer: &Peer) -> Option<Scope> {
-        (peer.net_namespace != self.own.net).then_some(Scope::Net(peer.net_namespace))
+        (peer.net_namespace != self.home.net).then_some(Scope::Net(peer.net_namespace))
     }
 
     fn target(&self, event: &AttemptEvent, name: &[u8], chain: &[u8]) -> Option<Target> {
-        let mount_scope = (event.mount_namespace != self.own.mount).then_some(Scope::Mount(event.mount_namespace));
+        let mount_scope = (event.mount_namespace != self.home.mount).then_some(Scope::Mount(event.mount_namespace));
         let path = || path(name, chain, event.flags & flag::PATH_CUT != 0).into();
         let (address, scope) = match (event.object, name) {
             (object::PEER, _) => return Some(self.peer(&event.peer)),
@@ -184,7 +184,7 @@ mod tests {
 
     fn decoder() -> Decoder {
         Decoder {
-            own: Namespaces { pid: 1, net: 2, mount: 3 },
+            home: Namespaces { pid: 1, net: 2, mount: 3 },
             fingerprinter: Fingerprinter::new([0; 16]),
             functions: Vec::new(),
         }

@@ -9,7 +9,7 @@ use zerocopy::transmute;
 use super::decode::Decoder;
 
 type Key = [u8; size_of::<FlowKey>()];
-pub type FlowMap = KernelMap<MapData, Key, [u8; size_of::<Flow>()]>;
+type FlowMap = KernelMap<MapData, Key, [u8; size_of::<Flow>()]>;
 
 const READ_EVERY: Span = Span::millis(500);
 /// Each flow costs two system calls to read, so a full table is read less often.

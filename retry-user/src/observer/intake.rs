@@ -19,9 +19,9 @@ pub struct Intake {
 
 impl Intake {
     /// `key` is that of the requests' hashes.
-    pub fn new(own: Namespaces, key: [u8; 16]) -> Self {
+    pub fn new(home: Namespaces, key: [u8; 16]) -> Self {
         Self {
-            decoder: Decoder { own, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
+            decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
             spins: Spins::default(),
             listener: Listener::new(Fingerprinter::new(key)),
             sequencer: Sequencer::default(),

@@ -71,12 +71,17 @@ fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Resul
 }
 
 impl Observer {
-    /// Starts to observe a cgroup and all below it.
-    pub fn attach(cgroup: BorrowedFd, chosen: &[Probe], audience: Audience, limits: &Limits) -> Result<Self> {
-        let own = Namespaces::own()?;
+    /// Starts to observe a cgroup and all below it. Targets in the `home` namespaces have no scope.
+    pub fn attach(
+        cgroup: BorrowedFd,
+        home: Namespaces,
+        chosen: &[Probe],
+        audience: Audience,
+        limits: &Limits,
+    ) -> Result<Self> {
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let (mut ebpf, probes) = loader::load(cgroup, chosen, own.pid, audience.looks(), limits.ring_kib)?;
+        let (mut ebpf, probes) = loader::load(cgroup, chosen, home.pid, audience.looks(), limits.ring_kib)?;
         let (ring, wakers): (RingBuf<_>, _) =
             (take(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
@@ -96,7 +101,7 @@ impl Observer {
             unsent: [take(&mut ebpf, "SHED")?, take(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
-            intake: Intake::new(own, key),
+            intake: Intake::new(home, key),
             polled_at: host::now(),
             lost_told: 0,
         };
@@ -105,7 +110,7 @@ impl Observer {
     }
 
     /// Call this at most once. It holds for processes that are running and for those to come.
-    pub fn watch(&mut self, functions: &[Found]) -> Result<()> {
+    pub fn add_functions(&mut self, functions: &[Found]) -> Result<()> {
         self.intake.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
         loader::attach_functions(&mut locked(&self.ebpf), functions)
             .map_err(|error| anyhow::anyhow!("cannot watch functions: {error}"))

@@ -7,7 +7,7 @@ use retry_ebpf::wire::Unsent;
 
 use super::decode::{Decoder, failure};
 
-pub type UnsentMap = KernelMap<MapData, u64, [u8; size_of::<Unsent>()]>;
+type UnsentMap = KernelMap<MapData, u64, [u8; size_of::<Unsent>()]>;
 
 /// An entry that is removed while it is added to would lose that count.
 const KEPT_IDLE: Span = Span::seconds(2);

@@ -42,6 +42,10 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file, is_empty_and_new: is_new, holds_old_content })
     }
 
+    pub fn open_any(path: &Option<PathBuf>, owner: Option<&Invoker>) -> Result<Option<Self>> {
+        path.as_deref().map(|path| Self::open(path, owner)).transpose()
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -57,8 +57,9 @@ fn await_alert(lab: &Lab, name: &str, status: &str) -> Value {
 #[test]
 #[ignore = "needs Prometheus: run `cargo xtask test`"]
 fn the_rules_pass_their_unit_tests() {
-    let run = Lab::unprivileged()
-        .shell(&format!("cd {DASHBOARDS}; promtool test rules rules.test.yml && promtool check config prometheus.yml"));
+    let run = Lab::unprivileged().shell(&format!(
+        "cd {DASHBOARDS}; promtool test rules rules.test.yml && promtool check config prometheus*.yml"
+    ));
     assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
 }
 

@@ -8,6 +8,7 @@ mod functions;
 mod harness;
 mod inject;
 mod local;
+mod manual;
 mod network;
 mod overload;
 mod protocols;

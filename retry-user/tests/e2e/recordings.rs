@@ -2,7 +2,7 @@
 
 use crate::harness::Lab;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 fn fixture() -> Vec<u8> {
     std::fs::read(format!("{FIXTURES}/format-1.recording")).unwrap()

@@ -36,6 +36,7 @@ fn a_c_program_has_its_line_though_it_has_gone() {
         assert_eq!(run.episodes(PLACE), [format!("dial {CONNECTS}")], "{flags}");
         assert_eq!(own_frames(&run), ["dial", "main"]);
         assert!(run.stderr.contains(&format!("  at dial (dial.c:10)\n    10 | {CONNECTS}\n")), "{}", run.stderr);
+        crate::manual::assert_like_sample("call-sites", &run.stderr);
         assert!(lab.retryscope(&["replay", "recording"]).stdout.contains("10 | int result"));
     }
 }

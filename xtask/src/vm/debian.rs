@@ -64,6 +64,20 @@ impl<'a> Debian<'a> {
         Ok(shell.read_binary_file(kept)?)
     }
 
+    /// A tar file of an installed system.
+    pub fn system(&self) -> Result<PathBuf> {
+        let (shell, kept) = (self.shell, self.shell.create_dir(&self.folder)?.join("debian.tar"));
+        if !kept.exists() {
+            host::require(shell, &[("mmdebstrap", "mmdebstrap")])?;
+            let unfinished = kept.with_file_name("unfinished.tar");
+            cmd!(shell, "mmdebstrap --variant=essential --include=systemd,curl,wget,openssl,procps,prometheus")
+                .args(["bookworm".as_ref(), unfinished.as_os_str()])
+                .run()?;
+            std::fs::rename(unfinished, &kept)?;
+        }
+        Ok(kept)
+    }
+
     /// A folder with `vmlinuz`, and `root/modules` whose names sort in the order in which they load.
     pub fn kernel(&self, series: &str) -> Result<PathBuf> {
         let (shell, folder) = (self.shell, self.folder.join(series));

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xshell::{Shell, TempDir, cmd};
 
 use crate::host;
@@ -20,6 +20,10 @@ pub enum Machine {
 }
 
 impl Machine {
+    pub fn native() -> Result<Self> {
+        [Self::X86_64, Self::Aarch64].into_iter().find(|it| it.is_native()).context("this needs x86_64 or aarch64")
+    }
+
     fn name(self) -> &'static str {
         if self == Self::X86_64 { "x86_64" } else { "aarch64" }
     }

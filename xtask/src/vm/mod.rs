@@ -58,6 +58,21 @@ pub fn run(shell: &Shell, Options { series, arch: machine, checks, command, bina
     Ok(())
 }
 
+/// Boots a whole Debian with systemd, and installs the package there.
+pub fn try_package(shell: &Shell, package: &Path) -> Result<()> {
+    let (machine, scratch) = (Machine::native()?, shell.create_temp_dir()?);
+    let (debian, root) = (Debian::of(shell, machine)?, scratch.path());
+    cmd!(shell, "cp -r xtask/guest {root}").run()?;
+    cmd!(shell, "install xtask/guest/systemd.sh {root}/init").run()?;
+    shell.copy_file(package, root.join("retryscope.deb"))?;
+    shell.copy_file(debian.system()?, root.join("debian.tar"))?;
+    shell.copy_file("xtask/guest/package.sh", root.join("checks"))?;
+    let disk = [debian.userland()?, machine::archive(shell, root)?].concat();
+    let guest = Guest::boot(shell, machine, &debian.kernel(SERIES[0])?.join("vmlinuz"), &disk)?;
+    ensure!(guest.passes()?, "the package failed: see the console above");
+    Ok(())
+}
+
 /// Adds retryscope, the checks and the programs that they watch.
 fn furnish(shell: &Shell, machine: Machine, binary: &Path, root: &Path) -> Result<()> {
     let (bin, cc) = (shell.create_dir(root.join("bin"))?, machine.compiler(shell)?);

@@ -1,0 +1,91 @@
+//! The manual against the program. What it shows of the program's output is checked where that is made.
+
+use std::fs;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use retry_core::findings::Kind;
+
+use crate::Arguments;
+use crate::config::Config;
+
+const TOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+fn texts(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
+    let paths = fs::read_dir(format!("{TOP}/{folder}")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == extension));
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn pages() -> Vec<(PathBuf, String)> {
+    [texts(".", "md"), texts("docs", "md")].concat()
+}
+
+fn blocks(language: &str) -> Vec<String> {
+    let of_page = |page: &str| -> Vec<_> {
+        page.split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'))
+            .map(String::from)
+            .collect()
+    };
+    pages().iter().flat_map(|(_, page)| of_page(page)).collect()
+}
+
+#[test]
+fn each_command_parses_and_each_config_is_valid() {
+    assert_eq!(blocks(""), [""; 0], "each block names its language, or it would go unchecked");
+    let (scripts, configs) = (blocks("sh").concat(), blocks("toml"));
+    let commands: Vec<_> =
+        scripts.lines().filter_map(|line| line.trim_start_matches("sudo ").strip_prefix("retryscope ")).collect();
+    assert!(commands.len() > 10 && configs.len() > 1);
+    for command in commands {
+        let words = command.split(['#', '>']).next().unwrap().split_whitespace();
+        let error = Arguments::try_parse_from(["retryscope"].into_iter().chain(words)).err();
+        assert_eq!(error.map(|it| it.kind()).filter(|&kind| kind != ErrorKind::DisplayVersion), None, "{command}");
+    }
+    configs.iter().for_each(|config| assert_eq!(Config::of_bytes(config.as_bytes()).err(), None));
+}
+
+#[test]
+fn each_command_and_flag_is_in_the_manual() {
+    let manual: String = pages().into_iter().map(|(_, page)| page).collect();
+    for command in Arguments::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+        let flags = command.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?)));
+        for words in flags.chain([format!("retryscope {}", command.get_name())]) {
+            assert!(manual.contains(&words), "{words}");
+        }
+    }
+}
+
+#[test]
+fn each_link_leads_somewhere() {
+    let links = |(path, page): (PathBuf, String)| -> Vec<_> {
+        page.split("](").skip(1).map(|rest| (path.clone(), rest.split(')').next().unwrap().to_owned())).collect()
+    };
+    let runbooks = fs::read_to_string(format!("{TOP}/dashboards/alerts.rules.yml")).unwrap();
+    let runbooks = runbooks.lines().filter_map(|line| line.trim().strip_prefix("runbook: "));
+    for (from, link) in
+        pages().into_iter().flat_map(links).chain(runbooks.map(|it| (format!("{TOP}/README.md").into(), it.into())))
+    {
+        let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
+        let page = fs::read_to_string(if file.is_empty() { from.clone() } else { from.with_file_name(file) });
+        let is_it = |line: &str| {
+            line.starts_with('#') && line.trim_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+        };
+        assert!(page.is_ok_and(|page| anchor.is_empty() || page.lines().any(is_it)), "{link} in {}", from.display());
+    }
+}
+
+#[test]
+fn each_finding_quotes_a_worked_example() {
+    let page = fs::read_to_string(format!("{TOP}/docs/findings.md")).unwrap();
+    let examples: String = texts("retry-core/tests/golden", "txt").into_iter().map(|(_, text)| text).collect();
+    for kind in Kind::ALL {
+        let section = page.split("\n## ").find(|section| section.starts_with(kind.name())).expect(kind.name());
+        let quote = section.lines().filter_map(|line| line.strip_prefix("> ")).collect::<Vec<_>>().join(" ");
+        assert!(examples.contains(&format!("    {quote}\n")) && !quote.is_empty(), "{kind}: {quote}");
+    }
+}

@@ -1,0 +1,60 @@
+//! Installs retryscope in each way that the manual offers, as far as that can be done with no engine and no cluster.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use xshell::{Shell, cmd};
+
+use super::VERSION;
+use crate::{host, vm};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Trial {
+    /// The package, under systemd in a guest, up to the first alert
+    Deb,
+    /// `cargo install` from git and from the packaged crates, and the licences of their dependencies
+    Cargo,
+    /// The manifests, against Kubernetes' schemas
+    Kubernetes,
+}
+
+pub fn run(shell: &Shell, chosen: &[Trial], package: &Path) -> Result<()> {
+    if chosen.is_empty() { Trial::value_variants() } else { chosen }.iter().try_for_each(|trial| match trial {
+        Trial::Deb => vm::try_package(shell, package),
+        Trial::Cargo => cargo(shell),
+        Trial::Kubernetes => kubernetes(shell),
+    })
+}
+
+fn cargo(shell: &Shell) -> Result<()> {
+    let deny = host::tool(shell, "cargo-deny", "0.19.0")?;
+    cmd!(shell, "{deny} check licenses").run()?;
+    cmd!(shell, "cargo package --locked --no-verify").run()?;
+    let (checkout, target) = (shell.current_dir().canonicalize()?, host::target_folder(shell)?);
+    let (commit, scratch) = (cmd!(shell, "git rev-parse --short=12 HEAD").read()?, shell.create_temp_dir()?);
+    let _outside = shell.push_dir(scratch.path());
+    for name in ["retry-core", "retry-ebpf", "retry-user"] {
+        cmd!(shell, "tar --extract --file {target}/package/{name}-{VERSION}.crate").run()?;
+    }
+    // The other two come from a registry once they are published.
+    let patches = ["retry-core", "retry-ebpf"].map(|it| format!("--config=patch.crates-io.{it}.path='{it}-{VERSION}'"));
+    let from_git = [format!("--git=file://{}", checkout.display()), "--locked".into(), "retry-user".into()];
+    let from_crates = [&[format!("--path=retry-user-{VERSION}")][..], &patches].concat();
+    for source in [&from_git[..], &from_crates] {
+        cmd!(shell, "cargo install {source...} --debug --force --root . --target-dir {target}/installs").run()?;
+        let version = cmd!(shell, "bin/retryscope --version").read()?;
+        ensure!(version == format!("retryscope {VERSION} ({commit})"), "it calls itself {version}");
+    }
+    Ok(())
+}
+
+fn kubernetes(shell: &Shell) -> Result<()> {
+    let tools = host::cache(shell)?.join("kubernetes-validate");
+    if !tools.join("bin/kubernetes-validate").exists() {
+        host::require(shell, &[("/usr/lib/python3.11/ensurepip", "python3-venv")])?;
+        cmd!(shell, "python3 -m venv {tools}").run()?;
+        cmd!(shell, "{tools}/bin/pip install --quiet kubernetes-validate").run()?;
+    }
+    Ok(cmd!(shell, "{tools}/bin/kubernetes-validate --strict packaging/kubernetes.yml").run()?)
+}
