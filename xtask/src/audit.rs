@@ -59,7 +59,10 @@ pub fn planted(shell: &Shell) -> Result<()> {
 pub fn mutants(shell: &Shell, arguments: &[String]) -> Result<()> {
     let (tool, folder) = (host::tool(shell, "cargo-mutants", "27.1.0")?, host::target_folder(shell)?);
     // It fails if any mutant is missed.
-    cmd!(shell, "{tool} mutants --package retry-core --output {folder} {arguments...}").ignore_status().run()?;
+    cmd!(shell, "{tool} mutants --package retry-core --output {folder} {arguments...}")
+        .envs([("PROPTEST_CASES", "300"), ("PROPTEST_MAX_SHRINK_ITERS", "0")])
+        .ignore_status()
+        .run()?;
     let count =
         |name| Ok::<_, xshell::Error>(shell.read_file(folder.join(format!("mutants.out/{name}.txt")))?.lines().count());
     let (caught, missed) = (count("caught")? + count("timeout")?, count("missed")?);
