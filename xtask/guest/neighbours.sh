@@ -14,7 +14,7 @@ beside() {
 }
 
 beside shared
-shows 'the firewall holds' 'ECONNREFUSED  *3 '
+shows 'the firewall holds' 'ECONNREFUSED  *1  *3 '
 beside exclusive
 shows 'another program has a hook'
 beside overridable
