@@ -5,7 +5,8 @@
 
 property() { systemctl show --value --property "$1" retryscope; }
 alerts() { wget -qO- http://127.0.0.1:9090/api/v1/alerts | grep -q "$1"; }
-is_silent() { ! retryscope findings --open | grep -q "$1"; }
+is_open() { retryscope findings --open --kind unbounded | grep -q "$1"; }
+is_silent() { ! is_open "$1"; }
 has_restarted() { [ "$(property NRestarts)" = 1 ] && systemctl is-active --quiet retryscope; }
 journalctl --follow --output cat --unit retryscope >/tmp/daemon.log &
 
@@ -29,10 +30,10 @@ systemctl stop scraper
 
 step "a unit's loops, with their call sites and the host's own files"
 systemd-run --unit holder flock /run/held sleep 600
-systemd-run --unit waiter sh -c 'until flock --nonblock /run/held true; do sleep 0.1; done'
+systemd-run --unit waiter sh -c 'until flock --nonblock /run/held true; do sleep 0.05; done'
 systemd-run --unit shipper --uid nobody retry http://127.0.0.1:24224/
-await found 'at /usr/bin/retry'
-await found '→ /run/held$'
+await is_open 'at /usr/bin/retry'
+await is_open '→ /run/held$'
 await metric 'retries_total{service="shipper.service"'
 retryscope findings --open
 
@@ -43,7 +44,7 @@ await logged 'did you mean'
 sed -i '/^knd/d' /etc/retryscope/config.toml
 systemctl reload retryscope
 await is_silent 24224
-retryscope findings --open | grep /run/held
+is_open /run/held
 systemctl stop holder waiter shipper
 
 step 'the watchdog'
