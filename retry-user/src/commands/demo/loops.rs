@@ -1,6 +1,6 @@
 //! A tight loop, an uncapped loop and a proper backoff.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use retry_core::findings::Kind;
@@ -13,7 +13,7 @@ use crate::stage::{Stage, server};
 
 const LASTS: Duration = Duration::from_secs(6);
 const INTRODUCTION: &str = "\
-Three real programs meet an outage on loopback, and the probes watch them for 6 seconds.
+Three real programs meet an outage on loopback, and the probes watch them for a few seconds.
 
   billing    reconnects to a database that is down, as fast as it can
   inventory  asks again every 30 ms, and will never give up
@@ -22,12 +22,15 @@ Three real programs meet an outage on loopback, and the probes watch them for 6 
 ";
 
 pub fn run() -> Result<u8> {
+    let began = Instant::now();
     let stage = Stage::set(server::serve)?;
+    // A machine that is this slow to load the probes needs longer to make a hundred attempts too.
+    let lasts = LASTS.max(began.elapsed() * 3 / 2);
     stage.watch.check_not_blind()?;
     to_stdout(INTRODUCTION);
     let others = [stage.start(Role::Billing)?, stage.start(Role::Checkout)?];
     let (endless, mut ticker) = (stage.start(Role::Inventory)?, Ticker::default());
-    let summary = stage.play("the demo", endless, LASTS, |findings| to_stdout(&ticker.lines(findings)))?;
+    let summary = stage.play("the demo", endless, lasts, |findings| to_stdout(&ticker.lines(findings)))?;
     for mut other in others {
         other.wait()?;
     }
