@@ -84,7 +84,7 @@ fn each_finding_quotes_a_worked_example() {
     let page = fs::read_to_string(format!("{TOP}/docs/findings.md")).unwrap();
     let examples: String = texts("retry-core/tests/golden", "txt").into_iter().map(|(_, text)| text).collect();
     for kind in Kind::ALL {
-        let section = page.split("\n## ").find(|section| section.starts_with(kind.name())).expect(kind.name());
+        let section = page.split("\n## ").find(|section| section.starts_with(kind.name())).unwrap_or_default();
         let quote = section.lines().filter_map(|line| line.strip_prefix("> ")).collect::<Vec<_>>().join(" ");
         assert!(examples.contains(&format!("    {quote}\n")) && !quote.is_empty(), "{kind}: {quote}");
     }

@@ -73,7 +73,7 @@ fn no_recording_upsets_it() {
     let mut rest = &RECORDING[16..];
     let entries = std::iter::from_fn(|| {
         let len = usize::from(u16::from_le_bytes(*rest.first_chunk()?));
-        Some(std::mem::replace(&mut rest, &[])).map(|entry| {
+        Some(std::mem::take(&mut rest)).map(|entry| {
             rest = &entry[len + 6..];
             entry[2..len + 2].to_vec()
         })
