@@ -16,6 +16,8 @@ pub fn run(shell: &Shell, only: Option<&str>, seconds: u32) -> Result<()> {
         // The parsers have no `unsafe` for a sanitizer to check.
         cmd!(shell, "{fuzz} run --sanitizer none --codegen-units 16 --target-dir {folder} {target} -- {limit}")
             .args(["-rss_limit_mb=1024", "-timeout=10", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"])
+            // It would take minutes for each target.
+            .env("CARGO_PROFILE_RELEASE_LTO", "off")
             .run()?;
     }
     Ok(())

@@ -135,3 +135,13 @@ fn a_sparse_program_with_a_huge_symbol_table_is_refused() {
     file.write_all_at(&(24_u64 << 25).to_ne_bytes(), table as u64 + 32).and_then(|()| file.set_len(1 << 30)).unwrap();
     assert_eq!(count(), None);
 }
+
+#[test]
+fn counts_that_would_overflow_stop_at_the_top() {
+    let one = |second| {
+        let target = retry_core::Target { address: retry_core::Address::Peer(([10, 0, 0, 1], 80).into()), scope: None };
+        let bare = Attempt::bare(Pid(1), target, Time(0) + Span::seconds(second), Some(Failure::Closed));
+        Observation::Attempt(Attempt { count: u64::MAX, ..bare })
+    };
+    report(&[1, 2, 3].map(one), Config::default());
+}

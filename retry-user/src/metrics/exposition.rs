@@ -51,7 +51,7 @@ fn histogram(source: &Histogram, bounds: &[f64]) -> Metric {
     let (mut metric, mut histogram) = (Metric::default(), proto::Histogram::default());
     let buckets = bounds.iter().zip(source.buckets).scan(0, |below, (&bound, count)| {
         let mut bucket = proto::Bucket::default();
-        *below += count;
+        *below = count.saturating_add(*below);
         bucket.set_upper_bound(bound);
         bucket.set_cumulative_count(*below);
         Some(bucket)

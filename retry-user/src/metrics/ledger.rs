@@ -38,9 +38,9 @@ pub struct Histogram {
 impl Histogram {
     fn observe(&mut self, bounds: &[f64; 10], value: f64, count: u64) {
         if let Some(place) = bounds.iter().position(|&bound| value <= bound) {
-            self.buckets[place] += count;
+            self.buckets[place] = self.buckets[place].saturating_add(count);
         }
-        (self.count, self.sum) = (self.count + count, self.sum + value * count as f64);
+        (self.count, self.sum) = (self.count.saturating_add(count), self.sum + value * count as f64);
     }
 }
 
@@ -133,21 +133,22 @@ impl Ledger {
         self.pair_series += if self.pairs.contains_key(&pair) { 0 } else { 2 };
         let counters = self.pairs.entry(pair).or_default();
         (counters.attempts, counters.retries) =
-            (counters.attempts + traffic.attempts, counters.retries + traffic.retries);
+            (counters.attempts.saturating_add(traffic.attempts), counters.retries + traffic.retries);
         counters.active_at = now;
         let mut homeless = 0;
         for (failure, count) in &traffic.failures {
             match counters.failures.get_mut(&failure.to_string()) {
-                Some(total) => *total += count,
+                Some(total) => *total = count.saturating_add(*total),
                 None if self.pair_series < room => {
                     self.pair_series += 1;
                     counters.failures.insert(failure.to_string(), *count);
                 }
-                None => homeless += count,
+                None => homeless = count.saturating_add(homeless),
             }
         }
         if homeless > 0 {
-            *self.pairs.entry(overflow()).or_default().failures.entry(OTHER.to_owned()).or_default() += homeless;
+            let total = self.pairs.entry(overflow()).or_default().failures.entry(OTHER.to_owned()).or_default();
+            *total = total.saturating_add(homeless);
         }
     }
 
