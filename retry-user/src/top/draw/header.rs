@@ -4,6 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use retry_core::findings::Severity;
+use retry_core::overview::TargetRow;
 use retry_core::report::Outcome;
 use retry_core::wording::{counted, number, rate_of, times};
 
@@ -53,8 +54,11 @@ fn verdict(state: &State) -> Line<'static> {
         line.push_span(Span::styled(" no retry bugs ", GOOD.bold()));
     }
     let down: Vec<_> = state.snapshot.overview.targets.iter().filter_map(|row| Some((row.down_ms?, row))).collect();
-    // What failed first is the likeliest cause.
-    if let Some((lasted, first)) = down.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| is_calm) {
+    // A target that answers with errors is likely passing on the failure of one that does not.
+    let suspicion = |(lasted, row): &&(f64, &TargetRow)| {
+        (row.load.fault.as_ref().is_some_and(|fault| !fault.starts_with("HTTP")), *lasted as u64)
+    };
+    if let Some((lasted, first)) = down.iter().max_by_key(suspicion).filter(|_| is_calm) {
         let others = if down.len() > 1 { format!(", and {} more", down.len() - 1) } else { String::new() };
         let place = theme::place(&first.target, &first.hostname, &first.scope);
         line.push_span(Span::styled(format!(" {place} failing for {}{others}", theme::time(*lasted)), WARM));

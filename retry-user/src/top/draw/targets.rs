@@ -24,7 +24,7 @@ const COLUMNS: &[Column<TargetRow>] = &[
         from: 0,
         cell: |row, _| theme::place(&row.target, &row.hostname, &row.scope).into(),
     },
-    Column { title: "calls", width: Right(9), from: 0, cell: |row, _| rate(row.load.first_attempts_per_s).into() },
+    Column { title: "calls", width: Right(8), from: 0, cell: |row, _| rate(row.load.first_attempts_per_s).into() },
     Column {
         title: "retries",
         width: Right(9),
@@ -33,7 +33,7 @@ const COLUMNS: &[Column<TargetRow>] = &[
     },
     Column {
         title: "goodput",
-        width: Right(9),
+        width: Right(8),
         from: 50,
         cell: |row, _| {
             alarming(rate(row.load.goodput_per_s), row.load.goodput_per_s * 2.0 < row.load.first_attempts_per_s)
@@ -47,7 +47,7 @@ const COLUMNS: &[Column<TargetRow>] = &[
     },
     Column {
         title: "with",
-        width: Left(14),
+        width: Left(12),
         from: 100,
         cell: |row, _| inert(row.load.fault.as_deref().unwrap_or("")).into(),
     },
