@@ -1,7 +1,7 @@
 //! What was acknowledged is there after a crash, what was not is there whole or not at all, and the next start goes on.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
 use bytesize::ByteSize;
@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 use retry_core::Span;
+use rustix::fs::inotify;
 
 use super::*;
 
@@ -127,6 +128,14 @@ proptest! {
     }
 }
 
+/// Closing the watch takes milliseconds, so that is left to the caller.
+fn await_a_write(folder: &Path) -> fs::File {
+    let mut watch = fs::File::from(inotify::init(inotify::CreateFlags::CLOEXEC).unwrap());
+    inotify::add_watch(&watch, folder, inotify::WatchFlags::MODIFY).unwrap();
+    assert!(watch.read(&mut [0; 1024]).unwrap() > 0);
+    watch
+}
+
 /// This starts itself again as the writer, which saves three records at a time and prints each version that it has saved.
 #[test]
 fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
@@ -135,7 +144,7 @@ fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
         println!("\nstarting");
         let mut history = History::open(&folder).unwrap();
         for version in (contents(&folder).values().next().map_or(1, |it| it.updated.0 + 1)..).take(10_000) {
-            history.save([0, 1, 2].map(|id| record(id, version, true, 9000)).iter()).unwrap();
+            history.save([0, 1, 2].map(|id| record(id, version, true, 40_000)).iter()).unwrap();
             println!("{version}");
         }
         return;
@@ -151,12 +160,15 @@ fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
         let mut writer = writer.spawn().unwrap();
         let mut lines = BufReader::new(writer.stdout.take().unwrap()).lines().map_while(Result::ok);
         // The first kills of each folder fall while the database is being made. The others wait for a save.
-        lines
+        let first = lines
             .find(|line| if round % 6 < 2 { line == "starting" } else { line.parse::<i64>().is_ok() })
             .expect("it did not go on");
-        std::thread::sleep(Duration::from_micros(round * 37));
+        // Chance alone seldom falls between the writes of one commit.
+        let watch = (round % 6 > 3).then(|| await_a_write(folder.path()));
+        std::thread::sleep(Duration::from_micros(if watch.is_some() { 0 } else { round * 37 }));
         writer.kill().and_then(|()| writer.wait()).unwrap();
-        let acknowledged = lines.filter_map(|line| line.parse::<i64>().ok()).last().unwrap_or(0);
+        let acknowledged =
+            [first].into_iter().chain(lines).filter_map(|line| line.parse::<i64>().ok()).last().unwrap_or(0);
         most_acknowledged = acknowledged.max(most_acknowledged);
         // As `findings` reads it, before any writer has mended it.
         let versions: Vec<_> = contents(folder.path()).values().map(|it| it.updated.0).collect();

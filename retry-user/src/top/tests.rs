@@ -87,6 +87,19 @@ fn each_screen_at_two_sizes() {
 }
 
 #[test]
+fn the_header_names_the_target_that_does_not_answer() {
+    let mut view = View::at(3);
+    let row = view.state.snapshot.overview.targets[0].clone();
+    let down = |target: &str, fault: &str, down_ms| {
+        let mut row = row.clone();
+        (row.target, row.load.fault, row.down_ms) = (target.into(), Some(fault.into()), Some(down_ms));
+        row
+    };
+    view.state.snapshot.overview.targets = vec![down("db", "ECONNREFUSED", 8000.0), down("web", "HTTP 500", 9000.0)];
+    assert!(view.press("").text(120, 24).contains("no retry bugs  db failing for 8 s, and 1 more"));
+}
+
+#[test]
 fn no_size_is_too_small() {
     for (_, keys) in SCREENS {
         let mut view = View::at(20);
