@@ -44,6 +44,7 @@ fn new_settings_hold_for_loops_that_are_open_but_keep_the_limits() {
     let mut engine = engine_after(Settings::default(), looping(80, 5, 100).chain(looping(81, 5, 100)));
     let mut settings = Settings { limits: Limits { loops: 1, ..Limits::default() }, ..Settings::default() };
     settings.findings.unbounded.attempts = 5;
+    settings.overrides.push((retry_core::Selector::default(), settings.clone()));
     engine.configure(settings);
     engine.handle(&Observation::Attempt(distinct(millis(500), 0)));
     let report = engine.report();

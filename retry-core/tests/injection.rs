@@ -378,3 +378,18 @@ fn a_peer_is_unsteady_if_some_connects_fail_by_themselves() {
         [true, false, false]
     );
 }
+
+#[test]
+fn an_override_holds_for_a_trial_too() {
+    let client = Client { attempts: 500, ..POLITE };
+    let point = &points(&client.run(Fault::Reset, 0).census)[0];
+    let judge = |service: &str| {
+        let mut lenient = Settings::default();
+        lenient.findings.unbounded.attempts = 1000;
+        let selector = retry_core::Selector { service: Some(service.to_owned().into()), target: None };
+        let settings = Settings { overrides: vec![(selector, lenient)], ..Settings::default() };
+        let findings = Trial::judge(point, client.run(Fault::Reset, 100), true, &settings).findings;
+        (findings.iter().any(|it| it.kind == retry_core::findings::Kind::Unbounded), settings.unbounded_everywhere())
+    };
+    assert_eq!([judge("shop"), judge("billing")], [(false, 1000), (true, 1000)]);
+}

@@ -86,7 +86,8 @@ impl Engine {
     }
 
     /// Takes new settings, but for their limits. Loops and findings that are open go on under them.
-    pub fn configure(&mut self, settings: Settings) {
+    pub fn configure(&mut self, mut settings: Settings) {
+        settings.overrides.iter_mut().for_each(|(_, own)| own.limits = self.settings.limits.clone());
         self.settings = Settings { limits: self.settings.limits.clone(), ..settings };
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::account::Account;
 use super::{Census, End, Fault, Point, Progress};
-use crate::findings::{Finding, Kind, Severity, no_delay};
+use crate::findings::{Finding, Kind, Rules, Severity, no_delay};
 use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
 use crate::wording::{counted, number};
 use crate::{Address, Settings, Shape, Span, Target};
@@ -94,13 +94,16 @@ impl Trial {
             episode.is_some_and(met_fault) && own.is_some_and(|own| !met_fault(own))
         };
 
+        let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
+        let rules = &target.as_ref().map_or(settings, |target| settings.of(service, target)).findings;
+
         let Account { has_added, has_moved, was_served, unserved, is_spent, calls, each } =
             Account::of(point, &evidence);
         let (failed, is_one_call) = (u64::from(progress.failed), !point.has_later_calls());
         let is_plain = episode.is_some() || is_one_call || point.is_concurrent || end == End::Exited(0);
         let has_all_given_up_at_once = failed > 1 && unserved >= failed && each.is_some();
         let retries = (is_known_to_retry || (has_added && is_plain)) && !has_all_given_up_at_once;
-        let is_endless = each >= Some(settings.findings.unbounded.attempts) && (is_spent || end == End::Limit);
+        let is_endless = each >= Some(rules.unbounded.attempts) && (is_spent || end == End::Limit);
 
         let reaction = match end {
             _ if failed == 0 => Reaction::NotReached,
@@ -152,17 +155,15 @@ impl Trial {
         };
         let on_target: Vec<_> = on_target.filter(is_sound).collect();
         trial.findings =
-            on_target.into_iter().filter_map(|finding| trial.reweigh(finding, least_attempts, settings)).collect();
+            on_target.into_iter().filter_map(|finding| trial.reweigh(finding, least_attempts, rules)).collect();
         trial.findings.extend(trial.own_finding(point, &evidence, unserved));
-        let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
         trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
         trial
     }
 
     /// Calls that each gave up look like one long episode, so a finding must hold for the attempts of one.
-    fn reweigh(&self, finding: &Finding, attempts: u64, settings: &Settings) -> Option<Finding> {
-        let (rules, has_waits) =
-            (&settings.findings, self.episode.as_ref().is_some_and(|it| it.delay.shape != Shape::None));
+    fn reweigh(&self, finding: &Finding, attempts: u64, rules: &Rules) -> Option<Finding> {
+        let has_waits = self.episode.as_ref().is_some_and(|it| it.delay.shape != Shape::None);
         let severity = match finding.kind {
             Kind::Unbounded if self.reaction != Reaction::NoCap => return None,
             Kind::NoDelay | Kind::TightLoop if attempts < rules.no_delay.attempts => return None,

@@ -26,6 +26,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// As many attempts as are unbounded, whoever makes them.
+    pub fn unbounded_everywhere(&self) -> u64 {
+        let attempts = |settings: &Self| settings.findings.unbounded.attempts;
+        self.overrides.iter().map(|(_, settings)| attempts(settings)).fold(attempts(self), u64::max)
+    }
+
     pub(crate) fn of(&self, service: &str, target: &Target) -> &Self {
         let found = self.overrides.iter().find(|(selector, _)| self.selects(selector, service, target));
         found.map_or(self, |(_, settings)| settings)

@@ -256,7 +256,7 @@ fn attempt(
         usual: step.baseline.took,
         extra: if is_capless { choices.patience.min(EXTRA_ONCE_CAPLESS) } else { choices.patience },
         times,
-        capless_from: injector.conditions.settings.findings.unbounded.attempts,
+        capless_from: injector.conditions.settings.unbounded_everywhere(),
     };
     let ends = |began, progress: &_| {
         patience.began = began;
