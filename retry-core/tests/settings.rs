@@ -89,5 +89,7 @@ fn a_setting_is_taken_as_given_or_refused() {
         assert!(accepts::<Rules>(&path, &good) && !accepts::<Rules>(&path, &bad), "{path:?}");
     }
     assert!(accepts::<Limits>(&["loops"], &json!(1_000_000)) && !accepts::<Limits>(&["loops"], &json!(1_000_001)));
+    let failover = |time| accepts::<retry_core::Lookalikes>(&["failover_within"], &json!(time));
+    assert!(failover("50ms") && !failover("51ms"));
     assert_eq!(from_value::<Span>(json!("1s 500ms")).unwrap(), Span::millis(1500));
 }

@@ -27,11 +27,14 @@ const OVERLAPS_OF_A_CROWD: u64 = 10;
 const FEWEST_DROPS: u64 = 3;
 const FEWEST_RESTARTS: u64 = 3;
 const FEWEST_HASTY_RESTARTS: u64 = 10;
+/// The probes only count a success that starts later than this.
+pub(crate) const LATEST_FAILOVER: Span = Span::millis(50);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lookalikes {
     /// A success on another target that starts this soon after a failure is a failover.
+    #[serde(deserialize_with = "check::failover_time")]
     pub failover_within: Span,
     /// An actor has a healthy pace after this many successes.
     #[serde(deserialize_with = "check::count")]
@@ -43,7 +46,7 @@ pub struct Lookalikes {
 
 impl Default for Lookalikes {
     fn default() -> Self {
-        Self { failover_within: Span::millis(50), healthy_successes: 5, pace_tolerance: 1.5 }
+        Self { failover_within: LATEST_FAILOVER, healthy_successes: 5, pace_tolerance: 1.5 }
     }
 }
 

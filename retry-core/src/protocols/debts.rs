@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
+use crate::lookalike::LATEST_FAILOVER;
 use crate::time::oldest_quarter;
 use crate::{Attempt, Body, Failure, Pid, Span, Target, Time};
 
@@ -14,7 +15,6 @@ const MOST_SUCCESSES: u32 = 1024;
 const SUCCESSES_PER_BODY: u32 = 8;
 /// How fast the next requests are served shows the capacity behind a backlog.
 const SUCCESSES_PER_TIMEOUT: u32 = 3;
-const FAILOVER_WITHIN: Span = Span::millis(50);
 
 #[derive(Clone, Copy, Hash)]
 enum Owed<'a> {
@@ -75,7 +75,7 @@ impl Debts {
         let failed_at = |owed| self.owed.get(&self.hasher.hash_one((Some(pid), owed))).map(|&(_, at)| at);
         let elsewhere =
             |owed| failed_at(owed).filter(|&at| target.port().is_some() && Some(at) > failed_at(Owed::Mark(target)));
-        let is_failover = elsewhere(Owed::Failover).is_some_and(|at| success.start - at < FAILOVER_WITHIN);
+        let is_failover = elsewhere(Owed::Failover).is_some_and(|at| success.start - at < LATEST_FAILOVER);
         let is_replica = is_first && elsewhere(Owed::Replica(target.port())).is_some();
         self.repays_request(success, is_first)
             | (is_failover && self.spend(Some(pid), Owed::Failover))

@@ -3,6 +3,7 @@
 use serde::de::{Deserialize, Deserializer, Error};
 
 use crate::Span;
+use crate::lookalike::LATEST_FAILOVER;
 
 fn within<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
@@ -41,10 +42,14 @@ pub fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Span, D::Error> {
     within(input, |&span| span > Span::ZERO, "a time above zero")
 }
 
+pub fn failover_time<'de, D: Deserializer<'de>>(input: D) -> Result<Span, D::Error> {
+    within(input, |&span| span <= LATEST_FAILOVER, "50ms at most, since later successes are only counted")
+}
+
 pub fn statuses<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u16>, D::Error> {
     within(
         input,
         |all: &Vec<u16>| all.len() <= 200 && all.iter().all(|one| (400..600).contains(one)),
-        "HTTP statuses from 400 to 599, each once",
+        "at most 200 HTTP statuses, from 400 to 599",
     )
 }

@@ -137,8 +137,11 @@ struct Ignore {
 }
 
 fn some_probes<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Probe>, D::Error> {
-    let probes =
-        Some(Vec::deserialize(input)?).filter(|probes: &Vec<_>| probes.iter().any(|&it| it != Probe::Processes));
+    let probes = Vec::deserialize(input)?;
+    if probes.contains(&Probe::Tls) && !probes.contains(&Probe::Sockets) {
+        return Err(Error::custom(r#""tls" needs "sockets" too"#));
+    }
+    let probes = Some(probes).filter(|probes| probes.iter().any(|&it| it != Probe::Processes));
     probes.ok_or_else(|| Error::custom(r#"expected "sockets", "syscalls" or both"#))
 }
 

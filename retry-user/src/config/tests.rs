@@ -59,6 +59,7 @@ fn a_mistake_names_its_line_and_what_was_meant() {
         ("[names]\n'10.0.3.1' = 'my db'", "2: `'10.0.3.1' = 'my db'`: a name is letters"),
         ("\n\n[[ignore]]", "3: `[[ignore]]`: this would ignore everything"),
         ("[history]\nmax_size = 'big'", "2: `max_size = 'big'`: expected a size"),
+        ("[daemon]\nprobes = ['syscalls', 'tls']", r#""tls" needs "sockets" too"#),
         ("[daemon", "1: `[daemon`: "),
     ] {
         assert!(mistake(text).contains(expected), "{text:?} gave {:?}", mistake(text));
