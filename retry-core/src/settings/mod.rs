@@ -55,9 +55,7 @@ impl Settings {
     }
 
     fn selects(&self, selector: &Selector, service: &str, target: &Target) -> bool {
-        // Reports show `python3 app.py` as `python3`.
-        let program = service.split(' ').next().unwrap_or(service);
-        selector.service.as_ref().is_none_or(|glob| glob.matches(service) || glob.matches(program))
+        selector.service.as_ref().is_none_or(|glob| glob.matches_service(service))
             && selector.target.as_ref().is_none_or(|it| it.matches(target) || it.matches(&self.shown(target)))
     }
 }

@@ -24,6 +24,11 @@ impl Glob {
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
     }
+
+    /// Reports show `python3 app.py` as `python3`, so either matches.
+    pub fn matches_service(&self, service: &str) -> bool {
+        self.matches(service) || service.split_once(' ').is_some_and(|(program, _)| self.matches(program))
+    }
 }
 
 /// `10.0.3.0/24:5432`, `[fd00::/64]:5432`, or an address with no prefix length or no port.

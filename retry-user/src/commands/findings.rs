@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use retry_core::TargetPattern;
 use retry_core::findings::{Kind, Severity};
 
 use super::values;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::daemon::control::{self, Findings, Question};
 use crate::daemon::locks;
 use crate::history::{self, Filter, History, State, WallTime};
@@ -41,7 +42,7 @@ pub struct Options {
     #[arg(long, value_name = "PATTERN")]
     service: Option<String>,
     /// Only this target; `*` matches any text
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", value_parser = |text: &str| TargetPattern::try_from(text.to_owned()).map(|_| text.to_owned()))]
     target: Option<String>,
     /// List at most this many: the open ones, and then the latest
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..=Filter::LARGEST_LIMIT as i64))]
@@ -53,7 +54,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<u8> {
     let mut json_file = options.json.map(|path| OutputFile::open(&path, Invoker::find().as_ref())).transpose()?;
-    let usual = Config::read(config::USUAL_PATH.as_ref()).unwrap_or_default().daemon;
+    let usual = Config::of_usual_daemon();
     let state = options.state_dir.as_ref().unwrap_or(&usual.state_dir);
     let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&history::path(state)));
     ensure!(!overwrites, "--json would overwrite the history; give it another file");
@@ -76,8 +77,14 @@ pub fn run(options: Options) -> Result<u8> {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     bail!("cannot open {}; run with sudo, or join the daemon's socket_group", path.display())
                 }
-                Err(_) if (socket.is_none() || folder.is_some()) && history::path(state).exists() => {
-                    from_history(state, &filter)?
+                Err(error) if (socket.is_none() || folder.is_some()) && history::path(state).exists() => {
+                    let mut found = from_history(state, &filter)?;
+                    if locks::is_state_locked(state) {
+                        found
+                            .problems
+                            .push(format!("this is history only, as the daemon is silent: {}", reason(&error)));
+                    }
+                    found
                 }
                 Err(error) => bail!(
                     "no daemon answers at {}: {}; start `retryscope daemon`, or name its history with --state-dir",

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::daemon::scope::Scope;
 use crate::monitor::Subject;
 use crate::observer::{POLL_EVERY, Probe};
@@ -37,7 +37,7 @@ pub fn run(options: Options) -> Result<u8> {
         return top::show(|link| player.feed(link));
     }
     // A daemon that was not asked for would not be watching just that cgroup.
-    let usual = || Config::read(config::USUAL_PATH.as_ref()).unwrap_or_default().daemon.socket;
+    let usual = || Config::of_usual_daemon().socket;
     if let Some(socket) = options.socket.or_else(|| options.cgroup.is_none().then(usual)) {
         match UnixStream::connect(&socket) {
             Ok(_) => {

@@ -183,6 +183,15 @@ impl Config {
         path.map_or_else(|| Ok(Self::default()), Self::read)
     }
 
+    /// For its clients. It may still be running with settings from before a mistake.
+    pub fn of_usual_daemon() -> Daemon {
+        let Ok(bytes) = source::read(USUAL_PATH.as_ref()) else { return Daemon::default() };
+        let config = Self::of_bytes(&bytes).inspect_err(|mistake| {
+            log::warn!("looking for the daemon in its default places, because of {USUAL_PATH}:{mistake}")
+        });
+        config.unwrap_or_default().daemon
+    }
+
     fn parse(text: &str) -> Result<Self, Mistake> {
         let (file, raw): (File, Table) = (toml::from_str(text)?, toml::from_str(text)?);
         let File { daemon, metrics, history, findings, stitching, lookalikes, limits, names, r#override, ignore } =

@@ -119,7 +119,9 @@ impl Filter {
             (is_open || (!self.open_only && record.updated >= self.since))
                 && (self.kinds.is_empty() || self.kinds.contains(&finding.kind))
                 && Some(finding.severity) >= self.severity
-                && service.as_ref().is_none_or(|glob| glob.matches(finding.service.as_deref().unwrap_or_default()))
+                && service
+                    .as_ref()
+                    .is_none_or(|glob| glob.matches_service(finding.service.as_deref().unwrap_or_default()))
                 && target.as_ref().is_none_or(|pattern| pattern.matches_text(&finding.target))
         }
     }

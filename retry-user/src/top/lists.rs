@@ -43,7 +43,8 @@ impl Listed for FindingRow {
 
     fn words(&self) -> impl Iterator<Item = &str> {
         let finding = &self.finding;
-        let names = finding.service.iter().chain(finding.process.iter().map(|process| &process.name));
+        let names =
+            finding.service.iter().chain(&finding.hostname).chain(finding.process.iter().map(|process| &process.name));
         names.map(String::as_str).chain([
             finding.kind.name(),
             finding.severity.name(),
@@ -92,6 +93,7 @@ impl Listed for EpisodeRow {
             self.severity.map_or("", Severity::name),
         ]
         .into_iter()
+        .chain(self.hostname.as_deref())
     }
 }
 
@@ -120,6 +122,7 @@ impl Listed for TargetRow {
             .iter()
             .chain(&self.load.fault)
             .chain([&self.target])
+            .chain(&self.hostname)
             .map(String::as_str)
             .chain(self.severity.map(Severity::name))
     }
