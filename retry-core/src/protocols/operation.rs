@@ -43,7 +43,8 @@ fn is_word(word: &str) -> bool {
     }
     let vowels = count(|byte| b"aeiouyAEIOUY".contains(byte));
     let is_hex = word.len() >= 8 && count(u8::is_ascii_hexdigit) == word.len();
-    word.len() < 8
+    let is_jumbled = word.len() >= 6 && capitals * 3 > word.len() && capitals < word.len();
+    (word.len() < 8 && !is_jumbled)
         || (!is_hex && capitals * 3 <= word.len() && vowels * 5 >= word.len() && (capitals > 0 || word.len() <= 20))
 }
 
@@ -68,6 +69,9 @@ mod tests {
             "v12",
             "v1alpha1x",
             "xkcdqrs",
+            "README",
+            "GetIt",
+            "GetOne",
             "GetTheOne",
             "internationalization",
             "aLongNameWithManyWordsInIt",
@@ -83,6 +87,8 @@ mod tests {
             "x1beta",
             "vx12",
             "xkcdqrst",
+            "kQzXpLm",
+            "kQzXpL",
             "strength",
             "GetAnIDea",
             "internationalizations",

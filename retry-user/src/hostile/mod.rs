@@ -34,7 +34,11 @@ fn parts(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn assert_inert(text: &str) {
-    let plain = anstream::adapter::strip_str(text).to_string();
+    // Only colours are ours.
+    let (mut pieces, is_parameter) = (text.split("\x1b["), |it: char| it.is_ascii_digit() || it == ';');
+    let first = pieces.next();
+    let uncoloured = pieces.map(|piece| piece.trim_start_matches(is_parameter).strip_prefix('m').unwrap_or("\x1b"));
+    let plain: String = first.into_iter().chain(uncoloured).collect();
     assert!(!plain.contains(|it: char| it.is_control() && it != '\n'), "{plain:?}");
 }
 

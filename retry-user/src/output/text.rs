@@ -77,7 +77,7 @@ fn actor(process: &ProcessReport) -> String {
 /// `10.0.0.5:5432 (db.internal)`, `127.0.0.1:80 in net:[4026532008]`
 pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {
     let hostname = hostname.as_ref().map(|name| format!(" ({})", cell(name))).unwrap_or_default();
-    let scope = scope.as_ref().map(|scope| format!(" in {scope}")).unwrap_or_default();
+    let scope = scope.as_ref().map(|scope| format!(" in {}", Inert(scope))).unwrap_or_default();
     format!("{target}{hostname}{scope}")
 }
 
