@@ -149,6 +149,28 @@ fn a_process_is_named_for_a_while_after_its_exit_and_for_longer_if_it_failed() {
 }
 
 #[test]
+fn a_late_caller_that_retries_takes_the_place_of_a_quiet_one() {
+    let callers = |early_attempts: u64| {
+        let calls = |pid: u32| {
+            let attempts = if pid > 16 { 5 } else { early_attempts };
+            let at = move |n| millis(u64::from(pid) * 10 + n);
+            let one = move |n| Attempt {
+                pid: Pid(pid),
+                tid: retry_core::Tid(pid),
+                ..attempt(at(n), request(pid.into()), UNAVAILABLE)
+            };
+            [forked(at(0), pid, 0, &format!("s{pid}"))]
+                .into_iter()
+                .chain((0..attempts).map(one).map(Observation::Attempt))
+        };
+        let callers = report_with(Settings::default(), (1..=17).flat_map(calls)).targets.remove(0).callers;
+        assert_eq!(callers.iter().map(|it| it.attempts).sum::<u64>(), early_attempts * 16 + 5);
+        (callers.len(), callers[0].service.clone(), callers[0].retries)
+    };
+    assert_eq!([callers(1), callers(2)], [(17, "s17".into(), 4), (17, "other".into(), 4)]);
+}
+
+#[test]
 fn the_seventeenth_caller_and_all_after_it_are_other() {
     let call = |pid: u32| {
         [

@@ -7,6 +7,7 @@ use crate::report::CallerReport;
 const MOST_CALLERS: usize = 16;
 /// What is left of a caller's recent retries after each second.
 const DECAY: f64 = 0.8;
+const NEXT_TO_NONE: f64 = 0.5;
 
 #[derive(Clone, Default)]
 struct Caller {
@@ -44,8 +45,23 @@ impl Callers {
         &mut self.all[place]
     }
 
+    /// Whoever retries now must be named, so one that has not lately joins `other`.
+    fn make_room_for(&mut self, name: &Arc<str>) {
+        if self.all.len() < MOST_CALLERS || self.all.iter().any(|caller| caller.name == *name) {
+            return;
+        }
+        let quiet = self.all.iter_mut().take(MOST_CALLERS).filter(|caller| caller.recent_suspects < NEXT_TO_NONE);
+        if let Some(slot) = quiet.min_by_key(|caller| (caller.retries, caller.attempts)) {
+            let gone = std::mem::replace(slot, Caller { name: name.clone(), ..Caller::default() });
+            self.named(&gone.name).absorb(&gone);
+        }
+    }
+
     /// `suspects` may be retries, and include `retries`.
     pub fn attempted(&mut self, name: &Arc<str>, attempts: u64, retries: u64, suspects: u64) {
+        if suspects > 0 {
+            self.make_room_for(name);
+        }
         let caller = self.named(name);
         caller.attempts = caller.attempts.saturating_add(attempts);
         caller.retries = caller.retries.saturating_add(retries);
@@ -82,7 +98,7 @@ impl Callers {
     pub fn shares(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
         let recent = |caller: &Caller| if self.is_inferring { caller.recent_suspects } else { caller.recent_retries };
         let total: f64 = self.all.iter().map(recent).sum();
-        let retrying = self.all.iter().filter(move |caller| total >= 0.5 && recent(caller) > 0.0);
+        let retrying = self.all.iter().filter(move |caller| total >= NEXT_TO_NONE && recent(caller) > 0.0);
         retrying.map(move |caller| (&caller.name, recent(caller) / total))
     }
 
@@ -117,6 +133,14 @@ impl Callers {
 }
 
 impl Caller {
+    /// Its policy is its own, and so is not kept.
+    fn absorb(&mut self, other: &Self) {
+        self.attempts = self.attempts.saturating_add(other.attempts);
+        self.retries = self.retries.saturating_add(other.retries);
+        self.unclear = self.unclear.saturating_add(other.unclear);
+        self.failures = self.failures.saturating_add(other.failures);
+    }
+
     fn has_shown_its_cap(&self) -> bool {
         self.abandoned.0 > 0
     }
