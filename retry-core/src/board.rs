@@ -21,10 +21,10 @@ pub struct Sighting {
 }
 
 /// A kind, a target with its scope, and the service unless the finding is about the whole target.
-pub(crate) type Fault = (Kind, String, Option<String>, Option<String>);
+pub(crate) type FoldKey = (Kind, String, Option<String>, Option<String>);
 
 impl Sighting {
-    pub(crate) fn fault(&self) -> Fault {
+    pub(crate) fn fold_key(&self) -> FoldKey {
         let Finding { kind, target, scope, service, episode, .. } = &self.finding;
         (*kind, target.clone(), scope.clone(), service.clone().filter(|_| episode.is_some()))
     }
@@ -57,7 +57,7 @@ pub struct Entry {
 }
 
 pub struct Board {
-    open: BTreeMap<Fault, Entry>,
+    open: BTreeMap<FoldKey, Entry>,
     issued: u64,
     limit: usize,
     /// Sightings that found no room.
@@ -85,7 +85,7 @@ impl Board {
     pub fn update(&mut self, sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {
         let mut changes = Vec::new();
         for sighting in sightings {
-            let (fault, severity) = (sighting.fault(), sighting.finding.severity);
+            let (fault, severity) = (sighting.fold_key(), sighting.finding.severity);
             if let Some(entry) = self.open.get_mut(&fault) {
                 let before = entry.sighting.finding.severity;
                 entry.sighting.absorb(sighting);
@@ -108,7 +108,8 @@ impl Board {
     fn make_room(&mut self, sighting: &Sighting, changes: &mut Vec<(Change, Entry)>) -> bool {
         if self.open.len() >= self.limit {
             self.turned_away += 1;
-            let is_milder = |_: &Fault, entry: &mut Entry| entry.sighting.finding.severity < sighting.finding.severity;
+            let is_milder =
+                |_: &FoldKey, entry: &mut Entry| entry.sighting.finding.severity < sighting.finding.severity;
             changes.extend(self.open.extract_if(.., is_milder).next().map(|(_, entry)| cleared(entry)));
         }
         self.open.len() < self.limit

@@ -41,6 +41,7 @@ pub use lookalike::Lookalikes;
 pub use observation::{
     Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
 };
+pub use processes::ANCESTOR_LEVELS;
 pub use sequencer::Sequencer;
 pub use settings::{Glob, Limits, Peers, Selector, Settings, Stitching, TargetPattern};
 pub use sites::{Frame, REMEMBERED_SITES, SiteId, Trace};

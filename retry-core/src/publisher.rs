@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::archive::{Archive, Judged};
-use crate::board::{Fault, Sighting};
+use crate::board::{FoldKey, Sighting};
 use crate::findings::{self, Finding, Kind, Severity};
 use crate::hostnames::Hostnames;
 use crate::lookalike::Nature;
@@ -54,7 +54,7 @@ pub(crate) struct Publisher {
     published: HashMap<LoopId, Published>,
     episode_count: u64,
     unjudged: BTreeSet<LoopId>,
-    sightings: BTreeMap<Fault, Sighting>,
+    sightings: BTreeMap<FoldKey, Sighting>,
     archive: Archive,
     /// Each process's latest recovery, for as long as a crash would be held against it.
     recovered: HashMap<Serial, (Box<Loop>, Published)>,
@@ -293,7 +293,13 @@ impl Published {
     }
 }
 
-fn sight(judged: &Judged, open: &Loop, published: &mut Published, all: &mut BTreeMap<Fault, Sighting>, scene: &Scene) {
+fn sight(
+    judged: &Judged,
+    open: &Loop,
+    published: &mut Published,
+    all: &mut BTreeMap<FoldKey, Sighting>,
+    scene: &Scene,
+) {
     for finding in &judged.findings {
         let before = published.announced.iter().rfind(|(kind, _)| *kind == finding.kind).map(|(_, severity)| *severity);
         let sighting = Sighting {
@@ -310,7 +316,7 @@ fn sight(judged: &Judged, open: &Loop, published: &mut Published, all: &mut BTre
         }
         published.announced.extend(sighting.is_news.then_some((finding.kind, finding.severity)));
         let has_room = all.len() < MOST_UNCOLLECTED;
-        match all.entry(sighting.fault()) {
+        match all.entry(sighting.fold_key()) {
             Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
             Entry::Vacant(place) if has_room => _ = place.insert(sighting),
             Entry::Vacant(_) => {}

@@ -13,7 +13,6 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 pub const PRIVILEGE_REMEDY: &str = "run with sudo, or in a container with --privileged";
-const SYS_ADMIN: u32 = 21;
 const PROC_REMEDY: &str = "cannot read /proc/self; mount proc at /proc";
 
 /// The probes' clock.
@@ -48,17 +47,18 @@ impl Namespaces {
 }
 
 pub fn check_privileges() -> Result<()> {
-    const NET_ADMIN: u32 = 12;
-    let held = capabilities()?;
-    let needed = [("CAP_BPF", 39), ("CAP_PERFMON", 38), ("CAP_NET_ADMIN", NET_ADMIN)];
-    let has = |bit: u32| held >> bit & 1 != 0 || (bit != NET_ADMIN && held >> SYS_ADMIN & 1 != 0);
-    let lacking: Vec<_> = needed.iter().filter(|&&(_, bit)| !has(bit)).map(|&(name, _)| name).collect();
+    let mut held = thread::capabilities(None)?.effective;
+    if held.contains(CapabilitySet::SYS_ADMIN) {
+        held |= CapabilitySet::BPF | CapabilitySet::PERFMON;
+    }
+    let needed = [
+        ("CAP_BPF", CapabilitySet::BPF),
+        ("CAP_PERFMON", CapabilitySet::PERFMON),
+        ("CAP_NET_ADMIN", CapabilitySet::NET_ADMIN),
+    ];
+    let lacking: Vec<_> = needed.iter().filter(|&&(_, it)| !held.contains(it)).map(|&(name, _)| name).collect();
     ensure!(lacking.is_empty(), "observing needs {}; {PRIVILEGE_REMEDY}", lacking.join(", "));
     Ok(())
-}
-
-fn capabilities() -> Result<u64> {
-    Ok(Status::from_file("/proc/self/status").ok().context(PROC_REMEDY)?.capeff)
 }
 
 /// Drops the calling thread's other capabilities, for good.
@@ -82,7 +82,8 @@ pub fn kernel() -> (String, [u32; 3]) {
 }
 
 pub fn check_uprobes() -> Result<()> {
-    ensure!(capabilities()? >> SYS_ADMIN & 1 != 0, "uprobes need CAP_SYS_ADMIN; {PRIVILEGE_REMEDY}");
+    let held = thread::capabilities(None)?.effective;
+    ensure!(held.contains(CapabilitySet::SYS_ADMIN), "uprobes need CAP_SYS_ADMIN; {PRIVILEGE_REMEDY}");
     ensure!(
         Path::new("/sys/bus/event_source/devices/uprobe").exists(),
         "the kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS"
@@ -111,4 +112,9 @@ pub fn read_btf() -> Result<Vec<u8>> {
 
 pub fn resident_bytes() -> u64 {
     Status::from_file("/proc/self/status").ok().and_then(|status| status.vmrss).unwrap_or(0) * 1024
+}
+
+/// From zero to one.
+pub fn chance() -> f64 {
+    f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)
 }

@@ -15,6 +15,7 @@ mod host;
 pub mod hostile;
 mod inject;
 mod launch;
+mod loopback;
 #[cfg(test)]
 mod manual_tests;
 mod metrics;
@@ -25,6 +26,7 @@ mod recording;
 mod services;
 mod sites;
 mod stage;
+mod subtree;
 mod summary;
 mod threads;
 mod top;

@@ -11,6 +11,7 @@ use retry_core::{Engine, Observation, Settings, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::observer::ProbeStatus;
+use crate::output::json::SCHEMA;
 
 const MOST_OPEN_FINDINGS: usize = 1000;
 const MOST_CLEARED: usize = 100;
@@ -148,6 +149,6 @@ impl Monitor {
     }
 
     pub fn document(&self, subject: &Subject) -> Document {
-        Document { schema: 1, command: (), subject: subject.clone(), report: self.engine.report() }
+        Document { schema: SCHEMA, command: (), subject: subject.clone(), report: self.engine.report() }
     }
 }

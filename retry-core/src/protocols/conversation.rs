@@ -9,7 +9,7 @@ use crate::{Failure, Span, Time};
 /// No message that the probes forward is longer.
 const LONGEST_MESSAGE: usize = 80 * 1024;
 /// A client that leaves sooner than this was not waiting for an answer.
-pub(super) const SHORTEST_TIMEOUT: Span = Span::millis(10);
+pub const SHORTEST_TIMEOUT: Span = Span::millis(10);
 /// How long a handshake's result waits for the first request, which may overrule it.
 const GOOD_GREETING_WAITS: Span = Span::seconds(1);
 const BAD_GREETING_WAITS: Span = Span::millis(250);

@@ -24,6 +24,7 @@ use siphasher::sip::SipHasher13;
 
 use self::calls::Calls;
 pub use self::calls::Origin;
+pub use self::conversation::SHORTEST_TIMEOUT;
 pub use self::listener::Listener;
 use crate::Failure;
 

@@ -133,7 +133,7 @@ pub fn run(options: Options) -> Result<u8> {
 
     if let Some(file) = &mut json_file {
         let mut document = json!({
-            "schema": 1,
+            "schema": json::SCHEMA,
             "command": { "program": cases[0].program(), "exit_code": (is_complete || !steps.is_empty()).then_some(0) },
             "complete": is_complete,
             "duration_ms": took.as_millis(),

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::config::Config;
-use crate::daemon::scope::Scope;
 use crate::monitor::Subject;
 use crate::observer::{POLL_EVERY, Probe};
+use crate::subtree::Subtree;
 use crate::top::source::{daemon, local, replay};
 use crate::{host, top};
 
@@ -56,13 +56,13 @@ pub fn run(options: Options) -> Result<u8> {
         }
     }
     host::check_privileges()?;
-    let scope = Scope::find(options.cgroup.as_deref())?;
-    let mut observer = scope.observe(&Probe::DEFAULT, &settings.limits)?;
-    let subject = Subject::on_this_host(format!("{}, with no daemon", scope.name), &observer.probes);
+    let subtree = Subtree::find(options.cgroup.as_deref())?;
+    let mut observer = subtree.observe(&Probe::DEFAULT, &settings.limits)?;
+    let subject = Subject::on_this_host(format!("{}, with no daemon", subtree.name), &observer.probes);
     top::show(move |link| {
         local::feed(link, subject, settings, |subject| {
             observer.wait(POLL_EVERY)?;
-            subject.problem = scope.check()?;
+            subject.problem = subtree.check()?;
             Ok(observer.poll())
         })
     })

@@ -117,5 +117,5 @@ pub(super) fn findings(mut filter: Filter, state: &Path, shared: &Shared) -> Fin
     }
     records.sort_by_key(|record| (record.state != State::Open).then_some(Reverse(record.updated)));
     records.truncate(filter.limit + 1);
-    Findings { records, watching: Some(shared.scope.clone()), lost_events: Some(status.lost_events), problems }
+    Findings { records, watching: Some(shared.watching.clone()), lost_events: Some(status.lost_events), problems }
 }

@@ -15,7 +15,6 @@ pub mod locks;
 mod log;
 mod privileges;
 mod records;
-pub mod scope;
 mod shared;
 mod supervisor;
 mod sync;
@@ -31,12 +30,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::crew::Crew;
 use self::log::Log;
-use self::scope::Scope;
 use self::shared::Shared;
 use self::watcher::Source;
 use crate::config::Config;
 use crate::observer::{Observer, POLL_EVERY};
 use crate::output::{reason, to_stderr};
+use crate::subtree::Subtree;
 
 /// `load` gives the settings, at the start and on each SIGHUP.
 pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> Result<()> {
@@ -46,14 +45,14 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let config = load()?;
     let own = config.daemon.clone();
     crate::host::check_privileges()?;
-    let scope = Scope::find(own.cgroup.as_deref())?;
+    let subtree = Subtree::find(own.cgroup.as_deref())?;
     let _state_lock = locks::lock_state(&own.state_dir)?;
     let socket = locks::ControlSocket::bind(&own.socket, own.socket_group.as_deref())?;
     let listener = std::net::TcpListener::bind(own.listen).map_err(|error| {
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
     let functions = crate::functions::find_all(&own.functions)?;
-    let mut observer = scope.observe(&own.probes, &config.settings.limits)?;
+    let mut observer = subtree.observe(&own.probes, &config.settings.limits)?;
     observer.add_functions(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
@@ -63,16 +62,16 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     reloads.thread_unblock()?;
-    let shared = Arc::new(Shared::new(&config, scope.name.clone(), &observer.probes));
+    let shared = Arc::new(Shared::new(&config, subtree.name.clone(), &observer.probes));
     let (address, socket_path) = (listener.local_addr()?, own.socket.display());
     runtime.spawn(http::serve(listener, shared.clone())?);
     runtime.spawn(control::serve(socket.listener()?, own.state_dir.clone(), shared.clone())?);
-    let mut crew = Crew::start((observer, scope), config, shared.clone(), Log::new(own.log_format, to_stderr))?;
+    let mut crew = Crew::start((observer, subtree), config, shared.clone(), Log::new(own.log_format, to_stderr))?;
     for (probe, problem) in shared.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         crew.journal.warn(format!("going on without the {probe} probe: {problem}"));
     }
     crew.journal
-        .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.scope));
+        .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.watching));
 
     runtime.spawn(supervisor::reassure(shared.clone()));
     runtime.block_on(async {
@@ -93,7 +92,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     result
 }
 
-impl Source for (Observer, Scope) {
+impl Source for (Observer, Subtree) {
     fn now(&self) -> Time {
         crate::host::now()
     }

@@ -40,7 +40,7 @@ type Waiting = (Enquiry, oneshot::Sender<Answer>);
 
 pub struct Shared {
     /// What is being watched.
-    pub scope: String,
+    pub watching: String,
     pub probes: Vec<ProbeStatus>,
     ledger: Mutex<Ledger>,
     status: Mutex<Status>,
@@ -55,9 +55,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(config: &Config, scope: String, probes: &[ProbeStatus]) -> Self {
+    pub fn new(config: &Config, watching: String, probes: &[ProbeStatus]) -> Self {
         Self {
-            scope,
+            watching,
             probes: probes.to_vec(),
             ledger: Mutex::new(Ledger::new(config.metrics.clone())),
             status: Mutex::new(Status { config_is_current: true, ..Status::default() }),

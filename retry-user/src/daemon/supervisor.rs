@@ -10,7 +10,7 @@ pub async fn reassure(shared: Arc<Shared>) {
     let tell = |states: &[NotifyState]| {
         let _ = sd_notify::notify(states).inspect_err(|error| ::log::debug!("cannot notify systemd: {error}"));
     };
-    tell(&[NotifyState::Ready, NotifyState::Status(&format!("watching {}", shared.scope))]);
+    tell(&[NotifyState::Ready, NotifyState::Status(&format!("watching {}", shared.watching))]);
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
         tokio::time::sleep(patience / 4).await;

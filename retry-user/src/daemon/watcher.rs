@@ -52,7 +52,7 @@ impl<S: Source> Watcher<S> {
         let work = move || {
             let _alive = alive;
             let (monitor, subject) =
-                (Monitor::new(settings, now), Subject::on_this_host(shared.scope.clone(), &shared.probes));
+                (Monitor::new(settings, now), Subject::on_this_host(shared.watching.clone(), &shared.probes));
             let started = WallTime::now();
             Self { source, monitor, subject, shared, journal, started, snapshot: None, report: None, tidied_at: now }
                 .run()

@@ -16,12 +16,12 @@ use anyhow::{Result, bail};
 use retry_core::inject::{Baseline, Census, End, Evidence, Fault, Patience, Peer, Point, Progress, Unreached};
 use retry_core::{Engine, Observation, Settings, Span, Time};
 
-use self::network::ClosedPort;
 use self::responder::{Orders, Responder};
 use self::status::Status;
 use self::suite::Case;
 use crate::host;
 use crate::launch::Invoker;
+use crate::loopback::{ClosedPort, loopback};
 use crate::observer::{Diverter, Probe, ProbeStatus};
 use crate::sites::Audience;
 use crate::watch::Watch;
@@ -142,7 +142,7 @@ impl Injector {
         // Earlier connections go through the responder too, since a retry may use them. But it would make one that should
         // have been refused succeed.
         let spared = if fault == Fault::Refused || point.is_unsteady { point.connection } else { 0 };
-        let loopback = network::loopback(point.peer.address());
+        let loopback = loopback(point.peer.address());
         let orders =
             Orders { fault, times, from: (point.connection - spared, point.turn), is_http: point.operation.is_some() };
         let responder =

@@ -10,6 +10,8 @@ use super::file::{OutputFile, failure};
 use crate::observer::ProbeStatus;
 use crate::summary::Summary;
 
+pub const SCHEMA: u32 = 1;
+
 #[derive(Serialize)]
 struct Document<'a> {
     schema: u32,
@@ -33,7 +35,7 @@ struct Command<'a> {
 pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
     let ending = summary.ending.as_ref();
     let document = Document {
-        schema: 1,
+        schema: SCHEMA,
         command: Command {
             program: &summary.beginning.program,
             exit_code: ending.map(|ending| ending.exit_code),

@@ -9,11 +9,11 @@ const MOST_LINES: usize = 30;
 
 /// Findings that have this in common are one fault, met many times.
 #[derive(PartialEq)]
-struct Fault(Kind, Severity, Option<String>, String, Option<String>);
+struct FoldKey(Kind, Severity, Option<String>, String, Option<String>);
 
 #[derive(Default)]
 pub struct Ticker {
-    told: Vec<Fault>,
+    told: Vec<FoldKey>,
 }
 
 impl Ticker {
@@ -23,7 +23,7 @@ impl Ticker {
         for finding in text::worth_showing(findings) {
             let program = finding.process.as_ref().map(|process| process.name.clone());
             let is_on_target = program.is_none();
-            let fault = Fault(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone());
+            let fault = FoldKey(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone());
             if self.told.len() > MOST_LINES || (self.told.contains(&fault) && !is_on_target) {
                 continue;
             }

@@ -64,7 +64,7 @@ pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
     let (watching, problems, complete) =
         (found.watching.as_deref(), &found.problems, !is_cut && found.problems.is_empty());
     Document {
-        schema: 1,
+        schema: super::json::SCHEMA,
         command: (),
         watching,
         complete,

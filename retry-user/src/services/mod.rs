@@ -10,7 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::{Exit, Observation, Pid, Process, Served, Span, Time};
+use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
 
 use self::cgroup_path::Owner;
 use self::containers::Containers;
@@ -20,8 +20,6 @@ const MOST_PROCESSES: usize = 65_536;
 const KEPT_AFTER_EXIT: Span = Span::seconds(5);
 /// A container may start before its runtime has written its name down.
 const ASK_AGAIN_AFTER: Span = Span::seconds(2);
-/// As far as a shell loop's actor can be above the process that attempts.
-const ANCESTORS: usize = 3;
 const LONGEST_NAME: usize = 120;
 const LONGEST_SCRIPT: usize = 300;
 
@@ -110,7 +108,8 @@ impl Namer {
             return;
         }
         let line = std::iter::successors(self.tracked.get(&pid), |child| self.tracked.get(&child.process.parent));
-        let line: Vec<_> = line.take(1 + ANCESTORS).map(|it| (it.process.clone(), it.has_exited, it.due)).collect();
+        let line: Vec<_> =
+            line.take(1 + ANCESTOR_LEVELS).map(|it| (it.process.clone(), it.has_exited, it.due)).collect();
         for (process, has_exited, due) in line {
             if due.is_some_and(|due| due <= at) {
                 let read =

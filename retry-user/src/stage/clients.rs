@@ -10,6 +10,8 @@ use anyhow::Result;
 use clap::ValueEnum;
 use nix::sys::signal::Signal;
 
+use crate::host::chance;
+
 pub use super::server::FAILURES_BEFORE_RECOVERY;
 
 pub const SELF_TEST_ATTEMPTS: u64 = 3;
@@ -88,9 +90,4 @@ pub(super) fn get(server: SocketAddr, path: &str, timeout: Option<Duration>) -> 
     let mut reply = [0; 256];
     let len = stream.read(&mut reply)?;
     Ok(reply[..len].starts_with(b"HTTP/1.1 200"))
-}
-
-/// From zero to one.
-pub fn chance() -> f64 {
-    f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)
 }

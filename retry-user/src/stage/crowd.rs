@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::clients::{chance, get};
+use super::clients::get;
+use crate::host::chance;
 use crate::threads::locked;
 
 pub const CALLS_PER_SECOND: f64 = 60.0;

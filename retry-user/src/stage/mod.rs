@@ -7,31 +7,26 @@ pub mod queue;
 mod secure;
 pub mod server;
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, getsockname, socket};
 use retry_core::Settings;
 use retry_core::findings::Finding;
 use tempfile::TempDir;
 
 use self::clients::Role;
+use crate::loopback::{ClosedPort, LOOPBACK_REMEDY};
 use crate::observer::Probe;
 use crate::summary::{Analysis, Beginning, Summary};
 use crate::watch::Watch;
-
-const LOOPBACK_REMEDY: &str = "cannot use 127.0.0.1; bring loopback up with `ip link set lo up`";
 
 pub struct Stage {
     pub watch: Watch,
     folder: TempDir,
     pub server: SocketAddr,
-    /// Bound and not listening, so it refuses, and nobody else can take it.
-    pub closed_port: SocketAddr,
-    _closed_socket: OwnedFd,
+    closed: ClosedPort,
 }
 
 impl Stage {
@@ -42,23 +37,21 @@ impl Stage {
     pub fn with_probes(probes: &[Probe], serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
         let watch = Watch::prepare(probes, crate::sites::Audience::Invoker, &Default::default())?;
         let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
-        let closed = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
-        bind(closed.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)))?;
-        let closed_port = SocketAddrV4::from(getsockname::<SockaddrIn>(closed.as_raw_fd())?).into();
+        let closed = ClosedPort::reserve(Ipv4Addr::LOCALHOST.into())?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok().context(LOOPBACK_REMEDY)?;
         let server = listener.local_addr()?;
         // Binding succeeds even while loopback is down.
         TcpStream::connect(server).ok().context(LOOPBACK_REMEDY)?;
         std::thread::spawn(move || serve(listener));
-        Ok(Self { watch, folder, server, closed_port, _closed_socket: closed })
+        Ok(Self { watch, folder, server, closed })
     }
 
     pub fn start(&self, role: Role) -> Result<Child> {
         // A process is named after the path that it was started by.
         let link = self.folder.path().join(role.name());
         std::os::unix::fs::symlink("/proc/self/exe", &link)?;
-        let mut command = Command::new(link);
-        command.args(["client", &role.name(), &self.server.to_string(), &self.closed_port.to_string()]);
+        let (mut command, closed) = (Command::new(link), SocketAddr::new(self.server.ip(), self.closed.port));
+        command.args(["client", &role.name(), &self.server.to_string(), &closed.to_string()]);
         command.current_dir(self.folder.path());
         self.watch.launch(command, None)
     }

@@ -12,19 +12,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use retry_core::inject::{Fault, Progress};
+use retry_core::protocols::SHORTEST_TIMEOUT;
 use retry_core::{Span, Time};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 
-use super::network::LOOPBACK_REMEDY;
 use crate::host;
+use crate::loopback::LOOPBACK_REMEDY;
 use crate::threads::locked;
 
 /// Each takes two descriptors. Further ones wait in the backlog.
 const MOST_CONNECTIONS: usize = 384;
 const PART: usize = 16 * 1024;
-/// A client that closes its half sooner than this is only saying that it has no more to send.
-const SHORTEST_TIMEOUT: Span = Span::millis(10);
 
 #[derive(Clone, Copy)]
 pub struct Orders {
@@ -143,6 +142,7 @@ impl Visit {
         let since: Time = host::now();
         self.shared.progress().held += 1;
         let (has_closed, now) = (is_over.await, host::now());
+        // It is only saying that it has no more to send.
         if has_closed && now - since < SHORTEST_TIMEOUT {
             std::future::pending::<()>().await;
         }

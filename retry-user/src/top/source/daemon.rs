@@ -8,8 +8,8 @@ use retry_core::overview::Focus;
 
 use super::{Link, Order, REFRESH_EVERY, Update};
 use crate::daemon::control::{Question, ask};
+use crate::host::chance;
 use crate::output::reason;
-use crate::stage::clients::chance;
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);

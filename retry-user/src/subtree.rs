@@ -21,7 +21,7 @@ const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 const HOST_CGROUP_NAMESPACE: u64 = 0xefff_fffb;
 const ROOT_CGROUP: u64 = 1;
 
-pub struct Scope {
+pub struct Subtree {
     pub name: String,
     folder: File,
     /// None for the host.
@@ -37,7 +37,7 @@ fn open_cgroup(path: &Path) -> Option<File> {
     (fstatfs(&folder).ok()?.filesystem_type() == CGROUP2_SUPER_MAGIC && path.is_dir()).then_some(folder)
 }
 
-impl Scope {
+impl Subtree {
     pub fn find(cgroup: Option<&Path>) -> Result<Self> {
         cgroup.map_or_else(Self::host, Self::subtree)
     }
