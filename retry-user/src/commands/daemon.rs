@@ -29,7 +29,7 @@ pub struct Options {
     /// What to observe [default: sockets,syscalls]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     probes: Option<Vec<Probe>>,
-    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null or false
+    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
     #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
     functions: Vec<Wanted>,
     /// How to write the log on stderr [default: text]
