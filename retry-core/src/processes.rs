@@ -9,7 +9,6 @@ use crate::restarts::Run;
 use crate::{Attempt, Exit, Launch, Pid, Process, Span, Time};
 
 /// How far above two processes their common ancestor may be: `timeout 5 curl … | grep` needs all three.
-/// As far as a shell loop's actor can be above the process that attempts.
 pub const ANCESTOR_LEVELS: usize = 3;
 
 /// A socket may end, and a count be read, this long after its process has.
