@@ -54,6 +54,9 @@ fn each_bug_is_one_finding_with_flags_that_show_it_again() {
         let run =
             inject(&lab, &format!("--fault refused,503 --fail-on warning --junit junit.xml -- {CLIENT} {client}"));
         assert_eq!((run.status, run.warnings()), (Some(3), vec![kind.to_owned()]), "{}", run.stdout);
+        if client == "uncapped" {
+            crate::manual::assert_like_sample("inject", &run.stdout);
+        }
         let finding = &run.report["findings"][0];
         assert_eq!(finding["faults"].to_string(), r#"["refused","503"]"#);
         assert!(fs::read_to_string(lab.path("junit.xml")).unwrap().contains(&format!(r#"type="{kind}""#)));
