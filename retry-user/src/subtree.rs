@@ -39,11 +39,11 @@ fn open_cgroup(path: &Path) -> Option<File> {
 
 impl Subtree {
     pub fn find(cgroup: Option<&Path>) -> Result<Self> {
-        cgroup.map_or_else(Self::host, Self::subtree)
+        cgroup.map_or_else(Self::host, Self::under)
     }
 
     /// `path` is a folder, or a path within the hierarchy as /proc/PID/cgroup gives it.
-    fn subtree(path: &Path) -> Result<Self> {
+    fn under(path: &Path) -> Result<Self> {
         let within = cgroup::mounts().into_iter().map(|mount| mount.point.join(path.strip_prefix("/").unwrap_or(path)));
         let (folder, found) =
             [path.to_owned()].into_iter().chain(within).find_map(|it| Some((open_cgroup(&it)?, it))).with_context(

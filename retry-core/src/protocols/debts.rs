@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 
 use crate::lookalike::LATEST_FAILOVER;
 use crate::time::oldest_quarter;
-use crate::{Attempt, Body, Failure, Pid, Span, Target, Time};
+use crate::{Attempt, Body, Failure, Pid, Target, Time};
 
 const MOST_DEBTS: usize = 32_768;
 const MOST_SUCCESSES: u32 = 1024;

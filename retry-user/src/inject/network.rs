@@ -1,16 +1,19 @@
 //! What must be known of this host's network to divert a connection within it.
 
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::ops::RangeInclusive;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::HashSet;
 use nix::libc;
 use retry_core::inject::{Peer, Point};
 use retry_ebpf::aim::Aim;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use zerocopy::transmute;
+
+use crate::loopback::loopback;
 
 pub fn is_local(address: IpAddr) -> bool {
     address.is_loopback() || source_for(address) == Some(address)

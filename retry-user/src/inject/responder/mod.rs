@@ -11,9 +11,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use retry_core::Time;
 use retry_core::inject::{Fault, Progress};
 use retry_core::protocols::SHORTEST_TIMEOUT;
-use retry_core::{Span, Time};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 
