@@ -128,6 +128,19 @@ proptest! {
     }
 }
 
+#[test]
+fn a_crash_while_the_database_is_made_leaves_an_empty_history() {
+    let (making, left) = (folder_with(Default::default()), folder_with(Default::default()));
+    let connection = Connection::open(path(making.path())).unwrap();
+    connection.execute_batch(&format!("BEGIN; {SCHEMA}")).and_then(|()| connection.cache_flush()).unwrap();
+    for name in [FILE, "history.db-journal"] {
+        fs::copy(making.path().join(name), left.path().join(name)).unwrap();
+    }
+    assert_eq!(contents(left.path()), Model::new());
+    History::open(left.path()).unwrap().save([record(1, 1, true, 0)].iter()).unwrap();
+    assert_eq!(contents(left.path()).len(), 1);
+}
+
 /// Closing the watch takes milliseconds, so that is left to the caller.
 fn await_a_write(folder: &Path) -> fs::File {
     let mut watch = fs::File::from(inotify::init(inotify::CreateFlags::CLOEXEC).unwrap());

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use retry_core::report::MOST_STACKS;
-use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi, params};
 
 pub use self::record::{Filter, Record, State, WallTime};
 use crate::config;
@@ -88,7 +88,10 @@ impl History {
     /// Says whether the database is still empty.
     fn check_format(&self) -> Result<bool> {
         let number = |query| self.0.query_row(query, [], |row| row.get::<_, i64>(0));
-        if number("SELECT count(*) FROM sqlite_schema")? == 0 {
+        let tables = number("SELECT count(*) FROM sqlite_schema");
+        // Only the making of the database uses a rollback journal, and a reader may not undo one that was cut short.
+        let code = tables.as_ref().err().and_then(|error| Some(error.sqlite_error()?.extended_code.get()));
+        if code == Some(ffi::SQLITE_READONLY_ROLLBACK) || tables? == 0 {
             return Ok(true);
         }
         ensure!(
