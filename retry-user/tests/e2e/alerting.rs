@@ -60,7 +60,7 @@ fn the_rules_pass_their_unit_tests_and_the_examples_are_valid() {
     let lab = Lab::unprivileged();
     let page = fs::read_to_string(format!("{DASHBOARDS}/../docs/metrics.md")).unwrap();
     let snippet = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    fs::write(lab.path("prometheus-manual.yml"), snippet.replace("/usr/share/retryscope/", "")).unwrap();
+    fs::write(lab.path("prometheus-manual.yml"), snippet.replace("/usr/share/retryscope", ".")).unwrap();
     // Debian builds Prometheus without discovery for Kubernetes.
     let run = lab.shell(&format!(
         "cp {DASHBOARDS}/*.yml . && sed -i /kubernetes_sd_configs/,/names:/d prometheus-kubernetes.yml &&

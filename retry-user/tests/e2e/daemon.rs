@@ -39,7 +39,7 @@ fn a_brief_finding_is_logged_once_each_way_and_outlasts_a_scrape_interval() {
     {
         assert!(site.findings(filter).stdout.contains("no findings"), "{filter}");
     }
-    assert!(site.findings("--target 10.0.0.300").stderr.contains("is no address"));
+    assert!(lab.shell("$RETRYSCOPE findings --target 10.0.0.300").stderr.contains("is no address"));
     let unanswered = lab.shell("$RETRYSCOPE findings --socket elsewhere --state-dir billing/state");
     assert!(unanswered.stdout.contains("the daemon is silent"), "{}", unanswered.stdout);
     daemon.signal(Signal::SIGTERM);
