@@ -336,3 +336,17 @@ fn the_meter_keeps_each_error_apart_and_each_wait() {
     assert_eq!(readings.traffic.values().next().unwrap().failures, [(REFUSED.unwrap(), 11), (UNAVAILABLE.unwrap(), 1)]);
     assert_eq!(readings.waits, [(Span::millis(100), 1), (Span::millis(8), 10)]);
 }
+
+#[test]
+fn a_crash_brings_back_an_episode_that_was_cut() {
+    let of = |pid: u32, attempts: u64| {
+        let start = move |n| millis(u64::from(pid) * 200 + n * 30);
+        let one = move |n| attempt(start(n), request(pid.into()), UNAVAILABLE.filter(|_| n + 1 < attempts));
+        let attempts = (0..attempts).map(move |n| Observation::Attempt(Attempt { pid: Pid(pid), ..one(n) }));
+        [forked(Time(0), pid, 0, "shop")].into_iter().chain(attempts)
+    };
+    let crash = Observation::Exited { at: millis(900), pid: Pid(1), exit: Exit::Signal(11) };
+    let settings = Settings { limits: Limits { episodes: 1, ..Limits::default() }, ..Settings::default() };
+    let report = report_with(settings, of(1, 2).chain(of(2, 3)).chain([crash]));
+    assert_eq!((sizes(&report), report.omitted_episodes, report.findings[0].kind), (vec![2], 1, Kind::CrashAfterRetry));
+}

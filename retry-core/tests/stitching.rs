@@ -18,11 +18,15 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn threads_that_each_keep_a_rhythm_are_separate_loops(threads in 2..8_u64, rounds in 2..12_u64, stagger in 1..12_u64) {
-        let attempts = (0..threads).flat_map(|thread| {
-            (0..rounds).map(move |round| by_thread(thread as u32, millis(thread * stagger + round * 100), Span::micros(99_800) * round))
-        });
-        prop_assert_eq!(sizes(&report(attempts)), vec![rounds; threads as usize]);
+    fn threads_that_each_keep_a_rhythm_are_separate_loops(
+        threads in 2..8_u64, rounds in 2..12_u64, stagger in 1..12_u64, repeats in 1..4_u64,
+    ) {
+        let attempt = |thread: u64, n: u64| {
+            let (round, start) = (n / repeats, millis(thread * stagger + n / repeats * 100));
+            by_thread(thread as u32, start + Span::micros(200) * (n % repeats), Span::millis(99) * round)
+        };
+        let attempts = (0..threads).flat_map(|thread| (0..rounds * repeats).map(move |n| attempt(thread, n)));
+        prop_assert_eq!(sizes(&report(attempts)), vec![rounds * repeats; threads as usize]);
     }
 
     #[test]
@@ -332,4 +336,24 @@ fn a_crash_loop_is_tight_unless_its_runs_overlap_or_last() {
     };
     assert_eq!(findings(3, 2), ["tight_loop sh"]);
     assert_eq!([findings(1, 20), findings(12_000, 11_999)].concat(), [""; 0]);
+}
+
+#[test]
+fn runs_that_each_read_a_pipe_are_doubtful_at_most() {
+    let doubts = |slept: u64| {
+        let program = Target { address: Address::Program("/bin/grep".into()), scope: None };
+        let request = Request { body: Body::Unseen { length: 0 }, ..request(1).unwrap() };
+        let run = |n: u64| {
+            let (at, pid) = (millis(n * 100), Pid(n as u32 + 2));
+            let pauses = Pauses { slept: Span::millis(slept) * n, ..Pauses::default() };
+            let launch = Launch { at, pid, program: program.clone(), request: request.clone(), pauses };
+            let exit = Observation::Exited { at: at + Span::millis(1), pid, exit: Exit::Code(1) };
+            [forked(at, pid.0, 1, "grep"), Observation::Launched(launch), exit]
+        };
+        let report =
+            report_with(Settings::default(), [forked(Time(0), 1, 0, "sh")].into_iter().chain((0..200).flat_map(run)));
+        assert!(report.findings.is_empty());
+        report.episodes.iter().map(|it| it.doubt.is_some()).collect::<Vec<_>>()
+    };
+    assert_eq!([doubts(98), doubts(0)], [vec![true], vec![]]);
 }

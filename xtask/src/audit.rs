@@ -75,7 +75,7 @@ pub fn mutants(shell: &Shell, arguments: &[String]) -> Result<()> {
 pub fn coverage(shell: &Shell) -> Result<()> {
     let tool = host::tool(shell, "cargo-llvm-cov", "0.9.4")?;
     cmd!(shell, "rustup component add llvm-tools").run()?;
-    Ok(cmd!(shell, "{tool} llvm-cov --locked --package retry-core --show-missing-lines -- --skip sweep").run()?)
+    Ok(cmd!(shell, "{tool} llvm-cov --locked --package retry-core --show-missing-lines -- --skip ::sweep").run()?)
 }
 
 /// Between them, these tests run each `unsafe` block of the program.
