@@ -13,28 +13,28 @@ use retry_core::{
 use crate::scene::*;
 
 #[derive(Clone, Copy, Debug)]
-struct Client {
-    calls: u64,
+pub struct Client {
+    pub calls: u64,
     /// For each call.
-    attempts: u64,
-    wait_ms: u64,
-    has_jitter: bool,
-    stops_at_failure: bool,
-    fails_over: bool,
-    breaks_after_retry: bool,
-    is_concurrent: bool,
-    is_opaque: bool,
+    pub attempts: u64,
+    pub wait_ms: u64,
+    pub has_jitter: bool,
+    pub stops_at_failure: bool,
+    pub fails_over: bool,
+    pub breaks_after_retry: bool,
+    pub is_concurrent: bool,
+    pub is_opaque: bool,
     /// It meets this many 404s of its own first, from the same peer.
-    own_failures: u64,
+    pub own_failures: u64,
     /// What it exits with when a call has failed.
-    status: u8,
+    pub status: u8,
     /// Its peer is on a port of the kernel's choice.
-    port: u16,
+    pub port: u16,
     /// Its run is ended after this many failures.
-    cut_short: Option<(u32, End)>,
+    pub cut_short: Option<(u32, End)>,
 }
 
-const POLITE: Client = Client {
+pub const POLITE: Client = Client {
     calls: 1,
     attempts: 4,
     wait_ms: 50,
@@ -71,12 +71,12 @@ fn census(observations: &[Observation]) -> Census {
     census
 }
 
-fn points(census: &Census) -> Vec<Point> {
+pub fn points(census: &Census) -> Vec<Point> {
     census.points(&(40_000..=50_000), |peer| peer.port() % 2 == 0, false).0
 }
 
 impl Client {
-    fn run(&self, fault: Fault, times: u32) -> Evidence {
+    pub fn run(&self, fault: Fault, times: u32) -> Evidence {
         let (mut told, mut now, mut progress) = (vec![forked(Time(0), 1, 0, "shop")], millis(10), Progress::default());
         let (mut end, mut slept) = (End::Exited(0), Span::ZERO);
         let failure = match fault {

@@ -1,5 +1,6 @@
 //! The engine's tests, as one program. `model` says what they hold it to.
 
+mod blame;
 mod boundaries;
 mod bounds;
 mod conformance;

@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use retry_core::board::{Board, Change};
 use retry_core::overview::{Detail, Focus};
 use retry_core::report::Outcome;
-use retry_core::{Engine, Observation, Span, Time};
+use retry_core::{Attempt, Engine, Frame, Observation, Settings, SiteId, Span, Time, Trace};
 
 use crate::conformance::place;
 use crate::histories::{Step, act, settings, steps};
-use crate::scene::seeded;
+use crate::scene::{millis, seeded};
 
 /// `after_each` is called as a daemon would look.
 fn play(steps: &[Step], mut after_each: impl FnMut(&mut Engine)) -> Engine {
@@ -96,4 +96,30 @@ proptest! {
             prop_assert!(told.any(|it| (it.kind, &it.target) == (finding.kind, &finding.target) && it.severity >= finding.severity));
         }
     }
+}
+
+#[test]
+fn a_site_that_is_located_after_its_episode_ended_is_still_shown() {
+    let mut engine = Engine::new(Settings::default(), Time(0));
+    for attempt in crate::load::waiting([30; 99]) {
+        engine.handle(&Observation::Attempt(Attempt { site: SiteId(7), ..attempt }));
+    }
+    engine.handle(&Observation::Tick(millis(600_000)));
+    let trace = Trace { call_site: Some(Frame::script("shop.c").into()), ..Trace::default() };
+    engine.handle(&Observation::Located { at: millis(601_000), site: SiteId(7), trace: trace.clone() });
+    let Some(Detail::Episode(episode, _)) = engine.detail(&Focus::Episode(1)) else { panic!("it is forgotten") };
+    assert_eq!(episode.call_site, trace.call_site);
+}
+
+#[test]
+fn a_loop_that_may_be_many_callers_is_announced_once_it_is_two_seconds_old() {
+    let mut engine = Engine::new(Settings::default(), Time(0));
+    for attempt in crate::load::waiting([5; 40]) {
+        engine.handle(&Observation::Attempt(Attempt { pauses: Default::default(), ..attempt }));
+    }
+    let told = [1999, 2000, 2001].map(|now| {
+        engine.handle(&Observation::Tick(millis(now)));
+        !engine.poll_findings().is_empty()
+    });
+    assert_eq!(told, [false, true, false]);
 }

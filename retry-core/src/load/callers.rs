@@ -153,3 +153,41 @@ impl Caller {
         (self.faulted.0 > 0 && self.unclear <= self.retries).then(|| seen.max(mean(self.faulted)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(callers: &Callers) -> Vec<String> {
+        callers.shares().map(|(name, share)| format!("{name} {share:.2}")).collect()
+    }
+
+    #[test]
+    fn old_retries_count_for_less_and_in_the_end_for_nothing() {
+        for is_inferring in [false, true] {
+            let mut callers = Callers { is_inferring, ..Callers::default() };
+            callers.attempted(&"calm".into(), 10, 0, 0);
+            callers.attempted(&"early".into(), 10, 10, 10);
+            callers.age_one_second();
+            callers.attempted(&"late".into(), 2, 2, 2);
+            assert_eq!(shares(&callers), ["early 0.80", "late 0.20"]);
+            (0..13).for_each(|_| callers.age_one_second());
+            assert_eq!(shares(&callers).len(), 2);
+            callers.age_one_second();
+            assert_eq!(shares(&callers), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn only_a_new_retrier_takes_a_place_and_only_when_there_is_none() {
+        let names_after = |known: usize, name: &str, retries| {
+            let mut callers = Callers::default();
+            (0..known).for_each(|number| callers.attempted(&number.to_string().into(), 1 + number as u64, 0, 0));
+            callers.attempted(&name.into(), 1, retries, retries);
+            let has = |name: &str| callers.all.iter().any(|caller| *caller.name == *name);
+            (has("0"), has(name), callers.all.len())
+        };
+        assert_eq!([names_after(15, "new", 1), names_after(16, "5", 1)], [(true, true, 16); 2]);
+        assert_eq!([names_after(16, "new", 1), names_after(16, "new", 0)], [(false, true, 17), (true, false, 17)]);
+    }
+}

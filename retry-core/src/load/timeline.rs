@@ -230,3 +230,116 @@ impl Timeline {
 pub(super) fn is_well_above(count: f64, rate: f64) -> bool {
     count > rate + (3.0 * rate.sqrt()).max(0.15 * rate)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn millis(millis: u64) -> Time {
+        Time(0) + Span::millis(millis)
+    }
+
+    /// Counts a second, and closes it.
+    fn pass(timeline: &mut Timeline, attempts: u64, over_ms: u64, add: impl FnMut(&mut Second, f64)) -> Second {
+        let start = timeline.closed_until;
+        timeline.count(attempts, [start, start + Span::millis(over_ms)], add);
+        assert!(timeline.close_one(start + SECOND, true));
+        timeline.closed[timeline.closed.len() - 1]
+    }
+
+    fn healthy_at_100_a_second() -> Timeline {
+        let mut timeline = Timeline::new(Time(0));
+        pass(&mut timeline, 51, 500, |second, share| second.goodput += share);
+        assert_eq!(timeline.healthy_rate(), Some(100.0));
+        timeline
+    }
+
+    fn failing(second: &mut Second, share: f64) {
+        (second.faults, second.vague) = (share, share);
+    }
+
+    #[test]
+    fn attempts_are_spread_over_their_seconds_and_those_far_ahead_share_the_last() {
+        let mut timeline = Timeline::new(Time(0));
+        timeline.count(200, [millis(500), millis(2500)], |_, _| {});
+        timeline.count(7, [millis(60_000); 2], |_, _| {});
+        while timeline.close_one(millis(6000), true) {}
+        let attempts: Vec<_> = timeline.last(9).map(|second| second.attempts).collect();
+        assert_eq!(attempts, [50.0, 100.0, 50.0, 7.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn a_healthy_rate_takes_half_a_second_and_four_gaps() {
+        let rate = |(attempts, over_ms)| {
+            let mut timeline = Timeline::new(Time(0));
+            pass(&mut timeline, attempts, over_ms, |_, _| {});
+            timeline.healthy_rate()
+        };
+        assert_eq!([(5, 500), (4, 500), (5, 499)].map(rate), [Some(8.0), None, None]);
+    }
+
+    #[test]
+    fn a_burst_starts_a_new_rate_only_after_more_than_two_seconds_of_silence() {
+        let rate_after = |silent_ms: u64| {
+            let (mut timeline, start) = (healthy_at_100_a_second(), millis(500 + silent_ms));
+            while timeline.close_one(start, true) {}
+            timeline.count(501, [start, start + Span::millis(500)], |_, _| {});
+            while timeline.close_one(start + SECOND * 2, true) {}
+            timeline.healthy_rate().map(f64::round)
+        };
+        assert_eq!([rate_after(2000), rate_after(2600)], [Some(184.0), Some(1000.0)]);
+    }
+
+    #[test]
+    fn retries_are_inferred_from_a_rise_by_half() {
+        let inferred = |attempts| pass(&mut healthy_at_100_a_second(), attempts, 900, failing).inferred;
+        assert_eq!([149, 150, 400].map(inferred), [0.0, 50.0, 300.0]);
+    }
+
+    #[test]
+    fn repeats_count_as_calls_only_where_calls_seem_to_halve_while_load_rises_by_half() {
+        let read = |(attempts, repeats): (u64, f64)| {
+            let second = pass(&mut healthy_at_100_a_second(), attempts, 900, |second, share| {
+                (second.faults, second.retries, second.alike) = (share, repeats, repeats);
+            });
+            [second.retries, second.inferred, second.vague]
+        };
+        assert_eq!(read((400, 360.0)), [300.0, 300.0, 360.0]);
+        assert_eq!(read((151, 102.0)), [51.0, 51.0, 102.0]);
+        assert_eq!(
+            [(400, 350.0), (150, 140.0), (120, 110.0)].map(read),
+            [350.0, 140.0, 110.0].map(|it| [it, 0.0, 0.0])
+        );
+    }
+
+    #[test]
+    fn time_outs_that_began_together_beyond_chance_were_calls() {
+        let inferred = |(together, then_ms)| {
+            let mut timeline = healthy_at_100_a_second();
+            (0..together).for_each(|_| timeline.note_failure(Failure::Timeout, millis(0), millis(1000)));
+            timeline.note_failure(Failure::Timeout, millis(1000), millis(then_ms));
+            while timeline.close_one(millis(then_ms), true) {}
+            pass(&mut timeline, 400, 900, failing).inferred.round()
+        };
+        // Chance gives up to 127 in that second, and 144 of them stand for up to 168 calls.
+        assert_eq!([(127, 1500), (128, 1500), (144, 1500), (144, 2999)].map(inferred), [300.0, 249.0, 232.0, 232.0]);
+        assert_eq!(inferred((144, 3000)), 300.0, "a pause of two seconds ends the onset");
+    }
+
+    #[test]
+    fn a_long_silence_is_skipped_but_for_the_seconds_that_are_kept() {
+        let resumes_at = |(now, attempts): (u64, u64)| {
+            let mut timeline = Timeline::new(Time(0));
+            (0..attempts).for_each(|_| timeline.count(1, [Time(0); 2], |_, _| {}));
+            timeline.skip_silence(millis(now * 1000));
+            timeline.closed_until.0 / SECOND.0
+        };
+        assert_eq!([(240, 0), (241, 0), (9000, 0), (9000, 1)].map(resumes_at), [0, 121, 8880, 0]);
+    }
+
+    #[test]
+    fn chance_is_three_deviations_or_15_percent() {
+        let cases = [(130.0, 100.0), (131.0, 100.0), (11_500.0, 10_000.0), (11_501.0, 10_000.0)];
+        assert_eq!(cases.map(|(count, rate)| is_well_above(count, rate)), [false, true, false, true]);
+    }
+}
