@@ -85,7 +85,7 @@ pub fn sanitize(shell: &Shell) -> Result<()> {
         .args(["--", "--include-ignored", "command::", "showcase::", "sites::", "inject::"])
         // Sanitizers are unstable, and this unlocks them on the stable compiler.
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", "-Zsanitizer=address")
+        .env("RUSTFLAGS", "-Zsanitizer=address --cfg sanitized")
         .run()?;
     Ok(())
 }

@@ -105,7 +105,7 @@ fn proof(probe: Probe, summary: &Summary) -> Result<String> {
             "retries of a contended lock, and the sleeps between them",
         ),
         Probe::Processes => (
-            summary.report.processes == 1 && !saw(&|episode| episode.process.name != Role::SelfTest.name()),
+            summary.report.processes > 0 && !saw(&|episode| episode.process.name != Role::SelfTest.name()),
             "the process that retried",
         ),
         Probe::Tls => (

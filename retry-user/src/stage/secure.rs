@@ -27,7 +27,6 @@ pub fn retry() -> Result<()> {
     })
 }
 
-/// What it allocates goes with the process.
 fn converse(library: &Library, stream: TcpStream, is_client: bool, message: &[u8]) -> Result<()> {
     macro_rules! call {
         ($name:expr, ($($value:expr => $kind:ty),*) -> $result:ty) => {
@@ -53,6 +52,8 @@ fn converse(library: &Library, stream: TcpStream, is_client: bool, message: &[u8
                 call!("SSL_read", (session => Handle, heard.as_mut_ptr() => *mut u8, heard.len() as c_int => c_int) -> c_int);
             }
         }
+        call!("SSL_free", (session => Handle) -> ());
+        call!("SSL_CTX_free", (context => Handle) -> ());
     }
     Ok(())
 }

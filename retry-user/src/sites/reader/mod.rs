@@ -70,7 +70,12 @@ pub fn run(Options { audience }: Options) -> Result<u8> {
 
 fn confine(audience: Audience) -> Result<()> {
     SigSet::empty().thread_set_mask()?;
-    let memory = if audience != Audience::Daemon { 1 << 30 } else { 128 << 20 };
+    let memory = match audience {
+        // A sanitizer maps terabytes for its own use.
+        _ if cfg!(sanitized) => u64::MAX,
+        Audience::Daemon => 128 << 20,
+        _ => 1 << 30,
+    };
     for (resource, most) in [(Resource::Data, memory), (Resource::Core, 0)] {
         // It fails only where the limit is lower already.
         let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
