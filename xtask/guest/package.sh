@@ -46,7 +46,9 @@ sed -i '/^knd/d' /etc/retryscope/config.toml
 systemctl reload retryscope
 await is_silent 24224
 is_open /run/held
-systemctl stop holder waiter shipper
+# The waiter would end by itself once the holder has gone.
+systemctl stop waiter shipper
+systemctl stop holder
 
 step 'the watchdog'
 [ "$(property NRestarts)" = 0 ]
