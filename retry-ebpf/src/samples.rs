@@ -11,7 +11,7 @@ pub const STACK_ROOM: usize = 32 * 1024;
 /// Return addresses of one goroutine.
 pub const CHAIN: usize = 64;
 pub const MOST_MAPPINGS: usize = 128;
-pub const NAMES_ROOM: usize = 16 * 1024;
+const NAMES_ROOM: usize = 16 * 1024;
 pub const GRANULES: usize = 1024;
 
 /// When an attempt's stack is looked at.

@@ -4,9 +4,9 @@
 use crate::{MILLISECOND, add_shared};
 
 /// Fast failures that are sent singly before counting starts. More than a finding needs to see a tight loop.
-pub const SENT_SINGLY: u32 = 32;
+const SENT_SINGLY: u32 = 32;
 /// A failure this long after the last is sent whatever came before, so every real wait is seen as it was.
-pub const SLOW: u64 = MILLISECOND;
+const SLOW: u64 = MILLISECOND;
 
 plain! {
     /// Running totals of the failures that were counted. They only grow, so reading one twice does no harm.

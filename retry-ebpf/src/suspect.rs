@@ -7,14 +7,14 @@
 use crate::MICROSECOND;
 
 /// Repeats of a signature before its object is looked at.
-pub const CHECK_AFTER: u32 = 16;
+const CHECK_AFTER: u32 = 16;
 /// Failures in a row that make a spin.
-pub const SPIN_AFTER: u32 = 4096;
+const SPIN_AFTER: u32 = 4096;
 /// A slower mean pace than this means that the thread does real work between the failures.
-pub const SLOWEST_PACE: u64 = 100 * MICROSECOND;
+const SLOWEST_PACE: u64 = 100 * MICROSECOND;
 
 /// Even a spin blocks now and then, on a page fault or for a garbage collector. It may once in this many failures.
-pub const FAILURES_PER_BLOCK: u32 = 1024;
+const FAILURES_PER_BLOCK: u32 = 1024;
 
 plain! {
     /// How often a thread has blocked, and made progress.
@@ -110,7 +110,7 @@ impl Suspect {
     }
 
     #[inline(always)]
-    pub fn acquit(&mut self) {
+    fn acquit(&mut self) {
         (self.stage, self.repeats, self.held) = (SKIMMING, 0, 0);
     }
 }
