@@ -1,5 +1,5 @@
 # shellcheck shell=dash disable=SC2016 # What is in single quotes is for another shell.
-# The Debian package, from its installation through the first alert to its removal.
+# The Debian package, from its installation through the first alert to its removal, and then the tarball.
 # shellcheck source=xtask/guest/steps.sh
 . /guest/steps.sh
 
@@ -82,4 +82,12 @@ grep -q shipper.service /etc/retryscope/config.toml
 [ -s /var/lib/retryscope/history.db ]
 dpkg --purge retryscope
 if ls -d /var/lib/retryscope || ls -d /etc/retryscope; then exit 1; fi
+
+step 'the tarball, as the manual has it'
+rm -rf /etc/systemd/system/retryscope.service.d
+userdel retryscope
+cd /
+tar -xOf retryscope-*.tar.gz --wildcards '*/docs/deployment.md' | sed -n '/^## The tarball/,/^## /s/^sudo //p' | sh -ex
+[ "$(readlink "/proc/$(property MainPID)/exe")" = /usr/local/bin/retryscope ]
+metric 'probe_up{probe="syscalls"} 1'
 cat /tmp/daemon.log

@@ -6,7 +6,7 @@ mkdir /debian
 mount -t tmpfs -o mode=755,size=90% none /debian
 tar -xf /debian.tar -C /debian
 rm /debian.tar
-cp -r /guest /checks /retryscope.deb /debian
+cp -r /guest /checks /retryscope.deb /retryscope-*.tar.gz /debian
 cat >/debian/etc/systemd/system/checks.service <<'UNIT'
 [Unit]
 After=basic.target

@@ -38,7 +38,7 @@ pub fn run(shell: &Shell, Options { trials }: Options) -> Result<()> {
         .run()?;
     let package = debian_package(shell, &tree)?;
     println!("\n{}\n{}\n{}", tree.join("bin/retryscope").display(), tarball.display(), package.display());
-    trials.map_or(Ok(()), |trials| trial::run(shell, &trials, &package))
+    trials.map_or(Ok(()), |trials| trial::run(shell, &trials, &package, &tarball))
 }
 
 /// As it lies under /usr/local, but for `etc`.

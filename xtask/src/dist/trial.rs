@@ -11,7 +11,7 @@ use crate::{host, vm};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Trial {
-    /// The package, under systemd in a guest, up to the first alert
+    /// The package, under systemd in a guest, up to the first alert, and then the tarball
     Deb,
     /// `cargo install` from git and from the packaged crates, and the licences of their dependencies
     Cargo,
@@ -19,9 +19,9 @@ pub enum Trial {
     Kubernetes,
 }
 
-pub fn run(shell: &Shell, chosen: &[Trial], package: &Path) -> Result<()> {
+pub fn run(shell: &Shell, chosen: &[Trial], package: &Path, tarball: &Path) -> Result<()> {
     if chosen.is_empty() { Trial::value_variants() } else { chosen }.iter().try_for_each(|trial| match trial {
-        Trial::Deb => vm::try_package(shell, package),
+        Trial::Deb => vm::try_packages(shell, package, tarball),
         Trial::Cargo => cargo(shell),
         Trial::Kubernetes => kubernetes(shell),
     })

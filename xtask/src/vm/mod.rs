@@ -58,13 +58,14 @@ pub fn run(shell: &Shell, Options { series, arch: machine, checks, command, bina
     Ok(())
 }
 
-/// Boots a whole Debian with systemd, and installs the package there.
-pub fn try_package(shell: &Shell, package: &Path) -> Result<()> {
+/// Boots a whole Debian with systemd, and installs the package and the tarball there.
+pub fn try_packages(shell: &Shell, package: &Path, tarball: &Path) -> Result<()> {
     let (machine, scratch) = (Machine::native()?, shell.create_temp_dir()?);
     let (debian, root) = (Debian::of(shell, machine)?, scratch.path());
     cmd!(shell, "cp -r xtask/guest {root}").run()?;
     cmd!(shell, "install xtask/guest/systemd.sh {root}/init").run()?;
     shell.copy_file(package, root.join("retryscope.deb"))?;
+    shell.copy_file(tarball, root)?;
     shell.copy_file(debian.system()?, root.join("debian.tar"))?;
     shell.copy_file("xtask/guest/package.sh", root.join("checks"))?;
     let disk = [debian.userland()?, machine::archive(shell, root)?].concat();
