@@ -61,6 +61,10 @@ impl Frame {
     pub fn script(file: &str) -> Self {
         Self { file: Some(file.to_owned()), own: true, ..Self::default() }
     }
+
+    pub fn is_script(&self) -> bool {
+        self.file.is_some() && self.line.is_none()
+    }
 }
 
 /// `connect_db (src/db.c:41)`, or as much of that as is known.

@@ -4,7 +4,7 @@ use retry_core::Settings;
 use retry_core::findings::{Finding, Kind};
 use retry_core::inject::{End, Evidence, Fault, Point, Trial};
 
-use crate::injection::{Client, POLITE, points};
+use crate::injection::{Client, POLITE, a_retry, points};
 
 const BRITTLE: Client = Client { attempts: 9, breaks_after_retry: true, ..POLITE };
 
@@ -12,7 +12,11 @@ fn count(kind: Kind, client: Client, times: u32, change: impl Fn(&mut Point, &mu
     let mut point = points(&client.run(Fault::Reset, 0).census).remove(0);
     let mut evidence = client.run(Fault::Unavailable, times);
     change(&mut point, &mut evidence);
-    Trial::judge(&point, evidence, true, &Settings::default()).findings.iter().filter(|it| it.kind == kind).count()
+    Trial::judge(&point, evidence, &a_retry(), &Settings::default())
+        .findings
+        .iter()
+        .filter(|it| it.kind == kind)
+        .count()
 }
 
 fn crashes(client: Client, times: u32, change: impl Fn(&mut Point, &mut Evidence)) -> usize {

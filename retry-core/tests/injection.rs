@@ -17,6 +17,8 @@ pub struct Client {
     pub calls: u64,
     /// For each call.
     pub attempts: u64,
+    /// The first so many calls make one attempt only.
+    pub unretried: u64,
     pub wait_ms: u64,
     pub has_jitter: bool,
     pub stops_at_failure: bool,
@@ -37,6 +39,7 @@ pub struct Client {
 pub const POLITE: Client = Client {
     calls: 1,
     attempts: 4,
+    unretried: 0,
     wait_ms: 50,
     has_jitter: false,
     stops_at_failure: false,
@@ -92,7 +95,7 @@ impl Client {
         };
         told.extend((0..self.own_failures).map(|n| Observation::Attempt(own(n))));
         'calls: for call in 0..self.calls {
-            for number in 1..=self.attempts {
+            for number in 1..=if call < self.unretried { 1 } else { self.attempts } {
                 let (fails, connection) = (progress.failed < times, told.len() as u64);
                 let target = peer(self.port + u16::from(self.fails_over && number > 1));
                 let (fails, asks) = (fails && target == peer(self.port), !(fails && fault == Fault::Refused));
@@ -135,14 +138,19 @@ impl Client {
         for &fault in faults.iter().filter(|fault| fault.fits(&point)) {
             let first = trials.len();
             while let Some(times) = inject::next_times(&[], &point, trials[first..].last()) {
-                let has_retried = trials[first..].iter().any(|trial| trial.reaction.is_retry());
-                trials.push(Trial::judge(&point, self.run(fault, times), has_retried, &Settings::default()));
+                trials.push(Trial::judge(&point, self.run(fault, times), &trials[first..], &Settings::default()));
             }
             assert!(trials.len() - first <= inject::most_runs(&[], &point));
         }
         summary.add(&point, None, "--target shop", trials);
         summary
     }
+}
+
+/// An earlier run, which has shown that the client retries.
+pub fn a_retry() -> [Trial; 1] {
+    let point = &points(&POLITE.run(Fault::Reset, 0).census)[0];
+    [Trial::judge(point, POLITE.run(Fault::Reset, 1), &[], &Settings::default())]
 }
 
 fn describe(summary: &Summary) -> String {
@@ -242,6 +250,9 @@ fn each_policy_gets_its_verdict() {
         ),
         ("no cap, at the limit", Client { cut_short: Some((100, End::Limit)), ..endless }, one),
         ("ended once it showed no cap", Client { cut_short: Some((100, End::Capless)), ..endless }, one),
+        ("200 calls of four attempts in an unknown protocol", Client { calls: 200, is_opaque: true, ..POLITE }, two),
+        ("five calls that are not retried, and one with no cap", Client { calls: 6, unretried: 5, ..endless }, two),
+        ("the same, but the last is capped at 99", Client { calls: 6, unretried: 5, attempts: 99, ..POLITE }, two),
     ];
     let verdicts = cases.map(|(name, client, faults)| format!("{name}\n{}", describe(&client.campaign(faults))));
     assert_golden("verdicts.txt", &verdicts.join("\n"));
@@ -254,7 +265,7 @@ fn a_run_that_proves_nothing_says_so() {
     let judge = |times, has_lost_peer| {
         let evidence = client.run(Fault::Reset, times);
         let progress = Progress { has_lost_peer, ..evidence.progress };
-        Trial::judge(point, Evidence { progress, ..evidence }, false, &settings)
+        Trial::judge(point, Evidence { progress, ..evidence }, &[], &settings)
     };
     let mut blaming = judge(1, false);
     assert!(blaming.blames_retry() && !judge(9, false).blames_retry());
@@ -313,8 +324,37 @@ fn each_point_is_covered_by_the_quickest_command() {
         Baseline { took: Span::seconds(seconds), is_cut: false, points: points(&census(&told)) }
     };
     let commands = [command(9, &[80, 81]), command(1, &[81, 82]), command(5, &[82])];
-    let covered: Vec<_> = inject::cover(&commands).iter().map(|(place, it)| format!("{place} {}", it.peer)).collect();
+    let covered: Vec<_> =
+        inject::cover(&commands, false).iter().map(|(place, it)| format!("{place} {}", it.peer)).collect();
     assert_eq!(covered, ["0 127.0.0.1:80", "1 127.0.0.1:81", "1 127.0.0.1:82"]);
+}
+
+#[test]
+fn commands_that_share_only_a_script_are_passed_over_unless_each_is_tried() {
+    let passed_over = |line, is_by_command| {
+        let call_site = Some(Frame { line, ..Frame::script("suite") }.into());
+        let site =
+            Observation::Located { at: Time(0), site: SiteId(1), trace: Trace { call_site, ..Trace::default() } };
+        let commands = [(9, 80), (1, 80), (5, 80), (7, 81)].map(|(seconds, port)| Baseline {
+            took: Span::seconds(seconds),
+            is_cut: false,
+            points: points(&census(&[reach("a", peer(port), 0, 0, None, 1), site.clone()])),
+        });
+        let covered = inject::cover(&commands, is_by_command);
+        (covered.len(), inject::passed_over(&commands, &covered))
+    };
+    assert_eq!(passed_over(None, false), (2, vec![0, 2]));
+    assert_eq!(passed_over(None, true), (4, vec![]));
+    assert_eq!(passed_over(Some(7), false), (2, vec![]));
+}
+
+#[test]
+fn only_the_run_that_looks_for_a_hidden_loop_gets_more_patience() {
+    let point = points(&POLITE.run(Fault::Reset, 0).census).remove(0);
+    assert_eq!([1, 100, 200].map(|times| inject::patience_for(&[], &point, times)), [1, 1, 2]);
+    let mut concurrent = point.clone();
+    concurrent.is_concurrent = true;
+    assert_eq!([inject::patience_for(&[200], &point, 200), inject::patience_for(&[], &concurrent, 200)], [1, 1]);
 }
 
 #[test]
@@ -330,7 +370,7 @@ fn one_line_of_code_is_one_finding_at_its_worst() {
     let merged = |change: fn(&mut Finding)| {
         let mut summary = Summary::default();
         for fault in [Fault::Reset, Fault::Refused] {
-            let mut trial = Trial::judge(point, client.run(fault, 100), true, &Settings::default());
+            let mut trial = Trial::judge(point, client.run(fault, 100), &a_retry(), &Settings::default());
             trial.findings.truncate(1);
             trial.findings.iter_mut().filter(|_| fault == Fault::Refused).for_each(change);
             summary.add(point, None, "", vec![trial]);
@@ -351,7 +391,7 @@ fn jitter_is_told_only_where_it_is_plain() {
     let point = &points(&POLITE.run(Fault::Reset, 0).census)[0];
     let jitter = |longer_ms: f64, processes| {
         let trial = |wait: f64| {
-            let mut trial = Trial::judge(point, POLITE.run(Fault::Reset, 9), true, &Settings::default());
+            let mut trial = Trial::judge(point, POLITE.run(Fault::Reset, 9), &a_retry(), &Settings::default());
             trial
                 .episode
                 .iter_mut()
@@ -388,7 +428,7 @@ fn an_override_holds_for_a_trial_too() {
         lenient.findings.unbounded.attempts = 1000;
         let selector = retry_core::Selector { service: Some(service.to_owned().into()), target: None };
         let settings = Settings { overrides: vec![(selector, lenient)], ..Settings::default() };
-        let findings = Trial::judge(point, client.run(Fault::Reset, 100), true, &settings).findings;
+        let findings = Trial::judge(point, client.run(Fault::Reset, 100), &a_retry(), &settings).findings;
         (findings.iter().any(|it| it.kind == retry_core::findings::Kind::Unbounded), settings.unbounded_everywhere())
     };
     assert_eq!([judge("shop"), judge("billing")], [(false, 1000), (true, 1000)]);

@@ -142,6 +142,11 @@ impl Point {
         (self.program.name.clone(), self.peer.to_string(), site.map(ToString::to_string), operation)
     }
 
+    /// An interpreter's only call site is its script, whichever code in that makes the call.
+    pub fn is_whole_script(&self) -> bool {
+        self.call_site.as_deref().is_some_and(Frame::is_script)
+    }
+
     /// Whether failures may be spread over several calls.
     pub fn has_later_calls(&self) -> bool {
         self.remaining > 1

@@ -16,7 +16,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use self::census::{Census, Peer, Point, Program, Reach, Unreached};
-pub use self::plan::{Baseline, MOST_TIMES, cover, most_runs, next_times};
+pub use self::plan::{Baseline, MOST_TIMES, cover, most_runs, next_times, passed_over, patience_for};
 pub use self::policy::{Dependency, InjectedFinding, Run, Summary};
 pub use self::progress::{End, Patience, Progress};
 pub use self::trial::{Evidence, Reaction, Trial};

@@ -1,6 +1,6 @@
 //! Which command covers which point, and which runs are still worth making.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Point, Reaction, Trial};
 use crate::Span;
@@ -17,15 +17,30 @@ pub struct Baseline {
     pub points: Vec<Point>,
 }
 
-/// Each point once, with the place of the quickest command that reaches it.
-pub fn cover(commands: &[Baseline]) -> Vec<(usize, &Point)> {
+/// Each point once, with the place of the quickest command that reaches it; or else once for each such command.
+pub fn cover(commands: &[Baseline], is_by_command: bool) -> Vec<(usize, &Point)> {
     let mut quickest_first: Vec<_> = commands.iter().enumerate().collect();
     quickest_first.sort_by_key(|(_, command)| command.took);
     let mut covered = BTreeSet::new();
     let all = quickest_first.into_iter().flat_map(|(place, command)| command.points.iter().map(move |it| (place, it)));
-    let mut chosen: Vec<_> = all.filter(|(_, point)| covered.insert(point.identity())).collect();
+    let mut chosen: Vec<_> = all.filter(|(_, point)| is_by_command || covered.insert(point.identity())).collect();
     chosen.sort_by_key(|&(place, _)| place);
     chosen
+}
+
+/// The places of commands that have a point which another covers, though it may stand for other code.
+pub fn passed_over(commands: &[Baseline], covered: &[(usize, &Point)]) -> Vec<usize> {
+    let mut covering = BTreeMap::<_, BTreeSet<_>>::new();
+    for &(place, point) in covered.iter().filter(|(_, point)| point.is_whole_script()) {
+        covering.entry(point.identity()).or_default().insert(place);
+    }
+    let is_left = |place, point: &Point| covering.get(&point.identity()).is_some_and(|by| !by.contains(&place));
+    (0..commands.len()).filter(|&place| commands[place].points.iter().any(|point| is_left(place, point))).collect()
+}
+
+/// How many times the usual patience a run needs, since it has that many more failures to wait through.
+pub fn patience_for(chosen: &[u32], point: &Point, times: u32) -> u64 {
+    if chosen.is_empty() && !point.is_concurrent { times.div_ceil(MANY).into() } else { 1 }
 }
 
 /// How many runs each fault may take.
@@ -49,6 +64,7 @@ pub fn next_times(chosen: &[u32], point: &Point, last: Option<&Trial>) -> Option
             Reaction::NoRetry => point.has_later_calls().then_some(many),
             _ => Some(many),
         },
+        Some(last) if last.times == many && last.may_hide_a_loop() => Some(many + MANY),
         Some(last) => last.doubt().filter(|&times| times > 1 && last.times == many && !point.is_concurrent),
     }
 }

@@ -122,7 +122,8 @@ impl Summary {
                 call_site: finding.call_site.clone().or_else(|| point.call_site.clone()),
                 ..finding.clone()
             };
-            let reproduce = format!("{flags} --fault {} --times {}", trial.fault, trial.times);
+            let before = trial.set_against.map(|times| format!("{times},")).unwrap_or_default();
+            let reproduce = format!("{flags} --fault {} --times {before}{}", trial.fault, trial.times);
             self.add_finding(InjectedFinding {
                 finding,
                 dependency: self.dependencies.len(),

@@ -67,6 +67,11 @@ pub struct Trial {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub(super) target: Option<TargetReport>,
+    #[serde(skip)]
+    pub(super) served_after: Option<u64>,
+    /// The `times` of the run before, if its verdict rests on that one too.
+    #[serde(skip)]
+    pub(super) set_against: Option<u32>,
 }
 
 impl Reaction {
@@ -80,8 +85,8 @@ impl Reaction {
 }
 
 impl Trial {
-    /// `is_known_to_retry` is what a run with fewer of the same fault has shown.
-    pub fn judge(point: &Point, evidence: Evidence, is_known_to_retry: bool, settings: &Settings) -> Self {
+    /// `earlier` are the runs with fewer of the same fault.
+    pub fn judge(point: &Point, evidence: Evidence, earlier: &[Self], settings: &Settings) -> Self {
         let Evidence { fault, times, progress, end, ref report, .. } = evidence;
         let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
         let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
@@ -97,8 +102,9 @@ impl Trial {
         let service = episode.map_or(&*point.program.name, |episode| &episode.process.service);
         let rules = &target.as_ref().map_or(settings, |target| settings.of(service, target)).findings;
 
-        let Account { has_added, has_moved, was_served, unserved, is_spent, calls, each } =
-            Account::of(point, &evidence);
+        let Account { has_added, has_moved, was_served, unserved, is_spent, served_after, calls, each } =
+            Account::of(point, &evidence, earlier.last());
+        let is_known_to_retry = earlier.iter().any(|trial| trial.reaction.is_retry());
         let (failed, is_one_call) = (u64::from(progress.failed), !point.has_later_calls());
         let is_plain = episode.is_some() || is_one_call || point.is_concurrent || end == End::Exited(0);
         let has_all_given_up_at_once = failed > 1 && unserved >= failed && each.is_some();
@@ -137,6 +143,8 @@ impl Trial {
                 .cloned(),
             findings: Vec::new(),
             target: report.targets.iter().find(|it| Some(&it.target) == shown.as_ref()).cloned(),
+            served_after,
+            set_against: earlier.last().filter(|last| last.was_shared()).map(|last| last.times),
         };
         // With the success that ended it, if one did.
         let least_attempts =
@@ -253,6 +261,17 @@ impl Trial {
     /// One fewer than it failed, if it is not known how many calls those were. A single call outlasts so many.
     pub(super) fn doubt(&self) -> Option<u32> {
         (self.reaction == Reaction::GivesUp && self.calls.is_none() && self.failed > 1).then(|| self.failed - 1)
+    }
+
+    /// Whether `attempts` is a mean that may hide one call with no cap, which the end of the faults has saved.
+    pub(super) fn may_hide_a_loop(&self) -> bool {
+        let has_longer = self.episode.as_ref().is_some_and(|episode| episode.attempts > self.attempts + 1);
+        self.was_shared() && has_longer
+    }
+
+    /// Whether consecutive calls used up the failures between them.
+    pub(super) fn was_shared(&self) -> bool {
+        self.served_after.is_some() && self.calls > Some(1)
     }
 
     /// Whether it holds the command's failure against a retry, which an untouched run should confirm.

@@ -37,6 +37,9 @@ pub struct Options {
     /// Run each line of this file with sh, in place of CMD, and give each dependency to the quickest that reaches it
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     commands: Option<PathBuf>,
+    /// Try every line of --commands that reaches a dependency, since in a script each may run other code
+    #[arg(long, conflicts_with = "command")]
+    each_command: bool,
     /// Run the commands untouched, print the plan, and stop
     #[arg(long, conflicts_with = "junit")]
     plan: bool,
@@ -95,7 +98,14 @@ pub fn run(options: Options) -> Result<u8> {
     ensure!(!overlaps, "two of --json, --junit and --commands name the same file; give each its own");
 
     let Options { targets, sites, faults, times, .. } = options;
-    let choices = Choices { targets, sites, faults, times, patience: options.patience.into() };
+    let choices = Choices {
+        targets,
+        sites,
+        faults,
+        times,
+        patience: options.patience.into(),
+        is_by_command: options.each_command,
+    };
     let user = invoker.filter(|_| !options.observing.as_root);
     let conditions = Conditions {
         settings,
@@ -127,7 +137,8 @@ pub fn run(options: Options) -> Result<u8> {
         _ => format!("{}, in {} over {took}.", text::tally(&summary), counted(runs, "run")),
     };
     let _ = writeln!(report, "\n{BOLD}retryscope: {verdict}{BOLD:#}");
-    caveats(&mut report, &discovery, &injector);
+    let passed_over = campaign::passed_over(&cases, &discovery, &steps);
+    caveats(&mut report, &discovery, &passed_over, &injector);
     let to_stdout = [&json_file, &junit_file].into_iter().flatten().find(|file| file.is_stdout());
     output::beside(to_stdout, &report)?;
 
@@ -141,6 +152,7 @@ pub fn run(options: Options) -> Result<u8> {
             "lost_events": injector.lost_events,
             "plan": steps.iter().map(Step::planned).collect::<Vec<_>>(),
             "unreached": discovery.unreached,
+            "passed_over": passed_over,
         });
         document
             .as_object_mut()
@@ -161,9 +173,13 @@ pub fn run(options: Options) -> Result<u8> {
     })
 }
 
-fn caveats(out: &mut String, discovery: &Discovery, injector: &Injector) {
+fn caveats(out: &mut String, discovery: &Discovery, passed_over: &[usize], injector: &Injector) {
     text::unreached(out, &discovery.unreached.iter().cloned().collect::<Vec<_>>());
     let remarks = [
+        (!passed_over.is_empty()).then(|| {
+            let commands = counted(passed_over.len() as u64, "command");
+            format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")
+        }),
         injector.interruption().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
         (injector.lost_events > 0)
             .then(|| format!("Lost {}, so counts may be low.", counted(injector.lost_events, "event"))),

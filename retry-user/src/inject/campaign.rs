@@ -24,6 +24,7 @@ pub struct Choices {
     pub faults: Vec<Fault>,
     pub times: Vec<u32>,
     pub patience: Span,
+    pub is_by_command: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +37,8 @@ pub struct Discovery {
 
 /// One point, and the command that is to reach it.
 pub struct Step<'a> {
+    /// Among the cases.
+    place: usize,
     case: &'a Case,
     baseline: &'a Baseline,
     point: &'a Point,
@@ -113,7 +116,7 @@ fn quoted(text: &str) -> String {
 }
 
 pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) -> Result<Vec<Step<'a>>> {
-    let all = inject::cover(&discovery.baselines);
+    let all = inject::cover(&discovery.baselines, choices.is_by_command);
     let is_chosen = |point: &Point| {
         let target = point.peer.to_string();
         (choices.targets.is_empty() || choices.targets.iter().any(|pattern| pattern.matches_text(&target)))
@@ -129,18 +132,21 @@ pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) 
     let steps = chosen.into_iter().map(|&(place, point)| {
         let beside = all
             .iter()
+            .filter(|(other, _)| !choices.is_by_command || *other == place)
             .map(|&(_, other)| other)
             .filter(|&it| it != point && it.peer.to_string() == point.peer.to_string());
         let site = site_flag(point, &beside.collect::<Vec<_>>()).unwrap_or_default();
         let is_wanted =
             |fault: &Fault| fault.fits(point) && (choices.faults.is_empty() || choices.faults.contains(fault));
         Step {
+            place,
             case: &cases[place],
             baseline: &discovery.baselines[place],
             point,
             faults: Fault::ALL.into_iter().filter(is_wanted).collect(),
             flags: format!(
-                "{}--target {}{site}",
+                "{}{}--target {}{site}",
+                if choices.is_by_command { "--each-command " } else { "" },
                 if point.is_by_request { "--each-request " } else { "" },
                 quoted(&point.peer.to_string())
             ),
@@ -157,6 +163,12 @@ pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) 
         "--fault fits no injection point: 503 and 429 need plain HTTP, and refused a connect; choose another"
     );
     Ok(steps)
+}
+
+/// The lines of commands that may run code which no step tries.
+pub fn passed_over(cases: &[Case], discovery: &Discovery, steps: &[Step]) -> Vec<usize> {
+    let covered: Vec<_> = steps.iter().map(|step| (step.place, step.point)).collect();
+    inject::passed_over(&discovery.baselines, &covered).into_iter().filter_map(|place| cases[place].line).collect()
 }
 
 impl Step<'_> {
@@ -186,6 +198,10 @@ pub fn forecast(steps: &[Step], choices: &Choices) -> String {
         (step.faults.len() * inject::most_runs(&choices.times, step.point)) as u64
             + u64::from(step.point.has_later_calls())
     };
+    // A third run may have twice the failures, and so twice the patience.
+    let long_runs = |step: &Step| {
+        if choices.times.is_empty() && step.point.has_later_calls() { step.faults.len() as u64 } else { 0 }
+    };
     let sum = |time: &dyn Fn(Span) -> Span| {
         steps.iter().fold(Span::ZERO, |sum, step| sum + time(step.baseline.took) * runs(step))
     };
@@ -195,7 +211,7 @@ pub fn forecast(steps: &[Step], choices: &Choices) -> String {
         counted(steps.iter().map(runs).sum(), "run"),
         counted(steps.iter().map(|step| step.case.line).collect::<BTreeSet<_>>().len() as u64, "command"),
         sum(&|usual| usual + TYPICAL_EXTRA),
-        sum(&|usual| usual * 2 + choices.patience),
+        sum(&|usual| usual * 2 + choices.patience) + choices.patience * steps.iter().map(long_runs).sum::<u64>(),
     )
 }
 
@@ -251,10 +267,11 @@ fn attempt(
     let status = Status::begin(format!("{fault:7} ×{times:<3}"), injector.conditions.shows_output);
     let has_timeout = fault != Fault::Silence || earlier.iter().any(|trial| trial.timeout_ms.is_some());
     let is_capless = has_timeout && earlier.iter().any(|trial| trial.reaction == Reaction::NoCap);
+    let extra = if is_capless { choices.patience.min(EXTRA_ONCE_CAPLESS) } else { choices.patience };
     let mut patience = Patience {
         began: Time(0),
         usual: step.baseline.took,
-        extra: if is_capless { choices.patience.min(EXTRA_ONCE_CAPLESS) } else { choices.patience },
+        extra: extra * inject::patience_for(&choices.times, step.point, times),
         times,
         capless_from: injector.conditions.settings.unbounded_everywhere(),
     };
@@ -263,9 +280,8 @@ fn attempt(
         patience.end(step.point, progress, crate::host::now())
     };
     let evidence = injector.fail(step.case, step.point, (fault, times), ends, &status)?;
-    let (took, retries) =
-        (evidence.took, earlier.iter().any(|trial| trial.fault == fault && trial.reaction.is_retry()));
-    let mut trial = Trial::judge(step.point, evidence, retries, &injector.conditions.settings);
+    let (took, same_fault) = (evidence.took, &earlier[earlier.partition_point(|trial| trial.fault != fault)..]);
+    let mut trial = Trial::judge(step.point, evidence, same_fault, &injector.conditions.settings);
     // A command that cannot be run twice, or that fails now and then, says nothing of its retries.
     if trial.blames_retry() && is_steady.is_none() && injector.interruption().is_none() {
         *is_steady = Some(injector.leave_alone(step.case, &status)?.0 == Some(0));

@@ -29,12 +29,14 @@ pub fn write(summary: &Summary, failing: Severity, is_complete: bool, file: &mut
         }
         report.add_test_suite(suite);
     }
-    if !is_complete {
+    if !is_complete || summary.dependencies.is_empty() {
+        let (name, message) = if is_complete {
+            ("inconclusive", "no TCP peer was reached")
+        } else {
+            ("interrupted", "it was stopped early")
+        };
         let mut suite = TestSuite::new("retryscope");
-        suite.add_test_case(TestCase::new(
-            "all runs",
-            problem(NonSuccessKind::Error, "interrupted", "it was stopped early"),
-        ));
+        suite.add_test_case(TestCase::new("all runs", problem(NonSuccessKind::Error, name, message)));
         report.add_test_suite(suite);
     }
     file.write_all(report.to_string()?.as_bytes()).map_err(|error| failure(file.path(), &error))

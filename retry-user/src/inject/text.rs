@@ -48,6 +48,7 @@ pub fn reaction(trial: &Trial) -> String {
         Reaction::Recovers => "retried, and recovered".to_owned(),
         Reaction::GivesUp if trial.attempts < 2 => "most calls were not retried".to_owned(),
         Reaction::GivesUp if trial.calls.is_none() => format!("gave up within {attempts}"),
+        Reaction::GivesUp if trial.calls > Some(1) => format!("gave up after {attempts} on average"),
         Reaction::GivesUp => format!("gave up after {attempts}"),
         Reaction::NoCap => format!("{attempts}: no cap observed"),
         Reaction::StillRetrying => format!("inconclusive: still retrying at the limit, after {attempts}"),
@@ -97,7 +98,9 @@ pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }
     text::finding_body(&mut out, &finding, episode, false);
-    let _ = writeln!(out, "  {DIM}Seen under {}. To see it again:{DIM:#} {}", faults(&it.faults), Inert(&it.reproduce));
+    let line = summary.dependencies[it.dependency].line.map(|line| format!(", in the command on line {line}"));
+    let seen = faults(&it.faults) + &line.unwrap_or_default();
+    let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Inert(&it.reproduce));
     out
 }
 
@@ -150,9 +153,13 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         let others = counted(dependency.other_requests, "other request");
         paragraph(out, "  ", &format!("It also makes {others} of this peer. --each-request tries each by itself."));
     }
-    let is_script = dependency.call_site.as_ref().is_some_and(|site| site.file.is_some() && site.line.is_none());
+    let is_script = dependency.call_site.as_ref().is_some_and(|site| site.is_script());
     if is_script && dependency.line.is_none() && dependency.runs.iter().any(|run| run.trial.calls != Some(1)) {
-        paragraph(out, "  ", "This is the whole script as one point. To judge each test, list them in --commands.");
+        paragraph(
+            out,
+            "  ",
+            "This is the whole script as one point. To judge each test, use --commands and --each-command.",
+        );
     }
 }
 

@@ -110,6 +110,23 @@ fn a_later_request_is_tried_too() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn a_loop_behind_other_calls_or_a_quicker_command_is_found() {
+    let (_servers, lab) = served();
+    let run = inject(&lab, &format!("--fault refused -- {CLIENT} after_others"));
+    assert_eq!(runs(&run), ["refused 1 no_retry 1", "refused 100 gives_up 20", "refused 200 no_cap 100"]);
+    let flags = run.report["findings"][0]["reproduce"].as_str().unwrap();
+    assert_eq!(inject(&lab, &format!("{flags} -- {CLIENT} after_others")).warnings(), ["unbounded"]);
+
+    fs::write(lab.path("suite"), format!("{CLIENT} careful\n{CLIENT} uncapped\n")).unwrap();
+    let plan = inject(&lab, "--commands suite --plan");
+    assert!(plan.stdout.contains("Passed over 1 command") && plan.report["passed_over"][0].is_u64(), "{}", plan.stdout);
+    let run = inject(&lab, "--commands suite --each-command --fault refused");
+    assert_eq!((run.warnings(), run.report["passed_over"].to_string()), (vec!["unbounded".into()], "[]".into()));
+    assert!(run.stdout.contains("in the command on line 2. To see it again: --each-command"), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn no_timeout_is_a_result_and_a_slow_loop_is_no_pass() {
     let (_servers, lab) = served();
     let run = inject(&lab, &format!("--fault silence --patience 2s --fail-on warning -- {CLIENT} patient"));
@@ -248,7 +265,8 @@ fn a_command_that_fails_untouched_is_not_judged() {
     assert!(run.status == Some(125) && run.stderr.contains("sh fails untouched, with status 7"), "{}", run.stderr);
     let run = inject(&lab, &format!("--fault 503 --times 1 -- sh -c '{CLIENT} careful && mkdir once'"));
     assert_eq!((runs(&run), run.warnings()), (vec!["503 1 unsteady 1".to_owned()], vec![]));
-    assert_eq!(inject(&lab, "--fail-on warning -- true").status, Some(4));
+    let run = inject(&lab, "--fail-on warning --junit - -- true");
+    assert!(run.status == Some(4) && run.stdout.contains(r#"errors="1""#), "{}", run.stdout);
     assert!(
         inject(&lab, &format!("--target '*:1' -- {CLIENT} hasty")).stderr.contains("match none of 1 injection point")
     );

@@ -101,6 +101,14 @@ def second():
     uncapped()
 
 
+def after_others():
+    """Five calls that are not retried come first."""
+    for _ in range(5):
+        ask(client())
+        time.sleep(0.03)
+    uncapped()
+
+
 def replicas():
     sys.exit(not (ask(client(8080)) or ask(client(8081))))
 
