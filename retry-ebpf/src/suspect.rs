@@ -26,7 +26,9 @@ plain! {
 
 plain! {
     pub struct Suspect {
-        /// Thread, call, error and descriptor.
+        /// Thread and call.
+        owner: u64,
+        /// Those, with the error and the descriptor.
         signature: u64,
         /// The address of the call's path, as a free hint at whether it is the same path.
         address: u64,
@@ -47,6 +49,22 @@ const WATCHING: u32 = 1;
 const SPINNING: u32 = 2;
 
 impl Suspect {
+    /// Whether `owner` is to use this place, of the two that it may. A newcomer takes the one that looks less like a spin,
+    /// or else the older, so that a thread which fails now and then cannot keep a spin from being noticed.
+    #[inline(always)]
+    pub fn is_place_of(&self, owner: u64, other: &Self) -> bool {
+        let standing = |it: &Self| (it.repeats.min(CHECK_AFTER), it.since);
+        self.owner == owner || (other.owner != owner && standing(self) <= standing(other))
+    }
+
+    #[inline(always)]
+    pub fn claim(&mut self, owner: u64) {
+        if self.owner != owner {
+            self.owner = owner;
+            self.acquit();
+        }
+    }
+
     /// Notes a failure, and says whether it is time to look at its object.
     #[inline(always)]
     pub fn skim(&mut self, signature: u64, address: u64) -> bool {
@@ -101,11 +119,12 @@ impl Suspect {
     #[inline(always)]
     pub fn end_of_stream(&mut self, signature: u64, object: u64, now: u64) -> bool {
         if (signature, object) != (self.signature, self.object) || self.stage == SKIMMING {
-            (self.signature, self.object, self.since, self.stage) = (signature, object, now, WATCHING);
+            (self.signature, self.object, self.since) = (signature, object, now);
+            (self.stage, self.repeats) = (WATCHING, 0);
             return false;
         }
         self.held = u32::from(self.stage == WATCHING);
-        self.stage = SPINNING;
+        (self.stage, self.repeats) = (SPINNING, CHECK_AFTER);
         true
     }
 
@@ -138,6 +157,28 @@ mod tests {
         assert_eq!(reported(10_000, 1, |_| (7, 0, 0)), 10_000);
         for others in 1..40 {
             assert_eq!(reported(10_000 + others, 1, |n| (n.min(others), 0, 0)), 10_000, "after {others} other objects");
+        }
+    }
+
+    #[test]
+    fn other_threads_do_not_take_a_spins_place() {
+        let mut places = [Suspect::ZERO; 2];
+        let mut fail = |owner, now| {
+            let place = &mut places[usize::from(!places[0].is_place_of(owner, &places[1]))];
+            place.claim(owner);
+            let is_spin = place.skim(owner, 0) && place.examine(7, Activity::ZERO, || now);
+            if is_spin { 1 + place.held } else { 0 }
+        };
+        // Each spin leaves its place behind as it ends, and other threads fail all the while.
+        for spinner in 1..5 {
+            let reported = (0..10_000).map(|n| {
+                let now = spinner * 10_000 + n;
+                if n % 100 == 99 {
+                    assert_eq!(fail(100 + n % 3, now), 0);
+                }
+                fail(spinner, now)
+            });
+            assert_eq!(reported.sum::<u32>(), 10_000);
         }
     }
 

@@ -23,7 +23,7 @@ use crate::{clocks, connection, descriptors, outstanding, processes, ring, timer
 #[unsafe(no_mangle)]
 static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
 
-/// By thread and call.
+/// By thread and call, each of which may use either of a pair.
 static SUSPECTS: Slots<Suspect, 4096> = Slots::new(Suspect::ZERO);
 
 /// By thread: the signature of its last failure, and its object.
@@ -101,13 +101,16 @@ fn failed(call: &Call, error: u16) {
     if error >= FIRST_INTERNAL || matches!(error, EINTR | ENOTTY | ESPIPE) {
         return;
     }
-    let suspect = SUSPECTS.slot(u64::from(call.tid) * 61 + u64::from(call.number));
+    let (owner, key) = (u64::from(call.tid) << 32 | u64::from(call.number) << 16, call.tid * 61 + call.number);
+    let is_first = SUSPECTS.slot(key.into()).is_place_of(owner, SUSPECTS.slot((key ^ 1).into()));
+    let suspect = SUSPECTS.slot((key ^ u32::from(!is_first)).into());
+    suspect.claim(owner);
     let (descriptor, address) = match call.class.operand {
         operand::PATH => (0, call.argument(0)),
         operand::PATH_AT => (call.argument(0), call.argument(1)),
         _ => (call.argument(0), 0),
     };
-    let signature = mix(u64::from(call.tid) << 32 | u64::from(call.number) << 16 | u64::from(error), descriptor);
+    let signature = mix(owner | u64::from(error), descriptor);
     let needs_object = error == END_OF_FILE || call.class.role == role::CONNECT || means_try_again(call, error);
     if (needs_object || suspect.skim(signature, address)) && (suspect.is_watching(signature) || is_observed()) {
         examine(call, error, suspect, signature);

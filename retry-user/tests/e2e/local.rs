@@ -43,6 +43,12 @@ fn spins_are_counted_from_their_first_failure() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn another_threads_failures_do_not_hide_a_spin() {
+    assert_eq!(Lab::new().python("spin_beside_a_poller 200000").episodes(STORY), ["fd:40 EAGAIN 200000 gave_up"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn everyday_failures_are_no_retries() {
     let run =
         Lab::new().observe(r#"python3 "$PROGRAMS" everyday_failures; for n in $(seq 50); do mkdir -p a/b; id; done"#);

@@ -243,6 +243,31 @@ def spin(kind, count):
             os.read(reading, 1)
 
 
+def spin_beside_a_poller(count):
+    """The poller's thread id has the same low bits, so the two meet in any table that those index."""
+    spinner, (ready, tell), found = os.getpid(), os.pipe(), threading.Event()
+
+    def poll():
+        if threading.get_native_id() % 4096 != spinner % 4096:
+            return
+        found.set()
+        empty, _ = os.pipe2(os.O_NONBLOCK)
+        os.write(tell, b"x")
+        while os.getppid() == spinner:
+            with contextlib.suppress(BlockingIOError):
+                os.read(empty, 1)
+            time.sleep(0.001)
+
+    if os.fork() == 0:
+        while not found.is_set():
+            thread = threading.Thread(target=poll)
+            thread.start()
+            thread.join()
+        os._exit(0)
+    os.read(ready, 1)
+    spin("empty", count)
+
+
 def everyday_failures():
     for _ in range(10_000):
         os.makedirs("cache", exist_ok=True)
