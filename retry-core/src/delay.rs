@@ -107,6 +107,11 @@ impl Delays {
         self.waits.saturating_mul(4) > self.gaps
     }
 
+    /// A backoff has reached its cap by the end of the first waits, and stays under it. Random arrivals have no cap.
+    pub fn has_long_tail(&self, median_gap: Span) -> bool {
+        !self.later.is_empty() && self.longest > median_gap * 4
+    }
+
     pub fn shape(&self) -> Shape {
         if !self.has_waits() {
             return Shape::None;

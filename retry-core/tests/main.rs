@@ -4,6 +4,7 @@ mod blame;
 mod boundaries;
 mod bounds;
 mod conformance;
+mod crowds;
 mod doubts;
 mod examples;
 mod faults;

@@ -202,6 +202,8 @@ impl Episode {
             delays.gaps >= 3
                 && clues.rhythm.median() >= STEADY
                 && !matches!(delays.shape(), Shape::None | Shape::Irregular)
+                // The first few of random gaps often rise by chance.
+                && !(clues.rhythm.is_random() && delays.has_long_tail(clues.rhythm.median()))
         };
         !is_hasty && !is_steady()
     }
