@@ -3,7 +3,7 @@
 use retry_core::board::{Board, Change};
 use retry_core::findings::{Kind, Severity};
 use retry_core::{
-    Address, Attempt, Engine, Exit, Limits, Observation, Pid, Settings, SiteId, Span, Target, Time, Trace,
+    Address, Attempt, Engine, Exit, Limits, Observation, Pid, Served, Settings, SiteId, Span, Target, Time, Trace,
 };
 
 use crate::load::{at, distinct, outage, served, waiting};
@@ -117,7 +117,22 @@ fn a_sweep_of_ports_does_not_push_out_a_storm() {
         );
         (engine.report().findings[0].cleared, engine.overview().targets.len(), engine.evictions())
     };
-    assert_eq!([after(8), after(1)], [(false, 8, 0), (true, 1, 1)]);
+    assert_eq!([after(8), after(1)], [(false, 8, 0), (true, 1, 2)]);
+}
+
+#[test]
+fn a_later_outage_does_not_push_out_a_storm() {
+    let elsewhere = |told| match told {
+        Observation::Served(it) => Observation::Served(Served { target: peer(81), ..it }),
+        Observation::Attempt(it) => Observation::Attempt(Attempt { target: peer(81), ..it }),
+        other => other,
+    };
+    let quiet = served(30, 0..2, !0).chain(outage(30.0, 3.0, 9.9, 1, distinct)).map(elsewhere);
+    let newcomer = Observation::Attempt(Attempt { target: peer(82), ..distinct(at(10.0), 0) });
+    let told = served(30, 0..2, !0).chain(outage(30.0, 2.0, 8.5, 3, distinct)).chain(quiet).chain([newcomer]);
+    let settings = Settings { limits: Limits { loads: 2, ..Limits::default() }, ..Settings::default() };
+    let cleared = engine_after(settings, told).report().findings.into_iter().filter(|finding| finding.cleared);
+    assert_eq!(cleared.map(|finding| finding.target).collect::<Vec<_>>(), ["127.0.0.1:81"]);
 }
 
 #[test]

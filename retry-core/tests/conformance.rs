@@ -165,6 +165,15 @@ proptest! {
     }
 
     #[test]
+    fn outages_are_the_models(seconds in seconds(), faults in select(vec![5, 24, 25, 100]), least in 1..4_usize) {
+        let mut settings = Settings::default();
+        (settings.findings.outage.faults, settings.findings.outage.seconds) = (faults, least);
+        let report = report_with(settings.clone(), traffic(&seconds));
+        let found = report.findings.iter().filter(|finding| finding.kind == Kind::Outage).count();
+        prop_assert_eq!(found, load::outages(&seconds, &settings.findings));
+    }
+
+    #[test]
     fn herds_are_the_models(loops in 9..12_u64, retries in 2..5_u32, wait in select(vec![19, 20, 800]), sixteenths in select(vec![0, 1, 2, 9])) {
         let (wait, spread) = (Span::millis(wait), Span::millis(wait) * sixteenths / 16);
         let one = |call, retry| failing(millis(1000) + wait * u64::from(retry) + spread * (call % 2), call);

@@ -299,6 +299,10 @@ fn targets() {
                 names.into_iter().chain(served(30, 0..5, !0)).chain(outage(30.0, 5.0, 12.0, 3, two_callers)).collect(),
             ),
             (
+                "an outage that is not retried",
+                served(30, 0..5, !0).chain(outage(30.0, 5.0, 28.0, 1, refused)).chain(served(30, 28..35, !0)).collect(),
+            ),
+            (
                 "a storm that clears",
                 served(30, 0..5, !0)
                     .chain(outage(30.0, 5.0, 10.0, 3, distinct))

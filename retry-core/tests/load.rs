@@ -62,10 +62,8 @@ fn judge(observations: impl Iterator<Item = Observation>) -> Report {
 #[test]
 fn a_dead_server_is_a_storm_and_ten_thousand_episodes_are_one_finding() {
     let report = judge(served(500, 0..5, !0).chain(outage(500.0, 5.0, 30.0, 3, distinct)));
-    assert_eq!(
-        (warnings(&report), report.findings.len(), report.findings[0].severity),
-        (vec![Kind::Storm], 1, Severity::Critical)
-    );
+    let found: Vec<_> = report.findings.iter().map(|finding| (finding.kind, finding.severity)).collect();
+    assert_eq!(found, [(Kind::Storm, Severity::Critical), (Kind::Outage, Severity::Info)]);
     assert!(report.episodes.len() == 10_000 && report.omitted_episodes > 2000);
     let (load, forecast) = (report.targets[0].load.as_ref().unwrap(), report.targets[0].forecast.as_ref().unwrap());
     assert_eq!((load.amplification, load.goodput_per_s, forecast.amplification), (3.0, 0.0, 3.0));
@@ -91,6 +89,36 @@ fn a_storm_that_flickers_is_one_finding_and_one_that_returns_later_is_another() 
         judge(both).findings.iter().map(|finding| finding.cleared).collect::<Vec<_>>()
     };
     assert_eq!([storms(10.0), storms(30.0)], [vec![false], vec![false, true]]);
+}
+
+/// When each began, its length, and whether it has cleared and recovered.
+fn outages(told: impl Iterator<Item = Observation>) -> Vec<(u64, u64, bool, bool)> {
+    let all = judge(told).findings.into_iter().filter(|finding| finding.kind == Kind::Outage);
+    let seconds = |ms: f64| (ms / 1e3).round() as u64;
+    all.map(|it| (seconds(it.start_ms), seconds(it.duration_ms), it.cleared, it.evidence.ends_with("recovered.")))
+        .collect()
+}
+
+#[test]
+fn an_outage_is_one_note_however_long_and_takes_a_target_that_has_served() {
+    let down = |from, until| outage(10.0, from, until, 1, distinct);
+    let after_health = |until: u64| {
+        outages(served(10, 0..5, !0).chain(down(5.2, until as f64)).chain(served(10, until..until + 9, !0)))
+    };
+    assert_eq!([after_health(7), after_health(305)], [vec![], vec![(5, 301, true, true)]]);
+    assert_eq!(outages(down(0.0, 30.0)), []);
+    assert_eq!(outages(served(10, 0..30, !0).chain(down(5.0, 30.0))), []);
+}
+
+#[test]
+fn an_outage_that_nobody_asks_about_clears_unrecovered_and_the_next_starts_afresh() {
+    let down = |from| outage(10.0, from, from + 9.7, 1, distinct);
+    let after_pause = |pause: f64| {
+        let told = served(10, 0..5, !0).chain(down(5.2)).chain(down(15.2 + pause));
+        outages(told.chain([Observation::Tick(at(30.0 + pause))]))
+    };
+    assert_eq!(after_pause(59.0), [(5, 79, false, false)]);
+    assert_eq!(after_pause(60.0), [(75, 10, false, false), (5, 10, true, false)]);
 }
 
 #[test]

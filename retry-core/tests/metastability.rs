@@ -36,7 +36,7 @@ fn bronsons_280_a_second_is_flagged_once() {
         let outcome = run(&Scenario { alike, ..BRONSON });
         assert!(outcome.fate == Fate::Collapsed && is_standing(&outcome));
         let kinds: Vec<_> = outcome.report.findings.iter().map(|finding| (finding.kind, finding.inferred)).collect();
-        assert_eq!(kinds, [(Kind::MetastableRisk, alike), (Kind::Storm, alike)]);
+        assert_eq!(kinds, [(Kind::MetastableRisk, alike), (Kind::Storm, alike), (Kind::Outage, false)]);
         let told: Vec<_> = outcome.news.iter().filter(|(_, finding)| finding.kind == Kind::MetastableRisk).collect();
         assert!(told.len() == 1 && told[0].0 < STALL_AT + 14.0, "{told:?}");
         let error = outcome.report.targets[0].retries as f64 / outcome.retries as f64 - 1.0;
@@ -49,7 +49,7 @@ fn bronsons_140_a_second_has_cleared_once_it_recovers() {
     // Ten seconds of backlog, worked off at 20 a second, take over two minutes.
     let outcome = run(&Scenario { patience: 300.0, ..at_load(140.0, BRONSON) });
     assert_eq!((outcome.fate, was_raised(&outcome, Kind::MetastableRisk)), (Fate::Drained, true));
-    assert_eq!(outcome.report.findings.iter().map(|finding| finding.cleared).collect::<Vec<_>>(), [true, true]);
+    assert_eq!(outcome.report.findings.iter().map(|finding| finding.cleared).collect::<Vec<_>>(), [true; 3]);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::storm::{self, INFERRED};
-use super::{Reading, Severity, Sign, TargetCase, Verdict};
+use super::{Kind, Reading, Severity, Sign, TargetCase, Verdict};
 use crate::Span;
 use crate::load::timeline::{SECOND, SECONDS_KEPT, Second};
 use crate::settings::check;
@@ -35,7 +35,7 @@ impl Default for Rule {
 
 impl Rule {
     pub(super) fn check(&self, case: &TargetCase, storm: &storm::Rule) -> Sign {
-        let Some(healthy) = case.timeline.healthy_rate().filter(|_| case.is_storm) else { return Sign::Absent };
+        let Some(healthy) = case.open_for(Kind::Storm).and(case.timeline.healthy_rate()) else { return Sign::Absent };
         let is_collapsed = |second: &Second| {
             let is_overload = (second.timeouts + second.shed) * 2.0 > second.attempts - second.goodput;
             storm.is_over_budget(second) && second.goodput < healthy * self.goodput_share && is_overload

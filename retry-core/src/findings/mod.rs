@@ -11,6 +11,7 @@ pub mod metastable_risk;
 pub mod nested_retries;
 pub mod no_backoff;
 pub mod no_delay;
+pub mod outage;
 pub mod permanent_error;
 pub mod storm;
 pub mod tight_loop;
@@ -23,10 +24,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::episode::Episode;
 use crate::load::Callers;
-use crate::load::timeline::Timeline;
+use crate::load::timeline::{Second, Timeline};
 use crate::report::{EpisodeReport, Outcome, ProcessReport, Series};
 use crate::wording::{counted, number};
-use crate::{Frame, Shape, Span};
+use crate::{Failure, Frame, Shape, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +108,7 @@ findings! {
         NestedRetries => nested_retries,
         Herd => herd,
         InconsistentPolicy => inconsistent_policy,
+        Outage => outage,
     }
     episodes {
         TightLoop => tight_loop,
@@ -179,12 +181,25 @@ pub(crate) enum Sign {
 /// A target up for judgement, as each second ends.
 pub(crate) struct TargetCase<'a> {
     pub timeline: &'a Timeline,
+    pub second: &'a Second,
     pub callers: &'a Callers,
-    pub is_storm: bool,
+    pub latest_fault: Option<Failure>,
+    /// The findings that stand, and for how long each has.
+    pub open: Vec<(Kind, Span)>,
 }
 
-pub(crate) fn target_signs(case: &TargetCase, rules: &Rules) -> [(Kind, Sign); 2] {
-    [(Kind::Storm, rules.storm.check(case)), (Kind::MetastableRisk, rules.metastable_risk.check(case, &rules.storm))]
+impl TargetCase<'_> {
+    fn open_for(&self, kind: Kind) -> Option<Span> {
+        self.open.iter().find(|(open, _)| *open == kind).map(|&(_, lasted)| lasted)
+    }
+}
+
+pub(crate) fn target_signs(case: &TargetCase, rules: &Rules) -> [(Kind, Sign); 3] {
+    [
+        (Kind::Storm, rules.storm.check(case)),
+        (Kind::MetastableRisk, rules.metastable_risk.check(case, &rules.storm)),
+        (Kind::Outage, rules.outage.check(case)),
+    ]
 }
 
 /// An episode up for judgement.

@@ -152,8 +152,12 @@ impl Summary {
         known.faults.dedup();
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.dependencies.iter().flat_map(|dependency| &dependency.runs)
+    }
+
     pub fn inconclusive_runs(&self) -> usize {
-        self.dependencies.iter().flat_map(|dependency| &dependency.runs).filter(|run| run.inconclusive).count()
+        self.runs().filter(|run| run.inconclusive).count()
     }
 }
 

@@ -61,6 +61,7 @@ pub struct Trial {
     /// None if it was ended.
     pub exit_code: Option<u8>,
     pub duration_ms: f64,
+    pub ignored_findings: u64,
     #[serde(skip)]
     pub episode: Option<EpisodeReport>,
     #[serde(skip)]
@@ -137,6 +138,7 @@ impl Trial {
             timeout_ms: progress.timeout.map(Span::as_millis),
             exit_code: if let End::Exited(code) = end { Some(code) } else { None },
             duration_ms: evidence.took.as_millis(),
+            ignored_findings: report.ignored_findings,
             // The attempts of concurrent calls may have been strung together.
             episode: episode
                 .filter(|it| reaction.is_retry() && (!point.is_concurrent || Some(it.attempts - 1) <= each))
@@ -159,13 +161,16 @@ impl Trial {
             Kind::Unbounded | Kind::NoBackoff | Kind::IgnoresRetryAfter | Kind::Leak => trial.episode.is_some(),
             // Many callers that all fail at once are the injection's doing.
             Kind::Storm | Kind::MetastableRisk | Kind::NestedRetries => is_one_call,
+            Kind::Outage => false,
             _ => true,
         };
         let on_target: Vec<_> = on_target.filter(is_sound).collect();
         trial.findings =
             on_target.into_iter().filter_map(|finding| trial.reweigh(finding, least_attempts, rules)).collect();
         trial.findings.extend(trial.own_finding(point, &evidence, unserved));
+        let found = trial.findings.len();
         trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
+        trial.ignored_findings += (found - trial.findings.len()) as u64;
         trial
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Incident {
     pub service: Option<Arc<str>>,
     /// The worst reading, which is the one that is told.
     worst: Reading,
-    opened: Time,
+    pub opened: Time,
     /// When its cause was last there, and how long it must stay away.
     seen: Time,
     calm: Span,

@@ -22,7 +22,6 @@ use crate::{Attempt, Failure, Served, Settings, Span, Target, Time};
 
 /// The sliding window of the reported rates.
 const WINDOW: usize = 10;
-const FAULTS_OF_AN_OUTAGE: f64 = 5.0;
 
 /// What an attempt is to the load.
 #[derive(Clone, Copy)]
@@ -181,8 +180,14 @@ impl Load {
             }
             !has_cleared
         });
-        let is_storm = self.incidents.iter().any(|incident| incident.kind == Kind::Storm);
-        let case = TargetCase { timeline: &self.timeline, callers: &self.callers, is_storm };
+        let open = self.incidents.iter().map(|incident| (incident.kind, at - incident.opened)).collect();
+        let case = TargetCase {
+            timeline: &self.timeline,
+            second,
+            callers: &self.callers,
+            latest_fault: self.latest_fault,
+            open,
+        };
         for (kind, sign) in target_signs(&case, rules) {
             self.read(kind, sign, at, tell);
         }
@@ -241,12 +246,9 @@ impl Load {
     }
 
     /// For how long it has answered nothing well, though it was asked.
-    fn down_for(&self) -> Option<Span> {
-        let silent = self.timeline.last(self.timeline.running(|second| second.goodput == 0.0));
-        let faults: f64 = silent.clone().map(|second| second.faults).sum();
-        let seconds = silent.skip_while(|second| second.faults == 0.0).count();
-        let is_down = faults >= FAULTS_OF_AN_OUTAGE && self.timeline.last(WINDOW).any(|second| second.faults > 0.0);
-        (is_down && self.timeline.peak_goodput > 0.0).then(|| timeline::SECOND * seconds as u64)
+    fn down_for(&self, rules: &Rules) -> Option<Span> {
+        let is_asked = self.timeline.last(WINDOW).any(|second| second.faults > 0.0);
+        rules.outage.spell(&self.timeline).filter(|_| is_asked).map(|spell| spell.lasted())
     }
 
     pub fn series(&self, began: Time) -> Series {

@@ -123,7 +123,7 @@ impl Loads {
             hostname: None,
             scope: target.scope.map(|scope| scope.to_string()),
             load: load.rates(load.rules(target, settings)),
-            down_ms: load.down_for().map(Span::as_millis),
+            down_ms: load.down_for(load.rules(target, settings)).map(Span::as_millis),
             severity: load.incidents.iter().filter(|it| !it.is_ignored(target, settings)).map(Incident::severity).max(),
         };
         self.loads.iter().map(row).collect()
@@ -155,7 +155,8 @@ impl Loads {
 
     /// Makes room for many more at once. The quiet go first, so that a sweep of ports cannot push out a storm.
     fn evict(&mut self, settings: &Settings) {
-        let rank = |load: &Load| (!load.incidents.is_empty(), load.timeline.healthy_rate().is_some(), load.active_at);
+        let worst = |load: &Load| load.incidents.iter().map(Incident::severity).max();
+        let rank = |load: &Load| (worst(load), load.timeline.healthy_rate().is_some(), load.active_at);
         let mut ranked: Vec<_> = self.loads.iter().map(|(target, load)| (rank(load), target.clone())).collect();
         ranked.sort_unstable();
         for (_, target) in ranked.into_iter().take(self.limit.div_ceil(8)) {

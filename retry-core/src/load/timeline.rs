@@ -77,6 +77,19 @@ struct Onset {
     latest: Time,
 }
 
+/// Seconds with no success, from the first fault among them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DrySpell {
+    pub seconds: usize,
+    pub faults: f64,
+}
+
+impl DrySpell {
+    pub fn lasted(self) -> Span {
+        SECOND * self.seconds as u64
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Timeline {
     /// Where the first open second starts.
@@ -175,6 +188,20 @@ impl Timeline {
     /// For how many seconds this has held.
     pub fn running(&self, holds: impl Fn(&Second) -> bool) -> usize {
         self.closed.iter().rev().take_while(|second| holds(second)).count()
+    }
+
+    /// The spell that ends `ago` seconds back. It does not reach across `calm` without a fault.
+    pub fn dry_spell(&self, ago: usize, calm: Span) -> DrySpell {
+        let mut spell = DrySpell::default();
+        for (back, second) in self.closed.iter().rev().skip(ago).enumerate() {
+            if second.goodput > 0.0 || SECOND * (back - spell.seconds) as u64 >= calm.max(SECOND) {
+                break;
+            }
+            if second.faults > 0.0 {
+                spell = DrySpell { seconds: back + 1, faults: spell.faults + second.faults };
+            }
+        }
+        spell
     }
 
     /// First attempts a second, when it last was healthy.

@@ -58,6 +58,14 @@ pub fn is_metastable(healthy: f64, seconds: &[Second], rules: &Rules) -> bool {
     })
 }
 
+/// How many times a target that has served goes down. Every second has faults.
+pub fn outages(seconds: &[Second], rules: &Rules) -> usize {
+    let faults = |spell: &[Second]| spell.iter().map(Second::attempts).sum::<f64>();
+    let is_outage =
+        |spell: &&[Second]| spell.len() >= rules.outage.seconds && faults(spell) >= rules.outage.faults.into();
+    seconds.split(|second| second.served > 0).filter(is_outage).count()
+}
+
 /// For loops that all wait as long, and whose retries start within `spread` of each other.
 pub fn is_herd(loops: u64, retries: u32, wait: Span, spread: Span, rules: &Rules) -> bool {
     let rule = &rules.herd;

@@ -130,7 +130,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
 
     let (took, is_complete) = (host::now() - began, injector.interruption().is_none());
-    let runs = summary.dependencies.iter().map(|dependency| dependency.runs.len() as u64).sum();
+    let runs = summary.runs().count() as u64;
     let verdict = match steps.len() {
         0 if is_complete => "nothing to inject into: no TCP peer was reached.".to_owned(),
         _ if options.plan => campaign::forecast(&steps, &choices),
@@ -138,7 +138,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let _ = writeln!(report, "\n{BOLD}retryscope: {verdict}{BOLD:#}");
     let passed_over = campaign::passed_over(&cases, &discovery, &steps);
-    caveats(&mut report, &discovery, &passed_over, &injector);
+    caveats(&mut report, &summary, &discovery, &passed_over, &injector);
     let to_stdout = [&json_file, &junit_file].into_iter().flatten().find(|file| file.is_stdout());
     output::beside(to_stdout, &report)?;
 
@@ -173,9 +173,11 @@ pub fn run(options: Options) -> Result<u8> {
     })
 }
 
-fn caveats(out: &mut String, discovery: &Discovery, passed_over: &[usize], injector: &Injector) {
+fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], injector: &Injector) {
     text::unreached(out, &discovery.unreached.iter().cloned().collect::<Vec<_>>());
+    let silenced = summary.runs().filter(|run| run.trial.ignored_findings > 0).count() as u64;
     let remarks = [
+        (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),
         (!passed_over.is_empty()).then(|| {
             let commands = counted(passed_over.len() as u64, "command");
             format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")

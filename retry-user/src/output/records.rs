@@ -85,8 +85,8 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
             State::Cleared => format!("began {opened}, and lasted {lasted}"),
             State::Interrupted => format!("began {opened}, and was still open {lasted} later, when the daemon stopped"),
         };
-        let service = Inert(record.finding.service.as_deref().unwrap_or("unknown"));
-        let _ = writeln!(out, "\n{}\n  {DIM}{service}: {when}{DIM:#}", text::headline(&record.finding));
+        let service = record.finding.service.as_deref().map(|name| format!("{}: ", Inert(name))).unwrap_or_default();
+        let _ = writeln!(out, "\n{}\n  {DIM}{service}{when}{DIM:#}", text::headline(&record.finding));
         text::finding_body(&mut out, &record.finding, record.episode.as_ref(), false);
     }
     let open = found.records.iter().filter(|record| record.state == State::Open).count() as u64;
@@ -101,10 +101,6 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
             .lost_events
             .filter(|&lost| lost > 0)
             .map(|lost| format!("It has lost {} since it started.", counted(lost, "event"))),
-        found
-            .records
-            .is_empty()
-            .then(|| "An outage that is retried well is no finding: `top` and the metrics show it.".to_owned()),
         is_cut.then(|| "There are more; narrow them with --since, or raise --limit.".to_owned()),
     ];
     let problems = found.problems.iter().map(|problem| format!("Note: {}.", Inert(problem)));

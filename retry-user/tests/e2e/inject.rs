@@ -67,6 +67,16 @@ fn each_bug_is_one_finding_with_flags_that_show_it_again() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn an_ignored_bug_passes_and_is_counted() {
+    let (_servers, lab) = served();
+    fs::write(lab.path("quiet.toml"), "[[ignore]]\ntarget = \"*:8080\"\n").unwrap();
+    let run = inject(&lab, &format!("--config quiet.toml --fault 503 --times 100 --fail-on warning -- {CLIENT} hasty"));
+    assert_eq!((run.status, run.warnings()), (Some(0), vec![]), "{}", run.stdout);
+    assert!(run.stdout.contains("The config ignores findings in 1 run."), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn the_next_call_is_no_retry_and_neither_is_another_replica() {
     let (_servers, lab) = served();
     let run = inject(&lab, &format!("--fault refused,503 -- {CLIENT} calls 0"));

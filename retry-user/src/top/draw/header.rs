@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use retry_core::findings::Severity;
+use retry_core::findings::{Kind, Severity};
 use retry_core::overview::TargetRow;
 use retry_core::report::Outcome;
 use retry_core::wording::{counted, number, rate_of, times};
@@ -36,10 +36,9 @@ fn verdict(state: &State) -> Line<'static> {
             + Span::styled(" DAEMON GONE ", BAD.bold().reversed())
             + Span::raw(format!(" trying again in {wait}: {}", inert(why)));
     }
-    let open = |severity| {
-        state.snapshot.findings.iter().filter(|it| !it.finding.cleared && it.finding.severity == severity).count()
-            as u64
-    };
+    // An outage is no retry bug, and is named after the counts.
+    let bugs = state.snapshot.findings.iter().map(|it| &it.finding).filter(|it| !it.cleared && it.kind != Kind::Outage);
+    let open = |severity| bugs.clone().filter(|it| it.severity == severity).count() as u64;
     let counts = [
         (Severity::Critical, format!("{} CRITICAL", number(open(Severity::Critical)))),
         (Severity::Warning, counted(open(Severity::Warning), "warning")),
