@@ -34,5 +34,6 @@ fn the_storm_demo_collapses_and_then_recovers() {
     assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
     let (collapse, recovery) = run.stdout.split_once("2. The same again").unwrap();
     assert!(collapse.contains("retryscope: critical  metastable_risk") && collapse.contains("goodput         "));
-    assert!(recovery.contains("nothing wrong") && recovery.contains(": 0/s with plain retries"), "{recovery}");
+    assert!(!recovery.contains("warning") && !recovery.contains("critical"), "{recovery}");
+    assert!(recovery.contains(": 0/s with plain retries"), "{recovery}");
 }
