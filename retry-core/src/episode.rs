@@ -221,6 +221,9 @@ impl Episode {
         self.attempts = self.attempts.saturating_add(attempt.count);
         self.last = Last::of(attempt);
         self.leak.add(attempt);
+        if attempt.request.is_some() {
+            self.clues.requests_seen = self.clues.requests_seen.saturating_add(attempt.count);
+        }
         if self.operation.is_none() {
             self.operation = attempt.request.as_ref().map(|request| request.operation.clone());
         }

@@ -4,9 +4,10 @@
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use retry_core::findings::Severity;
-use retry_core::{Attempt, Engine, Observation, Settings, Span, Tid, Time};
+use retry_core::{Attempt, Engine, Failure, Observation, Pauses, Settings, Span, Tid, Time};
 
-use crate::load::refused;
+use crate::load::{arrivals, at, refused, served};
+use crate::scene::{attempt, report_with, request};
 
 /// In how many of 200 runs `is_so` holds after any refusal. `gap` turns a refusal's number and a chance into milliseconds.
 fn runs(refusals: i32, gap: impl Fn(i32, f64) -> f64, is_so: impl Fn(i32, &mut Engine) -> bool) -> usize {
@@ -43,4 +44,33 @@ fn a_backoff_with_jitter_is_no_crowd() {
         assert_eq!([none, half], [0, 0], "from {first} ms");
         assert!(full <= 30, "{full} of 200 with wholly random waits, from {first} ms");
     }
+}
+
+/// The warnings and retries of 16 threads that take 40 calls a second in turn. Each finds its kept connection closed,
+/// and is refused from then on. While all was well, a call made `requests` requests.
+fn pool(requests: u64, pauses: impl Fn(Time) -> Pauses) -> (usize, u64) {
+    let failing = arrivals(40.0, 10.0, 70.0).zip(0..).map(|(start, call)| {
+        let made = match call {
+            ..16 => attempt(at(start), request(call), Some(Failure::Closed)),
+            _ => refused(at(start), call),
+        };
+        Observation::Attempt(Attempt { tid: Tid(call as u32 % 16), pauses: pauses(at(start)), ..made })
+    });
+    let report = report_with(Settings::default(), served(40 * requests, 0..10, !0).chain(failing));
+    (report.findings.iter().filter(|it| it.severity >= Severity::Warning).count(), report.targets[0].retries)
+}
+
+#[test]
+fn a_pool_whose_calls_each_fail_once_is_not_retrying() {
+    let idle = |_| Pauses { timer_at: at(1.0), ..Pauses::default() };
+    let ticking = |now| Pauses { timer_at: now, ..Pauses::default() };
+    for (warnings, retries) in [pool(1, idle), pool(1, ticking), pool(1, |_| Pauses::default()), pool(5, idle)] {
+        assert!(warnings == 0 && retries < 50, "{warnings} warnings, and {retries} retries in 2,400 calls");
+    }
+}
+
+#[test]
+fn a_pool_that_sleeps_between_refusals_is() {
+    let (warnings, retries) = pool(5, |now| Pauses { slept: now - Time(0), rested: now - Time(0), timer_at: now });
+    assert!(warnings > 0 && retries > 2300, "{warnings} warnings, and {retries} retries");
 }

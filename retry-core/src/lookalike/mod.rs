@@ -10,7 +10,7 @@ use self::pace::Comparison;
 use self::rhythm::{FEWEST_GAPS, Rhythm};
 use crate::episode::{Episode, Link};
 use crate::settings::check;
-use crate::{Attempt, Failure, Shape, Span};
+use crate::{Attempt, Failure, Pauses, Shape, Span};
 
 /// Reading past the end of a stream a few times is sloppy, but it is not retrying.
 const FEWEST_HASTY_READS: u64 = 20;
@@ -69,6 +69,8 @@ pub(crate) struct Clues {
     crowded: u64,
     overlapping: u64,
     unseen_bodies: u64,
+    /// Attempts whose request was seen.
+    pub requests_seen: u64,
     /// Failures that were seen one by one, and how many of those another target made good.
     pub failures_sent: u64,
     pub failed_over: u64,
@@ -151,7 +153,8 @@ impl Episode {
 
     /// Whether the next call of the actor's would look like a retry of this one.
     pub fn is_like_usual_calls(&self) -> bool {
-        self.operation.is_none() || !self.clues.comparison.requests_vary
+        // One request that is followed by refusals has not been seen to repeat.
+        self.clues.requests_seen <= self.attempts / 2 || !self.clues.comparison.requests_vary
     }
 
     /// Whether one thread slept from each attempt to the next, which makes them its own.
@@ -161,7 +164,7 @@ impl Episode {
 
     fn is_usual_traffic(&self) -> bool {
         let (Clues { comparison, rhythm, .. }, delays) = (&self.clues, &self.delays);
-        if self.operation.is_some() && comparison.requests_vary {
+        if !self.is_like_usual_calls() {
             return false;
         }
         // The BEGIN and ROLLBACK between attempts keep a pace too, but it is the loop's own.
@@ -178,7 +181,20 @@ impl Episode {
             && self.processes == 1
             && !self.was_slept_through()
             && comparison.busy_spacing.is_some_and(|spacing| delays.total / delays.gaps <= spacing * 5);
-        (comparison.keeps_pace && !is_back_to_back) || came_anyway
+        (comparison.keeps_pace && !is_back_to_back) || came_anyway || self.is_woken_by_work()
+    }
+
+    /// A pool's worker is handed its calls at an even pace, and one refusal may take the place of several requests. But
+    /// no timer ends its waits, as one would a loop's.
+    fn is_woken_by_work(&self) -> bool {
+        let (Clues { comparison, rhythm, requests_seen, .. }, delays) = (&self.clues, &self.delays);
+        let are_timers_seen = self.last.pauses != Pauses::default();
+        are_timers_seen
+            && delays.timed * 2 <= delays.gaps
+            && rhythm.median() >= STEADY
+            && *requests_seen <= self.attempts / 2
+            && self.processes == 1
+            && comparison.adds_no_load
     }
 
     fn is_crowd(&self) -> bool {

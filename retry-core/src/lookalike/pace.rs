@@ -72,6 +72,8 @@ pub(crate) struct Comparison {
     pub interval: Option<Span>,
     /// Its failures take the place of the successes that are missing.
     pub keeps_pace: bool,
+    /// They are no more than that.
+    pub adds_no_load: bool,
     /// Its failures over those missing successes.
     pub added_load: Option<f64>,
     /// The actor sends many different requests while healthy, so one that is repeated stands out.
@@ -163,6 +165,7 @@ impl Paces {
         let pooled = interval.map(|_| pace.pooled.1 / pace.pooled.0);
         let keeps_pace = interval.is_some_and(fits) || pooled.is_some_and(fits);
         let added_load = pooled.map(|pooled| failing / (expected(pooled) - others)).filter(|&added| added > 0.0);
+        let adds_no_load = added_load.is_some_and(|added| added <= rules.pace_tolerance);
         let distinct = pace.lines.count_ones();
         let requests_vary = distinct > FEW_LINES || u64::from(distinct) * 2 > pace.lines_from.max(2);
         let is_busy = |&(at, spacing): &(Time, Span)| {
@@ -172,7 +175,7 @@ impl Paces {
         // Counts come in batches, so the time of the first says more than how many had been told by then.
         let had_time = |first: Time| interval.is_some_and(|each| mark.at - first >= each * rules.healthy_successes);
         let has_no_past = before.successes < rules.healthy_successes && !pace.first_success.is_some_and(had_time);
-        Comparison { has_no_past, interval, keeps_pace, added_load, requests_vary, busy_spacing }
+        Comparison { has_no_past, interval, keeps_pace, adds_no_load, added_load, requests_vary, busy_spacing }
     }
 
     /// Forgets the idlest quarter.
