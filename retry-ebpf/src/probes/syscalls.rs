@@ -102,8 +102,9 @@ fn failed(call: &Call, error: u16) {
         return;
     }
     let (owner, key) = (u64::from(call.tid) << 32 | u64::from(call.number) << 16, call.tid * 61 + call.number);
-    let is_first = SUSPECTS.slot(key.into()).is_place_of(owner, SUSPECTS.slot((key ^ 1).into()));
-    let suspect = SUSPECTS.slot((key ^ u32::from(!is_first)).into());
+    // Choosing between places, and not between indexes, keeps the bounds plain to the verifier of Linux 6.1.
+    let (first, second) = (SUSPECTS.slot(key.into()), SUSPECTS.slot((key ^ 1).into()));
+    let suspect = if first.is_place_of(owner, second) { first } else { second };
     suspect.claim(owner);
     let (descriptor, address) = match call.class.operand {
         operand::PATH => (0, call.argument(0)),
