@@ -153,8 +153,12 @@ impl Episode {
 
     /// Whether the next call of the actor's would look like a retry of this one.
     pub fn is_like_usual_calls(&self) -> bool {
-        // One request that is followed by refusals has not been seen to repeat.
-        self.clues.requests_seen <= self.attempts / 2 || !self.clues.comparison.requests_vary
+        !self.repeats_a_request() || !self.clues.comparison.requests_vary
+    }
+
+    /// One request that is followed by refusals has not been seen to repeat.
+    fn repeats_a_request(&self) -> bool {
+        self.clues.requests_seen > self.attempts / 2
     }
 
     /// Whether one thread slept from each attempt to the next, which makes them its own.
@@ -187,12 +191,12 @@ impl Episode {
     /// A pool's worker is handed its calls at an even pace, and one refusal may take the place of several requests. But
     /// no timer ends its waits, as one would a loop's.
     fn is_woken_by_work(&self) -> bool {
-        let (Clues { comparison, rhythm, requests_seen, .. }, delays) = (&self.clues, &self.delays);
+        let (Clues { comparison, rhythm, .. }, delays) = (&self.clues, &self.delays);
         let are_timers_seen = self.last.pauses != Pauses::default();
         are_timers_seen
             && delays.timed * 2 <= delays.gaps
             && rhythm.median() >= STEADY
-            && *requests_seen <= self.attempts / 2
+            && !self.repeats_a_request()
             && self.processes == 1
             && comparison.adds_no_load
     }

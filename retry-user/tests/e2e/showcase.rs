@@ -35,5 +35,6 @@ fn the_storm_demo_collapses_and_then_recovers() {
     let (collapse, recovery) = run.stdout.split_once("2. The same again").unwrap();
     assert!(collapse.contains("retryscope: critical  metastable_risk") && collapse.contains("goodput         "));
     assert!(!recovery.contains("warning") && !recovery.contains("critical"), "{recovery}");
+    assert_eq!(recovery.matches("\ninfo  ").count(), recovery.matches("\ninfo  outage").count(), "{recovery}");
     assert!(recovery.contains(": 0/s with plain retries"), "{recovery}");
 }
