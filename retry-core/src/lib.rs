@@ -18,6 +18,7 @@ pub mod inject;
 mod load;
 mod lookalike;
 pub mod meter;
+pub mod model;
 mod observation;
 pub mod overview;
 mod processes;

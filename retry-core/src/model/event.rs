@@ -1,0 +1,71 @@
+//! The engine's input. Recordings store it: add variants only at the end.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, CallEnd, CallId, Caller, Incoming, Observation, Pid, Target, Time};
+
+/// Something that the engine is told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Event {
+    /// News of processes, counts and losses. An attempt that is told so has an unknown caller.
+    Observed(Observation),
+    /// An attempt has ended.
+    Attempt(Attempt, Caller),
+    /// A request has been read.
+    Incoming(Incoming),
+    /// Its caller no longer waits. One that hangs up may be answered as well.
+    CallEnded {
+        /// When.
+        at: Time,
+        /// Which request.
+        call: CallId,
+        /// Who ended it.
+        how: CallEnd,
+    },
+    /// A server starts an attempt, whatever becomes of it. Only samples are told, to learn what a healthy request needs.
+    Sampled {
+        /// When.
+        at: Time,
+        /// Which server.
+        pid: Pid,
+        /// The peer that is asked.
+        target: Target,
+        /// The request that the task read last. None if it has read none, or is an event loop.
+        call: Option<CallId>,
+    },
+}
+
+impl Event {
+    /// Its place in the order that the engine expects.
+    pub fn at(&self) -> Time {
+        match self {
+            Self::Observed(observation) => observation.at(),
+            Self::Attempt(attempt, _) => attempt.end,
+            Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
+        }
+    }
+
+    /// The attempt that it tells of, in either form.
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match self {
+            Self::Observed(Observation::Attempt(attempt)) | Self::Attempt(attempt, _) => Some(attempt),
+            _ => None,
+        }
+    }
+
+    /// What is left of it without calls and callers.
+    pub fn into_observation(self) -> Option<Observation> {
+        match self {
+            Self::Observed(observation) => Some(observation),
+            Self::Attempt(attempt, _) => Some(Observation::Attempt(attempt)),
+            _ => None,
+        }
+    }
+}
+
+impl From<Observation> for Event {
+    fn from(observation: Observation) -> Self {
+        Self::Observed(observation)
+    }
+}
