@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| retryscope::hostile::btf(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| retryscope::fuzzing::btf(input));

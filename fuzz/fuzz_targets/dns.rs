@@ -2,4 +2,4 @@
 
 use retry_core::protocols::Protocol;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::hostile::play(Protocol::Dns, input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::protocols::play(Protocol::Dns, input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::hostile::play_http1(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::protocols::play_http1(input));

@@ -1,4 +1,4 @@
-//! What the fuzz targets play their input to.
+//! What the fuzz targets give their input to.
 
 #[path = "../../retry-core/tests/hostile.rs"]
-pub mod hostile;
+pub mod protocols;

@@ -2,35 +2,29 @@
 //!
 //! This is a library only so that the fuzz targets can reach it. Use the `retryscope` program, or `retry-core`.
 
-mod binary;
-mod cgroup;
-mod commands;
+mod analysis;
+mod cli;
 mod config;
+mod control;
 mod daemon;
-mod functions;
-mod history;
-mod host;
+mod demo;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
-pub mod hostile;
+pub mod fuzzing;
 mod inject;
-mod launch;
+mod invoker;
 mod loopback;
 #[cfg(test)]
 mod manual_tests;
 mod metrics;
-mod monitor;
-mod observer;
 mod output;
-mod recording;
+mod printable;
+mod random;
 mod services;
-mod sites;
-mod stage;
-mod subtree;
-mod summary;
+mod session;
+mod store;
 mod threads;
-mod top;
-mod watch;
+mod tui;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -39,7 +33,12 @@ use clap::error::ErrorKind;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
-use crate::output::{Inert, to_stderr};
+// The name that the first release gave it.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use self::fuzzing as hostile;
+use crate::output::to_stderr;
+use crate::printable::Inert;
 
 /// As with `env` and `timeout`, so that it is not taken for the command's own status.
 const OWN_FAILURE: u8 = 125;
@@ -58,22 +57,22 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Observe a command and its descendants, and report how they retry
-    Run(commands::run::Options),
+    Run(cli::run::Options),
     /// Make a command's dependencies fail, and judge how it retries. It runs many times
-    Inject(commands::inject::Options),
+    Inject(cli::inject::Options),
     /// Observe the host, serve Prometheus metrics, and keep a history of findings
-    Daemon(commands::daemon::Options),
+    Daemon(cli::daemon::Options),
     /// See what is retrying now, and what to change
-    Top(commands::top::Options),
+    Top(cli::top::Options),
     /// List the daemon's current and past findings
-    Findings(commands::findings::Options),
+    Findings(cli::findings::Options),
     /// Print or check settings
     #[command(subcommand)]
-    Config(commands::config::Options),
+    Config(cli::config::Options),
     /// Report on a recording; needs no privileges
-    Replay(commands::replay::Options),
+    Replay(cli::replay::Options),
     /// Watch real misbehaving and well-behaved clients on loopback
-    Demo(commands::demo::Options),
+    Demo(cli::demo::Options),
     /// Prove what this host supports, with a remedy for each gap
     Doctor,
     /// Print a script that completes these commands in your shell
@@ -84,9 +83,9 @@ enum Command {
     #[command(hide = true)]
     ManPages { folder: std::path::PathBuf },
     #[command(hide = true)]
-    Client(stage::clients::Options),
+    Client(demo::clients::Options),
     #[command(hide = true)]
-    ReadStacks(sites::reader::Options),
+    ReadStacks(cli::read_stacks::Options),
 }
 
 #[doc(hidden)]
@@ -97,19 +96,19 @@ pub fn main() -> ExitCode {
     };
     start_logging(arguments.verbose);
     let status = match arguments.command {
-        Command::Run(options) => commands::run::run(options),
-        Command::Inject(options) => commands::inject::run(options),
-        Command::Daemon(options) => commands::daemon::run(options),
-        Command::Top(options) => commands::top::run(options),
-        Command::Findings(options) => commands::findings::run(options),
-        Command::Config(options) => commands::config::run(options),
-        Command::Replay(options) => commands::replay::run(options),
-        Command::Demo(options) => commands::demo::run(options),
-        Command::Doctor => commands::doctor::run(),
-        Command::Completions { shell } => commands::manual::completions(Arguments::command(), shell),
-        Command::ManPages { folder } => commands::manual::write_pages(Arguments::command(), &folder),
-        Command::Client(options) => stage::clients::run(options),
-        Command::ReadStacks(options) => sites::reader::run(options),
+        Command::Run(options) => cli::run::run(options),
+        Command::Inject(options) => cli::inject::run(options),
+        Command::Daemon(options) => cli::daemon::run(options),
+        Command::Top(options) => cli::top::run(options),
+        Command::Findings(options) => cli::findings::run(options),
+        Command::Config(options) => cli::config::run(options),
+        Command::Replay(options) => cli::replay::run(options),
+        Command::Demo(options) => cli::demo::run(options),
+        Command::Doctor => cli::doctor::run(),
+        Command::Completions { shell } => cli::manual::completions(Arguments::command(), shell),
+        Command::ManPages { folder } => cli::manual::write_pages(Arguments::command(), &folder),
+        Command::Client(options) => demo::clients::run(options),
+        Command::ReadStacks(options) => cli::read_stacks::run(options),
     };
     status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from)
 }
@@ -134,6 +133,8 @@ fn start_logging(verbosity: u8) {
     env_logger::Builder::new()
         .filter_level(if verbosity == 0 { LevelFilter::Off } else { LevelFilter::Warn })
         .filter_module("retryscope", *level)
+        .filter_module("retry_probes", *level)
+        .filter_module("retry_symbols", *level)
         .filter_module("probes", *level)
         .format(|out, record| writeln!(out, "retryscope: {}", record.args()))
         .init();

@@ -11,18 +11,18 @@ const FEWEST_CAUGHT: f64 = 0.9;
 const PLANTED: &[[&str; 4]] = &[
     // A batch is committed record by record.
     [
-        "history/mod.rs",
+        "store/history/mod.rs",
         "row)?;\n",
         "row)?;\ntransaction.execute_batch(\"COMMIT; BEGIN\")?;\n",
-        "history::crashes::history_follows",
+        "store::history::crashes::history_follows",
     ],
-    ["history/mod.rs", "journal_mode = WAL", "journal_mode = OFF", "history::crashes::a_writer"],
+    ["store/history/mod.rs", "journal_mode = WAL", "journal_mode = OFF", "store::history::crashes::a_writer"],
     // A recording is acknowledged while it is still in memory.
     [
-        "recording.rs",
+        "store/recording.rs",
         "(observation)))?;\n        self.out.flush()",
         "(observation)))",
-        "recording::tests::what_was_acknowledged",
+        "store::recording::tests::what_was_acknowledged",
     ],
     // A finding is logged before it is stored.
     ["daemon/journal.rs", "self.failed_at.is_none_or(", "self.failed_at.is_some_and(", "daemon::interleavings"],

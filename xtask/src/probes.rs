@@ -10,8 +10,8 @@ use xshell::{Shell, cmd};
 
 use crate::host;
 
-const OBJECT: &str = "retry-user/probes/probes.bpf.o";
-const STAMP: &str = "retry-user/probes/stamp";
+const OBJECT: &str = "retry-probes/probes/probes.bpf.o";
+const STAMP: &str = "retry-probes/probes/stamp";
 const LINKER_VERSION: &str = "0.13.0";
 const TARGET: &str = "bpfel-unknown-none";
 /// The architecture only picks aya's bindings. Nothing that the probes use of them differs between the two we support.

@@ -11,13 +11,13 @@ use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
 use retry_core::findings::{Kind, Rules};
 use retry_core::{Glob, Limits, Lookalikes, Peers, Selector, Settings, Span, Stitching, TargetPattern};
+use retry_probes::Probe;
+use retry_symbols::functions::Wanted;
 use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::{Spanned, Table, Value};
 
 use self::diagnosis::Mistake;
-use crate::functions::Wanted;
-use crate::observer::Probe;
 
 pub const DEFAULTS: &str = include_str!("default.toml");
 /// The daemon reads this if it is there and no other is named.

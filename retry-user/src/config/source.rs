@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::output::reason;
+use crate::printable::reason;
 
 const LARGEST: u64 = 1 << 20;
 

@@ -1,63 +1,22 @@
-//! The control socket. A client sends one line of JSON, and reads one JSON value up to the end of the stream.
+//! The daemon's end of the control socket.
 
 use std::cmp::Reverse;
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashSet;
-use retry_core::overview::Focus;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::connections::Connections;
 use super::shared::{Enquiry, Shared};
-use crate::history::{Filter, History, Record, State};
+use crate::control::{Findings, Question};
+use crate::store::history::{Filter, History, State};
 
 const LONGEST_QUESTION: u64 = 4096;
-const LONGEST_ANSWER: u64 = 64 << 20;
-/// A live view must not show an old picture as new.
-const LIVE_PATIENCE: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Question {
-    Findings(Filter),
-    Snapshot,
-    Detail(Focus),
-    Report,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Findings {
-    /// One more than the filter's limit, if there are more.
-    pub records: Vec<Record>,
-    /// What the daemon is watching. None if there is no daemon to ask.
-    pub watching: Option<String>,
-    pub lost_events: Option<u64>,
-    /// Why this may not be all.
-    pub problems: Vec<String>,
-}
-
-pub fn ask<T: DeserializeOwned>(socket: &Path, question: &Question) -> io::Result<T> {
-    let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
-    let patience = if matches!(question, Question::Snapshot | Question::Detail(_)) { LIVE_PATIENCE } else { PATIENCE };
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
-    stream.write_all(format!("{}\n", serde_json::to_string(question)?).as_bytes())?;
-    let mut answer = Vec::new();
-    stream.take(LONGEST_ANSWER).read_to_end(&mut answer).map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => io::Error::other(format!("it has not answered for {} s", patience.as_secs())),
-        _ => error,
-    })?;
-    serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(io::Error::other)
-}
 
 pub fn serve(
     listener: std::os::unix::net::UnixListener,

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 
 use super::connections::Connections;
 use super::shared::Shared;
-use crate::output::Inert;
+use crate::printable::Inert;
 
 const LONGEST_REQUEST: usize = 16 << 10;
 

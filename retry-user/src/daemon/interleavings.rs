@@ -8,13 +8,13 @@ use retry_core::{Address, Attempt, Failure, Observation, Pid, Span, Target, Time
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 
 use super::control;
-use super::crew::Crew;
+use super::engine_thread::Source;
 use super::log::Log;
 use super::shared::{Enquiry, Shared};
 use super::sync::{Arc, thread};
-use super::watcher::Source;
+use super::workers::Workers;
 use crate::config::{Config, LogFormat};
-use crate::history::{Filter, History, State};
+use crate::store::history::{Filter, History, State};
 
 const LOOPS: u16 = 3;
 
@@ -114,16 +114,17 @@ fn a_daemons_life() {
     let mut config = Config::default();
     (config.daemon.state_dir, config.daemon.log_format) = (folder.path().into(), LogFormat::Json);
     let shared = Arc::new(Shared::new(&config, "a script".into(), &[]));
-    let crew = Crew::start(Script { polls: 0 }, config.clone(), shared.clone(), log(folder.path().into())).unwrap();
+    let workers =
+        Workers::start(Script { polls: 0 }, config.clone(), shared.clone(), log(folder.path().into())).unwrap();
     let path = folder.path();
     thread::scope(|scope| {
         scope.spawn(|| scrape(&shared));
         scope.spawn(|| list_findings(&shared, path));
         let live_view = scope.spawn(|| shuttle::future::block_on(shared.enquire(Enquiry::Snapshot)));
-        crew.reload(Err(anyhow!("a mistake")));
-        crew.reload(Ok(config));
+        workers.reload(Err(anyhow!("a mistake")));
+        workers.reload(Ok(config));
         // The stop comes at any moment, and must not leave this client waiting.
-        crew.stop().unwrap();
+        workers.stop().unwrap();
         live_view.join().unwrap();
     });
     let stored = stored(path);

@@ -12,7 +12,7 @@ use super::sync::Arc;
 use super::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use super::sync::thread;
 use crate::config::{self, Config};
-use crate::history::{self, History, Record, WallTime};
+use crate::store::history::{self, History, Record, WallTime};
 
 /// Lines that wait for the thread. What is to be stored waits apart, so a log that is stuck costs only lines.
 const MOST_WAITING: usize = 4096;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Group;
 
-use crate::output::reason;
+use crate::printable::reason;
 
 /// `findings` holds the lock for an instant, to see whether it is free.
 fn lock(file: &File) -> bool {

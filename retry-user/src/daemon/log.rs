@@ -7,9 +7,10 @@ use retry_core::wording::counted;
 use serde_json::json;
 
 use crate::config::LogFormat;
-use crate::history::{Record, WallTime};
 use crate::output::records::Listed;
-use crate::output::{Inert, text};
+use crate::output::text;
+use crate::printable::Inert;
+use crate::store::history::{Record, WallTime};
 
 const BURST: f64 = 100.0;
 const TELL_EVERY: Duration = Duration::from_secs(10);

@@ -1,12 +1,12 @@
 //! The daemon: three threads that never wait for each other's I/O.
 //!
-//! - The watcher reads the probes and runs the engine.
+//! - The engine thread reads the probes and runs the engine.
 //! - The journal stores findings, and then logs them.
 //! - The main thread serves HTTP and the control socket, and takes signals.
 
 mod connections;
-pub mod control;
-mod crew;
+mod control;
+mod engine_thread;
 mod http;
 #[cfg(test)]
 mod interleavings;
@@ -18,7 +18,7 @@ mod records;
 mod shared;
 mod supervisor;
 mod sync;
-mod watcher;
+mod workers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,16 +26,17 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use nix::sys::signal::{SigSet, Signal};
 use retry_core::{Observation, Time};
+use retry_probes::cgroup::CgroupScope;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::crew::Crew;
+use self::engine_thread::Source;
 use self::log::Log;
 use self::shared::Shared;
-use self::watcher::Source;
+use self::workers::Workers;
 use crate::config::Config;
-use crate::observer::{Observer, POLL_EVERY};
-use crate::output::{reason, to_stderr};
-use crate::subtree::Subtree;
+use crate::output::to_stderr;
+use crate::printable::reason;
+use crate::session::CgroupSession;
 
 /// `load` gives the settings, at the start and on each SIGHUP.
 pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> Result<()> {
@@ -44,16 +45,16 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     reloads.thread_block()?;
     let config = load()?;
     let own = config.daemon.clone();
-    crate::host::check_privileges()?;
-    let subtree = Subtree::find(own.cgroup.as_deref())?;
+    retry_probes::host::check_privileges()?;
+    let scope = CgroupScope::find(own.cgroup.as_deref())?;
     let _state_lock = locks::lock_state(&own.state_dir)?;
     let socket = locks::ControlSocket::bind(&own.socket, own.socket_group.as_deref())?;
     let listener = std::net::TcpListener::bind(own.listen).map_err(|error| {
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
-    let functions = crate::functions::find_all(&own.functions)?;
-    let mut observer = subtree.observe(&own.probes, &config.settings.limits)?;
-    observer.add_functions(&functions)?;
+    let functions = retry_symbols::functions::find_all(&own.functions)?;
+    let mut session = CgroupSession::attach(scope, &own.probes, &config.settings.limits)?;
+    session.probes.add_functions(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 
@@ -62,15 +63,16 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     reloads.thread_unblock()?;
-    let shared = Arc::new(Shared::new(&config, subtree.name.clone(), &observer.probes));
+    let shared = Arc::new(Shared::new(&config, session.scope.name.clone(), session.probes.statuses()));
     let (address, socket_path) = (listener.local_addr()?, own.socket.display());
     runtime.spawn(http::serve(listener, shared.clone())?);
     runtime.spawn(control::serve(socket.listener()?, own.state_dir.clone(), shared.clone())?);
-    let mut crew = Crew::start((observer, subtree), config, shared.clone(), Log::new(own.log_format, to_stderr))?;
+    let mut workers = Workers::start(session, config, shared.clone(), Log::new(own.log_format, to_stderr))?;
     for (probe, problem) in shared.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
-        crew.journal.warn(format!("going on without the {probe} probe: {problem}"));
+        workers.journal.warn(format!("going on without the {probe} probe: {problem}"));
     }
-    crew.journal
+    workers
+        .journal
         .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.watching));
 
     runtime.spawn(supervisor::reassure(shared.clone()));
@@ -79,38 +81,37 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                _ = &mut crew.has_ended => break,
+                _ = &mut workers.has_ended => break,
                 _ = hangup.recv() => match config_path.is_some() {
-                    true => crew.reload(load()),
-                    false => crew.journal.warn("there is nothing to reload; start the daemon with --config FILE".into()),
+                    true => workers.reload(load()),
+                    false => workers.journal.warn("there is nothing to reload; start the daemon with --config FILE".into()),
                 },
             }
         }
     });
-    let result = crew.stop();
+    let result = workers.stop();
     runtime.shutdown_background();
     result
 }
 
-impl Source for (Observer, Subtree) {
+impl Source for CgroupSession {
     fn now(&self) -> Time {
-        crate::host::now()
+        retry_probes::host::now()
     }
 
     fn poll(&mut self) -> Result<Vec<Observation>> {
-        self.0.wait(POLL_EVERY)?;
-        Ok(self.0.poll())
+        CgroupSession::poll(self)
     }
 
     fn poll_everything(&mut self) -> Vec<Observation> {
-        self.0.poll_everything()
+        CgroupSession::poll_everything(self)
     }
 
     fn blindness(&self) -> Result<Option<String>> {
-        self.1.check()
+        self.scope.check()
     }
 
     fn skipped_hook_runs(&self) -> u64 {
-        self.0.skipped_hook_runs()
+        self.probes.skipped_hook_runs()
     }
 }

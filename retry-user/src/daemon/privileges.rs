@@ -11,5 +11,5 @@ pub fn drop_unneeded(folders: &[&Path]) -> Result<()> {
     let is_own =
         |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
     let writing = if folders.iter().all(is_own) { CapabilitySet::empty() } else { CapabilitySet::DAC_OVERRIDE };
-    crate::host::keep_only(CapabilitySet::DAC_READ_SEARCH | writing)
+    retry_probes::host::keep_only(CapabilitySet::DAC_READ_SEARCH | writing)
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::history::Record;
+use crate::store::history::Record;
 
 const MOST_UNSAVED: usize = 4096;
 

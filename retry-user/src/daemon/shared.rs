@@ -3,25 +3,27 @@
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
+use procfs_core::FromRead;
 use retry_core::overview::{Detail, Focus};
+use retry_probes::ProbeStatus;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::records::Records;
 use super::sync::atomic::{AtomicBool, Ordering};
 use super::sync::{Arc, Mutex, MutexGuard, locked};
+use crate::analysis::live::Snapshot;
 use crate::config::{self, Config, LogFormat};
-use crate::metrics::{self, Ledger, Status};
-use crate::monitor::{Document, Snapshot};
-use crate::observer::ProbeStatus;
+use crate::metrics::{self, Registry, Status};
+use crate::output::json::LiveReport;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
-/// More are turned away, so that clients cannot keep the watcher from the ring.
+/// More are turned away, so that clients cannot keep the engine thread from the ring.
 const MOST_ENQUIRIES: usize = 8;
 
-/// What only the watcher knows.
+/// What only the engine thread knows.
 pub enum Enquiry {
     Snapshot,
     Detail(Focus),
@@ -33,7 +35,7 @@ pub enum Enquiry {
 pub enum Answer {
     Snapshot(Arc<Snapshot>),
     Detail(Option<Arc<Detail>>),
-    Report(Arc<Document>),
+    Report(Arc<LiveReport>),
 }
 
 type Waiting = (Enquiry, oneshot::Sender<Answer>);
@@ -42,7 +44,7 @@ pub struct Shared {
     /// What is being watched.
     pub watching: String,
     pub probes: Vec<ProbeStatus>,
-    ledger: Mutex<Ledger>,
+    registry: Mutex<Registry>,
     status: Mutex<Status>,
     records: Mutex<Records>,
     /// When the ring was last read, and what was then keeping the probes from seeing.
@@ -59,7 +61,7 @@ impl Shared {
         Self {
             watching,
             probes: probes.to_vec(),
-            ledger: Mutex::new(Ledger::new(config.metrics.clone())),
+            registry: Mutex::new(Registry::new(config.metrics.clone())),
             status: Mutex::new(Status { config_is_current: true, ..Status::default() }),
             records: Mutex::default(),
             pulse: Mutex::new((Instant::now(), None)),
@@ -70,8 +72,8 @@ impl Shared {
         }
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        locked(&self.ledger)
+    pub fn registry(&self) -> MutexGuard<'_, Registry> {
+        locked(&self.registry)
     }
 
     pub fn update_status(&self, change: impl FnOnce(&mut Status)) {
@@ -110,12 +112,12 @@ impl Shared {
         status.probes = self.probes.iter().map(|probe| (probe.name, can_see && probe.problem.is_none())).collect();
         status.cpu_seconds =
             clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map_or(0.0, |it| Duration::from(it).as_secs_f64());
-        status.resident_bytes = crate::host::resident_bytes();
-        let ledger = self.ledger().clone();
-        metrics::render(ledger, status)
+        status.resident_bytes = resident_bytes();
+        let registry = self.registry().clone();
+        metrics::render(registry, status)
     }
 
-    /// None if the watcher is too busy, or is stopping.
+    /// None if the engine thread is too busy, or is stopping.
     pub async fn enquire(&self, enquiry: Enquiry) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
         locked(&self.enquiries).as_mut().filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
@@ -147,4 +149,9 @@ impl Shared {
     pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
     }
+}
+
+fn resident_bytes() -> u64 {
+    procfs_core::process::Status::from_file("/proc/self/status").ok().and_then(|status| status.vmrss).unwrap_or(0)
+        * 1024
 }

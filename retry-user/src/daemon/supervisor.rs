@@ -14,7 +14,7 @@ pub async fn reassure(shared: Arc<Shared>) {
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
         tokio::time::sleep(patience / 4).await;
-        // A restart would not mend a probe that is down, so only a watcher that is stuck counts.
+        // A restart would not mend a probe that is down, so only an engine thread that is stuck counts.
         if shared.is_reading() {
             tell(&[NotifyState::Watchdog]);
         }

@@ -12,7 +12,8 @@ use serde::Serialize;
 use super::suite::Case;
 use super::{Injector, Status, text};
 use crate::output::text::{BOLD, DIM, paragraph};
-use crate::output::{Inert, to_stderr};
+use crate::output::to_stderr;
+use crate::printable::Inert;
 
 const MOST_POINTS: usize = 1000;
 /// Once a point is known to have no cap, a slow fault is not waited for in full.
@@ -277,7 +278,7 @@ fn attempt(
     };
     let ends = |began, progress: &_| {
         patience.began = began;
-        patience.end(step.point, progress, crate::host::now())
+        patience.end(step.point, progress, retry_probes::host::now())
     };
     let evidence = injector.fail(step.case, step.point, (fault, times), ends, &status)?;
     let (took, same_fault) = (evidence.took, &earlier[earlier.partition_point(|trial| trial.fault != fault)..]);

@@ -15,16 +15,16 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use retry_core::inject::{Baseline, Census, End, Evidence, Fault, Patience, Peer, Point, Progress, Unreached};
 use retry_core::{Engine, Observation, Settings, Span, Time};
+use retry_probes::Audience;
+use retry_probes::host;
+use retry_probes::{Diverter, Probe, ProbeStatus};
 
 use self::responder::{Orders, Responder};
 use self::status::Status;
 use self::suite::Case;
-use crate::host;
-use crate::launch::Invoker;
+use crate::invoker::Invoker;
 use crate::loopback::{ClosedPort, loopback};
-use crate::observer::{Diverter, Probe, ProbeStatus};
-use crate::sites::Audience;
-use crate::watch::Watch;
+use crate::session::Session;
 
 const HELD_AT_LEAST: Span = Span::millis(300);
 const HELD_AT_MOST: Span = Span::seconds(2);
@@ -39,7 +39,7 @@ pub struct Conditions {
 }
 
 pub struct Injector {
-    watch: Watch,
+    session: Session,
     diverter: Arc<Diverter>,
     pub conditions: Conditions,
     runs: u32,
@@ -57,24 +57,24 @@ struct Watched {
 
 impl Injector {
     pub fn prepare(probes: &[Probe], conditions: Conditions) -> Result<Self> {
-        let watch = Watch::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
-        for ProbeStatus { name, problem } in watch.probes() {
+        let session = Session::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
+        for ProbeStatus { name, problem } in session.statuses() {
             match problem {
                 Some(problem) if *name == Probe::Sockets => bail!("the sockets probe cannot load: {problem}"),
                 Some(problem) => log::warn!("going on without the {name} probe: {problem}"),
                 None => {}
             }
         }
-        Ok(Self { diverter: watch.diverter()?.into(), watch, conditions, runs: 0, lost_events: 0 })
+        Ok(Self { diverter: session.diverter()?.into(), session, conditions, runs: 0, lost_events: 0 })
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {
-        self.watch.probes()
+        self.session.statuses()
     }
 
     /// The signal that has asked retryscope to stop.
     pub fn interruption(&self) -> Option<u8> {
-        self.watch.interruption.map(|signal| signal as u8)
+        self.session.interruption.map(|signal| signal as u8)
     }
 
     /// `goes_on` is asked ten times a second, with the time at which the run began.
@@ -84,13 +84,13 @@ impl Injector {
         command.stdin(Stdio::null()).stdout(output()).stderr(output());
         let since = host::now();
         let (mut census, mut engine) = (Census::default(), Engine::new(self.conditions.settings.clone(), since));
-        let child = self.watch.launch(command, self.conditions.user.as_ref())?;
+        let child = self.session.launch(command, self.conditions.user.as_ref())?;
         let (began, mut take) = (host::now(), |observation: &Observation| {
             log::trace!("{observation:?}");
             census.handle(observation);
             engine.handle(observation);
         });
-        let (exit_code, ended) = self.watch.oversee(child, &mut take, || goes_on(began))?;
+        let (exit_code, ended) = self.session.oversee(child, &mut take, || goes_on(began))?;
         self.lost_events += engine.lost_events() + engine.shed_attempts();
         Ok(Watched { exit_code, began, ended, census, engine })
     }

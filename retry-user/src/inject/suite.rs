@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::output::{Inert, reason};
+use crate::printable::{Inert, reason};
 
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_COMMANDS: usize = 10_000;

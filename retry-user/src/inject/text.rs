@@ -7,9 +7,9 @@ use retry_core::inject::{Dependency, Fault, InjectedFinding, Reaction, Summary, 
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Span};
 
-use crate::output::Inert;
 use crate::output::table::{self, Align};
 use crate::output::text::{self, BOLD, DIM, paragraph};
+use crate::printable::Inert;
 
 const MOST_UNREACHED: usize = 10;
 

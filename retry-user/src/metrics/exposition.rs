@@ -1,13 +1,13 @@
-//! The ledger in Prometheus's text format.
+//! The registry in Prometheus's text format.
 //!
-//! The families are built from a copy of the ledger, and not kept in the crate's `*Vec` types, which hash label values
+//! The families are built from a copy of the registry, and not kept in the crate's `*Vec` types, which hash label values
 //! with nothing between them: `("app1", "80")` and `("app", "180")` would share a series.
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+use retry_probes::Probe;
 
-use super::ledger::{ATTEMPT_BOUNDS, Histogram, Ledger, WAIT_BOUNDS};
-use crate::observer::Probe;
+use super::registry::{ATTEMPT_BOUNDS, Histogram, Registry, WAIT_BOUNDS};
 
 /// The daemon's own state.
 #[derive(Clone, Default)]
@@ -63,21 +63,21 @@ fn histogram(source: &Histogram, bounds: &[f64]) -> Metric {
     metric
 }
 
-pub fn render(ledger: Ledger, status: Status) -> String {
+pub fn render(registry: Registry, status: Status) -> String {
     use MetricType::{COUNTER, GAUGE, HISTOGRAM};
     let pairs =
-        || ledger.pairs.iter().map(|((service, target), it)| ([("service", &**service), ("target", &**target)], it));
+        || registry.pairs.iter().map(|((service, target), it)| ([("service", &**service), ("target", &**target)], it));
     let failures = pairs().flat_map(|([service, target], counters)| {
         counters.failures.iter().map(move |(error, &count)| counter(&[service, target, ("error", error)], count as f64))
     });
-    let episodes = ledger
+    let episodes = registry
         .episodes
         .iter()
         .map(|((service, outcome), &(count, _))| counter(&[("service", service), ("outcome", outcome)], count as f64));
-    let findings = ledger.findings.iter().map(|((kind, severity), &count)| {
+    let findings = registry.findings.iter().map(|((kind, severity), &count)| {
         counter(&[("kind", &kind.to_string()), ("severity", severity.name())], count as f64)
     });
-    let active = ledger.active().into_iter().map(|((kind, severity, (service, target)), count)| {
+    let active = registry.active().into_iter().map(|((kind, severity, (service, target)), count)| {
         let kind = kind.to_string();
         gauge(
             &[("kind", &kind), ("severity", severity.name()), ("service", &service), ("target", &target)],
@@ -106,9 +106,9 @@ pub fn render(ledger: Ledger, status: Status) -> String {
             "episode_attempts",
             HISTOGRAM,
             "Attempts in each episode that has ended.",
-            vec![histogram(&ledger.attempts_per_episode, &ATTEMPT_BOUNDS)],
+            vec![histogram(&registry.attempts_per_episode, &ATTEMPT_BOUNDS)],
         ),
-        ("wait_seconds", HISTOGRAM, "The wait before each retry.", vec![histogram(&ledger.waits, &WAIT_BOUNDS)]),
+        ("wait_seconds", HISTOGRAM, "The wait before each retry.", vec![histogram(&registry.waits, &WAIT_BOUNDS)]),
         ("findings_active", GAUGE, "Findings that are open, or have lately cleared.", active.collect()),
         ("findings_total", COUNTER, "Findings that have opened at, or risen to, a severity.", findings.collect()),
         ("lost_events_total", COUNTER, "Events known to be lost.", total(status.lost_events)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::output::Inert;
+use crate::printable::Inert;
 
 pub const OTHER: &str = "other";
 const LONGEST: usize = 120;

@@ -1,8 +1,8 @@
-//! Prometheus metrics: a ledger that the observer writes, and its exposition. `docs/metrics.md` lists them.
+//! Prometheus metrics: a registry that the engine thread writes, and its exposition. `docs/metrics.md` lists them.
 
 mod exposition;
 mod labels;
-mod ledger;
+mod registry;
 
 pub use self::exposition::{Status, render};
-pub use self::ledger::Ledger;
+pub use self::registry::Registry;

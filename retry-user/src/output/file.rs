@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::{Inert, reason};
-use crate::launch::Invoker;
+use crate::invoker::Invoker;
+use crate::printable::{Inert, reason};
 
 pub struct OutputFile {
     path: PathBuf,

@@ -4,11 +4,12 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use retry_core::report::Report;
+use retry_probes::ProbeStatus;
 use serde::Serialize;
 
 use super::file::{OutputFile, failure};
-use crate::observer::ProbeStatus;
-use crate::summary::Summary;
+use crate::analysis::Summary;
+use crate::analysis::live::Subject;
 
 pub const SCHEMA: u32 = 1;
 
@@ -58,5 +59,22 @@ pub fn write_value(document: &impl Serialize, file: &mut OutputFile) -> Result<(
         // The reader has had enough, as `head` does.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failure(&path, &error)),
         _ => Ok(()),
+    }
+}
+
+/// What a daemon or `top` has in memory.
+#[derive(Serialize)]
+pub struct LiveReport {
+    schema: u32,
+    command: (),
+    #[serde(flatten)]
+    subject: Subject,
+    #[serde(flatten)]
+    report: Report,
+}
+
+impl LiveReport {
+    pub fn new(subject: &Subject, report: Report) -> Self {
+        Self { schema: SCHEMA, command: (), subject: subject.clone(), report }
     }
 }

@@ -2,8 +2,8 @@
 
 use retry_core::findings::{Finding, Kind, Severity};
 
-use super::Inert;
 use super::text::{self, DIM, GOOD};
+use crate::printable::Inert;
 
 const MOST_LINES: usize = 30;
 

@@ -7,8 +7,8 @@ use retry_core::findings::Finding;
 use retry_core::report::{Series, TargetReport};
 use retry_core::wording::{rate, rate_of, times};
 
-use super::Inert;
 use super::text::{BOLD, DIM, paragraph, place};
+use crate::printable::Inert;
 
 /// The first is for nothing at all, which must not look like a little.
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -8,10 +8,10 @@ use retry_core::report::EpisodeReport;
 use retry_core::wording::counted;
 use serde::Serialize;
 
-use super::Inert;
 use super::text::{self, BOLD, DIM, paragraph};
-use crate::daemon::control::Findings;
-use crate::history::{Record, State};
+use crate::control::Findings;
+use crate::printable::Inert;
+use crate::store::history::{Record, State};
 
 /// A finding as in any report, with its place in time.
 #[derive(Serialize)]

@@ -10,11 +10,12 @@ use retry_core::findings::{Finding, Severity};
 use retry_core::report::{EpisodeReport, Outcome, ProcessReport, Report};
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Shape, Span};
+use retry_probes::Probe;
 
+use super::load;
 use super::table::{self, Align};
-use super::{Inert, load};
-use crate::observer::Probe;
-use crate::summary::Summary;
+use crate::analysis::Summary;
+use crate::printable::Inert;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

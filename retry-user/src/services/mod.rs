@@ -3,7 +3,6 @@
 
 mod cgroup_path;
 mod containers;
-pub mod executable;
 
 use std::collections::VecDeque;
 use std::fs;
@@ -11,6 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
+use retry_symbols::command_line;
 
 use self::cgroup_path::Owner;
 use self::containers::Containers;
@@ -31,11 +31,11 @@ struct Tracked {
 }
 
 pub struct Namer {
-    /// None where units and containers say nothing, since all that is observed is in the observer's.
+    /// None where units and containers say nothing, since all that is observed is in retryscope's own.
     containers: Option<Containers>,
     tracked: HashMap<Pid, Tracked>,
     exited: VecDeque<(Time, Pid)>,
-    /// The observer's own process, which is left out.
+    /// retryscope's own process, which is left out.
     own: Option<Pid>,
 }
 
@@ -116,7 +116,7 @@ impl Namer {
                     |file: &str| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
                 let command_line = read("cmdline").unwrap_or_default();
                 let (service, is_final) = self.service(&process, &command_line, || read("cgroup"), at);
-                let script = executable::script(&command_line).filter(|script| script.len() <= LONGEST_SCRIPT);
+                let script = command_line::script(&command_line).filter(|script| script.len() <= LONGEST_SCRIPT);
                 out.extend(script.map(|script| Observation::Scripted { at, pid: process.pid, script: script.into() }));
                 self.tracked.entry(process.pid).and_modify(|it| it.due = (!is_final).then_some(at + ASK_AGAIN_AFTER));
                 if service != process.name {
@@ -148,7 +148,7 @@ impl Namer {
                 Owner::Nobody => None,
             }
         });
-        let name = from_cgroup.unwrap_or_else(|| executable::name(&process.name, command_line));
+        let name = from_cgroup.unwrap_or_else(|| command_line::program_name(&process.name, command_line));
         (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
     }
 }

@@ -42,7 +42,7 @@ fn the_command_keeps_its_streams_and_its_status() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn the_command_inherits_nothing_of_the_observer() {
+fn the_command_inherits_nothing_of_retryscope() {
     let lab = Lab::new();
     for show in ["grep -E '^Sig(Blk|Ign)' /proc/self/status", "ls /proc/self/fd"] {
         let plain = lab.shell(&format!("trap '' HUP PIPE; {show}")).stdout;
@@ -152,7 +152,7 @@ fn a_probe_that_cannot_load_is_reported_and_the_rest_go_on() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn ids_are_those_of_the_observers_pid_namespace() {
+fn ids_are_those_of_retryscopes_pid_namespace() {
     let run = Lab::new().shell(
         r#"unshare --pid --fork --mount-proc $RETRYSCOPE run --json report.json -- sh -c 'echo $$; exec python3 "$PROGRAMS" connects 3'"#,
     );

@@ -58,7 +58,7 @@ fn everyday_failures_are_no_retries() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn a_hostile_name_stays_text() {
+fn a_name_with_escapes_stays_text() {
     let run = Lab::new().python("contend \"$(printf 'a\\033[2J\\nb')\"");
     assert!(run.episodes(&["target"])[0].ends_with("/a\x1b[2J\nb"));
     assert!(run.stderr.contains(r"a\u{1b}[2J\nb") && !run.stderr.contains('\x1b'), "{}", run.stderr);

@@ -9,6 +9,8 @@ use xshell::{Shell, cmd};
 use super::VERSION;
 use crate::{host, vm};
 
+const LIBRARIES: [&str; 4] = ["retry-core", "retry-ebpf", "retry-probes", "retry-symbols"];
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Trial {
     /// The package, under systemd in a guest, up to the first alert, and then the tarball
@@ -34,11 +36,11 @@ fn cargo(shell: &Shell) -> Result<()> {
     let (checkout, target) = (shell.current_dir().canonicalize()?, host::target_folder(shell)?);
     let (commit, scratch) = (cmd!(shell, "git rev-parse --short=12 HEAD").read()?, shell.create_temp_dir()?);
     let _outside = shell.push_dir(scratch.path());
-    for name in ["retry-core", "retry-ebpf", "retry-user"] {
+    for name in LIBRARIES.into_iter().chain(["retry-user"]) {
         cmd!(shell, "tar --extract --file {target}/package/{name}-{VERSION}.crate").run()?;
     }
-    // The other two come from a registry once they are published.
-    let patches = ["retry-core", "retry-ebpf"].map(|it| format!("--config=patch.crates-io.{it}.path='{it}-{VERSION}'"));
+    // The libraries come from a registry once they are published.
+    let patches = LIBRARIES.map(|it| format!("--config=patch.crates-io.{it}.path='{it}-{VERSION}'"));
     let from_git = [format!("--git=file://{}", checkout.display()), "--locked".into(), "retry-user".into()];
     let from_crates = [&[format!("--path=retry-user-{VERSION}")][..], &patches].concat();
     for source in [&from_git[..], &from_crates] {

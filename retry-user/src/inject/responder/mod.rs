@@ -14,10 +14,10 @@ use anyhow::{Context, Result};
 use retry_core::Time;
 use retry_core::inject::{Fault, Progress};
 use retry_core::protocols::SHORTEST_TIMEOUT;
+use retry_probes::host;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::host;
 use crate::loopback::LOOPBACK_REMEDY;
 use crate::threads::locked;
 

@@ -1,0 +1,208 @@
+//! The attached probes: turns what they send and count into observations in time order.
+
+use std::os::fd::BorrowedFd;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
+use aya_log::EbpfLogger;
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use retry_core::{Limits, Observation, Sequencer, Span, Time};
+use retry_ebpf::streak::Streak;
+use retry_ebpf::wire::counter;
+use retry_symbols::functions::Found;
+
+use crate::decode::EventDecoder;
+use crate::decode::flows::Flows;
+use crate::decode::unsent::UnsentTable;
+use crate::host::{self, Namespaces};
+use crate::load::diverter::Diverter;
+use crate::load::{self, take_map};
+use crate::probe::{self, Probe, ProbeStatus};
+use crate::sites::{Audience, Locator};
+use crate::threads::locked;
+use crate::tls;
+
+/// How often to poll when nothing wakes the reader sooner.
+pub const POLL_EVERY: Duration = Duration::from_millis(100);
+/// More than the ring holds, so that one drain empties it, yet probes that outrun the reader cannot keep it there.
+const MOST_PER_DRAIN: usize = 1 << 17;
+/// Longer than the parsers keep back a verdict that they already have.
+const FINAL_FLUSH: Span = Span::seconds(2);
+
+/// The probes, attached to one cgroup until this is dropped.
+///
+/// To name call sites it runs the current program as `retryscope read-stacks AUDIENCE`, which must then call
+/// [`retry_symbols::stacks::serve`].
+pub struct Probes {
+    ebpf: Arc<Mutex<Ebpf>>,
+    libraries: Option<tls::Libraries>,
+    statuses: Vec<ProbeStatus>,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    ring: RingBuf<MapData>,
+    streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
+    counters: PerCpuArray<MapData, u64>,
+    events: EventDecoder,
+    locator: Locator,
+    wakers: Epoll,
+    flows: Flows,
+    unsent: [UnsentTable; 2],
+    polled_at: Time,
+    lost_told: u64,
+}
+
+impl Probes {
+    /// Starts to observe a cgroup and all below it. Targets in the `home` namespaces have no scope.
+    pub fn attach(
+        cgroup: BorrowedFd,
+        home: Namespaces,
+        chosen: &[Probe],
+        audience: Audience,
+        limits: &Limits,
+    ) -> Result<Self> {
+        let mut key = [0; 16];
+        getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
+        let (mut ebpf, statuses) = load::load(cgroup, chosen, home.pid, audience.looks(), limits.ring_kib)?;
+        let (ring, wakers): (RingBuf<_>, _) =
+            (take_map(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
+        // An edge, which the probes signal only when the ring is filling.
+        wakers.add(&ring, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+        let reads_tls = statuses.iter().any(|probe| probe.name == Probe::Tls && probe.problem.is_none());
+        let sightings = reads_tls.then(|| take_map(&mut ebpf, "SIGHTINGS")).transpose()?;
+        let mut probes = Self {
+            locator: Locator::start(
+                take_map(&mut ebpf, "SITE_SAMPLES")?,
+                take_map(&mut ebpf, "SITE_IMAGES")?,
+                audience,
+            )?,
+            wakers,
+            statuses,
+            logger: log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
+            ring,
+            streaks: take_map(&mut ebpf, "STREAKS")?,
+            counters: take_map(&mut ebpf, "COUNTERS")?,
+            flows: Flows::new(take_map(&mut ebpf, "FLOWS")?),
+            unsent: [take_map(&mut ebpf, "SHED")?, take_map(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
+            ebpf: Arc::new(Mutex::new(ebpf)),
+            libraries: None,
+            events: EventDecoder::new(home, key),
+            polled_at: host::now(),
+            lost_told: 0,
+        };
+        probes.libraries = sightings.map(|ring| tls::Libraries::start(probes.ebpf.clone(), ring)).transpose()?;
+        Ok(probes)
+    }
+
+    /// Each probe that was chosen, and whether it is attached.
+    pub fn statuses(&self) -> &[ProbeStatus] {
+        &self.statuses
+    }
+
+    /// Fails unless some probe can see an attempt.
+    pub fn check_not_blind(&self) -> Result<()> {
+        probe::check_not_blind(&self.statuses)
+    }
+
+    /// Call this at most once. It holds for processes that are running and for those to come.
+    pub fn add_functions(&mut self, functions: &[Found]) -> Result<()> {
+        self.events.decoder.functions = functions.iter().map(|function| function.name.as_str().into()).collect();
+        load::attach_functions(&mut locked(&self.ebpf), functions)
+            .map_err(|error| anyhow::anyhow!("cannot watch functions: {error}"))
+    }
+
+    /// Only `inject` calls this.
+    pub fn diverter(&self, cgroup: BorrowedFd) -> Result<Diverter> {
+        Diverter::attach(&mut locked(&self.ebpf), cgroup)
+    }
+
+    /// Gets ready for a command that is about to start.
+    pub fn expect(&self, command: &Command) {
+        self.libraries.iter().for_each(|it| it.expect([command.get_program()].into_iter().chain(command.get_args())));
+    }
+
+    /// Makes `wait` return when this can be read.
+    pub fn also_wake_for(&self, readable: BorrowedFd) -> Result<()> {
+        Ok(self.wakers.add(readable, EpollEvent::new(EpollFlags::EPOLLIN, 0))?)
+    }
+
+    /// Sleeps for up to `longest`, and less if the ring needs reading.
+    pub fn wait(&self, longest: Duration) -> Result<()> {
+        match self.wakers.wait(&mut [EpollEvent::empty(); 2], longest.as_micros().div_ceil(1000) as u16) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// All that has happened up to now, ending in a tick.
+    pub fn poll(&mut self) -> Vec<Observation> {
+        self.collect(false)
+    }
+
+    /// The last poll, which leaves no counter unread.
+    pub fn poll_everything(&mut self) -> Vec<Observation> {
+        self.collect(true)
+    }
+
+    /// How often the kernel skipped a hook because it had interrupted itself.
+    pub fn skipped_hook_runs(&self) -> u64 {
+        load::skipped_runs(&locked(&self.ebpf))
+    }
+
+    fn collect(&mut self, is_last: bool) -> Vec<Observation> {
+        let now = host::now();
+        // The first drain tells which streaks to read. The second finds the events that belong before those readings.
+        self.drain();
+        let read = |streak| Some((streak, zerocopy::transmute!(self.streaks.get(&streak, 0).ok()?)));
+        let readings: Vec<(u64, Streak)> = self.events.spins.streaks().filter_map(read).collect();
+        self.drain();
+        for (streak, reading) in readings {
+            self.events.spins.tally(streak, reading.tally, &mut self.events.sequencer.waiting);
+        }
+        self.events.spins.forget_idle(now);
+        // A failure that a parser keeps back holds up all that came after it.
+        let settled =
+            self.events.parsers.tick(if is_last { now + FINAL_FLUSH } else { now }, &mut self.events.sequencer.waiting);
+        let settled = settled.min(if is_last { now } else { now - Sequencer::LONGEST_STRAGGLE });
+        let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
+        if is_last || self.flows.is_due(now, self.events.sequencer.waiting.iter().any(is_attempt)) {
+            self.flows.read(now, &self.events.decoder, &mut self.events.sequencer.waiting);
+        }
+        self.unsent
+            .iter_mut()
+            .for_each(|table| table.read(now, &self.events.decoder, &mut self.events.sequencer.waiting));
+        self.note_losses();
+        self.polled_at = now;
+        self.logger.iter_mut().for_each(EbpfLogger::flush);
+
+        let mut ready = self.events.sequencer.release(settled);
+        self.locator.ask(&ready);
+        ready.extend(self.locator.answers(settled, is_last));
+        ready.push(Observation::Tick(settled));
+        ready
+    }
+
+    fn drain(&mut self) {
+        for _ in 0..MOST_PER_DRAIN {
+            let Some(record) = self.ring.next() else { break };
+            self.events.push(&record);
+        }
+    }
+
+    fn note_losses(&mut self) {
+        let in_kernel: u64 = self.counters.get(&counter::LOST, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
+        let events = (in_kernel + self.events.malformed).saturating_sub(self.lost_told);
+        if events > 0 {
+            self.lost_told += events;
+            self.events.sequencer.waiting.push(Observation::Lost {
+                since: self.polled_at,
+                until: host::now(),
+                events,
+                pid: None,
+            });
+        }
+    }
+}

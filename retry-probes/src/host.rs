@@ -1,0 +1,113 @@
+//! What retryscope needs of the machine that it runs on.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use nix::time::{ClockId, clock_gettime};
+use retry_core::Time;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+/// Where the kernel describes its own types.
+pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+pub(crate) const PRIVILEGE_REMEDY: &str = "run with sudo, or in a container with --privileged";
+const PROC_REMEDY: &str = "cannot read /proc/self; mount proc at /proc";
+
+/// The probes' clock.
+pub fn now() -> Time {
+    let since_boot = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from).unwrap_or_default();
+    Time(since_boot.as_nanos() as u64)
+}
+
+/// A process's PID, network and mount namespaces, by their inode numbers.
+#[derive(Clone, Copy)]
+pub struct Namespaces {
+    pub(crate) pid: u32,
+    pub(crate) net: u32,
+    pub(crate) mount: u32,
+}
+
+impl Namespaces {
+    /// This process's.
+    pub fn own() -> Result<Self> {
+        Self::of("self").context(PROC_REMEDY)
+    }
+
+    /// The first process's, where they can be read. A daemon's own may be those of a sandbox or a pod.
+    pub(crate) fn of_host() -> Result<Self> {
+        let own = Self::own()?;
+        Ok(Self::of("1").filter(|first| first.pid == own.pid).unwrap_or(own))
+    }
+
+    fn of(process: &str) -> Option<Self> {
+        let inode = |kind| fs::metadata(format!("/proc/{process}/ns/{kind}")).ok().map(|found| found.ino() as u32);
+        Some(Self { pid: inode("pid")?, net: inode("net")?, mount: inode("mnt")? })
+    }
+}
+
+/// Fails, with the remedy, unless this thread may load and attach the probes.
+pub fn check_privileges() -> Result<()> {
+    let mut held = thread::capabilities(None)?.effective;
+    if held.contains(CapabilitySet::SYS_ADMIN) {
+        held |= CapabilitySet::BPF | CapabilitySet::PERFMON;
+    }
+    let needed = [
+        ("CAP_BPF", CapabilitySet::BPF),
+        ("CAP_PERFMON", CapabilitySet::PERFMON),
+        ("CAP_NET_ADMIN", CapabilitySet::NET_ADMIN),
+    ];
+    let lacking: Vec<_> = needed.iter().filter(|&&(_, it)| !held.contains(it)).map(|&(name, _)| name).collect();
+    ensure!(lacking.is_empty(), "observing needs {}; {PRIVILEGE_REMEDY}", lacking.join(", "));
+    Ok(())
+}
+
+/// Drops the calling thread's other capabilities, for good.
+pub fn keep_only(wanted: CapabilitySet) -> Result<()> {
+    let kept = thread::capabilities(None)?.permitted & wanted;
+    thread::set_no_new_privs(true)?;
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+    )
+    .context("cannot drop capabilities; allow the capset system call")
+}
+
+/// The kernel's release, and its first three numbers.
+pub fn kernel() -> (String, [u32; 3]) {
+    let release =
+        nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned()).unwrap_or_default();
+    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
+    let version = [(); 3].map(|()| numbers.next().and_then(|part| part.parse().ok()).unwrap_or(0));
+    (release, version)
+}
+
+pub(crate) fn check_uprobes() -> Result<()> {
+    let held = thread::capabilities(None)?.effective;
+    ensure!(held.contains(CapabilitySet::SYS_ADMIN), "uprobes need CAP_SYS_ADMIN; {PRIVILEGE_REMEDY}");
+    ensure!(
+        Path::new("/sys/bus/event_source/devices/uprobe").exists(),
+        "the kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS"
+    );
+    Ok(())
+}
+
+pub(crate) fn check_return_probes() -> Result<()> {
+    check_uprobes()?;
+    ensure!(
+        !(cfg!(target_arch = "x86_64") && kills_under_seccomp(kernel().1)),
+        "on this kernel a return probe kills programs that run under seccomp; upgrade to Linux 6.12.14, 6.13.3 or later"
+    );
+    Ok(())
+}
+
+fn kills_under_seccomp(version: [u32; 3]) -> bool {
+    matches!(version, [6, 11, _] | [6, 12, ..14] | [6, 13, ..3])
+}
+
+/// The kernel's BTF, unparsed.
+pub fn read_btf() -> Result<Vec<u8>> {
+    fs::read(BTF_PATH).ok().filter(|btf| !btf.is_empty()).with_context(|| {
+        format!("there is no BTF at {BTF_PATH}; mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y")
+    })
+}

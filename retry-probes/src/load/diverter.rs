@@ -1,0 +1,67 @@
+//! Loads and aims the hooks that divert connects. They hang on a descriptor, so they end when this process does.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow};
+use aya::Ebpf;
+use aya::maps::{Array, MapData};
+use aya::programs::{CgroupAttachMode, CgroupSockAddr};
+use retry_ebpf::aim::{Aim, Hits};
+use zerocopy::transmute;
+
+use super::coexistence::{Point, attach_beside};
+use super::{explain, take_map};
+use crate::threads::locked;
+
+const HOOKS: [(&str, Point); 6] = [
+    ("restore_peer_v4", Point::PeerName4),
+    ("restore_peer_v6", Point::PeerName6),
+    ("restore_own_v4", Point::OwnName4),
+    ("restore_own_v6", Point::OwnName6),
+    ("divert_v4", Point::Connect4),
+    ("divert_v6", Point::Connect6),
+];
+
+/// Sends a cgroup's chosen connects to another address.
+pub struct Diverter {
+    aim: Mutex<Array<MapData, [u8; size_of::<Aim>()]>>,
+    hits: Mutex<Array<MapData, [u8; size_of::<Hits>()]>>,
+}
+
+impl Diverter {
+    pub(crate) fn attach(ebpf: &mut Ebpf, cgroup: BorrowedFd) -> Result<Self> {
+        let mut attach = |(name, point)| {
+            let program: &mut CgroupSockAddr =
+                ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
+            program.load()?;
+            attach_beside(cgroup, point, || program.attach(cgroup, CgroupAttachMode::Single))
+        };
+        HOOKS.into_iter().try_for_each(&mut attach).map_err(|error| {
+            log::debug!("{error:#}");
+            anyhow!("cannot inject faults: {}", explain(&error))
+        })?;
+        Ok(Self { aim: Mutex::new(take_map(ebpf, "AIM")?), hits: Mutex::new(take_map(ebpf, "HITS")?) })
+    }
+
+    /// Starts to divert, and resets the hits.
+    pub fn aim(&self, aim: Aim) -> Result<()> {
+        locked(&self.hits).set(0, [0; size_of::<Hits>()], 0)?;
+        self.set(aim)
+    }
+
+    /// Connections that have been diverted stay so.
+    pub fn cease(&self) -> Result<()> {
+        self.set(Aim::ZERO)
+    }
+
+    fn set(&self, aim: Aim) -> Result<()> {
+        let bytes: [u8; size_of::<Aim>()] = transmute!(aim);
+        Ok(locked(&self.aim).set(0, bytes, 0)?)
+    }
+
+    /// What has matched since the last `aim`.
+    pub fn hits(&self) -> Hits {
+        locked(&self.hits).get(&0, 0).map_or(Hits::ZERO, |bytes| transmute!(bytes))
+    }
+}

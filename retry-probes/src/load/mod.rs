@@ -1,0 +1,246 @@
+//! Loads the probes and attaches them. Each probe stands or falls by itself.
+
+pub mod btf;
+mod coexistence;
+pub mod diverter;
+pub mod layout;
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aya::maps::{CgroupArray, Map, MapError};
+use aya::programs::uprobe::{UProbe, UProbeAttachPoint, UProbeScope};
+use aya::programs::{
+    BtfTracePoint, CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, ProgramError,
+};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use foldhash::HashMap;
+use retry_ebpf::layout::Viewpoint;
+use retry_ebpf::returns::Watched;
+use retry_ebpf::samples::look;
+use retry_symbols::functions::Found;
+use zerocopy::IntoBytes;
+
+use self::coexistence::{Occupied, Point, attach_beside};
+use crate::probe::{Probe, ProbeStatus};
+use crate::{host, system_calls};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../probes/probes.bpf.o");
+
+const TLS_CONNECTIONS: u32 = 4096;
+
+enum Hook {
+    Tracepoint(&'static str),
+    Packets(CgroupSkbAttachType),
+    SocketRelease,
+    /// It is only loaded here, and attached to each file as that is found.
+    Function,
+}
+
+fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
+    match probe {
+        Probe::Tls => &[
+            ("tls_entry", Hook::Function),
+            ("tls_wrote", Hook::Function),
+            ("tls_read", Hook::Function),
+            ("go_writes", Hook::Function),
+            ("go_read", Hook::Function),
+        ],
+        Probe::Sockets => &[
+            ("packet_in", Hook::Packets(CgroupSkbAttachType::Ingress)),
+            ("packet_out", Hook::Packets(CgroupSkbAttachType::Egress)),
+            ("socket_state", Hook::Tracepoint("inet_sock_set_state")),
+            ("socket_error", Hook::Tracepoint("inet_sk_error_report")),
+            ("socket_release", Hook::SocketRelease),
+        ],
+        Probe::Syscalls => &[("syscall_exit", Hook::Tracepoint("sys_exit"))],
+        Probe::Processes => &[
+            ("process_exit", Hook::Tracepoint("sched_process_exit")),
+            ("process_exec", Hook::Tracepoint("sched_process_exec")),
+            ("process_fork", Hook::Tracepoint("sched_process_fork")),
+        ],
+    }
+}
+
+pub fn load(
+    cgroup: BorrowedFd,
+    chosen: &[Probe],
+    pid_namespace: u32,
+    looks: u32,
+    ring_kib: usize,
+) -> Result<(Ebpf, Vec<ProbeStatus>)> {
+    let unreadable = || format!("cannot read the kernel's types in {}; upgrade retryscope", host::BTF_PATH);
+    let bytes = host::read_btf()?;
+    let layout::Found { layout, missing, shows_stacks } =
+        layout::find(&btf::Types::parse(&bytes).with_context(unreadable)?);
+    let btf = Btf::parse(&bytes, Endianness::default()).with_context(unreadable)?;
+    drop(bytes);
+
+    let reads_tls = chosen.contains(&Probe::Tls);
+    ensure!(
+        !reads_tls || chosen.contains(&Probe::Sockets),
+        "the tls probe needs the sockets probe; pass --probes sockets,tls"
+    );
+    let (sites, takes_census) = (if shows_stacks { looks } else { look::NEVER }, (looks == look::EVERYWHERE).into());
+    let ring_bytes = (ring_kib << 10).max(rustix::param::page_size()).next_power_of_two() as u32;
+    let verbose = log::log_enabled!(log::Level::Debug);
+    let mut ebpf = EbpfLoader::new()
+        .btf(Some(&btf))
+        .verifier_log_level(if verbose { VerifierLogLevel::default() } else { VerifierLogLevel::DISABLE })
+        .override_global("LAYOUT", layout.as_bytes(), true)
+        .override_global(
+            "VIEWPOINT",
+            Viewpoint { pid_namespace, ring_bytes, reads_tls: reads_tls.into(), sites, takes_census }.as_bytes(),
+            true,
+        )
+        .override_global("CALLS", system_calls::classes().as_bytes(), true)
+        .override_global(aya_log::LEVEL, &(log::max_level() as u8 * u8::from(verbose)), true)
+        .map_max_entries("EVENTS", ring_bytes)
+        .map_max_entries("PLAINTEXTS", if reads_tls { TLS_CONNECTIONS } else { 1 })
+        .map_max_entries("TLS_CALLS", if reads_tls { 2 * TLS_CONNECTIONS } else { 1 })
+        .map_max_entries("PORTS_SEEN", if looks == look::EVERYWHERE { 1 << 15 } else { 1 })
+        .load(OBJECT)
+        .map_err(|error| anyhow!("the kernel refused the probes' tables: {}", explain(&error.into())))?;
+    CgroupArray::try_from(ebpf.map_mut("SCOPE").context("the probes lack SCOPE")?)?.set(0, cgroup, 0)?;
+
+    let problem_before_loading = |probe| match missing.iter().find(|(user, _)| *user == probe) {
+        Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
+        None if probe == Probe::Tls => host::check_return_probes().err().map(|problem| problem.to_string()),
+        None => None,
+    };
+    let mut statuses: Vec<_> = [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls]
+        .into_iter()
+        .filter(|probe| *probe == Probe::Processes || chosen.contains(probe))
+        .map(|name| ProbeStatus { name, problem: problem_before_loading(name) })
+        .collect();
+    let wanted: Vec<_> = statuses.iter().filter(|it| it.problem.is_none()).flat_map(|it| programs(it.name)).collect();
+    let mut refused = verify(&mut ebpf, &wanted, &btf);
+    let mut has_sockets = false;
+    for ProbeStatus { name, problem } in statuses.iter_mut().filter(|status| status.problem.is_none()) {
+        let refusal = programs(*name).iter().find_map(|(program, _)| refused.remove(program));
+        *problem = match refusal.map_or_else(|| attach(&mut ebpf, *name, cgroup), Err) {
+            Ok(()) => (*name == Probe::Tls && !has_sockets).then(|| "it needs the sockets probe".to_owned()),
+            Err(error) => {
+                log::debug!("the {name} probe: {error:#}");
+                detach(&mut ebpf, *name);
+                Some(explain(&error))
+            }
+        };
+        has_sockets |= *name == Probe::Sockets && problem.is_none();
+    }
+    Ok((ebpf, statuses))
+}
+
+pub fn take_map<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
+}
+
+/// Loads programs side by side, since the verifier takes most of the time to start. Gives those that were refused.
+fn verify(
+    ebpf: &mut Ebpf,
+    wanted: &[&'static (&'static str, Hook)],
+    btf: &Btf,
+) -> HashMap<&'static str, anyhow::Error> {
+    let load = |program: &mut Program, hook: &Hook| match (program, hook) {
+        (Program::BtfTracePoint(program), Hook::Tracepoint(tracepoint)) => program.load(tracepoint, btf),
+        (Program::CgroupSkb(program), Hook::Packets(_)) => program.load(),
+        (Program::CgroupSock(program), Hook::SocketRelease) => program.load(),
+        (Program::UProbe(program), Hook::Function) => program.load(),
+        _ => Err(ProgramError::UnexpectedProgramType),
+    };
+    std::thread::scope(|scope| {
+        let started = ebpf.programs_mut().filter_map(|(name, program)| {
+            let (name, hook) = wanted.iter().find(|(wanted, _)| *wanted == name)?;
+            Some((*name, scope.spawn(move || load(program, hook))))
+        });
+        let started: Vec<_> = started.collect();
+        started.into_iter().filter_map(|(name, thread)| Some((name, thread.join().ok()?.err()?.into()))).collect()
+    })
+}
+
+fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
+    for (name, hook) in programs(probe) {
+        match (ebpf.program_mut(name), hook) {
+            (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
+            // A link coexists with other programs on the cgroup in this mode too.
+            (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
+                let point =
+                    if matches!(direction, CgroupSkbAttachType::Ingress) { Point::Ingress } else { Point::Egress };
+                attach_beside(cgroup, point, || program.attach(cgroup, direction, CgroupAttachMode::Single))?;
+            }
+            (Some(Program::CgroupSock(program)), _) => {
+                attach_beside(cgroup, Point::SocketRelease, || program.attach(cgroup, CgroupAttachMode::Single))?;
+            }
+            (Some(Program::UProbe(_)), _) => continue,
+            _ => bail!("the probes lack {name}"),
+        }
+        log::debug!("attached {name}");
+    }
+    Ok(())
+}
+
+pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
+    if functions.is_empty() {
+        return Ok(());
+    }
+    host::check_uprobes()?;
+    let mut attach = |name: &str, offsets: fn(&Found) -> &[u64]| {
+        let program: &mut UProbe = ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
+        program.load()?;
+        for (number, function) in (0..).zip(functions) {
+            let cookie = Some(zerocopy::transmute!(Watched { number, ..function.watched }));
+            for &offset in offsets(function) {
+                program.attach(
+                    UProbeAttachPoint { location: offset.into(), cookie },
+                    function.file.path(),
+                    UProbeScope::AllProcesses,
+                )?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    attach("function_end", |function| &function.ends)
+        .and_then(|()| attach("function_entry", |function| &function.entries))
+        .map_err(|error| anyhow!(explain(&error)))
+}
+
+/// Half a probe would see attempts begin and never end.
+fn detach(ebpf: &mut Ebpf, probe: Probe) {
+    for (name, _) in programs(probe) {
+        // Unloading fails only for a program that was never loaded.
+        let _ = match ebpf.program_mut(name) {
+            Some(Program::BtfTracePoint(program)) => BtfTracePoint::unload(program),
+            Some(Program::CgroupSkb(program)) => CgroupSkb::unload(program),
+            Some(Program::CgroupSock(program)) => CgroupSock::unload(program),
+            _ => Ok(()),
+        };
+    }
+}
+
+/// One line, with the remedy.
+fn explain(error: &anyhow::Error) -> String {
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    match (cause, error.downcast_ref::<ProgramError>()) {
+        _ if error.is::<Occupied>() => error.to_string(),
+        (Some(cause), _) if cause.raw_os_error() == Some(nix::libc::EPERM) => {
+            format!("eBPF is not permitted; {}", host::PRIVILEGE_REMEDY)
+        }
+        (Some(cause), Some(ProgramError::LoadError { .. })) => {
+            format!("the kernel's verifier refused it ({cause}); use Linux 6.1 or later, or run with -v to see why")
+        }
+        (_, Some(ProgramError::Btf(cause))) => {
+            format!("the kernel lacks its tracepoint ({cause}); use a kernel with CONFIG_FTRACE_SYSCALLS")
+        }
+        _ => format!("{error:#}; use Linux 6.1 or later").replace('\n', " "),
+    }
+}
+
+/// How often the kernel skipped a hook because it had interrupted itself.
+pub fn skipped_runs(ebpf: &Ebpf) -> u64 {
+    let of = |program: &Program| {
+        let info = format!("/proc/self/fdinfo/{}", program.fd().ok()?.as_fd().as_raw_fd());
+        let info = std::fs::read_to_string(info).ok()?;
+        info.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
+    };
+    ebpf.programs().filter_map(|(_, program)| of(program)).sum()
+}

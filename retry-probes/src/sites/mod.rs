@@ -1,0 +1,139 @@
+//! Call sites. A failure names a stack sample in the kernel; this fetches it, once, and has it read on another thread.
+
+mod files;
+mod worker;
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use aya::maps::{Array, MapData};
+use foldhash::HashSet;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use retry_core::{Observation, REMEMBERED_SITES, SiteId, Time, Trace};
+use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
+use zerocopy::transmute;
+
+/// Each takes 60 KB.
+const MOST_WAITING: usize = 128;
+const LAST_WITHIN: Duration = Duration::from_secs(10);
+/// The engine may forget a site early to make room, so each is told again now and then.
+const TOLD_FOR: Duration = Duration::from_secs(600);
+
+/// Whom call sites are found for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Audience {
+    /// Whoever ran the command. Source and debug files are read, with that user's rights.
+    Invoker,
+    /// The same, for every site that reaches a peer.
+    Injector,
+    /// A service. Nothing is opened that a program has not mapped, but for its JIT's map.
+    Daemon,
+}
+
+impl Audience {
+    pub(crate) fn looks(self) -> u32 {
+        match self {
+            Self::Invoker => look::AHEAD,
+            Self::Injector => look::EVERYWHERE,
+            Self::Daemon => look::ON_TROUBLE,
+        }
+    }
+}
+
+pub type Table<T> = Array<MapData, T>;
+
+struct Job {
+    sample: Box<Sample>,
+    image: Box<Image>,
+}
+
+pub struct Locator {
+    audience: Audience,
+    samples: Table<[u8; size_of::<Sample>()]>,
+    images: Table<[u8; size_of::<Image>()]>,
+    asked: HashSet<SiteId>,
+    order: VecDeque<(Instant, SiteId)>,
+    jobs: SyncSender<Job>,
+    /// There are never more of them than there were jobs waiting.
+    answers: Receiver<(SiteId, Trace)>,
+    unanswered: usize,
+}
+
+impl Locator {
+    pub fn start(
+        samples: Table<[u8; size_of::<Sample>()]>,
+        images: Table<[u8; size_of::<Image>()]>,
+        audience: Audience,
+    ) -> Result<Self> {
+        let ((jobs, waiting), (answered, answers)) = (mpsc::sync_channel(MOST_WAITING), mpsc::channel());
+        // The thread inherits this mask, and so leaves every signal to whoever expects it.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let started =
+            std::thread::Builder::new().name("sites".into()).spawn(move || worker::run(audience, &waiting, &answered));
+        mask.thread_set_mask()?;
+        started?;
+        Ok(Self {
+            audience,
+            samples,
+            images,
+            asked: HashSet::default(),
+            order: VecDeque::new(),
+            jobs,
+            answers,
+            unanswered: 0,
+        })
+    }
+
+    /// Takes note of the sites that attempts name. One that there is no room for is asked for by a later attempt.
+    pub fn ask(&mut self, observations: &[Observation]) {
+        let is_stale = |(at, _): &mut (Instant, _)| at.elapsed() > TOLD_FOR;
+        while let Some((_, site)) = self.order.pop_front_if(is_stale) {
+            self.asked.remove(&site);
+        }
+        let mut gone = HashSet::default();
+        for observation in observations {
+            let site = match observation {
+                Observation::Attempt(attempt) if !attempt.target.is_optional_service() => attempt.site,
+                Observation::Reached(reach) => reach.site,
+                _ => continue,
+            };
+            let is_new = site.is_known() && !self.asked.contains(&site) && !gone.contains(&site);
+            if !is_new || self.unanswered >= MOST_WAITING {
+                continue;
+            }
+            if self.fetch(site).is_none_or(|job| self.jobs.try_send(job).is_err()) {
+                gone.insert(site);
+                continue;
+            }
+            self.unanswered += 1;
+            self.asked.insert(site);
+            self.order.push_back((Instant::now(), site));
+            if self.order.len() > REMEMBERED_SITES / 2 {
+                self.order.pop_front().map(|(_, oldest)| self.asked.remove(&oldest));
+            }
+        }
+    }
+
+    /// None if it has been overwritten.
+    fn fetch(&self, SiteId(id): SiteId) -> Option<Job> {
+        let sample: Box<Sample> = Box::new(transmute!(self.samples.get(&samples::index(id, SAMPLES), 0).ok()?));
+        let image: Box<Image> = Box::new(transmute!(self.images.get(&samples::index(sample.image, IMAGES), 0).ok()?));
+        ([sample.id, sample.id_again] == [id; 2] && [image.id, image.id_again] == [sample.image; 2])
+            .then_some(Job { sample, image })
+    }
+
+    /// The sites that have been found. Whoever ran a command gets the rest too, at its end.
+    pub fn answers(&mut self, at: Time, is_last: bool) -> Vec<Observation> {
+        let patience = if is_last && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
+        let (deadline, mut found) = (Instant::now() + patience, Vec::new());
+        while self.unanswered > 0
+            && let Ok((site, trace)) = self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
+            self.unanswered -= 1;
+            found.push(Observation::Located { at, site, trace });
+        }
+        found
+    }
+}

@@ -1,0 +1,40 @@
+//! `retryscope replay`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::analysis::Analysis;
+use crate::config::Config;
+use crate::invoker::Invoker;
+use crate::output::file::OutputFile;
+use crate::output::{self, json, text};
+use crate::store::recording::Playback;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file made by `retryscope run --record`
+    #[arg(value_name = "FILE")]
+    recording: PathBuf,
+    /// Also write the report as JSON; `-` is stdout, and the text then goes to stderr
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Thresholds, names and ignore rules
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let settings = Config::read_or_default(options.config.as_deref())?.settings;
+    let (beginning, mut playback) = Playback::open(&options.recording)?;
+    let mut json_file = OutputFile::open_any(&options.json, Invoker::find().as_ref())?;
+    let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&options.recording));
+    ensure!(!overwrites, "--json would overwrite the recording; give it another file");
+
+    let mut analysis = Analysis::new(beginning, settings);
+    playback.by_ref().for_each(|observation| analysis.handle(&observation));
+    let summary = analysis.finish(playback.ending);
+    output::beside(json_file.as_ref(), &text::render(&summary))?;
+    json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
+    Ok(0)
+}

@@ -1,0 +1,97 @@
+//! `retryscope run`
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use retry_probes::Audience;
+use retry_symbols::functions::{self, Wanted};
+
+use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
+use super::values;
+use crate::analysis::{Analysis, Beginning};
+use crate::invoker::Invoker;
+use crate::output::file::{self, OutputFile};
+use crate::output::live::Ticker;
+use crate::output::{json, text, to_stderr};
+use crate::session::Session;
+use crate::store::recording::Recorder;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with CMD's status, 3 if CMD succeeded and --fail-on matched, or 125 if retryscope failed."
+)]
+pub struct Options {
+    /// Also write the report as JSON; `-` is stdout
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// End CMD after this long, such as 30s or 5m, and count that as success
+    #[arg(long, value_name = "T", value_parser = values::duration, allow_hyphen_values = true)]
+    duration: Option<Duration>,
+    /// Keep what was observed, for `retryscope replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
+    #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
+    functions: Vec<Wanted>,
+    #[command(flatten)]
+    flags: SessionFlags,
+    /// The command to observe, with its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let settings = options.flags.settings()?;
+    let functions = functions::find_all(&options.functions)?;
+    let invoker = Invoker::find();
+    let open = |path| OutputFile::open_any(path, invoker.as_ref());
+    ensure!(options.record.as_deref() != Some(Path::new("-")), "CMD keeps stdout, so give --record a file");
+    let (mut json_file, record_file) = (open(&options.json)?, open(&options.record)?);
+    let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
+    ensure!(!is_shared, "--json and --record name the same file; give each its own");
+
+    let mut session = Session::prepare(&options.flags.probes, Audience::Invoker, &settings.limits)?;
+    session.check_not_blind()?;
+    session.add_functions(&functions)?;
+    for (probe, problem) in session.statuses().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
+        log::warn!("going on without the {probe} probe: {problem}");
+    }
+    let program = Path::new(&options.command[0]);
+    let beginning = Beginning {
+        at: session.began,
+        program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        probes: session.statuses().to_vec(),
+    };
+    let mut command = Command::new(program);
+    command.args(&options.command[1..]);
+    let child = session.launch(command, invoker.as_ref().filter(|_| !options.flags.as_root))?;
+
+    // From here on the command is running, so a recording that fails must not end the session.
+    let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
+    let (mut analysis, mut ticker) = (Analysis::new(beginning, settings), Ticker::default());
+    let ending = session.follow(child, options.duration, |observations, is_last| {
+        if let Some(Ok(writing)) = &mut recorder
+            && let Err(error) = writing.record(observations)
+        {
+            recorder = Some(Err(error));
+        }
+        observations.iter().for_each(|observation| analysis.handle(observation));
+        if !is_last {
+            to_stderr(&ticker.lines(&analysis.poll_findings()));
+        }
+    })?;
+    drop(session);
+
+    let recorded = recorder.map(|recorder| recorder?.end(&ending)).transpose();
+    let exit_code = ending.exit_code;
+    let summary = analysis.finish(Some(ending));
+    to_stderr(&text::render(&summary));
+    json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
+    recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
+
+    let matched = options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity));
+    Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
+}

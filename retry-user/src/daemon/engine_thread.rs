@@ -1,0 +1,155 @@
+//! The thread that reads the probes and runs the engine.
+
+use anyhow::Result;
+use retry_core::{Observation, Span, Time};
+use tokio::sync::oneshot;
+
+use super::journal::Journal;
+use super::shared::{Answer, Enquiry, Shared};
+use super::sync::Arc;
+use super::sync::thread::{self, JoinHandle};
+use crate::analysis::live::{LiveEngine, Subject};
+use crate::config::Config;
+use crate::output::json::LiveReport;
+use crate::store::history::{Record, State, WallTime};
+
+const TIDY_EVERY: Span = Span::seconds(10);
+const FRESH_FOR: Span = Span::millis(900);
+
+/// Where observations come from.
+pub trait Source: Send + 'static {
+    fn now(&self) -> Time;
+    /// Waits a moment for more.
+    fn poll(&mut self) -> Result<Vec<Observation>>;
+    fn poll_everything(&mut self) -> Vec<Observation>;
+    /// Why nothing can be seen at present, if so.
+    fn blindness(&self) -> Result<Option<String>>;
+    fn skipped_hook_runs(&self) -> u64;
+}
+
+pub struct EngineThread<S> {
+    source: S,
+    live: LiveEngine,
+    subject: Subject,
+    shared: Arc<Shared>,
+    journal: Journal,
+    started: WallTime,
+    /// Each costs a pass over all episodes, so however many clients ask, they are made only so often.
+    snapshot: Option<(Time, Answer)>,
+    report: Option<(Time, Answer)>,
+    tidied_at: Time,
+}
+
+impl<S: Source> EngineThread<S> {
+    /// The receiver tells when the thread has ended, however it did.
+    pub fn start(
+        source: S,
+        config: &Config,
+        shared: Arc<Shared>,
+        journal: Journal,
+    ) -> Result<(JoinHandle<Result<()>>, oneshot::Receiver<()>)> {
+        let (alive, has_ended) = oneshot::channel();
+        let (settings, now) = (config.settings.clone(), source.now());
+        let work = move || {
+            let _alive = alive;
+            let (live, subject) =
+                (LiveEngine::new(settings, now), Subject::on_this_host(shared.watching.clone(), &shared.probes));
+            let started = WallTime::now();
+            Self { source, live, subject, shared, journal, started, snapshot: None, report: None, tidied_at: now }.run()
+        };
+        Ok((thread::Builder::new().name("engine".into()).spawn(work)?, has_ended))
+    }
+
+    fn run(mut self) -> Result<()> {
+        let result = self.poll_until_stopped();
+        self.source.poll_everything().iter().for_each(|observation| self.live.engine.handle(observation));
+        self.review();
+        let interrupted = |entry| Record { state: State::Interrupted, ..Record::of(entry, self.started) };
+        self.journal.store(self.live.board.open().map(interrupted).collect());
+        result
+    }
+
+    fn poll_until_stopped(&mut self) -> Result<()> {
+        while !self.shared.is_stopping() {
+            let observations = self.source.poll()?;
+            if let Some(config) = self.shared.take_config() {
+                self.live.engine.configure(config.settings);
+                self.shared.registry().configure(config.metrics);
+                self.journal.inform("reloaded the settings".into());
+            }
+            observations.iter().for_each(|observation| self.live.engine.handle(observation));
+            if self.live.is_review_due() {
+                self.review();
+                self.check_sight()?;
+            }
+            if self.live.engine.now() - self.tidied_at >= TIDY_EVERY {
+                self.tidy();
+            }
+            self.answer_enquiries();
+        }
+        Ok(())
+    }
+
+    fn review(&mut self) {
+        let now = self.live.engine.now();
+        let (readings, changes) = self.live.review();
+        let open = self.live.board.open().map(|entry| Record::of(entry, self.started)).collect();
+        {
+            let mut registry = self.shared.registry();
+            registry.add(&readings, now);
+            changes.iter().for_each(|(change, entry)| registry.note(*change, entry, now));
+            registry.expire(now);
+        }
+        self.journal
+            .review(open, changes.iter().map(|(change, entry)| (*change, Record::of(entry, self.started))).collect());
+        let dropped = self.shared.records().dropped;
+        self.shared.update_status(|status| {
+            status.lost_events = self.live.engine.lost_events();
+            status.shed_attempts = self.live.engine.shed_attempts();
+            status.evictions = self.live.engine.evictions() + self.live.board.turned_away + dropped;
+        });
+    }
+
+    fn answer_enquiries(&mut self) {
+        let (now, live, subject) = (self.live.engine.now(), &self.live, &self.subject);
+        for cached in [&mut self.snapshot, &mut self.report] {
+            cached.take_if(|(at, _)| now - *at > FRESH_FOR);
+        }
+        for (enquiry, reply) in self.shared.take_enquiries() {
+            let answer = match enquiry {
+                Enquiry::Snapshot => {
+                    &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(live.snapshot(subject).into()))).1
+                }
+                Enquiry::Report => {
+                    &self
+                        .report
+                        .get_or_insert_with(|| {
+                            (now, Answer::Report(LiveReport::new(subject, live.engine.report()).into()))
+                        })
+                        .1
+                }
+                Enquiry::Detail(focus) => &Answer::Detail(live.engine.detail(&focus).map(Arc::new)),
+            };
+            // The client may have gone.
+            let _ = reply.send(answer.clone());
+        }
+    }
+
+    fn check_sight(&mut self) -> Result<()> {
+        let blindness = self.source.blindness()?;
+        if let Some(news) = blindness.as_ref().filter(|_| self.subject.problem.is_none()) {
+            self.journal.warn(news.clone());
+        }
+        self.shared.beat(blindness.clone());
+        self.subject.problem = blindness;
+        Ok(())
+    }
+
+    fn tidy(&mut self) {
+        let active = self.live.board.open().filter(|entry| entry.sighting.seen > self.tidied_at);
+        self.journal.store(active.map(|entry| Record::of(entry, self.started)).collect());
+        self.tidied_at = self.live.engine.now();
+        let skipped = self.source.skipped_hook_runs();
+        self.shared.update_status(|status| status.skipped_hook_runs = skipped);
+    }
+}

@@ -1,0 +1,79 @@
+//! Real clients and servers on loopback, for `demo` and `doctor` to observe. The clients are this program, started
+//! again under other names. The servers are threads of retryscope itself, and so are not observed.
+
+pub mod callers;
+pub mod clients;
+pub mod queue;
+pub mod server;
+mod tls_client;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use retry_core::Settings;
+use retry_core::findings::Finding;
+use retry_probes::Probe;
+use tempfile::TempDir;
+
+use self::clients::Role;
+use crate::analysis::{Analysis, Beginning, Summary};
+use crate::loopback::{ClosedPort, LOOPBACK_REMEDY};
+use crate::session::Session;
+
+pub struct Testbed {
+    pub session: Session,
+    folder: TempDir,
+    pub server: SocketAddr,
+    closed: ClosedPort,
+}
+
+impl Testbed {
+    pub fn new(serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
+        Self::with_probes(&Probe::DEFAULT, serve)
+    }
+
+    pub fn with_probes(probes: &[Probe], serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
+        let session = Session::prepare(probes, retry_probes::Audience::Invoker, &Default::default())?;
+        let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
+        let closed = ClosedPort::reserve(Ipv4Addr::LOCALHOST.into())?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok().context(LOOPBACK_REMEDY)?;
+        let server = listener.local_addr()?;
+        // Binding succeeds even while loopback is down.
+        TcpStream::connect(server).ok().context(LOOPBACK_REMEDY)?;
+        std::thread::spawn(move || serve(listener));
+        Ok(Self { session, folder, server, closed })
+    }
+
+    pub fn start(&self, role: Role) -> Result<Child> {
+        // A process is named after the path that it was started by.
+        let link = self.folder.path().join(role.name());
+        std::os::unix::fs::symlink("/proc/self/exe", &link)?;
+        let (mut command, closed) = (Command::new(link), SocketAddr::new(self.server.ip(), self.closed.port));
+        command.args(["client", &role.name(), &self.server.to_string(), &closed.to_string()]);
+        command.current_dir(self.folder.path());
+        self.session.launch(command, None)
+    }
+
+    /// Observes until `lead` exits or `limit` has passed, and then ends every client.
+    pub fn observe(
+        mut self,
+        title: &str,
+        lead: Child,
+        limit: Duration,
+        mut tell: impl FnMut(&[Finding]),
+    ) -> Result<Summary> {
+        let beginning =
+            Beginning { at: self.session.began, program: title.into(), probes: self.session.statuses().to_vec() };
+        let mut analysis = Analysis::new(beginning, Settings::default());
+        let ending = self.session.follow(lead, Some(limit), |observations, _| {
+            observations.iter().for_each(|observation| analysis.handle(observation));
+            tell(&analysis.poll_findings());
+        });
+        self.session.kill_all();
+        let mut ending = ending?;
+        (ending.stopped_at_duration, ending.left_running) = (false, 0);
+        Ok(analysis.finish(Some(ending)))
+    }
+}

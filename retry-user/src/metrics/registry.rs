@@ -1,0 +1,257 @@
+//! The counters, within a cap on their number. What finds no room is added up under `other`, so totals stay whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use retry_core::board::{Change, Entry};
+use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::meter::{Readings, Traffic};
+use retry_core::{Address, Span, Target, Time};
+
+use super::labels::{self, OTHER};
+use crate::config;
+
+pub const ATTEMPT_BOUNDS: [f64; 10] = [2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1e3, 1e4, 1e6];
+pub const WAIT_BOUNDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0];
+/// Series that are always there, or that hold the overflow: 3 for each kind twice over, the histograms, and the rest.
+const RESERVED: usize = Kind::ALL.len() * 6 + 2 * 13 + 30;
+
+pub type Pair = (Arc<str>, Arc<str>);
+
+#[derive(Clone, Default)]
+pub struct PairCounters {
+    pub attempts: u64,
+    pub retries: f64,
+    pub failures: BTreeMap<String, u64>,
+    active_at: Time,
+}
+
+#[derive(Clone, Default)]
+pub struct Histogram {
+    /// By the first bound that is not below the value.
+    pub buckets: [u64; 10],
+    pub count: u64,
+    pub sum: f64,
+}
+
+impl Histogram {
+    fn observe(&mut self, bounds: &[f64; 10], value: f64, count: u64) {
+        if let Some(place) = bounds.iter().position(|&bound| value <= bound) {
+            self.buckets[place] = self.buckets[place].saturating_add(count);
+        }
+        (self.count, self.sum) = (self.count.saturating_add(count), self.sum + value * count as f64);
+    }
+}
+
+#[derive(Clone)]
+pub struct Registry {
+    pub settings: config::Metrics,
+    pub pairs: BTreeMap<Pair, PairCounters>,
+    /// How many series `pairs` makes.
+    pair_series: usize,
+    /// Targets that have failed, and when they last did.
+    failed: HashMap<Arc<str>, Time>,
+    /// By service and outcome, with when the last ended.
+    pub episodes: BTreeMap<(Arc<str>, &'static str), (u64, Time)>,
+    pub attempts_per_episode: Histogram,
+    pub waits: Histogram,
+    pub findings: BTreeMap<(Kind, Severity), u64>,
+    /// By their id on the board: their labels, and when they cleared.
+    active: BTreeMap<u64, (Kind, Severity, Pair, Option<Time>)>,
+}
+
+fn overflow() -> Pair {
+    (OTHER.into(), OTHER.into())
+}
+
+impl Registry {
+    pub fn new(settings: config::Metrics) -> Self {
+        let every = Kind::ALL.iter().flat_map(|&kind| Severity::ALL.map(|severity| ((kind, severity), 0)));
+        let others = PairCounters { failures: [(OTHER.to_owned(), 0)].into(), ..PairCounters::default() };
+        Self {
+            settings,
+            pairs: [(overflow(), others)].into(),
+            pair_series: 0,
+            failed: HashMap::default(),
+            episodes: ["recovered", "gave_up", "ongoing"].map(|outcome| ((OTHER.into(), outcome), (0, Time(0)))).into(),
+            attempts_per_episode: Histogram::default(),
+            waits: Histogram::default(),
+            findings: every.collect(),
+            active: BTreeMap::new(),
+        }
+    }
+
+    /// This many tenths of the series that are not reserved. Findings have one, episodes one, and pairs eight.
+    fn room(&self, tenths: usize) -> usize {
+        self.settings.max_series.saturating_sub(RESERVED) * tenths / 10
+    }
+
+    pub fn add(&mut self, readings: &Readings, now: Time) {
+        // Failures first, so that the healthy traffic of the same moment is counted with them.
+        for has_failures in [true, false] {
+            for (key, traffic) in readings.traffic.iter().filter(|(_, it)| it.failures.is_empty() != has_failures) {
+                let pair = key
+                    .as_ref()
+                    .map_or_else(overflow, |(service, target)| self.pair_for(service, target, traffic, now));
+                self.count(pair, traffic, now);
+            }
+        }
+        for (service, outcome, attempts) in &readings.episodes {
+            let mut key = (labels::service(service), outcome.name());
+            if !self.episodes.contains_key(&key) && self.episodes.len() >= self.room(1) {
+                key.0 = OTHER.into();
+            }
+            let (count, at) = self.episodes.entry(key).or_default();
+            (*count, *at) = (*count + 1, now);
+            self.attempts_per_episode.observe(&ATTEMPT_BOUNDS, *attempts as f64, 1);
+        }
+        readings.waits.iter().for_each(|&(wait, count)| self.waits.observe(&WAIT_BOUNDS, wait.as_seconds(), count));
+    }
+
+    fn pair_for(&mut self, service: &str, target: &Target, traffic: &Traffic, now: Time) -> Pair {
+        let own = (labels::service(service), labels::target(&target.address.to_string()));
+        let is_configured =
+            matches!(target.address, Address::Named { .. }) || self.settings.always.iter().any(|it| it.matches(target));
+        let is_failing = !traffic.failures.is_empty();
+        // Half of the room is kept for retries, which a sweep of ports must not crowd out.
+        let room = self.room(if traffic.retries > 0.0 || is_configured { 8 } else { 4 });
+        let has_room = self.pair_series + 3 <= room;
+        if self.pairs.contains_key(&own)
+            || (has_room && (is_failing || is_configured || self.failed.contains_key(&own.1)))
+        {
+            if is_failing {
+                self.failed.insert(own.1.clone(), now);
+            }
+            return own;
+        }
+        Some((own.0, OTHER.into())).filter(|pair| has_room || self.pairs.contains_key(pair)).unwrap_or_else(overflow)
+    }
+
+    fn count(&mut self, pair: Pair, traffic: &Traffic, now: Time) {
+        let room = self.room(if traffic.retries > 0.0 { 8 } else { 5 });
+        self.pair_series += if self.pairs.contains_key(&pair) { 0 } else { 2 };
+        let counters = self.pairs.entry(pair).or_default();
+        (counters.attempts, counters.retries) =
+            (counters.attempts.saturating_add(traffic.attempts), counters.retries + traffic.retries);
+        counters.active_at = now;
+        let mut homeless = 0;
+        for (failure, count) in &traffic.failures {
+            match counters.failures.get_mut(&failure.to_string()) {
+                Some(total) => *total = count.saturating_add(*total),
+                None if self.pair_series < room => {
+                    self.pair_series += 1;
+                    counters.failures.insert(failure.to_string(), *count);
+                }
+                None => homeless = count.saturating_add(homeless),
+            }
+        }
+        if homeless > 0 {
+            let total = self.pairs.entry(overflow()).or_default().failures.entry(OTHER.to_owned()).or_default();
+            *total = total.saturating_add(homeless);
+        }
+    }
+
+    pub fn note(&mut self, change: Change, entry: &Entry, now: Time) {
+        let Finding { kind, severity, service, target, .. } = &entry.sighting.finding;
+        if change != Change::Cleared {
+            *self.findings.entry((*kind, *severity)).or_default() += 1;
+        }
+        let pair = (labels::service(service.as_deref().unwrap_or(OTHER)), labels::target(target));
+        self.active.insert(entry.id, (*kind, *severity, pair, (change == Change::Cleared).then_some(now)));
+        // The board bounds the open ones. Of those that are only held, the oldest go first.
+        if self.active.len() > 10 * self.settings.max_series {
+            self.active.extract_if(.., |_, (.., cleared)| cleared.is_some()).next();
+        }
+    }
+
+    /// Open and held findings. The worst get labels of their own, and of those the oldest, so that alerts do not flap.
+    pub fn active(&self) -> BTreeMap<(Kind, Severity, Pair), u64> {
+        let mut ranked: Vec<_> = self.active.values().collect();
+        ranked.sort_by_key(|(_, severity, ..)| std::cmp::Reverse(*severity));
+        let mut series = BTreeMap::new();
+        for (kind, severity, pair, _) in ranked {
+            let own = (*kind, *severity, pair.clone());
+            let key =
+                if series.len() < self.room(1) || series.contains_key(&own) { own } else { (own.0, own.1, overflow()) };
+            *series.entry(key).or_default() += 1;
+        }
+        series
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        let (hold, idle) = (self.settings.hold, self.settings.idle.max(Span::seconds(1)));
+        self.active.retain(|_, (.., cleared)| cleared.is_none_or(|at| now - at < hold));
+        self.episodes.retain(|(service, _), (_, at)| &**service == OTHER || now - *at < idle);
+        self.failed.retain(|_, at| now - *at < idle);
+        self.pairs.retain(|pair, counters| now - counters.active_at < idle || (&*pair.0, &*pair.1) == (OTHER, OTHER));
+        // The overflow's own three are reserved.
+        self.pair_series = self.pairs.values().map(|counters| 2 + counters.failures.len()).sum::<usize>() - 3;
+    }
+
+    /// Starts the counters over if they no longer fit, which to Prometheus is an ordinary reset.
+    pub fn configure(&mut self, settings: config::Metrics) {
+        self.settings = settings;
+        if self.pair_series > self.room(8) || self.episodes.len() > self.room(1).max(3) {
+            let fresh = Self::new(self.settings.clone());
+            (self.pairs, self.pair_series, self.episodes) = (fresh.pairs, 0, fresh.episodes);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use retry_core::Failure;
+
+    use super::*;
+    use crate::metrics::{Status, render};
+
+    fn add(registry: &mut Registry, service: &str, port: u16, failure: Option<Failure>, retries: f64, second: u64) {
+        let target = Target { address: Address::Peer(([10, 0, 0, 1], port).into()), scope: None };
+        let traffic = Traffic { attempts: 2, retries, failures: failure.map(|it| (it, 1)).into_iter().collect() };
+        let readings = Readings {
+            traffic: [(Some((service.into(), target)), traffic)].into_iter().collect(),
+            ..Readings::default()
+        };
+        registry.add(&readings, Time(0) + Span::seconds(second));
+    }
+
+    fn series(registry: &Registry, prefix: &str) -> Vec<String> {
+        let text = render(registry.clone(), Status::default());
+        text.lines().filter(|line| line.starts_with(prefix)).map(str::to_owned).collect()
+    }
+
+    fn total(registry: &Registry, name: &str) -> f64 {
+        series(registry, name).iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    #[test]
+    fn a_flood_stays_under_the_cap_with_its_totals_and_leaves_room_for_retries() {
+        let mut registry = Registry::new(config::Metrics { max_series: 300, ..config::Metrics::default() });
+        for port in 0..5000 {
+            add(&mut registry, &format!("s{}", port % 700), port, Some(Failure::Http(400 + port % 200)), 0.0, 0);
+        }
+        add(&mut registry, "billing", 9999, Some(Failure::Closed), 1.0, 0);
+        assert!(series(&registry, "retryscope_").len() <= 300);
+        assert_eq!(
+            [total(&registry, "retryscope_attempts_total"), total(&registry, "retryscope_failures_total")],
+            [10_002.0, 5001.0]
+        );
+        assert_eq!(series(&registry, r#"retryscope_retries_total{service="billing""#).len(), 1);
+    }
+
+    #[test]
+    fn only_a_target_that_has_failed_or_is_configured_has_series_and_idle_ones_expire() {
+        let always = vec!["*:3".to_owned().try_into().unwrap()];
+        let mut registry = Registry::new(config::Metrics { always, ..config::Metrics::default() });
+        for (port, failure, second) in [(1, None, 0), (2, Some(Failure::Closed), 0), (3, None, 1000)] {
+            add(&mut registry, "a", port, failure, 0.0, second);
+        }
+        let targets = |registry: &Registry| {
+            registry.pairs.keys().map(|pair| format!("{} {}", pair.0, pair.1)).collect::<Vec<_>>()
+        };
+        assert_eq!(targets(&registry), ["a 10.0.0.1:2", "a 10.0.0.1:3", "a other", "other other"]);
+        registry.expire(Time(0) + Span::seconds(2000));
+        assert_eq!(targets(&registry), ["a 10.0.0.1:3", "other other"]);
+    }
+}

@@ -1,0 +1,4 @@
+//! What is kept on disk: the daemon's history, and recordings.
+
+pub mod history;
+pub mod recording;

@@ -1,0 +1,29 @@
+//! The selected finding: who, the evidence, and the fix.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use retry_core::wording::counted;
+
+use super::stack;
+use super::theme::{self, BOLD, DIM, GOOD, inert};
+use crate::analysis::live::FindingRow;
+
+pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> Vec<Line<'static>> {
+    let who = finding.service.as_deref().map(|service| format!("{} → ", inert(service))).unwrap_or_default();
+    let episodes =
+        if finding.episodes > 1 { format!("  in {}", counted(finding.episodes, "episode")) } else { String::new() };
+    let quiet = if *quiet_ms >= 5000.0 { format!("  last seen {} ago", theme::age(*quiet_ms)) } else { String::new() };
+    let title = Line::from(vec![
+        Span::styled(format!("{}  ", finding.kind), theme::of(finding.severity)),
+        Span::styled(format!("{who}{}", theme::place(&finding.target, &finding.hostname, &finding.scope)), BOLD),
+        Span::styled(episodes + &quiet, DIM),
+    ]);
+    let (evidence, fix) = (
+        theme::wrapped(&finding.evidence, Style::new(), width),
+        theme::wrapped(&format!("Fix: {}", finding.advice), GOOD, width),
+    );
+    // An episode is drawn below, with its own.
+    let site =
+        finding.call_site.iter().filter(|_| finding.episode.is_none()).flat_map(|site| stack::call_site(site, width));
+    [title].into_iter().chain(evidence).chain(site).chain(fix).chain([Line::default()]).collect()
+}
