@@ -1,9 +1,15 @@
 //! Tests and lints.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
-use crate::{host, probes};
+use crate::{api, cycles, host, probes};
+
+const JAVASCRIPT_LINTERS: &str = "xtask/javascript";
 
 /// The real programs that the end-to-end tests watch or set up with, and their Debian packages.
 const TEST_PROGRAMS: &[(&str, &str)] = &[
@@ -42,16 +48,32 @@ pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-pub fn lint(shell: &Shell) -> Result<()> {
+/// The loop for a developer: no root, and no packages.
+pub fn quick(shell: &Shell) -> Result<()> {
+    probes::check_fresh(shell)?;
+    lint_rust(shell, &["--exclude=retry-fuzz"])?;
+    // The simulator's sweeps take longer than all other tests together.
+    cmd!(shell, "cargo test --quiet --locked --workspace --exclude retry-fuzz -- --skip ::sweep").run()?;
+    cycles::check(shell)
+}
+
+fn lint_rust(shell: &Shell, selection: &[&str]) -> Result<()> {
     for (verb, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if cmd!(shell, "cargo {verb} --version").quiet().ignore_stdout().ignore_stderr().run().is_err() {
             cmd!(shell, "rustup component add {component}").run()?;
         }
     }
-    host::require(shell, &[("c++", "g++"), ("go", "golang-go")])?;
     cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
+    Ok(cmd!(shell, "cargo clippy --locked --workspace {selection...} --all-targets -- -Dwarnings").run()?)
+}
+
+pub fn lint(shell: &Shell) -> Result<()> {
+    host::require(shell, &[("c++", "g++"), ("go", "golang-go")])?;
+    lint_rust(shell, &[])?;
     probes::lint(shell)?;
+    api::check(shell)?;
+    lint_javascript(shell)?;
+    lint_java(shell)?;
     for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
         cmd!(shell, "go vet {source}").run()?;
         ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");
@@ -66,5 +88,52 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let sources = cmd!(shell, "git ls-files *.c *.cpp").quiet().read()?;
     cmd!(shell, "cppcheck --quiet --enable=warning --error-exitcode=1").args(sources.lines()).run()?;
     let scripts = cmd!(shell, "git ls-files *.sh").quiet().read()?;
-    Ok(cmd!(shell, "shellcheck .ci/run packaging/debian/postrm").args(scripts.lines()).run()?)
+    cmd!(shell, "shellcheck .ci/run packaging/debian/postrm").args(scripts.lines()).run()?;
+    cycles::check(shell)
+}
+
+fn lint_javascript(shell: &Shell) -> Result<()> {
+    let sources = cmd!(shell, "git ls-files *.js *.cjs *.mjs :!{JAVASCRIPT_LINTERS}").quiet().read()?;
+    let sources: &Vec<_> = &sources.lines().collect();
+    if sources.is_empty() {
+        return Ok(());
+    }
+    host::require(shell, &[("node", "nodejs"), ("npm", "npm")])?;
+    sources.iter().try_for_each(|source| cmd!(shell, "node --check {source}").run())?;
+    let tools = javascript_linters(shell)?;
+    cmd!(shell, "{tools}/node_modules/.bin/eslint --max-warnings=0 --config {tools}/eslint.config.mjs {sources...}")
+        .run()?;
+    cmd!(shell, "{tools}/node_modules/.bin/tsc --typeRoots {tools}/node_modules/@types --types node {sources...}")
+        .args(["--allowJs", "--checkJs", "--noEmit", "--strict", "--skipLibCheck"])
+        .args(["--module", "node16", "--target", "es2022", "--lib", "es2023"])
+        .run()?;
+    Ok(())
+}
+
+/// They come from npm, since Debian 12's eslint cannot parse `?.`.
+fn javascript_linters(shell: &Shell) -> Result<PathBuf> {
+    let lock = Sha256::digest(shell.read_binary_file(format!("{JAVASCRIPT_LINTERS}/package-lock.json"))?);
+    let version: String = lock[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let tools = shell.create_dir(host::cache(shell)?.join(format!("javascript-{version}")))?;
+    for file in ["eslint.config.mjs", "package.json", "package-lock.json"] {
+        shell.copy_file(Path::new(JAVASCRIPT_LINTERS).join(file), &tools)?;
+    }
+    // npm writes this last.
+    if !tools.join("node_modules/.package-lock.json").exists() {
+        let _inside = shell.push_dir(&tools);
+        cmd!(shell, "npm ci --include=dev --ignore-scripts --no-audit --no-fund").run()?;
+    }
+    Ok(tools)
+}
+
+/// Each folder is compiled by itself, since programs in two of them may share a name.
+fn lint_java(shell: &Shell) -> Result<()> {
+    let (sources, mut folders) = (cmd!(shell, "git ls-files *.java").quiet().read()?, BTreeMap::<_, Vec<_>>::new());
+    sources.lines().for_each(|source| folders.entry(Path::new(source).parent()).or_default().push(source));
+    for sources in folders.into_values() {
+        host::require(shell, &[("javac", "default-jdk-headless")])?;
+        let classes = shell.create_temp_dir()?;
+        cmd!(shell, "javac -Xlint:all -Werror -encoding UTF-8 -d").arg(classes.path()).args(sources).run()?;
+    }
+    Ok(())
 }

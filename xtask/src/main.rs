@@ -1,8 +1,10 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
+mod api;
 mod audit;
 mod bench;
 mod checks;
+mod cycles;
 mod dist;
 mod fuzz;
 mod host;
@@ -27,6 +29,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the quick checks, which need no root: formatting, clippy, import cycles and most tests
+    Check,
     /// Run every test, including those that load the probes
     Test {
         /// Run only the tests whose names contain this
@@ -34,6 +38,8 @@ enum Task {
     },
     /// Run the formatter and the linters on everything, probes included
     Lint,
+    /// Check that programs written against the released libraries still compile
+    Api(api::Options),
     /// Build the tarball and the Debian package into target/dist
     Dist(dist::Options),
     /// Rebuild the committed probe object from its sources
@@ -80,6 +86,8 @@ fn run(task: Task) -> Result<()> {
             let (binary, sudo) = (host::build_release(&shell)?, host::sudo());
             Ok(cmd!(shell, "env {sudo...} {binary} demo {arguments...}").quiet().run()?)
         }
+        Task::Check => checks::quick(&shell),
+        Task::Api(options) => api::run(&shell, options),
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
         Task::Bench(options) => bench::run(&shell, options),
         Task::Picture => picture::make(&shell),
