@@ -1,5 +1,6 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
+mod accuracy;
 mod api;
 mod audit;
 mod bench;
@@ -64,6 +65,8 @@ enum Task {
     Coverage,
     /// Run the program's `unsafe` code under AddressSanitizer
     Sanitize,
+    /// Score the engine against programs whose retries are known
+    Accuracy(accuracy::Options),
     /// Run a benchmark
     Bench(bench::Options),
     /// Capture the README's picture again
@@ -89,6 +92,7 @@ fn run(task: Task) -> Result<()> {
         Task::Check => checks::quick(&shell),
         Task::Api(options) => api::run(&shell, options),
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
+        Task::Accuracy(options) => accuracy::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, options),
         Task::Picture => picture::make(&shell),
         Task::Fuzz { target, seconds } => fuzz::run(&shell, target.as_deref(), seconds),
