@@ -6,6 +6,8 @@
 mod engine;
 mod history;
 mod probes;
+mod record;
+mod recordings;
 mod scenario;
 mod score;
 mod simulator;
@@ -37,6 +39,12 @@ pub struct Options {
     /// Print each run's truth and report
     #[arg(long)]
     show: bool,
+    /// Record the real programs again, or those whose names contain NAME, through sudo if that is needed
+    #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "", conflicts_with = "filter")]
+    record: Option<String>,
+    /// Record and replay with this retryscope, and not with one that is built now
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
 }
 
 impl Options {
@@ -53,9 +61,14 @@ impl Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let all = score_generated(shell, options)?;
+    if let Some(part) = &options.record {
+        return record::record(shell, options.binary.as_deref(), part);
+    }
+    let (generated, recorded) = (score_generated(shell, options)?, recordings::score(shell, options)?);
+    let mut all = generated.clone();
+    all.absorb(recorded.clone());
     ensure!(all.runs > 0, "no run has all of those words in its name");
-    table::print(&[("generated", &all)]);
+    table::print(&[("generated", &generated), ("recorded", &recorded), ("together", &all)]);
 
     let warnings = all.rows.get(&Row::AllWarnings).copied().unwrap_or_default();
     let (precision, recall) = (warnings.precision().unwrap_or(1.0), warnings.recall().unwrap_or(1.0));

@@ -58,6 +58,7 @@ impl Score {
         let mut score = Self { runs: 1, ..Self::default() };
         score.compare_findings(truth, report);
         score.compare_retries(truth, report);
+        score.compare_attempts(truth, report);
         for lines in [&mut score.mistakes, &mut score.excused] {
             if !lines.is_empty() {
                 *lines = vec![format!("{name}: {}", lines.join("; "))];
@@ -96,6 +97,17 @@ impl Score {
                 let counts = Counts { right, wrong: reported - right, missed: real - right };
                 self.add(Row::Retries, counts, 1.0);
                 self.add(Row::CappedRetries, counts, MOST_WEIGHT / real.max(reported).max(MOST_WEIGHT));
+            }
+        }
+    }
+
+    /// Attempts need no judgement, so they have no row. A wrong count means that some went unseen.
+    fn compare_attempts(&mut self, truth: &Truth, report: &Value) {
+        for (name, &real) in &truth.attempts {
+            let entries = list(report, "targets").filter(|target| text(target, "target") == name);
+            let reported: u64 = entries.filter_map(|target| target["attempts"].as_u64()).sum();
+            if reported != real {
+                self.mistakes.push(format!("{reported} attempts for {real} on {name}"));
             }
         }
     }

@@ -35,7 +35,8 @@ impl Claim {
 
 #[derive(Debug, Default)]
 pub struct Truth {
-    /// By target.
+    /// These two are by target.
+    pub attempts: BTreeMap<String, u64>,
     pub retries: BTreeMap<String, u64>,
     pub required: BTreeSet<Claim>,
     /// Those that are required, and those that are too near a threshold to be wrong.
@@ -76,6 +77,7 @@ pub fn judge(history: &History, fault_at: Time) -> Truth {
     let ended = history.attempts.iter().filter(|attempt| attempt.has_ended);
     for (peer_asked, attempts) in group(ended, |attempt| attempt.attempt.target.clone()) {
         let target = peer_asked.address.to_string();
+        truth.attempts.insert(target.clone(), attempts.len() as u64);
         truth.retries.insert(target.clone(), attempts.iter().filter(|attempt| attempt.purpose.is_retry).count() as u64);
         let mut episodes = group(attempts.iter().copied(), |attempt| attempt.purpose.episode);
         episodes.retain(|_, episode| episode.len() > 1);
