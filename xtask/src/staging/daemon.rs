@@ -1,0 +1,155 @@
+//! The daemon under test, seen only through its command line, `/healthz` and `/metrics`.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::process::Process;
+use super::stack::Stack;
+
+const LISTEN: &str = "127.0.0.1:10066";
+
+pub struct Daemon<'a> {
+    binary: &'a Path,
+    process: Process,
+    state: PathBuf,
+    /// Its findings and metrics are saved under this name.
+    saved_as: PathBuf,
+    /// When it was ready, and the CPU seconds that loading had taken.
+    ready: (Instant, f64),
+}
+
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub metrics: Metrics,
+    pub cost: Cost,
+}
+
+pub struct Finding {
+    pub kind: String,
+    pub severity: String,
+    pub target: String,
+    /// Rounded down to a second.
+    pub opened: SystemTime,
+    /// The N of a sentence that starts "One call became N attempts".
+    pub attempts_per_call: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub resident_bytes: f64,
+    pub lost_events: f64,
+}
+
+pub struct Metrics(pub String);
+
+impl<'a> Daemon<'a> {
+    pub fn start(binary: &'a Path, stack: &Stack, incident: &str) -> Result<Self> {
+        let state = stack.folder.path().join(incident);
+        fs::create_dir(&state)?;
+        // An empty file keeps this machine's settings out of the score.
+        fs::write(state.join("config.toml"), "")?;
+        let mut command = Command::new("setpriv");
+        command.arg("--pdeathsig=INT").arg(binary).args(["daemon", "--listen", LISTEN]);
+        command.arg("--cgroup").arg(stack.watched.path()).arg("--config").arg(state.join("config.toml"));
+        command.arg("--socket").arg(state.join("socket")).arg("--state-dir").arg(&state);
+        let name = format!("{incident}.daemon");
+        let mut process = Process::spawn(&name, &command, stack.top.child("daemon")?, stack.folder)?;
+        process.wait_until_ready(|| get("/healthz").is_ok())?;
+        let ready = (Instant::now(), Metrics(get("/metrics")?).total("process_cpu_seconds_total")?);
+        Ok(Self { binary, process, state, saved_as: stack.folder.logs().join(incident), ready })
+    }
+
+    pub fn report(&mut self) -> Result<Report> {
+        self.process.check_running()?;
+        get("/healthz")?;
+        let metrics = Metrics(get("/metrics")?);
+        fs::write(self.saved_as.with_extension("metrics"), &metrics.0)?;
+        let cost = Cost {
+            seconds: self.ready.0.elapsed().as_secs_f64(),
+            cpu_seconds: metrics.total("process_cpu_seconds_total")? - self.ready.1,
+            resident_bytes: metrics.total("process_resident_memory_bytes")?,
+            lost_events: metrics.total("lost_events_total")?,
+        };
+        Ok(Report { findings: self.findings()?, metrics, cost })
+    }
+
+    fn findings(&self) -> Result<Vec<Finding>> {
+        let json = self.saved_as.with_extension("findings.json");
+        let mut command = Command::new(self.binary);
+        command.args(["findings", "--limit", "10000", "--json"]).arg(&json);
+        let output =
+            command.arg("--socket").arg(self.state.join("socket")).arg("--state-dir").arg(&self.state).output()?;
+        ensure!(output.status.success(), "`findings` failed: {}", String::from_utf8_lossy(&output.stderr));
+        fs::write(self.saved_as.with_extension("findings.txt"), output.stdout)?;
+        let document: Value = serde_json::from_slice(&fs::read(json)?)?;
+        document["findings"].as_array().context("the report has no findings")?.iter().map(Finding::parse).collect()
+    }
+
+    pub fn stop(self) -> Result<()> {
+        self.process.stop()
+    }
+}
+
+impl Finding {
+    fn parse(finding: &Value) -> Result<Self> {
+        let text = |field| finding[field].as_str().with_context(|| format!("a finding has no `{field}`"));
+        // The interface promises the sentence, and not the field that holds it.
+        let mut texts = finding.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        let count = texts.find_map(|text| Some(text.strip_prefix("One call became ")?.split_once(" attempts")?.0));
+        Ok(Self {
+            kind: text("kind")?.into(),
+            severity: text("severity")?.into(),
+            target: text("target").unwrap_or_default().into(),
+            opened: humantime::parse_rfc3339(text("opened_at")?)?,
+            attempts_per_call: count.and_then(|count| count.replace(',', "").parse().ok()),
+        })
+    }
+
+    pub fn is_warning_or_worse(&self) -> bool {
+        self.severity != "info"
+    }
+}
+
+impl Metrics {
+    /// By all services together.
+    pub fn retries_on(&self, target: &str) -> f64 {
+        let label = format!("target=\"{target}\"");
+        self.series("retries_total").filter(|(labels, _)| labels.contains(&label)).fold(0.0, |sum, it| sum + it.1)
+    }
+
+    pub fn retries(&self) -> f64 {
+        self.series("retries_total").fold(0.0, |sum, (_, value)| sum + value)
+    }
+
+    fn total(&self, name: &str) -> Result<f64> {
+        let values = self.series(name).map(|(_, value)| value);
+        values.reduce(|sum, value| sum + value).with_context(|| format!("the metrics have no `retryscope_{name}`"))
+    }
+
+    /// The labels and the value of each.
+    fn series(&self, name: &str) -> impl Iterator<Item = (&str, f64)> {
+        self.0.lines().filter_map(move |line| {
+            let (labels, value) = line.strip_prefix("retryscope_")?.strip_prefix(name)?.rsplit_once(' ')?;
+            (labels.is_empty() || labels.starts_with('{')).then_some((labels, value.parse().ok()?))
+        })
+    }
+}
+
+fn get(path: &str) -> Result<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(LISTEN).context("the daemon does not listen")?, String::new());
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    stream.read_to_string(&mut reply)?;
+    let (head, body) = reply.split_once("\r\n\r\n").context("the daemon's reply was cut off")?;
+    ensure!(head.split(' ').nth(1) == Some("200"), "the daemon's {path} says: {body}");
+    Ok(body.to_owned())
+}

@@ -1,0 +1,116 @@
+//! A stack of real servers under random users. It is put through incidents, and the daemon is scored against the
+//! servers' own logs.
+
+mod cgroup;
+mod daemon;
+mod folder;
+mod incidents;
+mod interrupt;
+mod logs;
+mod process;
+mod score;
+mod services;
+mod stack;
+mod table;
+mod truth;
+
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use self::daemon::Daemon;
+use self::folder::Folder;
+use self::incidents::{INCIDENTS, Incident};
+use self::stack::Stack;
+use self::table::Table;
+use self::truth::Truth;
+use crate::host;
+
+/// The healthy traffic that a daemon sees before a fault.
+const WARM_UP: Duration = Duration::from_secs(12);
+/// Longer than the 8 s that the slowest finding needs.
+const FAULT: Duration = Duration::from_secs(15);
+/// Long enough for every call that met the fault to end.
+const RECOVERY: Duration = Duration::from_secs(7);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the incidents whose names hold one of these
+    filters: Vec<String>,
+    /// The retryscope to score [default: a release build]
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// How long `healthy` lasts; 0s leaves it out
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
+    healthy: Duration,
+    /// Copy the logs, and each incident's findings and metrics, into this folder
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// The binary to score. It is given once this has started itself again, as root in new namespaces.
+    #[arg(long, hide = true)]
+    inside: Option<PathBuf>,
+}
+
+pub fn run(shell: &Shell, options: Options) -> Result<()> {
+    let mut chosen = incidents::matching(&options.filters)?;
+    chosen.retain(|incident| incident.fault.is_some() || !options.healthy.is_zero());
+    ensure!(!chosen.is_empty(), "no incident is left to run; give --healthy a duration");
+    let Some(binary) = &options.inside else {
+        return enter_namespaces(shell, options.binary.as_deref());
+    };
+    interrupt::catch()?;
+    cmd!(shell, "ip link set lo up").quiet().run()?;
+    let folder = Folder::create(options.keep.as_deref())?;
+    folder.install(shell)?;
+    // The users stop by themselves after this, whatever becomes of us.
+    let longest = options.healthy + 2 * (WARM_UP + FAULT + RECOVERY) * INCIDENTS.len() as u32;
+    let mut stack = Stack::start(&folder, longest)?;
+    let mut table = Table::start();
+    for incident in chosen {
+        play(incident, &mut stack, binary, options.healthy, &mut table).context(incident.name)?;
+    }
+    table.finish()
+}
+
+/// Replaces this process, so that signals reach the one that must clean up.
+fn enter_namespaces(shell: &Shell, binary: Option<&Path>) -> Result<()> {
+    let binary = match binary {
+        Some(binary) => path::absolute(binary)?,
+        None => host::build_release(shell)?,
+    };
+    ensure!(binary.is_file(), "there is no program at {}", binary.display());
+    host::require(shell, services::PROGRAMS)?;
+    // sudo would drop the folder that holds Go. The IPC namespace takes PostgreSQL's shared memory with it.
+    let path = format!("PATH={}:/usr/sbin:/sbin", shell.var("PATH")?);
+    let mut command = Command::new("env");
+    command.args(host::sudo()).args(["env", &path, "unshare", "--net", "--ipc"]).arg(std::env::current_exe()?);
+    Err(command.arg("staging").arg("--inside").arg(binary).args(std::env::args_os().skip(2)).exec().into())
+}
+
+/// Each incident has a daemon of its own, so that no finding stays open from the one before.
+fn play(incident: &Incident, stack: &mut Stack, binary: &Path, healthy: Duration, table: &mut Table) -> Result<()> {
+    stack.set_policies(incident.policies)?;
+    let mut daemon = Daemon::start(binary, stack, incident.name)?;
+    let began = SystemTime::now();
+    let mut fault_began = began;
+    if let Some(fault) = incident.fault {
+        stack.run_for(WARM_UP)?;
+        fault_began = SystemTime::now();
+        stack.begin(fault, incident.users)?;
+        stack.run_for(FAULT)?;
+        stack.end(fault)?;
+        stack.run_for(RECOVERY)?;
+    } else {
+        stack.run_for(healthy)?;
+    }
+    let ended = SystemTime::now();
+    let report = daemon.report()?;
+    daemon.stop()?;
+    let truth = Truth { log: logs::read(&stack.folder.logs(), began..ended)?, fault_began, ended };
+    table.add(incident.name, &score::judge(incident, &truth, &report), report.cost);
+    Ok(())
+}
