@@ -11,6 +11,7 @@ mod fuzz;
 mod host;
 mod picture;
 mod probes;
+mod staging;
 mod tmux;
 mod vm;
 
@@ -69,6 +70,8 @@ enum Task {
     Accuracy(accuracy::Options),
     /// Run a benchmark
     Bench(bench::Options),
+    /// Put a stack of real servers through incidents, and score the daemon against their logs
+    Staging(staging::Options),
     /// Capture the README's picture again
     Picture,
     /// Boot Debian's kernels in QEMU and run retryscope there
@@ -94,6 +97,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
         Task::Accuracy(options) => accuracy::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, options),
+        Task::Staging(options) => staging::run(&shell, options),
         Task::Picture => picture::make(&shell),
         Task::Fuzz { target, seconds } => fuzz::run(&shell, target.as_deref(), seconds),
         Task::Mutants { arguments } => audit::mutants(&shell, &arguments),
