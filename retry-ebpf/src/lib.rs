@@ -26,6 +26,7 @@ macro_rules! plain {
 
 pub mod aim;
 pub mod calls;
+pub mod context;
 pub mod dialogue;
 pub mod errno;
 pub mod exchange;

@@ -17,6 +17,16 @@ pub mod kind {
     /// A client connects or takes a turn. The record is an attempt's: `detail` is the connection, `held` the turn, and the
     /// second range the program's name.
     pub const REACH: u8 = 8;
+    /// A [`CallerEvent`](crate::context::CallerEvent). Another record follows it.
+    pub const CALLER: u8 = 9;
+    /// A request has been read. This record and those after it are [`CallEvent`](crate::context::CallEvent)s.
+    pub const INCOMING: u8 = 10;
+    /// Its server has begun to reply, or has closed the connection.
+    pub const ANSWERED: u8 = 11;
+    /// Its caller has left first.
+    pub const HUNG_UP: u8 = 12;
+    /// A server starts an attempt during a sample.
+    pub const SAMPLED: u8 = 13;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.

@@ -1,4 +1,4 @@
-//! The attached probes: turns what they send and count into observations in time order.
+//! The attached probes: turns what they send and count into events in time order.
 
 use std::os::fd::BorrowedFd;
 use std::process::Command;
@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use aya::Ebpf;
-use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
+use aya::maps::{Array, HashMap, MapData, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use retry_core::{Limits, Observation, Sequencer, Span, Time};
+use retry_core::Limits;
+use retry_core::model::{Event, EventQueue, Observation, Span, Time};
+use retry_ebpf::context::WANTED_SLOTS;
 use retry_ebpf::streak::Streak;
 use retry_ebpf::wire::counter;
 use retry_symbols::functions::Found;
@@ -46,6 +48,7 @@ pub struct Probes {
     ring: RingBuf<MapData>,
     streaks: HashMap<MapData, u64, [u8; size_of::<Streak>()]>,
     counters: PerCpuArray<MapData, u64>,
+    wanted: Array<MapData, u32>,
     events: EventDecoder,
     locator: Locator,
     wakers: Epoll,
@@ -85,6 +88,7 @@ impl Probes {
             ring,
             streaks: take_map(&mut ebpf, "STREAKS")?,
             counters: take_map(&mut ebpf, "COUNTERS")?,
+            wanted: take_map(&mut ebpf, "FOLLOW_WANTED")?,
             flows: Flows::new(take_map(&mut ebpf, "FLOWS")?),
             unsent: [take_map(&mut ebpf, "SHED")?, take_map(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
@@ -138,12 +142,12 @@ impl Probes {
     }
 
     /// All that has happened up to now, ending in a tick.
-    pub fn poll(&mut self) -> Vec<Observation> {
+    pub fn poll(&mut self) -> Vec<Event> {
         self.collect(false)
     }
 
     /// The last poll, which leaves no counter unread.
-    pub fn poll_everything(&mut self) -> Vec<Observation> {
+    pub fn poll_everything(&mut self) -> Vec<Event> {
         self.collect(true)
     }
 
@@ -152,7 +156,7 @@ impl Probes {
         load::skipped_runs(&locked(&self.ebpf))
     }
 
-    fn collect(&mut self, is_last: bool) -> Vec<Observation> {
+    fn collect(&mut self, is_last: bool) -> Vec<Event> {
         let now = host::now();
         // The first drain tells which streaks to read. The second finds the events that belong before those readings.
         self.drain();
@@ -160,29 +164,38 @@ impl Probes {
         let readings: Vec<(u64, Streak)> = self.events.spins.streaks().filter_map(read).collect();
         self.drain();
         for (streak, reading) in readings {
-            self.events.spins.tally(streak, reading.tally, &mut self.events.sequencer.waiting);
+            self.events.spins.tally(streak, reading.tally, &mut self.events.queue.waiting);
         }
         self.events.spins.forget_idle(now);
         // A failure that a parser keeps back holds up all that came after it.
         let settled =
-            self.events.parsers.tick(if is_last { now + FINAL_FLUSH } else { now }, &mut self.events.sequencer.waiting);
-        let settled = settled.min(if is_last { now } else { now - Sequencer::LONGEST_STRAGGLE });
-        let is_attempt = |pending: &Observation| matches!(pending, Observation::Attempt(one) if !one.target.is_local());
-        if is_last || self.flows.is_due(now, self.events.sequencer.waiting.iter().any(is_attempt)) {
-            self.flows.read(now, &self.events.decoder, &mut self.events.sequencer.waiting);
+            self.events.parsers.flush(if is_last { now + FINAL_FLUSH } else { now }, &mut self.events.queue.waiting);
+        let settled = settled.min(if is_last { now } else { now - EventQueue::LONGEST_STRAGGLE });
+        let is_attempt = |pending: &Event| pending.attempt().is_some_and(|one| !one.target.is_local());
+        if is_last || self.flows.is_due(now, self.events.queue.waiting.iter().any(is_attempt)) {
+            self.flows.read(now, &self.events.decoder, &mut self.events.queue.waiting);
         }
-        self.unsent
-            .iter_mut()
-            .for_each(|table| table.read(now, &self.events.decoder, &mut self.events.sequencer.waiting));
+        self.unsent.iter_mut().for_each(|table| table.read(now, &self.events.decoder, &mut self.events.queue.waiting));
         self.note_losses();
         self.polled_at = now;
         self.logger.iter_mut().for_each(EbpfLogger::flush);
 
-        let mut ready = self.events.sequencer.release(settled);
+        let mut ready = self.events.queue.release(settled);
+        self.follow_failing(&ready);
         self.locator.ask(&ready);
         ready.extend(self.locator.answers(settled, is_last));
-        ready.push(Observation::Tick(settled));
+        ready.push(Observation::Tick(settled).into());
         ready
+    }
+
+    /// Has the probes follow the processes whose failures only the parsers can see.
+    fn follow_failing(&mut self, events: &[Event]) {
+        let failures =
+            events.iter().filter_map(Event::attempt).filter(|it| it.failure.is_some() && !it.target.is_local());
+        for pid in failures.map(|failure| failure.pid.0).collect::<foldhash::HashSet<_>>() {
+            // The index is within the array.
+            let _ = self.wanted.set(pid % WANTED_SLOTS, pid, 0);
+        }
     }
 
     fn drain(&mut self) {
@@ -197,12 +210,10 @@ impl Probes {
         let events = (in_kernel + self.events.malformed).saturating_sub(self.lost_told);
         if events > 0 {
             self.lost_told += events;
-            self.events.sequencer.waiting.push(Observation::Lost {
-                since: self.polled_at,
-                until: host::now(),
-                events,
-                pid: None,
-            });
+            self.events
+                .queue
+                .waiting
+                .push(Observation::Lost { since: self.polled_at, until: host::now(), events, pid: None }.into());
         }
     }
 }

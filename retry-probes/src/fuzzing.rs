@@ -1,6 +1,6 @@
 //! Entry points that give any bytes to this crate's parsers, with no kernel.
 
-use retry_core::{Observation, Time};
+use retry_core::model::{Event, Time};
 use retry_symbols::Binary;
 
 use crate::decode::EventDecoder;
@@ -10,11 +10,11 @@ use crate::load::{btf, layout};
 use crate::tls;
 
 /// What these records from the ring come to.
-pub fn decode(records: impl IntoIterator<Item = Vec<u8>>) -> Vec<Observation> {
+pub fn decode(records: impl IntoIterator<Item = Vec<u8>>) -> Vec<Event> {
     let mut events = EventDecoder::new(Namespaces { pid: 0, net: 0, mount: 0 }, [1; 16]);
     records.into_iter().for_each(|record| events.push(&record));
-    events.parsers.tick(Time(u64::MAX), &mut events.sequencer.waiting);
-    events.sequencer.release(Time(u64::MAX))
+    events.parsers.flush(Time(u64::MAX), &mut events.queue.waiting);
+    events.queue.release(Time(u64::MAX))
 }
 
 /// Looks for the places where TLS would be probed.

@@ -2,6 +2,7 @@
 
 use retry_ebpf::calls::operand::{ADDRESS, DESCRIPTOR, NONE, PATH, PATH_AT};
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, role};
+use retry_ebpf::context::transfer::{FLAGS, MESSAGE, READS, RESULT, VECTOR, WRITES};
 use syscalls::Sysno;
 
 /// A role, an operand, and the calls that have them. A name that this architecture lacks is passed over.
@@ -51,6 +52,26 @@ pub fn classes() -> [CallClass; CALL_LIMIT] {
         for call in names.split_whitespace().filter_map(|name| name.parse::<Sysno>().ok()) {
             table[call.id() as usize] = CallClass { role, operand };
         }
+    }
+    table
+}
+
+/// How each call moves bytes on a socket.
+pub fn transfers() -> [u8; CALL_LIMIT] {
+    let mut table = [0; CALL_LIMIT];
+    for (call, how) in [
+        (Sysno::read, READS),
+        (Sysno::readv, READS | VECTOR),
+        (Sysno::recvfrom, READS | FLAGS),
+        (Sysno::recvmsg, READS | MESSAGE),
+        (Sysno::write, WRITES),
+        (Sysno::writev, WRITES | VECTOR),
+        (Sysno::sendto, WRITES),
+        (Sysno::sendmsg, WRITES | MESSAGE),
+        (Sysno::connect, RESULT),
+        (Sysno::getsockopt, RESULT),
+    ] {
+        table[call.id() as usize] = how;
     }
     table
 }

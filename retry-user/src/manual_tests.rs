@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
-use retry_core::findings::Kind;
+use retry_core::judge::Kind;
 
 use crate::Arguments;
 use crate::config::Config;

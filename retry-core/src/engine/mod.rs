@@ -1,25 +1,29 @@
-//! Takes observations, and gives findings as they arise and a report at any time.
+//! Takes events through the stages, and gives findings as they arise and a report at any time.
 
-use crate::findings::inconsistent_policy::Policies;
-use crate::findings::nested_retries;
-use crate::habits::{note_choice, note_policy};
-use crate::hostnames::Hostnames;
-use crate::load::{Loads, Role};
-use crate::lookalike::Nature;
-use crate::lookalike::failover::Failovers;
-use crate::lookalike::pace::Paces;
-use crate::meter::Meter;
-use crate::processes::{Processes, Serial};
-use crate::publisher::{Publisher, Scene};
-use crate::sites::Sites;
-use crate::stitch::{Stitched, Stitcher};
-use crate::targets::{Counts, Targets};
-use crate::{Address, Attempt, Exit, Observation, Pid, Served, Settings, Shed, Span, Target, Time, restarts};
+use crate::classify;
+use crate::context::calls::Calls;
+use crate::context::hostnames::Hostnames;
+use crate::context::pace::Paces;
+use crate::context::processes::{Processes, Serial};
+use crate::context::restarts;
+use crate::context::sites::Sites;
+use crate::judge::{Fact, Judge, Progress, Scene, Settings};
+use crate::link::failover::Failovers;
+use crate::link::{Seen, Stitched, Stitcher};
+use crate::model::{
+    Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Pid, Served, Shed, Span, Target, Time,
+};
+use crate::reporting::Publisher;
+use crate::tally::Tally;
 
 const SWEEP_EVERY: Span = Span::millis(500);
 /// How long another replica may take to make a failure good.
 const SLOWEST_REPLICA: Span = Span::seconds(30);
 
+/// The whole of retryscope's judgement. It does no I/O and reads no clock, so the same events give the same report.
+///
+/// Events must come in the order of [`Event::at`], which an [`EventQueue`](crate::model::EventQueue) sees to. Every table
+/// has a bound, and what is dropped to keep it is counted in the report.
 pub struct Engine {
     settings: Settings,
     began: Time,
@@ -27,18 +31,16 @@ pub struct Engine {
     next_sweep: Time,
     processes: Processes,
     process_count: u64,
-    stitcher: Stitcher,
+    calls: Calls,
     paces: Paces,
     hostnames: Hostnames,
-    pub(crate) sites: Sites,
+    sites: Sites,
     has_new_sites: bool,
+    stitcher: Stitcher,
     failovers: Failovers,
-    nesting: nested_retries::Tracker,
-    policies: Policies,
+    tally: Tally,
+    judge: Judge,
     publisher: Publisher,
-    targets: Targets,
-    loads: Loads,
-    meter: Meter,
     lost_events: u64,
     shed_attempts: u64,
 }
@@ -59,6 +61,7 @@ macro_rules! scene {
 mod views;
 
 impl Engine {
+    /// Reports count their times from `began`.
     pub fn new(settings: Settings, began: Time) -> Self {
         let limits = &settings.limits;
         Self {
@@ -67,18 +70,16 @@ impl Engine {
             next_sweep: began,
             processes: Processes::new(limits.processes),
             process_count: 0,
-            stitcher: Stitcher::default(),
+            calls: Calls::default(),
             paces: Paces::new(limits.paces),
             hostnames: Hostnames::default(),
             sites: Sites::default(),
             has_new_sites: false,
+            stitcher: Stitcher::new(settings.stitching.clone(), limits.loops),
             failovers: Failovers::default(),
-            nesting: nested_retries::Tracker::default(),
-            policies: Policies::default(),
+            tally: Tally::new(limits),
+            judge: Judge::new(began),
             publisher: Publisher::new(limits.episodes),
-            targets: Targets::new(limits.targets),
-            loads: Loads::new(limits.loads, began),
-            meter: Meter::default(),
             lost_events: 0,
             shed_attempts: 0,
             settings,
@@ -86,22 +87,68 @@ impl Engine {
     }
 
     /// Takes new settings, but for their limits. Loops and findings that are open go on under them.
-    pub fn configure(&mut self, mut settings: Settings) {
-        settings.overrides.iter_mut().for_each(|(_, own)| own.limits = self.settings.limits.clone());
+    pub fn configure(&mut self, settings: Settings) {
+        self.stitcher.rules = settings.stitching.clone();
         self.settings = Settings { limits: self.settings.limits.clone(), ..settings };
     }
 
-    /// Drops from the report all that had ended by this time, as an observer must that runs for months.
+    /// Drops from the report all that had ended by this time, as a daemon must that runs for months.
     pub fn forget_before(&mut self, time: Time) {
         self.publisher.forget_before(time - self.began);
-        self.targets.forget_before(time);
-        self.loads.forget_before(time);
-        self.policies.forget_before(time);
+        self.tally.forget_before(time);
+        self.judge.incidents.forget_before(time);
+        self.judge.observe(&Fact::Forget(time), scene!(self));
     }
 
-    pub fn handle(&mut self, observation: &Observation) {
-        self.now = self.now.max(observation.at());
-        self.targets.now = self.now;
+    /// Takes the next event.
+    pub fn handle(&mut self, event: &Event) {
+        self.at(event.at(), |engine| match event {
+            Event::Observed(observation) => engine.observe(observation),
+            Event::Attempt(attempt, caller) => engine.attempt(attempt, caller),
+            Event::Incoming(request) => {
+                engine.calls.read(engine.processes.resolve_at(request.pid, request.at), request);
+                engine.judge.observe(&Fact::Read(request), scene!(engine));
+            }
+            &Event::CallEnded { at, call, how } => engine.call_ended(call, at, how),
+            Event::Sampled { pid, target, call, .. } => {
+                engine.calls.sampled(engine.processes.resolve(*pid), target, *call)
+            }
+        });
+    }
+
+    pub(crate) fn handle_observation(&mut self, observation: &Observation) {
+        self.at(observation.at(), |engine| engine.observe(observation));
+    }
+
+    /// Moves the clock, does something, and passes on what that has changed.
+    fn at(&mut self, time: Time, act: impl FnOnce(&mut Self)) {
+        self.now = self.now.max(time);
+        self.tally.totals.now = self.now;
+        let is_sweep_due = self.now >= self.next_sweep;
+        if is_sweep_due {
+            self.next_sweep = self.now + SWEEP_EVERY;
+            self.judge.advance(&mut self.tally, false, scene!(self));
+        }
+        act(self);
+        if is_sweep_due {
+            self.sweep();
+        }
+        self.pass_on_changes();
+    }
+
+    fn sweep(&mut self) {
+        self.calls.sweep(self.now).into_iter().for_each(|call| self.stitcher.close_call(call));
+        self.stitcher.sweep(self.now);
+        self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
+        self.publisher.forget_recoveries(scene!(self));
+        self.failovers.forget_before(self.now - SLOWEST_REPLICA);
+        if std::mem::take(&mut self.has_new_sites) {
+            self.publisher.locate(&self.sites);
+            self.judge.observe(&Fact::Located, scene!(self));
+        }
+    }
+
+    fn observe(&mut self, observation: &Observation) {
         match observation {
             Observation::Named { pid, service, .. } => self.processes.named(*pid, service),
             Observation::Scripted { pid, script, .. } => self.processes.scripted(*pid, script),
@@ -116,7 +163,7 @@ impl Engine {
             }
             Observation::Executed(process) => self.process_count += u64::from(self.processes.executed(process)),
             &Observation::Exited { at, pid, exit } => self.exited(pid, at, exit),
-            Observation::Attempt(attempt) => self.attempt(attempt),
+            Observation::Attempt(attempt) => self.attempt(attempt, &Caller::default()),
             Observation::Launched(launch) => self.processes.launched(launch),
             Observation::Served(served) => self.served(served),
             Observation::Resolved { at, pid, name, addresses } => {
@@ -125,65 +172,58 @@ impl Engine {
                     .get(asker)
                     .inspect(|asker| self.hostnames.resolved(name, addresses, &asker.service, *at));
             }
-            Observation::Recounted { target, .. } => {
-                self.targets
-                    .of(&self.settings.shown(target))
-                    .replace(Counts { attempts: 1, ..Counts::default() }, Counts::default());
-            }
+            Observation::Recounted { target, .. } => self.tally.recount(&self.settings.shown(target)),
             &Observation::Lost { until, events, pid, .. } => {
                 self.lost_events = self.lost_events.saturating_add(events);
                 self.processes.lost(pid, until);
             }
             Observation::Shed(shed) => self.shed(shed),
         }
-        if self.now >= self.next_sweep {
-            self.next_sweep = self.now + SWEEP_EVERY;
-            self.stitcher.sweep(self.now, &self.settings);
-            self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
-            self.publisher.forget_recoveries(self.now, &self.settings);
-            self.failovers.forget_before(self.now - SLOWEST_REPLICA);
-            self.loads.advance(self.now, false, &self.settings);
-            self.loads.meter(&mut self.meter);
-            if std::mem::take(&mut self.has_new_sites) {
-                self.publisher.locate(&self.sites);
-                self.policies.place(&self.sites);
-            }
+    }
+
+    fn call_ended(&mut self, id: CallId, at: Time, how: CallEnd) {
+        self.calls.end(id, at, how, |process| self.processes.get(process).map(|known| known.service.clone()));
+        if self.calls.get(id).is_some_and(|call| call.is_answered && !self.stitcher.answered(call, &self.calls)) {
+            self.calls.forget(id);
         }
-        self.publish_changes();
     }
 
     fn exited(&mut self, pid: Pid, at: Time, exit: Exit) {
         let Some(process) = self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial)) else {
             return;
         };
-        if let Some(signal) = exit.fault().filter(|_| !self.stitcher.has_forgotten_of(process.serial, at)) {
-            let missed_until = self.processes.unseen(process.serial).missed;
-            let open = self.stitcher.latest_of(process.serial).filter(|open| open.episode.last.end >= missed_until);
-            let since = open.as_ref().map_or(missed_until, |open| open.episode.last.end);
-            if !self.publisher.crashed(process.serial, (at, signal), since, scene!(self))
+        let serial = process.serial;
+        // An exit is held against the process's latest episode, if that is known.
+        if exit.fault().is_some() && !self.stitcher.has_forgotten_of(serial, at) {
+            let missed_until = self.processes.unseen(serial).missed;
+            let retried = self
+                .stitcher
+                .of_process(serial)
+                .filter(|it| it.process_retried && classify::classify(&it.episode).is_retries());
+            let open = retried.max_by_key(|open| open.turn).filter(|open| open.episode.last.end >= missed_until);
+            let since = open.map_or(missed_until, |open| open.episode.last.end);
+            if !self.publisher.exited(serial, at, exit, since, scene!(self))
                 && let Some(open) = open
             {
-                open.episode.crashed(at, signal);
+                self.judge.track(open, &Progress::Exited(at - since, exit), scene!(self));
             }
         }
-        self.stitcher.exited(process, &self.settings);
-        let (serial, parent) = (process.serial, self.processes.living_parent(process));
-        let run = parent.and_then(|parent| restarts::attempt(process, parent, &self.settings));
-        if let Some((parent, run)) = parent.zip(run.as_ref()) {
-            let settings = self.settings.of(&parent.service, &run.target);
-            self.stitcher.attempt(run, parent.serial, &[], &self.processes, &self.paces, settings);
+        self.stitcher.exited(process);
+        self.calls.exited(serial);
+        let parent = self.processes.living_parent(process);
+        let run = parent
+            .and_then(|parent| Some((parent.serial, restarts::attempt(process, parent, &self.settings.stitching)?)));
+        if let Some((parent, run)) = &run {
+            self.link(run, &Caller::default(), *parent, &[]);
         }
-        self.processes.ran(serial, run.as_ref());
+        self.processes.ran(serial, run.as_ref().map(|(_, run)| run));
     }
 
     fn served(&mut self, served: &Served) {
-        let shown = self.settings.shown(&served.target);
-        self.targets.of(&shown).add(Counts { attempts: served.count, ..Counts::default() });
         let process = self.processes.resolve(served.pid);
         let Some(process) = self.processes.get(process) else { return };
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
-        self.loads.of(&shown, served.first, self.now, &self.settings).served(served, &process.service);
-        self.meter.traffic(&process.service, &shown, served.count, 0.0, None);
+        self.tally.served(served, &process.service, &self.settings.shown(&served.target));
     }
 
     fn shed(&mut self, shed: &Shed) {
@@ -195,16 +235,14 @@ impl Engine {
             return self.served(&Served { pid, target, count, first: since, last: until, lines: 0 });
         }
         let run = Attempt { start: since, count, ..Attempt::bare(pid, target, until, failure) };
-        let (process, shown) = (self.processes.resolve(pid), self.settings.shown(&run.target));
+        let process = self.processes.resolve(pid);
         self.processes.missed(process, until);
-        self.count_exchange(&run, process, &[]);
-        self.targets.of(&shown).add(Counts { unclear: count, ..Counts::default() });
         let Some(known) = self.processes.get(process) else { return };
-        self.loads.of(&shown, since, self.now, &self.settings).attempted(&run, Role::Vague, &known.service);
-        self.meter.traffic(&known.service, &shown, count, 0.0, failure.map(|it| (it, count)));
+        self.paces.failed(known, &run.target, count, until);
+        self.tally.shed(&run, &known.service, &self.settings.shown(&run.target));
     }
 
-    fn attempt(&mut self, attempt: &Attempt) {
+    fn attempt(&mut self, attempt: &Attempt, caller: &Caller) {
         if attempt.count == 0 || attempt.target.is_optional_service() {
             return;
         }
@@ -212,36 +250,33 @@ impl Engine {
         // Runtimes try calls such as `pkey_alloc` as they start, and do without.
         let explains = attempt.failure.is_some() && !matches!(attempt.target.address, Address::Call(_));
         self.processes.remember(process, explains);
-        let service = self.processes.get(process).map_or("", |known| &known.service);
-        let replicas = self.hostnames.replicas(&attempt.target, service);
-        if !attempt.target.is_local() {
-            self.count_exchange(attempt, process, &replicas);
+        if attempt.target.is_local() {
+            self.link(attempt, caller, process, &[]);
+            return;
         }
-        let Some(known) = self.processes.get(process) else { return };
-        let settings = self.settings.of(&known.service, &attempt.target);
-        let stitched = self.stitcher.attempt(attempt, process, &replicas, &self.processes, &self.paces, settings);
-        if let Some(Stitched { id, previous: Some((end, _)), .. }) = stitched
-            && self.stitcher.get(id).is_some_and(|open| open.episode.nature() == Nature::Retries)
-        {
-            let waited = attempt.busy.map_or(attempt.start - end, |busy| attempt.end - end - busy);
-            self.meter.waits(waited / attempt.count, attempt.count);
-        }
-        if !attempt.target.is_local() {
-            self.weigh_exchange(attempt, process, stitched);
+        let Some(service) = self.processes.get(process).map(|known| known.service.clone()) else { return };
+        let replicas = self.hostnames.replicas(&attempt.target, &service);
+        self.note_pace(attempt, process, &replicas);
+        let stitched = self.link(attempt, caller, process, &replicas);
+
+        let open = stitched.and_then(|stitched| self.stitcher.get(stitched.id));
+        let place = stitched.zip(open).map(|(stitched, open)| (stitched, open, classify::classify(&open.episode)));
+        let target = &self.settings.shown(&attempt.target);
+        let role = self.tally.attempted(attempt, &service, target, place);
+        if let Some((_, open, class)) = place.filter(|_| attempt.busy.is_none()) {
+            self.judge.observe(&Fact::Attempted { attempt, caller, open, class, role, target }, scene!(self));
+            if attempt.failure.is_some() {
+                self.failovers.failed(process, open.id, attempt, open.episode.duration() / open.episode.attempts);
+            }
         }
     }
 
-    /// What must be known of an attempt on a peer before it is stitched.
-    fn count_exchange(&mut self, attempt: &Attempt, process: Serial, replicas: &[Target]) {
+    /// What must be known of an attempt on a peer before it is linked.
+    fn note_pace(&mut self, attempt: &Attempt, process: Serial, replicas: &[Target]) {
         let (target, rules) = (&attempt.target, &self.settings.lookalikes);
-        let failures = attempt.failure.map_or(0, |_| attempt.count);
-        self.targets.of(&self.settings.shown(target)).add(Counts {
-            attempts: attempt.count,
-            failures,
-            ..Counts::default()
-        });
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
+            self.calls.failed(process, attempt.end);
             return self.paces.failed(known, target, attempt.count, attempt.end);
         }
         let interval = self.paces.interval(known, target, rules);
@@ -251,61 +286,45 @@ impl Engine {
         self.paces.succeeded(known, target, attempt.count, [attempt.end; 2], None);
     }
 
-    /// Adds a stitched attempt to its peer's load.
-    fn weigh_exchange(&mut self, attempt: &Attempt, process: Serial, stitched: Option<Stitched>) {
-        let Some(known) = self.processes.get(process) else { return };
-        let (rules, mut role, mut nesting) =
-            (&self.settings.of(&known.service, &attempt.target).findings, Role::First, None);
-        if let Some(Stitched { id, previous, is_overflow, is_across_loss }) = stitched
-            && let Some(open) = self.stitcher.get_mut(id)
-        {
-            let nature = open.episode.nature();
-            let is_alike = open.episode.is_like_usual_calls();
-            let starts_call =
-                open.episode.clues.attempts_per_call.is_some_and(|each| open.episode.attempts % each == 1);
-            role = match (nature, previous) {
-                _ if starts_call || open.episode.is_inferred() => Role::First,
-                (Nature::Retries, _) if is_across_loss => Role::Vague,
-                (Nature::Retries, Some((end, was_retry))) => {
-                    Role::Retry { id, previous: was_retry.then_some(end), wait: attempt.start - end, is_alike }
-                }
-                (_, None) if is_overflow => Role::Vague,
-                (Nature::Innocent, _) | (_, None) => Role::First,
-                _ => Role::Vague,
-            };
-            if attempt.busy.is_none() {
-                nesting =
-                    self.nesting.attempted(open, attempt, &rules.nested_retries).filter(|_| nature == Nature::Retries);
-                if attempt.failure.is_some() {
-                    self.failovers.failed(process, id, attempt, open.episode.duration() / open.episode.attempts);
-                }
-            }
+    fn link(&mut self, attempt: &Attempt, caller: &Caller, serial: Serial, replicas: &[Target]) -> Option<Stitched> {
+        let (processes, calls, paces, settings) = (&self.processes, &self.calls, &self.paces, &self.settings);
+        let (process, lookalikes) = (processes.get(serial)?, &settings.lookalikes);
+        let stitched =
+            self.stitcher.attempt(&Seen { attempt, caller, process, replicas, processes, calls, paces, lookalikes })?;
+        if let Some(parent) = self.stitcher.get(stitched.id).and_then(|open| open.parent.as_ref()) {
+            self.calls.touch(parent.call, attempt.end);
         }
-        let shown = self.settings.shown(&attempt.target);
-        self.loads.of(&shown, attempt.end, self.now, &self.settings).attempted(attempt, role, &known.service);
-        let retries = if matches!(role, Role::Retry { .. }) { attempt.count as f64 } else { 0.0 };
-        self.meter.traffic(
-            &known.service,
-            &shown,
-            attempt.count,
-            retries,
-            attempt.failure.map(|it| (it, attempt.count)),
-        );
-        if let Some(nesting) = nesting {
-            let target = self.settings.shown(&nesting.target);
-            self.loads.nested(&target, nesting.attempts, nesting.reading, self.now, &self.settings);
+        if stitched.is_delayed_first {
+            self.calls.note_delayed_first_attempt(serial, attempt.start);
         }
+        Some(stitched)
     }
 
-    fn publish_changes(&mut self) {
-        for (id, open) in self.stitcher.touched() {
-            self.publisher.update(id, open, &mut self.targets, &mut self.meter, &self.settings);
+    /// Takes the loops that have changed through the later stages.
+    fn pass_on_changes(&mut self) {
+        let (scene, changes) = (scene!(self), &self.stitcher.changes);
+        self.tally.loads.evicted.drain(..).for_each(|target| self.judge.incidents.evict(&target, scene.settings));
+        changes.split.iter().for_each(|id| _ = self.judge.tracked.remove(id));
+        for (open, step) in changes.steps.iter().filter_map(|(id, step)| Some((self.stitcher.get(*id)?, step))) {
+            let is_in_storm =
+                step.abandoned.is_some() && self.judge.incidents.has_storm(&scene.settings.shown(&open.target));
+            self.judge.track(open, &Progress::Retried { step, is_in_storm }, scene);
+            if classify::classify(&open.episode).is_retries() {
+                self.tally.meter.waits(step.gaps.waited / step.gaps.count, step.gaps.count);
+            }
         }
-        self.stitcher.changes.touched.clear();
-        for closed in self.stitcher.changes.closed.drain(..) {
-            note_policy(&mut self.loads, &closed, false, scene!(self));
-            note_choice(&mut self.policies, &closed, false, scene!(self));
-            self.publisher.close(closed, &mut self.meter, scene!(self));
+        for open in self.stitcher.touched() {
+            let class = classify::classify(&open.episode);
+            self.tally.update(open, class, &scene.settings.shown(&open.target), false);
+            self.publisher.update(open.id, class);
+        }
+        for open in self.stitcher.changes.clear() {
+            let (class, target) = (classify::classify(&open.episode), &scene.settings.shown(&open.target));
+            let outcome = classify::outcome(&open, scene.processes, None);
+            self.tally.close(&open, class, outcome, target);
+            self.judge.observe(&Fact::Ended { open: &open, class, outcome, target }, scene);
+            let tracked = self.judge.tracked.remove(&open.id);
+            self.publisher.close(open, tracked, scene);
         }
     }
 }

@@ -3,33 +3,41 @@
 use std::cmp::Reverse;
 
 use super::Engine;
-use crate::board::Sighting;
-use crate::findings::Finding;
-use crate::habits::{note_choice, note_policy};
-use crate::load::Loads;
-use crate::meter::Readings;
-use crate::overview::{Detail, Focus, Overview};
-use crate::publisher::Scene;
-use crate::report::{Report, TargetReport};
-use crate::{Target, Time};
+use crate::classify;
+use crate::judge::{Fact, Finding, Judge, Scene};
+use crate::model::{Span, Target, Time};
+use crate::reporting::overview::{Focus, Overview};
+use crate::reporting::{Board, Detail, Report, Sighting, describe, target_row};
+use crate::tally::Tally;
+use crate::tally::meter::Readings;
 
 impl Engine {
-    /// The findings that have arisen or grown worse since the last call, and those on targets that have cleared.
+    /// The findings that have arisen, grown worse or been withdrawn since the last call, and those on targets that have
+    /// cleared.
     pub fn poll_findings(&mut self) -> Vec<Finding> {
-        let mut news = self.loads.take_news();
-        news.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
-        let sightings = self.publisher.take_sightings(&self.stitcher, scene!(self));
-        news.extend(sightings.filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
+        let mut news = self.judge.incidents.take_news();
+        news.iter_mut().for_each(|finding| self.add_hostname(finding));
+        let sightings = self.publisher.take_sightings(&self.stitcher, &self.judge, scene!(self));
+        news.extend(sightings.into_iter().filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
         news
     }
 
-    /// What a [`Board`](crate::board::Board) needs. Call this or `poll_findings`, since each takes the other's news.
+    /// What a [`Board`] needs. Call this or `poll_findings`, since each takes the other's news.
     pub fn poll_sightings(&mut self) -> Vec<Sighting> {
-        self.loads.take_news();
-        let mut sightings = self.loads.sightings(self.now, &self.settings);
+        self.judge.incidents.take_news();
+        // It holds until the next poll, which will tell of it again if it still stands.
+        let standing = self.judge.incidents.standing(&self.settings).map(|(target, incident)| Sighting {
+            finding: incident.finding(target, self.began),
+            episode: None,
+            is_news: false,
+            since: incident.opened,
+            seen: incident.seen,
+            until: self.now + Span(1),
+        });
+        let mut sightings: Vec<_> = standing.collect();
         let (seen, until) = (self.now, self.now + self.settings.stitching.quiet_at_least);
-        let odd_ones = self.policies.take_news(&self.settings, self.began).into_iter();
-        sightings.extend(odd_ones.map(|finding| Sighting {
+        let notes = self.judge.notes(true, scene!(self)).into_iter();
+        sightings.extend(notes.map(|finding| Sighting {
             finding,
             episode: None,
             is_news: true,
@@ -37,78 +45,100 @@ impl Engine {
             seen,
             until,
         }));
-        sightings.iter_mut().for_each(|sighting| self.hostnames.add_to(&mut sighting.finding));
-        sightings.extend(self.publisher.take_sightings(&self.stitcher, scene!(self)));
+        sightings.iter_mut().for_each(|sighting| self.add_hostname(&mut sighting.finding));
+        sightings.extend(self.publisher.take_sightings(&self.stitcher, &self.judge, scene!(self)));
         sightings
+    }
+
+    /// Fills in the call sites that have become known since a board's findings were sighted.
+    pub fn locate(&self, board: &mut Board) {
+        board.locate(&self.sites);
+    }
+
+    fn add_hostname(&self, finding: &mut Finding) {
+        finding.hostname = self.hostnames.of_text(&finding.target);
     }
 
     /// What has happened since the last call. The first call starts the counting.
     pub fn read_meter(&mut self) -> Readings {
-        self.meter.take()
+        self.tally.meter.take()
     }
 
+    /// The time of the latest event.
     pub fn now(&self) -> Time {
         self.now
     }
 
+    /// Events known to be lost.
     pub fn lost_events(&self) -> u64 {
         self.lost_events
     }
 
+    /// Attempts that were only counted, since they came too fast.
     pub fn shed_attempts(&self) -> u64 {
         self.shed_attempts
     }
 
-    /// Loops, processes and findings that were forgotten early, to stay within a bound.
+    /// Loops, calls, processes and findings that were forgotten early, to stay within a bound.
     pub fn evictions(&self) -> u64 {
-        self.stitcher.evicted + self.processes.evicted + self.loads.evicted
+        self.stitcher.evicted + self.calls.evicted + self.processes.evicted + self.judge.incidents.evicted
     }
 
+    /// A short row for each episode and peer.
     pub fn overview(&self) -> Overview {
-        let (episodes, omitted_episodes) = self.publisher.rows(&self.stitcher, scene!(self));
-        let mut targets = self.loads.rows(&self.settings);
-        targets.iter_mut().for_each(|row| row.hostname = self.hostnames.of_text(&row.target));
-        Overview { now_ms: (self.now - self.began).as_millis(), episodes, omitted_episodes, targets }
+        let (episodes, omitted_episodes) = self.publisher.rows(&self.stitcher, &self.judge, scene!(self));
+        let targets = self.tally.loads.iter().map(|(target, load)| target_row(target, load, &self.judge, scene!(self)));
+        Overview { now_ms: (self.now - self.began).as_millis(), episodes, omitted_episodes, targets: targets.collect() }
     }
 
-    /// None if it has been forgotten.
+    /// The whole of one episode or peer. None if it has been forgotten.
     pub fn detail(&self, focus: &Focus) -> Option<Detail> {
         match focus {
             &Focus::Episode(id) => {
-                self.publisher.find(id, &self.stitcher, scene!(self)).map(|it| Detail::Episode(it.episode, it.beats))
+                let found = self.publisher.find(id, &self.stitcher, &self.judge, scene!(self))?;
+                Some(Detail::Episode(found.episode, found.beats))
             }
             Focus::Target(text, scope) => {
-                let (target, mut loads) = self.loads.only(text, scope.as_deref())?;
-                self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
-                let mut report = self.targets.totals_of(&target);
-                self.describe(&target, &mut report, &loads);
-                Some(Detail::Target(report, loads.get_mut(&target)?.series(self.began)))
+                let is_it =
+                    |it: &&Target| it.address.to_string() == *text && it.scope.map(|it| it.to_string()) == *scope;
+                let target = self.tally.loads.iter().map(|(target, _)| target).find(is_it)?;
+                let mut tally = self.tally.only(target);
+                self.end_open_loops(&mut tally, None, |it| it == target);
+                let (mut report, load) = (tally.totals.totals_of(target), tally.loads.get(target)?);
+                describe(&mut report, target, Some(load), &self.judge, scene!(self));
+                Some(Detail::Target(report, load.series(self.began)))
             }
         }
     }
 
-    fn describe(&self, target: &Target, report: &mut TargetReport, loads: &Loads) {
-        loads.describe(target, report, &self.settings);
-        report.hostname = self.hostnames.of(target, None).map(|name| name.to_string());
+    /// Counts and judges the open loops as they stand, on copies of the later stages.
+    fn end_open_loops(&self, tally: &mut Tally, mut judge: Option<&mut Judge>, is_wanted: impl Fn(&Target) -> bool) {
+        let mut loops: Vec<_> = self.stitcher.open().map(|open| (open, self.settings.shown(&open.target))).collect();
+        loops.sort_unstable_by_key(|(open, _)| open.id);
+        for (open, target) in loops.iter().filter(|(_, target)| is_wanted(target)) {
+            let (class, outcome) =
+                (classify::classify(&open.episode), classify::outcome(open, &self.processes, Some(self.now)));
+            tally.close(open, class, outcome, target);
+            judge
+                .iter_mut()
+                .for_each(|judge| judge.observe(&Fact::Ended { open, class, outcome, target }, scene!(self)));
+        }
     }
 
     /// Everything so far, with loops that are still open as they stand.
     pub fn report(&self) -> Report {
-        let mut loads = self.loads.clone();
-        loads.advance(self.now, true, &self.settings);
-        self.stitcher.open().for_each(|open| note_policy(&mut loads, open, true, scene!(self)));
-        let archive = self.publisher.archive(&self.stitcher, scene!(self));
-        let ignored_findings = archive.iter().map(|judged| judged.ignored).sum::<u64>() + loads.ignored(&self.settings);
+        let (scene, mut tally, mut judge) = (scene!(self), self.tally.clone(), self.judge.without_loops());
+        judge.observe(&Fact::Located, scene);
+        judge.advance(&mut tally, true, scene);
+        self.end_open_loops(&mut tally, Some(&mut judge), |_| true);
+        let archive = self.publisher.archive(&self.stitcher, &self.judge, scene);
+        let ignored =
+            archive.iter().map(|judged| judged.ignored).sum::<u64>() + judge.incidents.ignored(&self.settings);
         let (episodes, on_episodes, omitted_episodes) = archive.into_ranked();
-        let mut findings = loads.findings(&self.settings);
-        let mut policies = self.policies.clone();
-        policies.place(&self.sites);
-        let mut open: Vec<_> = self.stitcher.open().collect();
-        open.sort_unstable_by_key(|open| open.id);
-        open.into_iter().for_each(|open| note_choice(&mut policies, open, true, scene!(self)));
-        findings.extend(policies.findings(&self.settings, self.began));
+
+        let mut findings = [judge.incidents.findings(&self.settings), judge.notes(false, scene)].concat();
         findings.sort_by_key(|finding| finding.kind);
-        findings.iter_mut().for_each(|finding| self.hostnames.add_to(finding));
+        findings.iter_mut().for_each(|finding| self.add_hostname(finding));
         findings.extend(on_episodes);
         findings.sort_by_key(|finding| Reverse(finding.severity));
         Report {
@@ -117,10 +147,13 @@ impl Engine {
             evictions: self.evictions(),
             processes: self.process_count,
             omitted_episodes,
-            ignored_findings,
+            ignored_findings: ignored,
             episodes,
-            targets: self.targets.report(|target, report| self.describe(target, report, &loads)),
+            targets: tally
+                .totals
+                .report(|target, report| describe(report, target, tally.loads.get(target), &judge, scene)),
             findings,
+            withdrawn_findings: self.publisher.withdrawn(),
         }
     }
 }

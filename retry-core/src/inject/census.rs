@@ -7,35 +7,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Address, Frame, Observation, SiteId, Target, Time};
+use crate::model::{Address, Frame, Observation, Program, Reach, SiteId, Target};
 
 const MOST_LANES: usize = 4096;
 const MOST_OPERATIONS: usize = 256;
 /// Of sites as the probes tell them apart, and of connections that may yet make a request.
 const MOST_REMEMBERED: usize = 65_536;
-
-/// A process's name, as text and as the kernel has it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Program {
-    pub name: Arc<str>,
-    pub exact: [u8; 16],
-}
-
-/// A connect, or a turn that a client takes on its connection.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reach {
-    pub at: Time,
-    pub program: Program,
-    pub target: Target,
-    pub connection: u64,
-    /// Zero for the connect.
-    pub turn: u32,
-    /// Only for plain HTTP.
-    pub operation: Option<Arc<str>>,
-    pub site: SiteId,
-}
 
 /// A peer, in terms that hold from one run to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,11 +15,12 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use self::census::{Census, Peer, Point, Program, Reach, Unreached};
+pub use self::census::{Census, Peer, Point, Unreached};
 pub use self::plan::{Baseline, MOST_TIMES, cover, most_runs, next_times, passed_over, patience_for};
 pub use self::policy::{Dependency, InjectedFinding, Run, Summary};
 pub use self::progress::{End, Patience, Progress};
 pub use self::trial::{Evidence, Reaction, Trial};
+pub use crate::model::{Program, Reach};
 
 /// In the order in which they are tried. Silence comes last, since it takes longest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

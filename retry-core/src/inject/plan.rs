@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Point, Reaction, Trial};
-use crate::Span;
+use crate::model::Span;
 
 /// One failure reaches the code after a retry, and this many meet caps and delays.
 const MANY: u32 = 100;

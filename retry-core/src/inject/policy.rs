@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Fault, Peer, Point, Reaction, Trial};
-use crate::findings::{Finding, Kind};
-use crate::report::{EpisodeReport, TargetReport};
-use crate::{Frame, Shape};
+use crate::model::{Frame, Shape};
+use crate::v1::findings::{Finding, Kind};
+use crate::v1::report::{EpisodeReport, TargetReport};
 
 /// How late a timer may be, and the shares of a wait by which it may differ beyond that.
 const LATENESS_MS: f64 = 2.0;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Point;
-use crate::{Span, Time};
+use crate::model::{Span, Time};
 
 /// A loop that has been quiet for four times its longest wait, and for this long, has given up.
 const QUIET_AT_LEAST: Span = Span::seconds(15);

@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use super::account::Account;
 use super::{Census, End, Fault, Point, Progress};
-use crate::findings::{Finding, Kind, Rules, Severity, no_delay};
-use crate::report::{EpisodeReport, Outcome, Report, TargetReport};
-use crate::wording::{counted, number};
-use crate::{Address, Settings, Shape, Span, Target};
+use crate::judge::{self, Rules, no_delay};
+use crate::model::wording::{counted, number};
+use crate::model::{Address, Shape, Span, Target};
+use crate::v1::Settings;
+use crate::v1::findings::{Finding, Kind, Severity};
+use crate::v1::report::{EpisodeReport, Outcome, Report, TargetReport};
 
 /// After more, a command may well fail because a deadline has passed.
 const FEW_FAILURES: u32 = 3;
@@ -88,6 +90,7 @@ impl Reaction {
 impl Trial {
     /// `earlier` are the runs with fewer of the same fault.
     pub fn judge(point: &Point, evidence: Evidence, earlier: &[Self], settings: &Settings) -> Self {
+        let settings = &judge::Settings::from(settings.clone());
         let Evidence { fault, times, progress, end, ref report, .. } = evidence;
         let target = evidence.peer.map(|peer| Target { address: Address::Peer(peer), scope: None });
         let shown = target.as_ref().map(|target| settings.shown(target).address.to_string());
@@ -169,7 +172,9 @@ impl Trial {
             on_target.into_iter().filter_map(|finding| trial.reweigh(finding, least_attempts, rules)).collect();
         trial.findings.extend(trial.own_finding(point, &evidence, unserved));
         let found = trial.findings.len();
-        trial.findings.retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind, service, target)));
+        trial
+            .findings
+            .retain(|it| target.as_ref().is_none_or(|target| !settings.ignores(it.kind.into(), service, target)));
         trial.ignored_findings += (found - trial.findings.len()) as u64;
         trial
     }

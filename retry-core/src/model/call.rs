@@ -121,3 +121,45 @@ pub enum CallEnd {
     /// The caller has closed the connection first.
     HungUp,
 }
+
+/// The call on whose behalf attempts were made.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Context {
+    /// What sort of work it is.
+    pub kind: ContextKind,
+    /// Safe to show, such as `GET /orders/*`.
+    pub name: Arc<str>,
+}
+
+/// The sorts of call that can be seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextKind {
+    /// An incoming request.
+    Request,
+}
+
+/// Why attempts are held to be retries, from the weakest reason to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    /// Only the timing or the load says so.
+    Assumed,
+    /// The same request or task, with no other call between.
+    Likely,
+    /// One known call, the client's own attempt header, an injected fault, or the thread's own sleep.
+    Shown,
+}
+
+impl Evidence {
+    /// As in the JSON report.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Assumed => "assumed",
+            Self::Likely => "likely",
+            Self::Shown => "shown",
+        }
+    }
+}

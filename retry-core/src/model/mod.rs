@@ -1,8 +1,28 @@
-//! The words that every stage shares: times, targets, attempts, calls, and the events that tell of them.
+//! The words that every stage shares: times, targets, attempts, calls, the events that tell of them, and the plain parts
+//! of a report.
 
 mod call;
 mod event;
+mod failure;
+mod observation;
+mod queue;
+mod reach;
+pub(crate) mod report;
+mod target;
+pub(crate) mod time;
+mod trace;
+pub mod wording;
 
-pub use self::call::{CallEnd, CallId, Caller, Headers, Incoming, Task, ThreadState};
+pub use self::call::{CallEnd, CallId, Caller, Context, ContextKind, Evidence, Headers, Incoming, Task, ThreadState};
 pub use self::event::Event;
-use crate::{Attempt, Observation, Pid, Span, Target, Time};
+pub(crate) use self::failure::Class;
+pub use self::failure::Failure;
+pub use self::observation::{
+    Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
+};
+pub use self::queue::EventQueue;
+pub use self::reach::{Program, Reach};
+pub(crate) use self::report::Shape;
+pub use self::target::{Address, Scope, Target};
+pub use self::time::{Span, Time};
+pub use self::trace::{Frame, REMEMBERED_SITES, SiteId, Trace};

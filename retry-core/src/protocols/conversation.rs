@@ -2,9 +2,9 @@
 
 use bytes::BytesMut;
 
-use super::calls::{Answer, Calls, Notice, Origin, Role, Verdict};
+use super::exchanges::{Answer, Exchanges, Notice, Origin, Role, Verdict};
 use super::{Content, End, Fingerprinter, Grammar, Message, Piece, Protocol, Side, Turn};
-use crate::{Failure, Span, Time};
+use crate::model::{Caller, Failure, Span, Time};
 
 /// No message that the probes forward is longer.
 const LONGEST_MESSAGE: usize = 80 * 1024;
@@ -20,7 +20,7 @@ const QUESTION_EXPIRES: Span = Span::seconds(30);
 pub(super) struct Conversation {
     protocol: Protocol,
     grammar: Box<dyn Grammar>,
-    calls: Calls,
+    exchanges: Exchanges,
     /// By side: the start of a message, how many pieces there have been, and whether the place in the bytes is known.
     unread: [BytesMut; 2],
     sequences: [u16; 2],
@@ -32,18 +32,18 @@ pub(super) struct Conversation {
 
 impl Conversation {
     pub fn new(piece: &Piece, fingerprinter: Fingerprinter) -> Self {
-        let mut calls = Calls::new(piece.origin.clone());
+        let mut exchanges = Exchanges::new(piece.origin.clone());
         let is_from_start = !piece.is_joined && matches!(piece.sequences, [1, 0] | [0, 1]);
         let mut grammar = piece.protocol.grammar(fingerprinter);
         if is_from_start {
-            grammar.begin(&mut calls);
+            grammar.begin(&mut exchanges);
         } else {
             grammar.lose_track();
         }
         Self {
             protocol: piece.protocol,
             grammar,
-            calls,
+            exchanges,
             unread: Default::default(),
             sequences: [0; 2],
             in_step: [is_from_start; 2],
@@ -53,17 +53,17 @@ impl Conversation {
     }
 
     pub fn active_at(&self) -> Time {
-        self.calls.origin.at
+        self.exchanges.origin.at
     }
 
     /// Roughly, in bytes.
     pub fn weight(&self) -> usize {
         let unread: usize = self.unread.iter().map(BytesMut::capacity).sum();
-        size_of::<Self>() + unread + self.calls.open.capacity() * size_of::<Verdict>() + self.grammar.weight()
+        size_of::<Self>() + unread + self.exchanges.open.capacity() * size_of::<Verdict>() + self.grammar.weight()
     }
 
-    pub fn take(&mut self, piece: &Piece, out: &mut Vec<Notice>) {
-        self.calls.origin = piece.origin.clone();
+    pub fn take(&mut self, piece: &Piece, caller: Caller, out: &mut Vec<Notice>) {
+        (self.exchanges.origin, self.exchanges.caller) = (piece.origin.clone(), caller);
         let mut expected = std::mem::replace(&mut self.sequences, piece.sequences);
         if let Content::Bytes { side, .. } = piece.content {
             expected[side as usize] = expected[side as usize].wrapping_add(1);
@@ -87,8 +87,8 @@ impl Conversation {
                     self.read(side, bytes, is_cut);
                 }
                 if turn.is_some_and(|turn| turn.is_incomplete) {
-                    self.grammar.cut_off(&mut self.calls);
-                    (self.calls.is_incomplete, self.in_step[Side::Client as usize]) = (true, false);
+                    self.grammar.cut_off(&mut self.exchanges);
+                    (self.exchanges.is_incomplete, self.in_step[Side::Client as usize]) = (true, false);
                 }
             }
             Content::End(end) => self.end(&end),
@@ -100,8 +100,8 @@ impl Conversation {
     }
 
     fn lose_track(&mut self) {
-        while !self.calls.open.is_empty() {
-            self.calls.close(0, Answer::Unknown);
+        while !self.exchanges.open.is_empty() {
+            self.exchanges.close(0, Answer::Unknown);
         }
         (self.unread, self.in_step) = Default::default();
         self.grammar.lose_track();
@@ -115,19 +115,19 @@ impl Conversation {
             self.grammar.lose_track();
         }
         self.grammar.begin_turn();
-        self.calls.open.clear();
+        self.exchanges.open.clear();
         (self.unread, self.in_step) = (Default::default(), [true; 2]);
-        (self.calls.answered, self.calls.is_incomplete) = (turn.answered, false);
+        (self.exchanges.answered, self.exchanges.is_incomplete) = (turn.answered, false);
     }
 
     fn read(&mut self, side: Side, bytes: &[u8], is_cut: bool) {
         let unread = &mut self.unread[side as usize];
         unread.extend_from_slice(bytes);
         while let Some(len) = self.grammar.frame(side, unread).filter(|len| (1..=unread.len()).contains(len)) {
-            self.grammar.read(Message { side, bytes: &unread.split_to(len), is_whole: true }, &mut self.calls);
+            self.grammar.read(Message { side, bytes: &unread.split_to(len), is_whole: true }, &mut self.exchanges);
         }
         if is_cut && !unread.is_empty() {
-            self.grammar.read(Message { side, bytes: unread, is_whole: false }, &mut self.calls);
+            self.grammar.read(Message { side, bytes: unread, is_whole: false }, &mut self.exchanges);
         } else if unread.len() > LONGEST_MESSAGE {
             return self.lose_track();
         }
@@ -138,47 +138,47 @@ impl Conversation {
 
     fn end(&mut self, end: &End) {
         if end.was_quiet {
-            self.calls.open.clear();
+            self.exchanges.open.clear();
         } else {
-            self.grammar.cut_off(&mut self.calls);
+            self.grammar.cut_off(&mut self.exchanges);
         }
-        let (now, is_heard) = (self.calls.origin.at, end.is_heard && !self.protocol.is_multiplexed());
-        let has_request = self.calls.open.iter().any(|call| call.role != Role::Greeting);
+        let (now, is_heard) = (self.exchanges.origin.at, end.is_heard && !self.protocol.is_multiplexed());
+        let has_request = self.exchanges.open.iter().any(|exchange| exchange.role != Role::Greeting);
         let mut has_failed = self.refused_at.is_some() || self.greeting.as_ref().is_some_and(Verdict::has_failed);
-        while let Some(call) = self.calls.open.front() {
-            let is_greeting = call.role == Role::Greeting;
-            let gave_up = call.role != Role::Patient && !is_heard && now - call.origin.at >= SHORTEST_TIMEOUT;
-            match end.cause.filter(|&cause| call.heard_at.is_none() && (cause != Failure::Timeout || gave_up)) {
+        while let Some(exchange) = self.exchanges.open.front() {
+            let is_greeting = exchange.role == Role::Greeting;
+            let gave_up = exchange.role != Role::Patient && !is_heard && now - exchange.origin.at >= SHORTEST_TIMEOUT;
+            match end.cause.filter(|&cause| exchange.heard_at.is_none() && (cause != Failure::Timeout || gave_up)) {
                 _ if is_greeting && (has_request || has_failed || end.cause.is_none()) => {
-                    _ = self.calls.open.pop_front()
+                    _ = self.exchanges.open.pop_front()
                 }
                 cause => {
                     has_failed |= cause.is_some();
-                    self.calls.close(0, cause.map_or(Answer::Unknown, |cause| Answer::of(Some(cause))));
+                    self.exchanges.close(0, cause.map_or(Answer::Unknown, |cause| Answer::of(Some(cause))));
                 }
             }
         }
         if let Some(cause) = end.cause.filter(|_| end.is_turned_away && !has_failed && !has_request) {
-            self.calls.turn_away(cause);
+            self.exchanges.turn_away(cause);
         }
     }
 
     /// Passes verdicts on, but for those that are only part of the connection's first attempt.
     fn settle(&mut self, out: &mut Vec<Notice>) {
-        for notice in std::mem::take(&mut self.calls.notices) {
+        for notice in std::mem::take(&mut self.exchanges.notices) {
             let Notice::Judged(verdict) = notice else {
                 out.push(notice);
                 continue;
             };
-            let is_greeting = verdict.call.role == Role::Greeting;
-            let is_part_of_refusal = self.refused_at.is_some_and(|at| verdict.call.origin.at <= at);
+            let is_greeting = verdict.exchange.role == Role::Greeting;
+            let is_part_of_refusal = self.refused_at.is_some_and(|at| verdict.exchange.origin.at <= at);
             if is_part_of_refusal && !self.protocol.is_multiplexed() {
                 continue;
             }
             match self.greeting.take_if(|held| held.has_failed()) {
                 // The client has carried on past the error, and has been served.
                 Some(_) if !is_greeting && verdict.answer == Answer::Success => out.push(Notice::Judged(verdict)),
-                Some(held) if held.call.request == verdict.call.request => {
+                Some(held) if held.exchange.request == verdict.exchange.request => {
                     out.push(Notice::Judged(held));
                     self.note(verdict, out);
                 }
@@ -190,7 +190,7 @@ impl Conversation {
     }
 
     fn note(&mut self, verdict: Verdict, out: &mut Vec<Notice>) {
-        if verdict.call.role != Role::Greeting {
+        if verdict.exchange.role != Role::Greeting {
             self.greeting = None;
             return out.push(Notice::Judged(verdict));
         }
@@ -201,13 +201,13 @@ impl Conversation {
             out.push(Notice::Judged(verdict.clone()));
         }
         // Where a request is already out, the result is that one's to give.
-        let is_overtaken = self.calls.open.iter().any(|call| call.role != Role::Greeting);
+        let is_overtaken = self.exchanges.open.iter().any(|exchange| exchange.role != Role::Greeting);
         self.greeting = (verdict.has_failed() || !is_overtaken).then_some(verdict);
     }
 
     fn release_greeting(&mut self, out: &mut Vec<Notice>) {
         if let Some(mut verdict) = self.greeting.take() {
-            verdict.call.role = Role::Request;
+            verdict.exchange.role = Role::Request;
             out.push(Notice::Judged(verdict));
         }
     }
@@ -224,19 +224,22 @@ impl Conversation {
             false => now - held.end >= GOOD_GREETING_WAITS,
         };
         // However slow the first request is, the result is its to give.
-        self.greeting.take_if(|held| !held.has_failed() && self.calls.open.iter().any(|it| it.role != Role::Greeting));
+        self.greeting
+            .take_if(|held| !held.has_failed() && self.exchanges.open.iter().any(|it| it.role != Role::Greeting));
         if self.greeting.as_ref().is_some_and(is_due) {
             self.release_greeting(out);
         }
         let is_dns = matches!(self.protocol, Protocol::Dns | Protocol::DnsDatagrams);
-        while let Some(call) = self.calls.open.pop_front_if(|call| is_dns && now - call.origin.at >= QUESTION_EXPIRES) {
-            out.push(Notice::Judged(Verdict { call, answer: Answer::of(Some(Failure::Timeout)), end: now }));
+        while let Some(exchange) =
+            self.exchanges.open.pop_front_if(|exchange| is_dns && now - exchange.origin.at >= QUESTION_EXPIRES)
+        {
+            out.push(Notice::Judged(Verdict { exchange, answer: Answer::of(Some(Failure::Timeout)), end: now }));
         }
-        for call in self.calls.open.iter_mut().filter(|call| !call.is_judged) {
-            let began = call.heard_at.or((call.role == Role::Patient).then_some(call.origin.at));
+        for exchange in self.exchanges.open.iter_mut().filter(|exchange| !exchange.is_judged) {
+            let began = exchange.heard_at.or((exchange.role == Role::Patient).then_some(exchange.origin.at));
             if let Some(end) = began.filter(|&at| now - at >= STREAM_WORKS_AFTER) {
-                out.push(Notice::Judged(Verdict { call: call.clone(), answer: Answer::Success, end }));
-                call.is_judged = true;
+                out.push(Notice::Judged(Verdict { exchange: exchange.clone(), answer: Answer::Success, end }));
+                exchange.is_judged = true;
             }
         }
     }
@@ -248,6 +251,6 @@ impl Verdict {
     }
 
     pub fn origin(&self) -> &Origin {
-        &self.call.origin
+        &self.exchange.origin
     }
 }

@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use simple_dns::rdata::RData;
 use simple_dns::{Packet, QCLASS, QTYPE, TYPE};
 
-use super::calls::{Answer, Call, Calls, Notice, Role};
 use super::conversation::SHORTEST_TIMEOUT;
+use super::exchanges::{Answer, Exchange, Exchanges, Notice, Role};
 use super::{Fingerprinter, Grammar, Message, Side};
-use crate::failure::Class;
-use crate::{Address, Body, Failure, Request, Span, Target};
+use crate::model::Class;
+use crate::model::{Address, Body, Failure, Request, Span, Target};
 
 pub(super) const NXDOMAIN: Failure = Failure::Dns(3);
 const CODES: [&str; 6] = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED"];
@@ -43,17 +43,17 @@ impl Grammar for Dns {
         }
     }
 
-    fn read(&mut self, message: Message, calls: &mut Calls) {
+    fn read(&mut self, message: Message, exchanges: &mut Exchanges) {
         let bytes = message.bytes.get(2 * usize::from(self.is_stream)..).unwrap_or_default();
         match message.side {
-            Side::Client => self.query(bytes, calls),
-            Side::Peer => answer(bytes, calls),
+            Side::Client => self.query(bytes, exchanges),
+            Side::Peer => answer(bytes, exchanges),
         };
     }
 }
 
 impl Dns {
-    fn query(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
+    fn query(&self, bytes: &[u8], exchanges: &mut Exchanges) -> Option<()> {
         let packet = Packet::parse(bytes).ok()?;
         let question = packet.questions.first().filter(|it| it.qclass == QCLASS::CLASS(simple_dns::CLASS::IN))?;
         let operation = match question.qtype {
@@ -65,32 +65,32 @@ impl Dns {
         let name = Some(question.qname.to_string().to_ascii_lowercase()).filter(|name| !name.is_empty());
         let head = self.fingerprinter.hash([operation.as_bytes()]);
         let request = Request { operation: operation.into(), head, body: Body::Read { length: 0, hash: 0 } };
-        let mut call = Call { id: packet.id().into(), ..calls.call(Some(request), Role::Request) };
-        call.origin.target = Target { address: Address::Dns(name.as_deref().unwrap_or(".").into()), scope: None };
+        let mut exchange = Exchange { id: packet.id().into(), ..exchanges.exchange(Some(request), Role::Request) };
+        exchange.origin.target = Target { address: Address::Dns(name.as_deref().unwrap_or(".").into()), scope: None };
 
-        let waited = |earlier: &Call| call.origin.at - earlier.origin.at;
-        let repeated = calls.open.iter().position(|earlier| {
-            (earlier.id == call.id || waited(earlier) >= ASKED_AGAIN_AFTER)
-                && (&earlier.origin.target, &earlier.request) == (&call.origin.target, &call.request)
+        let waited = |earlier: &Exchange| exchange.origin.at - earlier.origin.at;
+        let repeated = exchanges.open.iter().position(|earlier| {
+            (earlier.id == exchange.id || waited(earlier) >= ASKED_AGAIN_AFTER)
+                && (&earlier.origin.target, &earlier.request) == (&exchange.origin.target, &exchange.request)
         });
         match repeated {
             // Some resolvers ask all their servers at once.
-            Some(place) if waited(&calls.open[place]) < SHORTEST_TIMEOUT => return None,
-            Some(place) => calls.close(place, Answer::of(Some(Failure::Timeout))),
+            Some(place) if waited(&exchanges.open[place]) < SHORTEST_TIMEOUT => return None,
+            Some(place) => exchanges.close(place, Answer::of(Some(Failure::Timeout))),
             None => {}
         }
-        calls.notices.push(Notice::Question(call.clone()));
-        calls.add(call);
+        exchanges.notices.push(Notice::Question(exchange.clone()));
+        exchanges.add(exchange);
         Some(())
     }
 }
 
 /// The header is enough for the verdict, so an answer that is cut off has one too.
-fn answer(bytes: &[u8], calls: &mut Calls) -> Option<()> {
+fn answer(bytes: &[u8], exchanges: &mut Exchanges) -> Option<()> {
     let &[high, low, _, flags] = bytes.first_chunk()?;
-    let place = calls.find(u16::from_be_bytes([high, low]).into())?;
-    let call = &calls.open[place];
-    let is_optional = call.request.as_ref().is_some_and(|request| OPTIONAL.contains(&&*request.operation));
+    let place = exchanges.find(u16::from_be_bytes([high, low]).into())?;
+    let exchange = &exchanges.open[place];
+    let is_optional = exchange.request.as_ref().is_some_and(|request| OPTIONAL.contains(&&*request.operation));
     let failure =
         Some(Failure::Dns(flags & 0xf)).filter(|&it| it != Failure::Dns(0) && !(it == NXDOMAIN && is_optional));
     let records = Packet::parse(bytes).map(|packet| packet.answers).unwrap_or_default();
@@ -100,11 +100,11 @@ fn answer(bytes: &[u8], calls: &mut Calls) -> Option<()> {
         _ => None,
     });
     let addresses: Vec<_> = addresses.take(MOST_ADDRESSES).collect();
-    if let Address::Dns(name) = &call.origin.target.address
+    if let Address::Dns(name) = &exchange.origin.target.address
         && !addresses.is_empty()
     {
-        calls.notices.push(Notice::Resolved { pid: call.origin.pid, name: name.clone(), addresses });
+        exchanges.notices.push(Notice::Resolved { pid: exchange.origin.pid, name: name.clone(), addresses });
     }
-    calls.close(place, Answer::of(failure));
+    exchanges.close(place, Answer::of(failure));
     Some(())
 }

@@ -1,6 +1,6 @@
 //! gRPC over HTTP/2. A request is its method and first message. A failure is a `grpc-status` other than OK.
 
-use crate::failure::Class;
+use crate::model::Class;
 
 const STATUSES: [(&str, Class); 17] = [
     ("OK", Class::Rejected),

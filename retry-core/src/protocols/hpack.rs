@@ -2,6 +2,8 @@
 
 use loona_hpack::Decoder;
 
+use super::{Fingerprinter, headers};
+
 const USUAL_TABLE: usize = 4096;
 const LARGEST_TABLE: usize = 64 * 1024;
 const ENTRY_OVERHEAD: usize = 32;
@@ -23,6 +25,7 @@ pub(super) struct Headers {
     pub grpc_pushback_ms: Option<u64>,
     /// Some field refers to an entry that was made unseen.
     pub has_unknown: bool,
+    pub of_call: crate::model::Headers,
 }
 
 pub(super) struct Table {
@@ -42,7 +45,7 @@ impl Table {
     /// and blanks stand for all the older ones.
     pub fn unknown() -> Self {
         let mut table = Self::new();
-        table.decode(&BLANK_ENTRY.repeat(USUAL_TABLE / ENTRY_OVERHEAD));
+        table.decode(&BLANK_ENTRY.repeat(USUAL_TABLE / ENTRY_OVERHEAD), &Fingerprinter::new([0; 16]));
         table
     }
 
@@ -51,7 +54,7 @@ impl Table {
     }
 
     /// None for a block that makes no sense, after which the table is unknown.
-    pub fn decode(&mut self, block: &[u8]) -> Option<Headers> {
+    pub fn decode(&mut self, block: &[u8], fingerprinter: &Fingerprinter) -> Option<Headers> {
         let mut headers = Headers::default();
         self.taken = self.taken.saturating_add(block.len()).min(LARGEST_TABLE);
         let decoded = self.decoder.decode_with_cb(block, |name, value| {
@@ -69,7 +72,7 @@ impl Table {
                 b"date" => headers.date = text(),
                 b"grpc-status" => headers.grpc_status = number(),
                 b"grpc-retry-pushback-ms" => headers.grpc_pushback_ms = number(),
-                _ => {}
+                name => headers::read(&mut headers.of_call, name, &value, fingerprinter),
             }
         });
         if decoded.is_err() {

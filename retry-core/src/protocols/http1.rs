@@ -1,12 +1,13 @@
 //! HTTP/1. A request is its method, URL and body. Other headers are left out, since clients stamp the attempt's number
 //! there. The input is the first bytes of a message, and may stop anywhere.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use memchr::memmem;
 
-use super::{Fingerprinter, operation};
-use crate::{Body, Request, Span};
+use super::{Fingerprinter, headers, operation};
+use crate::model::{Body, Headers, Request, Span};
 
 struct Message<'a> {
     first_line: &'a [u8],
@@ -57,6 +58,36 @@ pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerpri
     request_of(method, host.as_bytes(), target, body, fingerprinter)
 }
 
+/// A request's method and path, as they may be shown. None unless the whole path is there, since the start of a token may
+/// read like a word.
+pub fn operation(bytes: &[u8]) -> Option<Arc<str>> {
+    let mut words = Message::split(bytes).first_line.splitn(3, |&byte| byte == b' ');
+    let (method, target) = (words.next()?, words.next()?);
+    (words.next().is_some() || target.contains(&b'?')).then(|| shown(method, target))?
+}
+
+fn shown(method: &[u8], target: &[u8]) -> Option<Arc<str>> {
+    let method =
+        str::from_utf8(method).ok().filter(|it| it.len() <= 7 && it.bytes().all(|byte| byte.is_ascii_uppercase()))?;
+    Some(format!("{method} {}", operation::shown_path(target)).into())
+}
+
+/// What a request's headers say of its call.
+pub fn headers(bytes: &[u8], fingerprinter: &Fingerprinter) -> Headers {
+    let mut found = Headers::default();
+    for line in Message::split(bytes).headers.split(|&byte| byte == b'\n') {
+        if let Some(colon) = memchr::memchr(b':', line) {
+            headers::read(
+                &mut found,
+                &line[..colon].to_ascii_lowercase(),
+                line[colon + 1..].trim_ascii(),
+                fingerprinter,
+            );
+        }
+    }
+    found
+}
+
 pub(super) fn request_of(
     method: &[u8],
     host: &[u8],
@@ -64,14 +95,7 @@ pub(super) fn request_of(
     body: Body,
     fingerprinter: &Fingerprinter,
 ) -> Option<Request> {
-    let method = str::from_utf8(method)
-        .ok()
-        .filter(|method| method.len() <= 7 && method.bytes().all(|byte| byte.is_ascii_uppercase()))?;
-    Some(Request {
-        operation: format!("{method} {}", operation::shown_path(target)).into(),
-        head: fingerprinter.hash([method.as_bytes(), host, target]),
-        body,
-    })
+    Some(Request { operation: shown(method, target)?, head: fingerprinter.hash([method, host, target]), body })
 }
 
 /// A body without what a client makes up anew for each attempt: a multipart boundary, or a JSON-RPC id.

@@ -1,12 +1,12 @@
 //! HTTP/2 (RFC 9113). Each stream is a request: its method, URL and body. It fails by its status, its gRPC trailers, a
 //! reset, or a GOAWAY that leaves it out.
 
-use super::calls::{Answer, Call, Calls, Role, unknown_request};
 use super::conversation::SHORTEST_TIMEOUT;
+use super::exchanges::{Answer, Exchange, Exchanges, Role, unknown_request};
 use super::hpack::{Headers, Table};
 use super::{Fingerprinter, Grammar, Message, Side, grpc, http1};
-use crate::failure::Class;
-use crate::{Body, Failure, Span};
+use crate::model::Class;
+use crate::model::{Body, Caller, Failure, Span};
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
@@ -86,7 +86,7 @@ impl Http2 {
         Self { fingerprinter, tables: [Table::new(), Table::new()], blocks: [None, None] }
     }
 
-    fn fragment(&mut self, side: Side, frame: Frame, fragment: Option<&[u8]>, calls: &mut Calls) {
+    fn fragment(&mut self, side: Side, frame: Frame, fragment: Option<&[u8]>, exchanges: &mut Exchanges) {
         let earlier = self.blocks[side as usize].take().filter(|_| frame.kind == CONTINUATION);
         let (first, mut block) = earlier.unwrap_or((frame, Vec::new()));
         let table = &mut self.tables[side as usize];
@@ -97,7 +97,7 @@ impl Http2 {
                 if frame.flags & END_HEADERS == 0 {
                     return self.blocks[side as usize] = Some((first, block));
                 }
-                table.decode(&block)
+                table.decode(&block, &self.fingerprinter)
             }
             None => {
                 *table = Table::unknown();
@@ -105,44 +105,45 @@ impl Http2 {
             }
         };
         let headers = headers.unwrap_or(Headers { has_unknown: true, ..Headers::default() });
-        match (first.kind, side, calls.find(first.stream)) {
-            (HEADERS, Side::Client, None) => self.request(first, &headers, calls),
-            (HEADERS, Side::Peer, Some(place)) if first.stream != 0 => response(first, &headers, place, calls),
+        match (first.kind, side, exchanges.find(first.stream)) {
+            (HEADERS, Side::Client, None) => self.request(first, &headers, exchanges),
+            (HEADERS, Side::Peer, Some(place)) if first.stream != 0 => response(first, &headers, place, exchanges),
             _ => {}
         }
     }
 
-    fn request(&self, frame: Frame, headers: &Headers, calls: &mut Calls) {
+    fn request(&self, frame: Frame, headers: &Headers, exchanges: &mut Exchanges) {
         let host = headers.authority.as_deref().unwrap_or_default();
         let body =
             if frame.flags & END_STREAM == 0 { Body::Unseen { length: 0 } } else { Body::Read { length: 0, hash: 0 } };
         let known = headers.method.as_ref().zip(headers.path.as_ref());
         let request = known.and_then(|(method, path)| http1::request_of(method, host, path, body, &self.fingerprinter));
-        let call = calls.call(Some(request.unwrap_or_else(unknown_request)), Role::Request);
-        calls.add(Call {
+        let exchange = exchanges.exchange(Some(request.unwrap_or_else(unknown_request)), Role::Request);
+        exchanges.add(Exchange {
             id: frame.stream,
             has_trailers: headers.is_grpc || headers.has_unknown,
             length: headers.length,
-            ..call
+            caller: Caller { headers: headers.of_call, ..exchange.caller },
+            ..exchange
         });
     }
 
     /// Only a stream's first frame is seen. A body that goes on past it stays unseen.
-    fn body(&self, frame: Frame, body: &[u8], call: &mut Call) {
-        let is_all = frame.flags & END_STREAM != 0 || call.length == Some(body.len() as u64);
+    fn body(&self, frame: Frame, body: &[u8], exchange: &mut Exchange) {
+        let is_all = frame.flags & END_STREAM != 0 || exchange.length == Some(body.len() as u64);
         let is_unseen =
-            |request: &&mut crate::Request| request.head != 0 && matches!(request.body, Body::Unseen { .. });
-        if call.length.replace(u64::MAX) != Some(u64::MAX)
-            && let Some(request) = call.request.as_mut().filter(is_unseen)
-            && (is_all || (call.has_trailers && grpc::holds_message(body)))
+            |request: &&mut crate::model::Request| request.head != 0 && matches!(request.body, Body::Unseen { .. });
+        if exchange.length.replace(u64::MAX) != Some(u64::MAX)
+            && let Some(request) = exchange.request.as_mut().filter(is_unseen)
+            && (is_all || (exchange.has_trailers && grpc::holds_message(body)))
         {
             request.body = Body::Hashed { length: 0, hash: self.fingerprinter.hash(http1::lasting_parts(body)) };
         }
     }
 }
 
-fn response(frame: Frame, headers: &Headers, place: usize, calls: &mut Calls) {
-    let (now, call) = (calls.origin.at, &mut calls.open[place]);
+fn response(frame: Frame, headers: &Headers, place: usize, exchanges: &mut Exchanges) {
+    let (now, exchange) = (exchanges.origin.at, &mut exchanges.open[place]);
     let answer = match (headers.status, headers.grpc_status) {
         (_, Some(0)) => Answer::Success,
         (_, Some(status)) => Answer::Failure(
@@ -154,29 +155,29 @@ fn response(frame: Frame, headers: &Headers, place: usize, calls: &mut Calls) {
             Answer::Failure(Failure::Http(status as u16), wait)
         }
         (Some(100..200), _) => return,
-        (Some(_), _) if !call.has_trailers => Answer::Success,
-        _ if frame.flags & END_STREAM == 0 && call.has_trailers => return call.heard_at = Some(now),
+        (Some(_), _) if !exchange.has_trailers => Answer::Success,
+        _ if frame.flags & END_STREAM == 0 && exchange.has_trailers => return exchange.heard_at = Some(now),
         _ => Answer::Unknown,
     };
-    calls.close(place, answer);
+    exchanges.close(place, answer);
 }
 
-fn reset(side: Side, code: u32, place: usize, calls: &mut Calls) {
-    let call = &calls.open[place];
-    let has_waited = calls.origin.at - call.origin.at >= SHORTEST_TIMEOUT;
-    let answer = match (side, call.heard_at) {
+fn reset(side: Side, code: u32, place: usize, exchanges: &mut Exchanges) {
+    let exchange = &exchanges.open[place];
+    let has_waited = exchanges.origin.at - exchange.origin.at >= SHORTEST_TIMEOUT;
+    let answer = match (side, exchange.heard_at) {
         (Side::Client, None) if has_waited => Answer::of(Some(Failure::Timeout)),
         (Side::Client, _) => Answer::Unknown,
         (Side::Peer, Some(_)) if code == 0 => Answer::Unknown,
         (Side::Peer, None) if code == 0 => Answer::of(Some(Failure::Closed)),
         (Side::Peer, _) => Answer::of(Some(Failure::Http2(code.min(255) as u8))),
     };
-    calls.close(place, answer);
+    exchanges.close(place, answer);
 }
 
-fn go_away(last_stream: u32, code: u32, calls: &mut Calls) {
-    while let Some(place) = calls.open.iter().position(|call| call.id > last_stream) {
-        calls.close(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))));
+fn go_away(last_stream: u32, code: u32, exchanges: &mut Exchanges) {
+    while let Some(place) = exchanges.open.iter().position(|exchange| exchange.id > last_stream) {
+        exchanges.close(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))));
     }
 }
 
@@ -185,32 +186,32 @@ impl Grammar for Http2 {
         Some((number(bytes, 0)? >> 8) as usize + 9)
     }
 
-    fn read(&mut self, Message { side, bytes, is_whole }: Message, calls: &mut Calls) {
+    fn read(&mut self, Message { side, bytes, is_whole }: Message, exchanges: &mut Exchanges) {
         const STREAM_BITS: u32 = u32::MAX >> 1;
         let Some((&[_, _, _, kind, flags, a, b, c, d], payload)) = bytes.split_first_chunk() else { return };
         let frame = Frame { kind, flags, stream: u32::from_be_bytes([a, b, c, d]) & STREAM_BITS };
         let content = content(frame, payload).filter(|_| is_whole);
-        match (kind, side, calls.find(frame.stream)) {
-            (HEADERS | PUSH_PROMISE | CONTINUATION, ..) => self.fragment(side, frame, content, calls),
+        match (kind, side, exchanges.find(frame.stream)) {
+            (HEADERS | PUSH_PROMISE | CONTINUATION, ..) => self.fragment(side, frame, content, exchanges),
             (DATA, Side::Client, Some(place)) => {
-                content.into_iter().for_each(|body| self.body(frame, body, &mut calls.open[place]))
+                content.into_iter().for_each(|body| self.body(frame, body, &mut exchanges.open[place]))
             }
             (RST_STREAM, _, Some(place)) if frame.stream != 0 => {
-                reset(side, number(payload, 0).unwrap_or(0), place, calls)
+                reset(side, number(payload, 0).unwrap_or(0), place, exchanges)
             }
-            (SETTINGS, Side::Peer, Some(place)) if frame.stream == 0 => calls.close(place, Answer::Success),
+            (SETTINGS, Side::Peer, Some(place)) if frame.stream == 0 => exchanges.close(place, Answer::Success),
             (GOAWAY, Side::Peer, _) => {
                 number(payload, 0)
                     .zip(number(payload, 4))
-                    .inspect(|(last, code)| go_away(last & STREAM_BITS, *code, calls));
+                    .inspect(|(last, code)| go_away(last & STREAM_BITS, *code, exchanges));
             }
             _ => {}
         }
     }
 
     /// The preface asks for the peer's settings.
-    fn begin(&mut self, calls: &mut Calls) {
-        calls.ask(None, Role::Greeting);
+    fn begin(&mut self, exchanges: &mut Exchanges) {
+        exchanges.ask(None, Role::Greeting);
     }
 
     fn lose_track(&mut self) {

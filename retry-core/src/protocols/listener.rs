@@ -2,13 +2,13 @@
 
 use foldhash::HashMap;
 
-use super::calls::{Answer, Notice, Role, Verdict};
 use super::conversation::Conversation;
-use super::debts::Debts;
+use super::exchanges::{Answer, Notice, Role, Verdict};
 use super::search::Searches;
+use super::success_filter::SuccessFilter;
 use super::{Content, End, Fingerprinter, Piece};
-use crate::time::oldest_quarter;
-use crate::{Attempt, Observation, Pid, Served, Span, Target, Time};
+use crate::model::time::oldest_quarter;
+use crate::model::{Attempt, Caller, Event, Observation, Pid, Served, Span, Target, Time};
 
 const MOST_CONVERSATIONS: usize = 8192;
 const MOST_BYTES: usize = 32 << 20;
@@ -20,7 +20,7 @@ pub struct Listener {
     fingerprinter: Fingerprinter,
     conversations: HashMap<u64, Conversation>,
     searches: Searches,
-    debts: Debts,
+    filter: SuccessFilter,
     /// Successes that repeat no failure, added up as the kernel adds up those of quiet turns.
     served: HashMap<(Pid, Target), Served>,
     notices: Vec<Notice>,
@@ -34,18 +34,19 @@ impl Listener {
             fingerprinter,
             conversations: HashMap::default(),
             searches: Searches::default(),
-            debts: Debts::default(),
+            filter: SuccessFilter::default(),
             served: HashMap::default(),
             notices: Vec::new(),
             credit: 0,
         }
     }
 
-    pub fn take(&mut self, piece: &Piece, out: &mut Vec<Observation>) {
+    /// Reads a piece of a connection, and gives out the attempts that it ends.
+    pub fn read(&mut self, piece: &Piece, caller: Caller, out: &mut Vec<Event>) {
         self.credit = self.credit.checked_sub(1).unwrap_or_else(|| self.make_room());
         let conversation =
             self.conversations.entry(piece.connection).or_insert_with(|| Conversation::new(piece, self.fingerprinter));
-        conversation.take(piece, &mut self.notices);
+        conversation.take(piece, caller, &mut self.notices);
         if matches!(piece.content, Content::End(End { is_last: true, .. })) {
             self.conversations.remove(&piece.connection);
         }
@@ -55,12 +56,12 @@ impl Listener {
     /// Takes note of an attempt that the probes judged, since its retry may be in a tapped connection.
     pub fn note(&mut self, attempt: &Attempt) {
         if attempt.failure.is_some() && !attempt.target.is_local() {
-            self.debts.incur(attempt);
+            self.filter.failed(attempt);
         }
     }
 
     /// Gives out all that is due, and says up to when no failure is being kept back.
-    pub fn tick(&mut self, now: Time, out: &mut Vec<Observation>) -> Time {
+    pub fn flush(&mut self, now: Time, out: &mut Vec<Event>) -> Time {
         self.conversations.retain(|_, conversation| {
             conversation.tick(now, &mut self.notices);
             now - conversation.active_at() < FORGOTTEN_AFTER
@@ -85,27 +86,27 @@ impl Listener {
         WEIGH_EVERY as usize + self.conversations.len() / 8
     }
 
-    fn pass_on(&mut self, now: Time, out: &mut Vec<Observation>) {
+    fn pass_on(&mut self, now: Time, out: &mut Vec<Event>) {
         let mut verdicts = Vec::new();
         self.searches.release(now, &mut verdicts);
         for notice in self.notices.drain(..) {
             match notice {
                 Notice::Judged(verdict) => self.searches.judged(verdict, &mut verdicts),
-                Notice::Question(call) => self.searches.asked(&call),
+                Notice::Question(exchange) => self.searches.asked(&exchange),
                 Notice::Resolved { pid, name, addresses } => {
-                    out.push(Observation::Resolved { at: now, pid, name, addresses })
+                    out.push(Observation::Resolved { at: now, pid, name, addresses }.into())
                 }
             }
         }
         verdicts.into_iter().for_each(|verdict| self.tell(verdict, out));
     }
 
-    fn tell(&mut self, Verdict { call, answer, end }: Verdict, out: &mut Vec<Observation>) {
+    fn tell(&mut self, Verdict { exchange, answer, end }: Verdict, out: &mut Vec<Event>) {
         let (failure, retry_after) = match answer {
             Answer::Failure(failure, retry_after) => (Some(failure), retry_after),
             Answer::Success | Answer::Unknown => (None, None),
         };
-        let (origin, request) = (call.origin, call.request);
+        let (origin, caller, request) = (exchange.origin, exchange.caller, exchange.request);
         let attempt = Attempt {
             pid: origin.pid,
             tid: origin.tid,
@@ -124,22 +125,22 @@ impl Listener {
         };
         let is_told = match answer {
             Answer::Failure(..) => {
-                self.debts.incur(&attempt);
+                self.filter.failed(&attempt);
                 true
             }
             // A handshake that succeeds ends only its own failures.
-            Answer::Success if call.role == Role::Greeting => {
+            Answer::Success if exchange.role == Role::Greeting => {
                 return out.extend(
-                    self.debts.repays_request(&attempt, origin.is_first).then_some(Observation::Attempt(attempt)),
+                    self.filter.wants_request(&attempt, origin.is_first).then_some(Event::Attempt(attempt, caller)),
                 );
             }
-            Answer::Success => self.debts.repays(&attempt, origin.is_first),
+            Answer::Success => self.filter.wants(&attempt, origin.is_first),
             Answer::Unknown => false,
         };
-        if is_told { out.push(Observation::Attempt(attempt)) } else { self.count(attempt, out) }
+        if is_told { out.push(Event::Attempt(attempt, caller)) } else { self.count(attempt, out) }
     }
 
-    fn count(&mut self, Attempt { pid, target, request, end, .. }: Attempt, out: &mut Vec<Observation>) {
+    fn count(&mut self, Attempt { pid, target, request, end, .. }: Attempt, out: &mut Vec<Event>) {
         if self.served.len() == MOST_FLOWS {
             self.give_served(out);
         }
@@ -149,7 +150,7 @@ impl Listener {
         served.lines |= request.map_or(0, |request| 1 << (request.key() % 64));
     }
 
-    fn give_served(&mut self, out: &mut Vec<Observation>) {
-        out.extend(self.served.drain().map(|(_, served)| Observation::Served(served)));
+    fn give_served(&mut self, out: &mut Vec<Event>) {
+        out.extend(self.served.drain().map(|(_, served)| Observation::Served(served).into()));
     }
 }

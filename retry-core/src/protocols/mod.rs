@@ -1,32 +1,34 @@
 //! What the bytes of a request and its reply mean. Bytes go no further than here: what leaves is a keyed hash, a verb,
 //! and a path with nothing private in it.
 
-mod calls;
 mod conversation;
-mod debts;
-pub(crate) mod dns;
-pub(crate) mod grpc;
+mod dns;
+mod exchanges;
+mod failures;
+mod grpc;
+mod headers;
 mod hpack;
 pub mod http1;
-pub(crate) mod http2;
+mod http2;
 mod listener;
-pub(crate) mod mysql;
+mod mysql;
 mod operation;
-pub(crate) mod postgres;
-pub(crate) mod redis;
+mod postgres;
+mod redis;
 mod search;
 mod sql;
-pub(crate) mod tls;
+mod success_filter;
+mod tls;
 
 use std::hash::Hasher;
 
 use siphasher::sip::SipHasher13;
 
-use self::calls::Calls;
-pub use self::calls::Origin;
 pub use self::conversation::SHORTEST_TIMEOUT;
+use self::exchanges::Exchanges;
+pub use self::exchanges::Origin;
 pub use self::listener::Listener;
-use crate::Failure;
+use crate::model::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -108,12 +110,12 @@ struct Message<'a> {
 trait Grammar: Send {
     /// The length of the first message, once it can be told.
     fn frame(&self, side: Side, bytes: &[u8]) -> Option<usize>;
-    fn read(&mut self, message: Message, calls: &mut Calls);
+    fn read(&mut self, message: Message, exchanges: &mut Exchanges);
     /// The connection is seen from its start.
-    fn begin(&mut self, _: &mut Calls) {}
+    fn begin(&mut self, _: &mut Exchanges) {}
     fn begin_turn(&mut self) {}
     /// No more will be seen of a request that has begun.
-    fn cut_off(&mut self, _: &mut Calls) {}
+    fn cut_off(&mut self, _: &mut Exchanges) {}
     /// Messages have passed unseen.
     fn lose_track(&mut self) {}
     /// Roughly, in bytes.

@@ -1,11 +1,11 @@
 //! MySQL and MariaDB (client/server protocol 4.1). A request is a login or a command. A failure is an ERR packet, which
 //! may take the place of the greeting or come amid the rows, and only its number is kept.
 
-use super::calls::{Answer, Calls, Role};
+use super::exchanges::{Answer, Exchanges, Role};
 use super::sql::{Session, Statement, until_zero};
 use super::{Fingerprinter, Grammar, Message, Side};
-use crate::failure::Class;
-use crate::{Failure, Request};
+use crate::model::Class;
+use crate::model::{Failure, Request};
 
 const QUIT: u8 = 0x01;
 const QUERY: u8 = 0x03;
@@ -92,14 +92,14 @@ impl Mysql {
         })
     }
 
-    fn answer(&mut self, payload: &[u8], len: usize, calls: &mut Calls) {
-        let is_first = calls.origin.is_first;
-        let is_login = calls.oldest().map(|call| call.role == Role::Greeting);
+    fn answer(&mut self, payload: &[u8], len: usize, exchanges: &mut Exchanges) {
+        let is_first = exchanges.origin.is_first;
+        let is_login = exchanges.oldest().map(|exchange| exchange.role == Role::Greeting);
         let failure = match (payload, is_login) {
             // MariaDB reports progress in the form of an error.
             ([0xff, 0xff, 0xff, ..], _) => return,
             (&[0xff, low, high, ..], None) if is_first => {
-                return calls.turn_away(Failure::Mysql(u16::from_le_bytes([low, high])));
+                return exchanges.turn_away(Failure::Mysql(u16::from_le_bytes([low, high])));
             }
             (_, None) => return,
             (&[0xff, low, high, ..], _) => Some(Failure::Mysql(u16::from_le_bytes([low, high]))),
@@ -118,7 +118,7 @@ impl Mysql {
             }
         };
         (self.is_heard, self.has_columns) = (false, false);
-        calls.close(0, Answer::of(failure));
+        exchanges.close(0, Answer::of(failure));
     }
 }
 
@@ -127,17 +127,17 @@ impl Grammar for Mysql {
         Some(payload_len(bytes)? + 4)
     }
 
-    fn read(&mut self, Message { side, bytes, is_whole }: Message, calls: &mut Calls) {
+    fn read(&mut self, Message { side, bytes, is_whole }: Message, exchanges: &mut Exchanges) {
         let Some((len, (&[.., number], payload))) = payload_len(bytes).zip(bytes.split_first_chunk::<4>()) else {
             return;
         };
         if side == Side::Peer {
-            self.answer(payload, len, calls);
+            self.answer(payload, len, exchanges);
         } else if number == 0 {
             (self.has_login, self.is_heard, self.has_columns) = (true, false, false);
-            self.command(payload, is_whole).into_iter().for_each(|request| calls.ask(Some(request), Role::Request));
-        } else if calls.origin.is_first && len >= 32 && !std::mem::replace(&mut self.has_login, true) {
-            calls.ask(Some(self.login(payload)), Role::Greeting);
+            self.command(payload, is_whole).into_iter().for_each(|request| exchanges.ask(Some(request), Role::Request));
+        } else if exchanges.origin.is_first && len >= 32 && !std::mem::replace(&mut self.has_login, true) {
+            exchanges.ask(Some(self.login(payload)), Role::Greeting);
         }
     }
 

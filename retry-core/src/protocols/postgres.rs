@@ -1,11 +1,11 @@
 //! PostgreSQL (frontend/backend protocol 3). A request is a login, a simple query, or all that comes before a Sync, and
 //! ReadyForQuery ends its answer. A failure is an ErrorResponse anywhere in that, and only its SQLSTATE is kept.
 
-use super::calls::{Answer, Calls, Role};
+use super::exchanges::{Answer, Exchanges, Role};
 use super::sql::{Session, Statement, until_zero};
 use super::{Fingerprinter, Grammar, Message, Side};
-use crate::failure::Class;
-use crate::{Body, Failure, Request};
+use crate::model::Class;
+use crate::model::{Body, Failure, Request};
 
 pub(crate) fn class(state: &[u8; 5]) -> Class {
     match state {
@@ -36,19 +36,19 @@ impl Postgres {
         Self { session: Session::new(fingerprinter), parsed: None, bound: None, is_asked: false, is_negotiating: false }
     }
 
-    fn request(&mut self, Message { bytes, is_whole, .. }: Message, calls: &mut Calls) {
+    fn request(&mut self, Message { bytes, is_whole, .. }: Message, exchanges: &mut Exchanges) {
         let content = bytes.get(5..).unwrap_or_default();
         match bytes[0] {
             0 => {
                 self.is_negotiating = bytes.len() == 8;
                 let login = self.session.command("login", &[bytes.get(8..).unwrap_or_default()]);
-                calls.ask(Some(login).filter(|_| !self.is_negotiating), Role::Greeting);
+                exchanges.ask(Some(login).filter(|_| !self.is_negotiating), Role::Greeting);
             }
             b'Q' => {
                 let statement = self.session.statement(content, is_whole);
-                calls.ask(Some(self.session.run(statement, Some(&[]))), Role::Request);
+                exchanges.ask(Some(self.session.run(statement, Some(&[]))), Role::Request);
             }
-            b'F' => calls.ask(Some(self.session.command("call", &[content])), Role::Request),
+            b'F' => exchanges.ask(Some(self.session.command("exchange", &[content])), Role::Request),
             b'P' => {
                 let (name, rest) = until_zero(content);
                 let statement = self.session.statement(until_zero(rest).0, is_whole);
@@ -66,32 +66,32 @@ impl Postgres {
                 });
             }
             b'S' => {
-                self.ask_batch(calls);
+                self.ask_batch(exchanges);
                 (self.parsed, self.bound, self.is_asked) = (None, None, false);
             }
             _ => {}
         }
     }
 
-    fn ask_batch(&mut self, calls: &mut Calls) {
+    fn ask_batch(&mut self, exchanges: &mut Exchanges) {
         if !std::mem::replace(&mut self.is_asked, true) {
             let request = self.bound.take().or_else(|| self.parsed.take().map(|it| self.session.preparation(it)));
-            calls.ask(Some(request.unwrap_or_else(|| self.session.command("sync", &[]))), Role::Request);
+            exchanges.ask(Some(request.unwrap_or_else(|| self.session.command("sync", &[]))), Role::Request);
         }
     }
 
-    fn answer(&mut self, bytes: &[u8], calls: &mut Calls) {
+    fn answer(&mut self, bytes: &[u8], exchanges: &mut Exchanges) {
         if std::mem::take(&mut self.is_negotiating) && bytes[0] != b'E' {
-            calls.open.pop_front();
+            exchanges.open.pop_front();
         } else if bytes[0] == b'E' {
-            if calls.open.is_empty() {
-                self.cut_off(calls);
+            if exchanges.open.is_empty() {
+                self.cut_off(exchanges);
             }
-            calls.oldest();
-            calls.judge(0, Answer::of(Some(Failure::Postgres(state(bytes.get(5..).unwrap_or_default())))));
+            exchanges.oldest();
+            exchanges.judge(0, Answer::of(Some(Failure::Postgres(state(bytes.get(5..).unwrap_or_default())))));
         } else if bytes[0] == b'Z' {
-            calls.oldest();
-            calls.close(0, Answer::Success);
+            exchanges.oldest();
+            exchanges.close(0, Answer::Success);
         }
     }
 }
@@ -123,10 +123,10 @@ impl Grammar for Postgres {
         }
     }
 
-    fn read(&mut self, message: Message, calls: &mut Calls) {
+    fn read(&mut self, message: Message, exchanges: &mut Exchanges) {
         match message.side {
-            Side::Client => self.request(message, calls),
-            Side::Peer => self.answer(message.bytes, calls),
+            Side::Client => self.request(message, exchanges),
+            Side::Peer => self.answer(message.bytes, exchanges),
         }
     }
 
@@ -134,9 +134,9 @@ impl Grammar for Postgres {
         (self.parsed, self.bound, self.is_asked, self.is_negotiating) = (None, None, false, false);
     }
 
-    fn cut_off(&mut self, calls: &mut Calls) {
+    fn cut_off(&mut self, exchanges: &mut Exchanges) {
         if self.parsed.is_some() || self.bound.is_some() {
-            self.ask_batch(calls);
+            self.ask_batch(exchanges);
         }
     }
 

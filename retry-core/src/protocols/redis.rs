@@ -1,10 +1,10 @@
 //! Redis (RESP2 and RESP3). A request is a command with its arguments, and replies come in order. A failure is an error
 //! reply. Only the error's first word is kept, and only if it is a known one, since a script may put anything there.
 
-use super::calls::{Answer, Calls, Role};
+use super::exchanges::{Answer, Exchanges, Role};
 use super::{Fingerprinter, Grammar, Message, Side};
-use crate::failure::Class;
-use crate::{Body, Failure, Request};
+use crate::model::Class;
+use crate::model::{Body, Failure, Request};
 
 /// What an error starts with, its name, and its class. Recordings store the place: add to the end.
 const ERRORS: &[(&str, &str, Class)] = &[
@@ -32,7 +32,7 @@ const ERRORS: &[(&str, &str, Class)] = &[
     ("NOGROUP", "NOGROUP", Class::Rejected),
     ("UNBLOCKED", "UNBLOCKED", Class::Fault),
 ];
-/// Errors that deny nothing: a redirection, a call for the script, "it exists", and the echo of an earlier error.
+/// Errors that deny nothing: a redirection, a exchange for the script, "it exists", and the echo of an earlier error.
 const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXECABORT"];
 /// What an old server says to a greeting, which the client then does without.
 const OLD_SERVER: [&str; 3] = ["ERR unknown", "NOPROTO", "ERR syntax error"];
@@ -99,16 +99,16 @@ impl Grammar for Redis {
         Some(bytes.len() - rest.len())
     }
 
-    fn read(&mut self, message: Message, calls: &mut Calls) {
+    fn read(&mut self, message: Message, exchanges: &mut Exchanges) {
         match message.side {
-            Side::Client => self.command(message, calls),
-            Side::Peer => reply(message.bytes, calls),
+            Side::Client => self.command(message, exchanges),
+            Side::Peer => reply(message.bytes, exchanges),
         }
     }
 }
 
 impl Redis {
-    fn command(&self, Message { bytes, is_whole, .. }: Message, calls: &mut Calls) {
+    fn command(&self, Message { bytes, is_whole, .. }: Message, exchanges: &mut Exchanges) {
         let mut words =
             std::iter::successors(element(bytes), |(.., rest)| element(rest)).skip(1).map(|(_, text, _)| text);
         let is_verb = |word: &&[u8]| {
@@ -120,6 +120,9 @@ impl Redis {
         let is_greeting = GREETINGS.contains(&&*verb);
         // A login is the same request once its password has been put right.
         let (key, all) = if is_greeting && verb != "CLIENT" { (None, &[][..]) } else { (words.next(), bytes) };
+        if matches!(&*verb, "AUTH" | "HELLO") {
+            exchanges.caller.headers.credential = self.fingerprinter.hash([bytes]);
+        }
         let head = self.fingerprinter.hash([verb.as_bytes(), key.unwrap_or_default()]);
         let body = if is_whole {
             Body::Hashed { length: 0, hash: self.fingerprinter.hash([all]) }
@@ -127,15 +130,15 @@ impl Redis {
             Body::Unseen { length: 0 }
         };
         let role = match () {
-            () if is_greeting && calls.origin.is_first => Role::Greeting,
+            () if is_greeting && exchanges.origin.is_first => Role::Greeting,
             () if PATIENT.contains(&&*verb) => Role::Patient,
             () => Role::Request,
         };
-        calls.ask(Some(Request { operation: verb.into(), head, body }), role);
+        exchanges.ask(Some(Request { operation: verb.into(), head, body }), role);
     }
 }
 
-fn reply(bytes: &[u8], calls: &mut Calls) {
+fn reply(bytes: &[u8], exchanges: &mut Exchanges) {
     let error = match bytes {
         [b'-', text @ ..] => Some(text),
         [b'!', rest @ ..] => Some(&rest[memchr::memchr(b'\n', rest).map_or(0, |end| end + 1)..]),
@@ -145,19 +148,19 @@ fn reply(bytes: &[u8], calls: &mut Calls) {
         error.and_then(|text| text.get(..start.len())).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
     };
     let failure = ERRORS.iter().rposition(|(start, ..)| starts_with(start)).map(|place| Failure::Redis(place as u8));
-    let is_first = calls.origin.is_first;
-    let Some(call) = calls.oldest() else {
-        return failure.filter(|_| is_first).into_iter().for_each(|failure| calls.turn_away(failure));
+    let is_first = exchanges.origin.is_first;
+    let Some(exchange) = exchanges.oldest() else {
+        return failure.filter(|_| is_first).into_iter().for_each(|failure| exchanges.turn_away(failure));
     };
-    let is_subscription = call.request.as_ref().is_some_and(|request| request.operation.ends_with("SUBSCRIBE"));
+    let is_subscription = exchange.request.as_ref().is_some_and(|request| request.operation.ends_with("SUBSCRIBE"));
     if bytes.starts_with(b">") && !is_subscription {
         return;
     }
-    if call.role == Role::Greeting && OLD_SERVER.into_iter().any(starts_with) {
-        calls.open.pop_front();
+    if exchange.role == Role::Greeting && OLD_SERVER.into_iter().any(starts_with) {
+        exchanges.open.pop_front();
     } else if NOT_FAILURES.into_iter().any(starts_with) {
-        calls.close(0, Answer::Unknown);
+        exchanges.close(0, Answer::Unknown);
     } else {
-        calls.close(0, Answer::of(failure));
+        exchanges.close(0, Answer::of(failure));
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::calls::{Answer, Call, Origin, Verdict};
 use super::dns::NXDOMAIN;
-use crate::{Address, Span, Time};
+use super::exchanges::{Answer, Exchange, Origin, Verdict};
+use crate::model::{Address, Caller, Span, Time};
 
 const GOES_ON_WITHIN: Span = Span::millis(50);
 const MOST_SEARCHES: usize = 256;
@@ -18,6 +18,7 @@ const MOST_ALIASES: usize = 4096;
 struct Search {
     /// Of its first question.
     origin: Origin,
+    caller: Caller,
     names: Vec<Arc<str>>,
 }
 
@@ -25,16 +26,16 @@ struct Search {
 pub(super) struct Searches {
     /// With their last answer, or their last question.
     withheld: VecDeque<(Search, Verdict)>,
-    going_on: VecDeque<(Search, Call)>,
+    going_on: VecDeque<(Search, Exchange)>,
     /// What a program asked for, by each name that was tried for it in vain.
     aliases: HashMap<Arc<str>, Arc<str>>,
 }
 
-fn name_of(call: &Call) -> Option<&Arc<str>> {
-    if let Address::Dns(name) = &call.origin.target.address { Some(name) } else { None }
+fn name_of(exchange: &Exchange) -> Option<&Arc<str>> {
+    if let Address::Dns(name) = &exchange.origin.target.address { Some(name) } else { None }
 }
 
-fn is_same_asker(one: &Call, other: &Call) -> bool {
+fn is_same_asker(one: &Exchange, other: &Exchange) -> bool {
     one.origin.pid == other.origin.pid && one.request == other.request
 }
 
@@ -55,13 +56,13 @@ impl Search {
 }
 
 impl Searches {
-    pub fn asked(&mut self, question: &Call) {
+    pub fn asked(&mut self, question: &Exchange) {
         let Some(name) = name_of(question) else { return };
         let fitting = self
             .withheld
             .iter()
             .enumerate()
-            .filter(|(_, (search, last))| is_same_asker(&last.call, question) && search.may_go_on_with(name));
+            .filter(|(_, (search, last))| is_same_asker(&last.exchange, question) && search.may_go_on_with(name));
         let best = fitting.max_by_key(|(place, (_, last))| (last.origin().tid == question.origin.tid, *place));
         if let Some((search, _)) = best.map(|(place, _)| place).and_then(|place| self.withheld.remove(place)) {
             if self.going_on.len() == MOST_SEARCHES {
@@ -72,13 +73,17 @@ impl Searches {
     }
 
     pub fn judged(&mut self, verdict: Verdict, out: &mut Vec<Verdict>) {
-        let Some(name) = name_of(&verdict.call).cloned() else { return out.push(verdict) };
+        let Some(name) = name_of(&verdict.exchange).cloned() else { return out.push(verdict) };
         let place = self
             .going_on
             .iter()
-            .position(|(_, question)| question.id == verdict.call.id && question.origin == verdict.call.origin);
+            .position(|(_, question)| question.id == verdict.exchange.id && question.origin == verdict.exchange.origin);
         let search = place.and_then(|place| self.going_on.remove(place)).map(|(search, _)| search);
-        let mut search = search.unwrap_or_else(|| Search { origin: verdict.origin().clone(), names: Vec::new() });
+        let mut search = search.unwrap_or_else(|| Search {
+            origin: verdict.origin().clone(),
+            caller: verdict.exchange.caller,
+            names: Vec::new(),
+        });
         search.names.push(name.clone());
         if verdict.answer != Answer::of(Some(NXDOMAIN)) {
             let name = self.aliases.get(&name).cloned().unwrap_or(name);
@@ -115,7 +120,7 @@ impl Searches {
 }
 
 fn as_one_attempt(search: Search, mut last: Verdict, name: Arc<str>) -> Verdict {
-    last.call.origin = search.origin;
-    last.call.origin.target.address = Address::Dns(name);
+    (last.exchange.origin, last.exchange.caller) = (search.origin, search.caller);
+    last.exchange.origin.target.address = Address::Dns(name);
     last
 }

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 use super::Fingerprinter;
-use crate::{Body, Request};
+use crate::model::{Body, Request};
 
 const VERBS: [&str; 32] = [
     "SELECT",

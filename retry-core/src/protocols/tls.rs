@@ -1,6 +1,6 @@
 //! TLS alerts (RFC 8446, section 6). The probes judge the record layer by themselves, and say which alert they saw.
 
-use crate::failure::Class;
+use crate::model::Class;
 
 const ALERTS: [(u8, &str, Class); 21] = [
     (10, "unexpected_message", Class::Fault),

@@ -3,6 +3,7 @@
 
 use retry_ebpf::wire::{AttemptEvent, SHORT_RANGE, kind, object};
 
+use crate::callers::NOBODY;
 use crate::kernel::{VIEWPOINT, current_task, now, offset, setting};
 use crate::ring;
 use crate::segment::Segment;
@@ -38,7 +39,7 @@ pub fn sent(stream: &mut Stream, len: u32, heard_to: u32) {
 #[inline(never)]
 pub fn tell(Stream { connection, turns, .. }: &Stream) {
     static BLANK: AttemptEvent = AttemptEvent::ZERO;
-    ring::send_with_ranges::<SHORT_RANGE>(&BLANK, |record| {
+    ring::send_with_ranges::<SHORT_RANGE>(&BLANK, &NOBODY, |record| {
         let event = &mut record.event;
         (event.kind, event.object, event.pid, event.peer) =
             (kind::REACH, object::PEER, connection.flow.pid, connection.flow.peer);

@@ -1,8 +1,9 @@
 //! How much each thread has waited on timers. Attempts carry a reading, so that a sleep needs no event of its own.
 
+use retry_ebpf::context::{CallerEvent, caller};
 use retry_ebpf::wire::Pauses;
 
-use crate::kernel::{Slots, Typed, offset};
+use crate::kernel::{Slots, Typed, current_task, offset};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -12,6 +13,11 @@ pub struct ThreadClock {
     pub rested: u64,
     /// When the thread was last known to be awake. A wait for an absolute time does not say when it began.
     pub awake_at: u64,
+    /// When a wait of its own last ran to its time-out.
+    pub timer_at: u64,
+    /// When it last read from a socket, and how often it had blocked by then or by its last attempt.
+    read_at: u64,
+    blocks: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -21,7 +27,8 @@ struct LastTimer {
     at: u64,
 }
 
-static THREADS: Slots<ThreadClock, 8192> = Slots::new(ThreadClock { tid: 0, slept: 0, rested: 0, awake_at: 0 });
+static THREADS: Slots<ThreadClock, 8192> =
+    Slots::new(ThreadClock { tid: 0, slept: 0, rested: 0, awake_at: 0, timer_at: 0, read_at: 0, blocks: 0 });
 static PROCESSES: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
 /// By the parent of the process that slept.
 static CHILDREN: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
@@ -48,7 +55,7 @@ pub fn note_child_sleep(parent: u32, now: u64) {
 pub fn read(pid: u32, tid: u32, now: u64) -> Pauses {
     let clock = THREADS.slot(tid.into());
     if clock.tid != u64::from(tid) {
-        (clock.tid, clock.slept, clock.rested) = (tid.into(), 0, 0);
+        (clock.tid, clock.slept, clock.rested, clock.timer_at) = (tid.into(), 0, 0, 0);
     }
     clock.awake_at = now;
     Pauses { slept: clock.slept, rested: clock.rested, timer_at: last_timer(&PROCESSES, pid) }
@@ -67,4 +74,27 @@ pub fn last_sleep_nearby(task: Typed) -> u64 {
 fn last_timer(table: &'static Slots<LastTimer, 4096>, pid: u32) -> u64 {
     let timer = table.slot(pid.into());
     if timer.pid == u64::from(pid) { timer.at } else { 0 }
+}
+
+#[inline(always)]
+fn blocks() -> u64 {
+    current_task().get(offset!(task_nvcsw))
+}
+
+/// The current thread has read from a socket, or has learned how a connect ended.
+#[inline(always)]
+pub fn note_read(tid: u32, now: u64) {
+    if let Some(clock) = of_thread(tid) {
+        (clock.read_at, clock.blocks) = (now, blocks());
+    }
+}
+
+/// Adds what the current thread has done since its last read, as it starts an attempt.
+#[inline(always)]
+pub fn describe(tid: u32, into: &mut CallerEvent) {
+    let (clock, blocks) = (THREADS.slot(tid.into()), blocks());
+    let has_blocked = core::mem::replace(&mut clock.blocks, blocks) != blocks;
+    into.timer_at = clock.timer_at;
+    into.flags |= (caller::HAS_BLOCKED * u8::from(has_blocked))
+        | (caller::WOKE_ON_TIMER * u8::from(clock.timer_at > clock.read_at));
 }

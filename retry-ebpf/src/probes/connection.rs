@@ -5,6 +5,7 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use retry_ebpf::context::{CallerEvent, caller};
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::wire::{
@@ -12,6 +13,7 @@ use retry_ebpf::wire::{
 };
 use retry_ebpf::{MILLISECOND, add_shared};
 
+use crate::callers::{self, Via};
 use crate::kernel::{Address, Step, Typed, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
@@ -33,6 +35,8 @@ pub const NEXT_REQUESTS: u64 = 2;
 const ALWAYS_SAMPLED: u64 = 64;
 /// Stands for any request after a time-out. How fast the next ones are served shows the capacity behind a backlog.
 const AFTER_TIMEOUT: u64 = 1;
+/// Stands for any request that a timer leads an event loop to.
+const AFTER_TIMER: u64 = 4;
 const SUCCESSES_PER_TIMEOUT: u64 = 3;
 
 #[repr(C)]
@@ -46,6 +50,7 @@ pub struct Connection {
     pub tid: u32,
     pub born: u64,
     pub pauses: Pauses,
+    pub caller: CallerEvent,
     pub descriptors: Descriptors,
     pub site: u64,
     pub body: BodyHash,
@@ -117,7 +122,7 @@ impl Connection {
 
     /// Makes `task` the one who is attempting.
     #[inline(always)]
-    pub fn assign(&mut self, task: Typed, now: u64) {
+    pub fn assign(&mut self, task: Typed, via: Via, now: u64) {
         let pid = task.get(offset!(task_tgid));
         if pid != self.flow.pid {
             processes::introduce(task);
@@ -126,6 +131,9 @@ impl Connection {
         }
         self.tid = task.get(offset!(task_pid));
         self.pauses = clocks::read(pid, self.tid, now);
+        self.caller.sequence = 0;
+        callers::note(&mut self.caller, pid, via, now);
+        callers::sample(&self.caller, pid, &self.flow.peer, now);
         (self.overlaps, self.descriptors) = (false, Descriptors::ZERO);
         // A spare connection is assigned twice, and has used up its failure the first time.
         self.follows_failure = (self.follows_failure && self.exchange.first)
@@ -186,7 +194,7 @@ impl Connection {
         let ends_drops = ending.outcome == outcome::SUCCESS && self.ends_drops(&mut event);
         if ends_drops || self.is_wanted(&ending) || !self.count_served(1, ending.at, false) {
             self.note_timeout(&ending);
-            report_without_request(&mut event);
+            report_without_request(&mut event, &self.caller);
         }
     }
 
@@ -216,6 +224,7 @@ impl Connection {
                 && owed(self.lead_hash())
                     | owed(NEXT_REQUESTS)
                     | owed(AFTER_TIMEOUT)
+                    | self.own_retry().is_some_and(owed)
                     | (self.exchange.first && owed(ANY_REQUEST)))
     }
 
@@ -230,6 +239,13 @@ impl Connection {
     #[inline(always)]
     pub fn note_trouble(&self, at: u64) {
         trouble::note(self.flow.pid, self.tid, &self.flow.peer, at);
+        await_own_retry(self.flow.pid, self.peer_hash(), &self.caller, at);
+    }
+
+    #[inline(always)]
+    fn own_retry(&self) -> Option<u64> {
+        let is_event_loop = self.caller.flags & caller::EVENT_LOOP != 0;
+        retry_key(&self.caller).filter(|_| !is_event_loop || self.caller.flags & caller::WOKE_ON_TIMER != 0)
     }
 
     #[inline(always)]
@@ -259,6 +275,7 @@ impl Connection {
         (self.exchange.http && owed(self.line_hash()))
             | (self.exchange.first && owed(ANY_REQUEST))
             | owed(AFTER_TIMEOUT)
+            | self.own_retry().is_some_and(owed)
             | is_at_replica
     }
 
@@ -283,7 +300,8 @@ impl Connection {
     /// For answers that there is no room to count.
     #[inline(never)]
     pub fn send_served(&self, count: u32, at: u64) {
-        ring::send(&AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) });
+        let event = AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) };
+        ring::send(&event, &self.caller);
     }
 
     #[inline(always)]
@@ -313,7 +331,7 @@ impl Connection {
         self.note_timeout(ending);
         let peer = hash_of(&event.peer);
         if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
-            ring::end_streak(mix(peer, event.pid.into()), &mut event);
+            ring::end_streak(mix(peer, callers::streak_owner(&self.caller, event.pid, event.tid)), &mut event);
         } else {
             self.note_trouble(ending.at);
             let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
@@ -322,9 +340,9 @@ impl Connection {
         // Of a reply, only the headers of a failure are wanted, for their Retry-After.
         let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
         if self.copied.max(reply.len) as usize <= SHORT_RANGE {
-            ring::send_with_ranges::<SHORT_RANGE>(&event, |record| self.fill(record, &reply));
+            ring::send_with_ranges::<SHORT_RANGE>(&event, &self.caller, |record| self.fill(record, &reply));
         } else {
-            ring::send_with_ranges::<LONG_RANGE>(&event, |record| self.fill(record, &reply));
+            ring::send_with_ranges::<LONG_RANGE>(&event, &self.caller, |record| self.fill(record, &reply));
         }
     }
 
@@ -337,20 +355,35 @@ impl Connection {
 
 /// Reports an attempt on a peer whose request was never sent or cannot be read. Such attempts can spin.
 #[inline(never)]
-pub fn report_without_request(event: &mut AttemptEvent) {
+pub fn report_without_request(event: &mut AttemptEvent, caller: &CallerEvent) {
     let peer = hash_of(&event.peer);
-    // By process, since a runtime may move the loop between threads.
-    let streak = mix(peer, event.pid.into());
+    let streak = mix(peer, callers::streak_owner(caller, event.pid, event.tid));
     if matches!(event.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
         ring::end_streak(streak, event);
-        ring::send(event);
+        ring::send(event, caller);
         return;
     }
     ring::coalesce(streak, event, |event| {
         outstanding::grant(event.pid, mix(peer, ANY_REQUEST), 1, event.end);
         trouble::note(event.pid, event.tid, &event.peer, event.end);
-        ring::send(event)
+        await_own_retry(event.pid, peer, caller, event.end);
+        ring::send(event, caller)
     });
+}
+
+/// In a busy server, the next success of a like request is as likely another call's. So a failure also waits for a success
+/// of its own call, or in an event loop for one that a timer leads to.
+#[inline(always)]
+fn retry_key(caller: &CallerEvent) -> Option<u64> {
+    let key = if caller.flags & caller::EVENT_LOOP == 0 { caller.call } else { AFTER_TIMER };
+    (caller.followed_since != 0 && key != 0).then_some(key)
+}
+
+#[inline(always)]
+fn await_own_retry(pid: u32, peer: u64, caller: &CallerEvent, at: u64) {
+    if let Some(key) = retry_key(caller) {
+        outstanding::grant_own(pid, mix(peer, key), at);
+    }
 }
 
 struct Line<'a> {

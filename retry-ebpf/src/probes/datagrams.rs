@@ -8,6 +8,7 @@ use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{btf_tracepoint, cgroup_sock};
 use aya_ebpf::programs::{BtfTracePointContext, SockContext};
 use retry_ebpf::MILLISECOND;
+use retry_ebpf::context::CallerEvent;
 use retry_ebpf::dialogue::{HEAD, recognise};
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
@@ -15,7 +16,7 @@ use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
 use crate::kernel::{Slots, Typed, current_task, now, offset};
 use crate::segment::{Packet, Segment, Source};
 use crate::sites::{self, Reason};
-use crate::{clocks, processes, ring};
+use crate::{callers, clocks, following, processes, ring};
 
 const QUERY_LENS: core::ops::RangeInclusive<u32> = 17..=512;
 const IS_ANSWER: u8 = 0x80;
@@ -41,7 +42,10 @@ pub fn sent(datagram: &Segment<Packet>) {
     let mut pauses = clocks::read(pid, tid, now);
     pauses.timer_at = pauses.timer_at.max(clocks::last_sleep_nearby(task));
     let site = if is_worth_a_look(&datagram.head().0, pid, now) { sites::look(0) } else { 0 };
-    send(datagram, PieceEvent { pid, tid, pauses, site, connection: socket, ..PieceEvent::ZERO });
+    let mut caller = CallerEvent::ZERO;
+    following::heed_user_space(pid, now);
+    callers::note_system_call(&mut caller, pid, now);
+    send(datagram, &caller, PieceEvent { pid, tid, pauses, site, connection: socket, ..PieceEvent::ZERO });
 }
 
 #[inline(always)]
@@ -53,7 +57,11 @@ pub fn received(datagram: &Segment<Packet>) {
             if head[3] & RESULT_CODE == 0 {
                 *UNANSWERED.slot(name_of(&head)) = 0;
             }
-            send(datagram, PieceEvent { flags: piece::FROM_PEER, connection: socket, ..PieceEvent::ZERO });
+            send(
+                datagram,
+                &callers::NOBODY,
+                PieceEvent { flags: piece::FROM_PEER, connection: socket, ..PieceEvent::ZERO },
+            );
         }
     }
 }
@@ -97,7 +105,11 @@ pub fn socket_release(context: SockContext) -> i32 {
 #[inline(always)]
 fn end(socket: u64, outcome: u8, code: u8, flags: u16) {
     if socket != 0 && *ASKERS.slot(socket) == socket {
-        send(&Segment::EMPTY, PieceEvent { flags, outcome, code, connection: socket, ..PieceEvent::ZERO });
+        send(
+            &Segment::EMPTY,
+            &callers::NOBODY,
+            PieceEvent { flags, outcome, code, connection: socket, ..PieceEvent::ZERO },
+        );
     }
 }
 
@@ -108,8 +120,8 @@ fn cookie(context: *const c_void) -> u64 {
 }
 
 #[inline(always)]
-fn send<S: Source>(bytes: &Segment<S>, event: PieceEvent) {
+fn send<S: Source>(bytes: &Segment<S>, caller: &CallerEvent, event: PieceEvent) {
     let (flags, now) = (event.flags | piece::FIRST | piece::ALIGNED, now());
     let event = PieceEvent { kind: kind::PIECE, dialect: dialect::DNS_DATAGRAMS, flags, start: now, at: now, ..event };
-    ring::send_piece(event.pid, bytes, |place| *place = event);
+    ring::send_piece(event.pid, caller, bytes, |place| *place = event);
 }

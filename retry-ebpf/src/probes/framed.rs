@@ -7,11 +7,12 @@ use retry_ebpf::exchange::{Ending, Transition, state};
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
 
+use crate::callers::Via;
 use crate::connection::{ANY_REQUEST, Connection, NEXT_REQUESTS};
 use crate::kernel::{Step, current_task, repeat};
 use crate::segment::{Segment, Source};
 use crate::stream::Stream;
-use crate::{outstanding, ring};
+use crate::{following, outstanding, ring};
 
 /// A segment of 64 KiB with more units than this has no usual ones.
 const MOST_UNITS: u32 = 32 * 1024;
@@ -25,7 +26,11 @@ impl Stream {
         let Self { connection, dialogue, .. } = self;
         let starts = dialogue.is_between_requests() && connection.exchange.ask(now, dialogue.is_unused());
         if (starts || connection.flow.pid == 0) && in_caller {
-            connection.assign(current_task(), now);
+            if dialogue.is_always_tapped() {
+                following::heed_user_space(connection.flow.pid, now);
+            }
+            let via = if dialogue.dialect == dialect::HTTP2 { Via::Helper } else { Via::Direct };
+            connection.assign(current_task(), via, now);
         }
         (connection.exchange.active_at, connection.held_at) = (now, now);
         if dialogue.is_always_tapped() {
@@ -103,7 +108,7 @@ impl Stream {
 
     #[inline(always)]
     pub fn send_ending(&self, ending: Ending, flags: u16) {
-        ring::send_piece(self.connection.flow.pid, &Segment::EMPTY, |event| {
+        ring::send_piece(self.connection.flow.pid, &self.connection.caller, &Segment::EMPTY, |event| {
             describe(event, &self.connection, &self.dialogue, flags, ending.at);
             (event.outcome, event.code) = (ending.outcome, ending.code as u8);
         });
@@ -167,7 +172,7 @@ fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Seg
     let [client, peer] = &mut dialogue.cursors;
     let count = if from_peer { &mut peer.sequence } else { &mut client.sequence };
     (*count, dialogue.is_known) = (count.wrapping_add(1), true);
-    ring::send_piece(connection.flow.pid, bytes, |event| {
+    ring::send_piece(connection.flow.pid, &connection.caller, bytes, |event| {
         describe(
             event,
             connection,

@@ -13,6 +13,7 @@ use retry_ebpf::returns::{self, Watched};
 use retry_ebpf::samples::sample_flag;
 use retry_ebpf::wire::{AttemptEvent, Pauses, kind, object, outcome};
 
+use crate::callers::NOBODY;
 use crate::kernel::{Address, Slots, current_task, current_task_is_observed, now, offset, opaque, read_user};
 use crate::sites::{self, Reason};
 use crate::{clocks, descriptors, outstanding, processes, ring};
@@ -111,7 +112,7 @@ fn returned(context: &impl EbpfContext) {
     let streak = mix(aim, ids);
     if failure.is_none() {
         ring::end_streak(streak, &mut event);
-        ring::send(&event);
+        ring::send(&event, &NOBODY);
         return;
     }
     ring::coalesce(streak, &mut event, |event| {
@@ -120,6 +121,6 @@ fn returned(context: &impl EbpfContext) {
         }
         descriptors::count(&mut event.descriptors);
         outstanding::grant(pid, aim, 1, event.end);
-        ring::send(event)
+        ring::send(event, &NOBODY)
     });
 }

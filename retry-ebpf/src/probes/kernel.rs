@@ -51,6 +51,12 @@ impl Typed {
     pub fn address(self) -> Address {
         Address(self.0 as u64)
     }
+
+    /// Its address as a number. The verifier allows no hashing of what it knows to be a pointer.
+    #[inline(always)]
+    pub fn number(self) -> u64 {
+        Address(core::ptr::from_ref(&self.0) as u64).get(0)
+    }
 }
 
 /// Any kernel address. Its members are read through a helper, and are zero if they cannot be.

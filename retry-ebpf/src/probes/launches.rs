@@ -7,6 +7,7 @@ use aya_ebpf::maps::PerCpuArray;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, SHORT_RANGE, flag, kind, object, outcome};
 
+use crate::callers::NOBODY;
 use crate::kernel::{Address, Step, Typed, now, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::{clocks, paths};
@@ -50,9 +51,9 @@ pub fn tell(task: Typed, binary: Address) {
     };
     let name = binary.follow(offset!(binprm_filename));
     if name.get::<u8>(0) == b'/' {
-        ring::send_with_ranges::<SHORT_RANGE>(&event, |record| write_name(name, record));
+        ring::send_with_ranges::<SHORT_RANGE>(&event, &NOBODY, |record| write_name(name, record));
     } else {
-        ring::send_with_ranges::<LONG_RANGE>(&event, |record| {
+        ring::send_with_ranges::<LONG_RANGE>(&event, &NOBODY, |record| {
             write_name(name, record);
             let (len, whole) = paths::write_chain(folder, &mut record.second);
             record.event.second_len = len as u16;

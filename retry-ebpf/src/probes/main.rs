@@ -8,16 +8,19 @@
 #![allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on a stack of 512 bytes")]
 
 mod areas;
+mod callers;
 mod census;
 mod clocks;
 mod connection;
 mod datagrams;
 mod descriptors;
 mod diversions;
+mod following;
 mod framed;
 mod functions;
 mod goroutines;
 mod images;
+mod incoming;
 mod kernel;
 mod launches;
 mod neighbours;

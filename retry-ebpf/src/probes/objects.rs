@@ -5,6 +5,7 @@ use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use retry_ebpf::calls::{operand, role};
+use retry_ebpf::context::CallerEvent;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, Peer, flag, object};
 
@@ -16,6 +17,8 @@ use crate::{clocks, connection, paths, ring};
 const NAME_LIMIT: usize = 1024;
 const UNIX_NAME_LIMIT: usize = 108;
 const AT_FDCWD: i32 = -100;
+const FILE_TYPE: u16 = 0o170_000;
+const SOCKET: u16 = 0o140_000;
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
@@ -66,8 +69,6 @@ pub fn identify(call: &Call, found: &mut Object) {
 
 #[inline(always)]
 fn identify_descriptor(call: &Call, found: &mut Object) {
-    const FILE_TYPE: u16 = 0o170_000;
-    const SOCKET: u16 = 0o140_000;
     const PIPE: u16 = 0o010_000;
     let file = file(call.argument(0) as i32);
     found.kind = object::DESCRIPTOR;
@@ -167,6 +168,18 @@ fn is_stream_socket(file: Address) -> bool {
     file.follow(offset!(file_private_data)).get::<u16>(offset!(socket_type)) == SOCK_STREAM
 }
 
+/// The `struct sock` of a descriptor, or zero if it is no stream socket.
+#[inline(always)]
+pub fn stream_socket(descriptor: i32) -> Address {
+    let file = file(descriptor);
+    let is_socket = file.follow(offset!(file_inode)).get::<u16>(offset!(inode_mode)) & FILE_TYPE == SOCKET;
+    if is_socket && is_stream_socket(file) {
+        file.follow(offset!(file_private_data)).follow(offset!(socket_sk))
+    } else {
+        Address(0)
+    }
+}
+
 #[inline(always)]
 fn namespaces() -> Address {
     current_task().address().follow(offset!(task_nsproxy))
@@ -188,14 +201,14 @@ pub fn read_peer(call: &Call, peer: &mut Peer) {
 
 /// Sends an attempt with its object's name.
 #[inline(never)]
-pub fn send(found: &Object, event: &mut AttemptEvent) -> bool {
+pub fn send(found: &Object, event: &mut AttemptEvent, caller: &CallerEvent) -> bool {
     event.pauses.timer_at = event.pauses.timer_at.max(clocks::last_sleep_nearby(current_task()));
     if found.kind != object::FILE && found.kind != object::UNIX {
-        return ring::send(event);
+        return ring::send(event, caller);
     }
     event.mount_namespace = namespaces().follow(offset!(nsproxy_mnt_ns)).get(offset!(mnt_namespace_inum));
     event.peer.net_namespace = net_namespace();
-    ring::send_with_ranges::<LONG_RANGE>(event, |record| {
+    ring::send_with_ranges::<LONG_RANGE>(event, caller, |record| {
         if let Some(name) = NAME.get_ptr(0) {
             let len = opaque(found.name_len) % NAME_LIMIT;
             // SAFETY: the length is within both buffers.

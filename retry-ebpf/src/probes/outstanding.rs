@@ -40,6 +40,12 @@ pub fn grant(pid: u32, what: u64, successes: u64, now: u64) {
     add_credit(pid, mix(what, SUCCESSORS.into()), successes, MOST_FOR_SUCCESSORS, now);
 }
 
+/// For one success of the process itself.
+#[inline(always)]
+pub fn grant_own(pid: u32, what: u64, now: u64) {
+    add_credit(pid, mix(what, pid.into()), 1, MOST_PER_PROCESS, now);
+}
+
 /// For one success, however many failures there have been.
 #[inline(always)]
 pub fn grant_once(pid: u32, what: u64, now: u64) {

@@ -59,6 +59,9 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
         stream.dialogue.records.has_unread = stream.passed[1] != Some(socket.get(offset!(tcp_copied_seq)));
     }
     stream.sent(&segment, in_caller);
+    if stream.connection.exchange.http && stream.connection.request_bytes == segment.len {
+        stream.connection.caller.sequence = sequence;
+    }
     if census::is_on() {
         census::sent(stream, segment.len, socket.get(offset!(tcp_rcv_nxt)));
     }

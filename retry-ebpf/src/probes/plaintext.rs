@@ -108,6 +108,7 @@ fn bind_last_call(socket: &mut Stream, now: u64) {
     inner.open(!outer.id, outer.flow.peer);
     (inner.flow.pid, inner.tid, inner.born, inner.pauses) = (outer.flow.pid, outer.tid, outer.born, outer.pauses);
     (inner.follows_failure, inner.descriptors, inner.site) = (outer.follows_failure, outer.descriptors, outer.site);
+    inner.caller = outer.caller;
     if is_late {
         return inner.exchange.adopt();
     }

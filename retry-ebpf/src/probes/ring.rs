@@ -5,6 +5,7 @@ use aya_ebpf::bindings::{
 };
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{LruHashMap, RingBuf};
+use retry_ebpf::context::{CallEvent, CallerEvent};
 use retry_ebpf::ration::{Fill, Ration};
 use retry_ebpf::streak::{Delivery, Streak};
 use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag};
@@ -55,17 +56,13 @@ pub fn send_process(event: &ProcessEvent) -> bool {
 }
 
 #[inline(always)]
-pub fn send(event: &AttemptEvent) -> bool {
-    let sent = may_send(event.pid, size_of::<AttemptEvent>() as u64) != 0
-        && EVENTS.output::<AttemptEvent>(event, wake_flag()).is_ok();
-    if !sent {
-        count_attempt(event);
-    }
-    sent
+pub fn send(event: &AttemptEvent, caller: &CallerEvent) -> bool {
+    send_with_ranges::<0>(event, caller, |_| {})
 }
 
 #[repr(C)]
 pub struct WithRanges<const ROOM: usize> {
+    caller: CallerEvent,
     pub event: AttemptEvent,
     pub first: [u8; ROOM],
     pub second: [u8; ROOM],
@@ -73,13 +70,18 @@ pub struct WithRanges<const ROOM: usize> {
 
 /// Sends an attempt with two byte ranges, which `fill` writes in place along with their lengths.
 #[inline(always)]
-pub fn send_with_ranges<const ROOM: usize>(event: &AttemptEvent, fill: impl FnOnce(&mut WithRanges<ROOM>)) -> bool {
+pub fn send_with_ranges<const ROOM: usize>(
+    event: &AttemptEvent,
+    caller: &CallerEvent,
+    fill: impl FnOnce(&mut WithRanges<ROOM>),
+) -> bool {
     let Some(mut entry) = reserve::<WithRanges<ROOM>>(event.pid) else {
         count_attempt(event);
         return false;
     };
     // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
     let record = unsafe { entry.assume_init_mut() };
+    record.caller = *caller;
     record.event = *event;
     fill(record);
     entry.submit(wake_flag());
@@ -88,30 +90,67 @@ pub fn send_with_ranges<const ROOM: usize>(event: &AttemptEvent, fill: impl FnOn
 
 #[repr(C)]
 struct WithBytes<const ROOM: usize> {
+    caller: CallerEvent,
     event: PieceEvent,
     bytes: [u8; ROOM],
 }
 
 /// Sends a piece, in a record of the smallest size that holds it. `describe` fills in all but its length.
 #[inline(always)]
-pub fn send_piece<S: Source>(pid: u32, bytes: &Segment<S>, describe: impl FnOnce(&mut PieceEvent)) {
+pub fn send_piece<S: Source>(
+    pid: u32,
+    caller: &CallerEvent,
+    bytes: &Segment<S>,
+    describe: impl FnOnce(&mut PieceEvent),
+) {
     #[inline(always)]
-    fn send<const ROOM: usize>(pid: u32, bytes: &Segment<impl Source>, describe: impl FnOnce(&mut PieceEvent)) {
+    fn send<const ROOM: usize>(
+        pid: u32,
+        caller: &CallerEvent,
+        bytes: &Segment<impl Source>,
+        describe: impl FnOnce(&mut PieceEvent),
+    ) {
         let Some(mut entry) = reserve::<WithBytes<ROOM>>(pid) else {
             count_dropped(pid, 1);
             return;
         };
         // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
         let record = unsafe { entry.assume_init_mut() };
+        record.caller = *caller;
         describe(&mut record.event);
         record.event.len = bytes.load(&mut record.bytes) as u16;
         entry.submit(wake_flag());
     }
     match bytes.len {
-        0..=144 => send::<144>(pid, bytes, describe),
-        145..=912 => send::<912>(pid, bytes, describe),
-        _ => send::<PIECE_ROOM>(pid, bytes, describe),
+        0..=144 => send::<144>(pid, caller, bytes, describe),
+        145..=912 => send::<912>(pid, caller, bytes, describe),
+        _ => send::<PIECE_ROOM>(pid, caller, bytes, describe),
     }
+}
+
+#[repr(C)]
+struct WithHead<const ROOM: usize> {
+    event: CallEvent,
+    head: [u8; ROOM],
+}
+
+#[inline(always)]
+pub fn send_call(pid: u32, describe: impl FnOnce(&mut CallEvent)) {
+    send_call_with::<0>(pid, &Segment::EMPTY, describe);
+}
+
+#[inline(always)]
+pub fn send_call_with<const ROOM: usize>(pid: u32, head: &Segment<impl Source>, describe: impl FnOnce(&mut CallEvent)) {
+    let Some(mut entry) = reserve::<WithHead<ROOM>>(pid) else {
+        count_dropped(pid, 1);
+        return;
+    };
+    // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
+    let record = unsafe { entry.assume_init_mut() };
+    record.event = CallEvent { pid, ..CallEvent::ZERO };
+    describe(&mut record.event);
+    record.event.len = head.load(&mut record.head) as u16;
+    entry.submit(wake_flag());
 }
 
 /// Counts a failure in its streak, or else has `send` send it.

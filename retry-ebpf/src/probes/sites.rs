@@ -12,7 +12,7 @@ use retry_ebpf::{MILLISECOND, SECOND};
 
 use crate::goroutines::{self, Chains};
 use crate::images::{self, Survey};
-use crate::kernel::{Address, Slots, Step, VIEWPOINT, current_task, offset, opaque, read_user, repeat, setting};
+use crate::kernel::{Slots, Step, VIEWPOINT, current_task, offset, opaque, read_user, repeat, setting};
 use crate::{areas, census};
 
 /// The stack is read in parts, since a page that it has never touched cannot be read.
@@ -105,8 +105,7 @@ pub extern "C" fn look(flags: u32) -> u64 {
 /// Reads the registers, and finds how much stack there is.
 #[inline(never)]
 fn prepare(desk: &mut Desk) {
-    // SAFETY: the helper is given a task.
-    let saved = Address(unsafe { helper::bpf_task_pt_regs(current_task().0.cast_mut().cast()) } as u64);
+    let saved = goroutines::saved_registers();
     let registers = &mut desk.registers;
     (registers.instruction, registers.stack) = (saved.get(offset!(regs_instruction)), saved.get(offset!(regs_stack)));
     (registers.frame, registers.link) = (saved.get(offset!(regs_frame)), saved.get(offset!(regs_link)));

@@ -9,10 +9,11 @@ use aya_log_ebpf::trace;
 use retry_ebpf::exchange::{Transition, state};
 use retry_ebpf::wire::dialect;
 
+use crate::callers::Via;
 use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
 use crate::segment::Segment;
 use crate::stream::{self, Stream};
-use crate::{census, clocks, descriptors, neighbours, plaintext};
+use crate::{census, clocks, descriptors, incoming, neighbours, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -25,8 +26,9 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         if socket.get::<u16>(offset!(sock_protocol)) == IPPROTO_TCP && current_task_is_observed() {
             connect(socket);
         }
-    } else if stream::is_client(socket)
-        && let Some(stream) = stream::find(socket)
+    } else if !stream::is_client(socket) {
+        incoming::changed(socket, from, to);
+    } else if let Some(stream) = stream::find(socket)
         && stream.dialogue.dialect != dialect::OVER
         && let Some((stream, change)) = speaker(stream, socket, from, to)
         && let Some(ending) = stream.changed(&change)
@@ -71,7 +73,7 @@ fn connect(socket: Typed) {
     let Some(stream) = stream::create(socket) else { return };
     let (connection, task, now) = (&mut stream.connection, current_task(), now());
     connection.exchange.connect(now);
-    connection.assign(task, now);
+    connection.assign(task, Via::Connect, now);
     connection.locate(now);
     if connection.is_success_awaited(now) {
         descriptors::count(&mut connection.descriptors);

@@ -8,8 +8,9 @@ use retry_ebpf::dialogue::records::{self, Records};
 use retry_ebpf::dialogue::{Dialogue, mark, recognise};
 use retry_ebpf::exchange::{Ending, Sent, Transition};
 use retry_ebpf::hash::mix;
-use retry_ebpf::wire::{dialect, outcome, piece};
+use retry_ebpf::wire::{dialect, kind, outcome, piece};
 
+use crate::callers::Via;
 use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
 use crate::kernel::{self, Slots, Typed, current_task, now, offset};
@@ -63,6 +64,7 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
     (stream.passed, stream.plaintext, stream.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
     // SAFETY: the helper takes nothing and cannot fail.
     let id = mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into());
+    stream.connection.caller.kind = kind::CALLER;
     stream.connection.open(id, connection::peer_of(socket.address()));
     if census::is_on() {
         stream.turns.taken = 0;
@@ -180,7 +182,7 @@ impl Stream {
         let Some(is_earnest) = Records::request(marks) else { return };
         let is_new = self.connection.exchange.sent(now, false) == Sent::NewAttempt;
         if (is_new || self.connection.flow.pid == 0) && in_caller {
-            self.connection.assign(current_task(), now);
+            self.connection.assign(current_task(), Via::Helper, now);
         }
         self.connection.exchange.is_earnest |= is_earnest;
     }

@@ -10,6 +10,7 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::MILLISECOND;
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
+use retry_ebpf::context::CallerEvent;
 use retry_ebpf::errno::*;
 use retry_ebpf::hash::mix;
 use retry_ebpf::suspect::{Activity, Suspect};
@@ -18,7 +19,9 @@ use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
 use crate::objects::{self, Object};
 use crate::sites::{self, Reason};
-use crate::{clocks, connection, descriptors, outstanding, processes, ring, timers, watch};
+use crate::{
+    callers, clocks, connection, descriptors, following, incoming, outstanding, processes, ring, timers, watch,
+};
 
 #[unsafe(no_mangle)]
 static CALLS: [CallClass; CALL_LIMIT] = [CallClass::ZERO; CALL_LIMIT];
@@ -32,7 +35,7 @@ static REPEATS: Slots<Repeats, 1024> = Slots::new(Repeats { aim: 0, since: 0, ti
 
 /// The event in hand, which is too big for the stack of old kernels. `sys_exit` never nests.
 #[map]
-static EVENT: PerCpuArray<AttemptEvent> = PerCpuArray::with_max_entries(1, 0);
+static EVENT: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
 const FEW_REPEATS: u32 = 8;
@@ -48,6 +51,12 @@ struct Repeats {
     since: u64,
     tid: u32,
     count: u32,
+}
+
+#[repr(C)]
+struct Record {
+    event: AttemptEvent,
+    caller: CallerEvent,
 }
 
 pub struct Call {
@@ -77,6 +86,12 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
     }
 
     let call = Call { registers, result, pid, tid, number, class };
+    if !unwatched && watch::of(pid).is_followed() && following::system_call(pid) && is_observed() {
+        match class.role {
+            role::EPOLL | role::EPOLL_PRECISE => incoming::polled(tid),
+            _ => incoming::on_exit(&call),
+        }
+    }
     match result {
         -4095..0 if class.role != role::FUTEX => failed(&call, -result as u16),
         _ if !is_observed() => {}
@@ -217,7 +232,7 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
     }
     processes::introduce(current_task());
     // SAFETY: the value is this CPU's, and lives as long as the map.
-    let Some(event) = EVENT.get_ptr_mut(0).map(|event| unsafe { &mut *event }) else { return };
+    let Some(Record { event, caller }) = EVENT.get_ptr_mut(0).map(|record| unsafe { &mut *record }) else { return };
     *event = AttemptEvent {
         kind: kind::ATTEMPT,
         object: found.kind,
@@ -240,25 +255,27 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         pauses: clocks::read(call.pid, call.tid, now),
         ..AttemptEvent::ZERO
     };
+    callers::note_system_call(caller, call.pid, now);
     if error.is_some() && is_worth_a_look(call, found, held > 0, now) {
         event.site = sites::look(0);
     }
     if found.kind == object::PEER {
         objects::read_peer(call, &mut event.peer);
-        return connection::report_without_request(event);
+        return connection::report_without_request(event, caller);
     }
     let aim = call.aim(found);
     let streak = mix(aim, call.tid.into());
     if error.is_none() {
         ring::end_streak(streak, event);
-        objects::send(found, event);
+        objects::send(found, event, caller);
         return;
     }
     ring::coalesce(streak, event, |event| {
         descriptors::count(&mut event.descriptors);
         watch::of(call.pid).expect(call.number);
         outstanding::grant(call.pid, aim, 1, now);
-        objects::send(found, event)
+        following::follow_process(call.pid, now);
+        objects::send(found, event, caller)
     });
 }
 

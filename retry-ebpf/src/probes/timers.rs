@@ -53,7 +53,7 @@ pub fn on_exit(call: &Call) {
         let length = if length == UNKNOWN { now.saturating_sub(clock.awake_at) } else { length };
         clock.slept += if timer == Timer::Sleep { length } else { 0 };
         clock.rested += if timer == Timer::Shared { 0 } else { length };
-        clock.awake_at = now;
+        (clock.awake_at, clock.timer_at) = (now, now);
     }
     if length == UNKNOWN || length >= SHORTEST_SHARED_SLEEP {
         clocks::note_timer(call.pid, now);

@@ -7,7 +7,7 @@ use retry_ebpf::wire::Peer;
 use crate::connection::Connection;
 use crate::kernel::{Slots, current_task, offset};
 use crate::sites::{self, Reason};
-use crate::{neighbours, outstanding};
+use crate::{following, neighbours, outstanding};
 
 const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 /// For how long a peer's failure has attempts on it looked at for their site.
@@ -45,6 +45,7 @@ pub fn in_trouble(peer: u64, now: u64) -> bool {
 #[inline(always)]
 pub fn note(pid: u32, tid: u32, peer: &Peer, at: u64) {
     mark(pid, tid, peer, at);
+    following::follow_process(pid, at);
     outstanding::grant_once(pid, any_replica(peer), at);
 }
 

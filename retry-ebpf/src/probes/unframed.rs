@@ -6,6 +6,7 @@ use retry_ebpf::exchange::{Ending, Sent, Transition, state};
 use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::wire::{AttemptEvent, Pauses, flag, outcome};
 
+use crate::callers::{self, Via};
 use crate::connection::{Connection, LATER_SEGMENT};
 use crate::kernel::{Slots, Step, current_task, repeat};
 use crate::ring;
@@ -59,8 +60,11 @@ impl Connection {
     #[inline(always)]
     pub fn sent_unframed<S: Source>(&mut self, segment: &Segment<S>, starts_http: bool, in_caller: bool, now: u64) {
         let sent = self.exchange.sent(now, starts_http);
+        let via = if starts_http { Via::Helper } else { Via::Direct };
         if sent == Sent::NewAttempt && in_caller {
-            self.assign(current_task(), now);
+            self.assign(current_task(), via, now);
+        } else if sent == Sent::FirstRequest && in_caller {
+            callers::note_first_request(&mut self.caller, via, now);
         }
         if starts_http {
             self.brief = Brief { segments_left: 0, peer_spoke_last: false, is_withheld: false };
@@ -151,11 +155,11 @@ impl Connection {
         }
         let mut event = self.event(&Ending { at: now, code: 0, outcome: outcome::DROPPED });
         (event.flags, event.detail) = (flag::BODY_HASHED, key);
-        ring::send(&event);
+        ring::send(&event, &self.caller);
         if shape.repeats == 0 {
             (event.pid, event.tid, event.pauses) = (shape.pid, shape.tid, shape.pauses);
             (event.start, event.end, event.flags) = (shape.start, shape.end, event.flags | flag::COUNTED);
-            ring::send(&event);
+            ring::send(&event, &callers::NOBODY);
         }
         (shape.repeats, shape.end) = (shape.repeats + 1, now);
         true

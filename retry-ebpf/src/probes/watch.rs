@@ -5,7 +5,7 @@ use crate::kernel::Slots;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Watch {
-    /// By process: a bit for each call that has a failure outstanding.
+    /// By process: a bit for each call that has a failure outstanding, and `FOLLOWED`.
     calls: u32,
     /// By process: successes left to look at before `calls` is forgotten.
     patience: u16,
@@ -17,6 +17,7 @@ pub struct Watch {
 static WATCHES: Slots<Watch, 32768> = Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0 });
 
 const PATIENCE: u16 = 4096;
+const FOLLOWED: u32 = 1 << 31;
 
 #[inline(always)]
 pub fn of(id: u32) -> &'static mut Watch {
@@ -27,6 +28,16 @@ impl Watch {
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
         self.calls == 0
+    }
+
+    #[inline(always)]
+    pub fn is_followed(&self) -> bool {
+        self.calls & FOLLOWED != 0
+    }
+
+    #[inline(always)]
+    pub fn follow(&mut self, is_followed: bool) {
+        self.calls = self.calls & !FOLLOWED | (FOLLOWED * u32::from(is_followed));
     }
 
     #[inline(always)]
@@ -43,7 +54,7 @@ impl Watch {
     pub fn lose_patience(&mut self) {
         self.patience = self.patience.saturating_sub(1);
         if self.patience == 0 {
-            self.calls = 0;
+            self.calls &= FOLLOWED;
         }
     }
 }
@@ -52,6 +63,7 @@ impl Watch {
 #[inline(always)]
 pub fn pass(from: u32, to: u32) {
     let Watch { calls, patience, .. } = *of(from);
+    let calls = calls & !FOLLOWED;
     if calls != 0 {
         let heir = of(to);
         (heir.calls, heir.patience) = (heir.calls | calls, heir.patience.max(patience));

@@ -2,7 +2,7 @@
 
 use aya::maps::{HashMap as KernelMap, MapData};
 use foldhash::HashMap;
-use retry_core::{Observation, Pid, Served, Span, Time};
+use retry_core::model::{Event, Observation, Pid, Served, Span, Time};
 use retry_ebpf::wire::{Flow, FlowKey};
 use zerocopy::transmute;
 
@@ -35,7 +35,7 @@ impl Flows {
         now - self.read_at >= usual.max(EACH_FLOW_ADDS * self.told.len() as u64)
     }
 
-    pub fn read(&mut self, now: Time, decoder: &Decoder, out: &mut Vec<Observation>) {
+    pub fn read(&mut self, now: Time, decoder: &Decoder, out: &mut Vec<Event>) {
         let keys: Vec<Key> = self.map.keys().map_while(Result::ok).collect();
         self.read_at = now;
         let kept_idle = if keys.len() > CROWDED { Span::ZERO } else { KEPT_IDLE };
@@ -52,14 +52,17 @@ impl Flows {
                     let (since, last) = (Time(told.map_or(flow.first_at, |told| told.last_at)), Time(flow.last_at));
                     // The kernel keeps no time for the first of these, so they are taken to be evenly spread.
                     let first = if told.is_some() { since + (last - since) / count } else { since };
-                    out.push(Observation::Served(Served {
-                        pid: Pid(pid),
-                        target: decoder.peer(&peer),
-                        count,
-                        first,
-                        last,
-                        lines: flow.lines,
-                    }));
+                    out.push(
+                        Observation::Served(Served {
+                            pid: Pid(pid),
+                            target: decoder.peer(&peer),
+                            count,
+                            first,
+                            last,
+                            lines: flow.lines,
+                        })
+                        .into(),
+                    );
                 }
             }
         }

@@ -1,5 +1,6 @@
-//! Turns the ring's records into observations, which wait there to be put in order.
+//! Turns the ring's records into events, which wait there to be put in order.
 
+mod calls;
 pub mod flows;
 mod names;
 mod pieces;
@@ -7,8 +8,8 @@ mod records;
 mod spins;
 pub mod unsent;
 
+use retry_core::model::{Event, EventQueue, Observation};
 use retry_core::protocols::{Fingerprinter, Listener};
-use retry_core::{Observation, Sequencer};
 use retry_ebpf::wire::{flag, kind};
 
 use self::records::{Decoded, Decoder};
@@ -19,7 +20,7 @@ pub struct EventDecoder {
     pub decoder: Decoder,
     pub spins: Spins,
     pub parsers: Listener,
-    pub sequencer: Sequencer,
+    pub queue: EventQueue,
     pub malformed: u64,
 }
 
@@ -30,28 +31,28 @@ impl EventDecoder {
             decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
             spins: Spins::default(),
             parsers: Listener::new(Fingerprinter::new(key)),
-            sequencer: Sequencer::default(),
+            queue: EventQueue::default(),
             malformed: 0,
         }
     }
 
     pub fn push(&mut self, record: &[u8]) {
-        let out = &mut self.sequencer.waiting;
-        if record.first() == Some(&kind::PIECE) {
-            return match pieces::decode(record, &self.decoder) {
-                Some(piece) => self.parsers.take(&piece, out),
-                None => self.malformed += 1,
-            };
-        }
-        match self.decoder.decode(record) {
-            Some(Decoded::Attempt(attempt, event)) => {
-                self.parsers.note(&attempt);
-                let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
-                self.spins.attempt(attempt, &event, out);
-                out.extend(recounted.map(|(at, target)| Observation::Recounted { at, target }));
+        let (out, (mut caller, record)) = (&mut self.queue.waiting, calls::split_caller(record));
+        let decoded = match record.first() {
+            Some(&kind::PIECE) => {
+                pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out))
             }
-            Some(Decoded::Other(observation)) => out.push(observation),
-            None => self.malformed += 1,
-        }
+            Some(kind::INCOMING..) => calls::decode(record, &self.decoder).map(|event| out.push(event)),
+            _ => self.decoder.decode(record, &mut caller.headers).map(|decoded| match decoded {
+                Decoded::Attempt(attempt, event) => {
+                    self.parsers.note(&attempt);
+                    let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
+                    self.spins.attempt(attempt, caller, &event, out);
+                    out.extend(recounted.map(|(at, target)| Event::from(Observation::Recounted { at, target })));
+                }
+                Decoded::Other(observation) => out.push(observation.into()),
+            }),
+        };
+        self.malformed += u64::from(decoded.is_none());
     }
 }

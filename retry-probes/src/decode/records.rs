@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use retry_core::inject::{Program, Reach};
+use retry_core::model::Headers;
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
     Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
@@ -31,8 +32,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// None for a record that makes no sense.
-    pub fn decode(&self, record: &[u8]) -> Option<Decoded> {
+    /// None for a record that makes no sense. It fills in the `headers` of an HTTP request.
+    pub fn decode(&self, record: &[u8], headers: &mut Headers) -> Option<Decoded> {
         if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH | kind::REACH) {
             return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
         }
@@ -68,6 +69,9 @@ impl Decoder {
             return Some(Decoded::Other(Observation::Served(served)));
         }
         let failure = failure(event.outcome, event.code, event.descriptor)?;
+        if event.object == object::PEER {
+            *headers = http1::headers(first, &self.fingerprinter);
+        }
         let attempt = Attempt {
             pid,
             tid: Tid(event.tid),
@@ -211,15 +215,15 @@ mod tests {
     fn a_record_that_makes_no_sense_is_refused() {
         let good =
             AttemptEvent { kind: kind::ATTEMPT, object: object::PEER, outcome: outcome::CLOSED, ..AttemptEvent::ZERO };
-        assert!(decoder().decode(good.as_bytes()).is_some());
-        assert!(decoder().decode(&good.as_bytes()[..20]).is_none());
+        assert!(decoder().decode(good.as_bytes(), &mut Headers::default()).is_some());
+        assert!(decoder().decode(&good.as_bytes()[..20], &mut Headers::default()).is_none());
         for bad in [
             AttemptEvent { kind: 99, ..good },
             AttemptEvent { object: 99, ..good },
             AttemptEvent { outcome: 99, ..good },
             AttemptEvent { first_len: 1, ..good },
         ] {
-            assert!(decoder().decode(bad.as_bytes()).is_none(), "{bad:?}");
+            assert!(decoder().decode(bad.as_bytes(), &mut Headers::default()).is_none(), "{bad:?}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Accounts for the failures that the kernel counted and did not send, each exactly once.
 
 use foldhash::HashMap;
-use retry_core::{Attempt, Observation, Pauses, Span, Time};
+use retry_core::model::{Attempt, Caller, Event, Pauses, Span, Time};
 use retry_ebpf::streak::Tally;
 use retry_ebpf::wire::{AttemptEvent, flag};
 
@@ -12,6 +12,7 @@ const IDLE: Span = Span::seconds(1);
 struct Spin {
     /// The last failure accounted for, which the counted ones are like.
     last: Attempt,
+    caller: Caller,
     told: Tally,
 }
 
@@ -20,21 +21,21 @@ pub struct Spins(HashMap<u64, Spin>);
 
 impl Spins {
     /// Gives out an attempt, after all that was counted or held back before it.
-    pub fn attempt(&mut self, attempt: Attempt, event: &AttemptEvent, out: &mut Vec<Observation>) {
+    pub fn attempt(&mut self, attempt: Attempt, caller: Caller, event: &AttemptEvent, out: &mut Vec<Event>) {
         self.tally(event.streak, event.tally, out);
         if event.held > 0 {
             let (start, count) = (Time(event.held_since), u64::from(event.held));
             let end = attempt.start - (attempt.start - start) / count;
             let busy = (count > 1).then_some(Span::ZERO);
-            out.push(Observation::Attempt(Attempt { start, end, count, busy, ..attempt.clone() }));
+            out.push(Event::Attempt(Attempt { start, end, count, busy, ..attempt.clone() }, caller));
         }
         if attempt.failure.is_some() && (event.flags & flag::COALESCING != 0 || self.0.contains_key(&event.streak)) {
             // Threads race to send, so a tally may be older than one that has been told. A new streak starts from zero.
             let newer = self.0.get(&event.streak).map(|spin| spin.told);
             let told = newer.filter(|told| told.count > event.tally.count && event.tally.count > 0);
-            self.0.insert(event.streak, Spin { last: attempt.clone(), told: told.unwrap_or(event.tally) });
+            self.0.insert(event.streak, Spin { last: attempt.clone(), caller, told: told.unwrap_or(event.tally) });
         }
-        out.push(Observation::Attempt(attempt));
+        out.push(Event::Attempt(attempt, caller));
     }
 
     pub fn streaks(&self) -> impl Iterator<Item = u64> {
@@ -42,7 +43,7 @@ impl Spins {
     }
 
     /// Gives out what a streak has counted since it was last told.
-    pub fn tally(&mut self, streak: u64, tally: Tally, out: &mut Vec<Observation>) {
+    pub fn tally(&mut self, streak: u64, tally: Tally, out: &mut Vec<Event>) {
         let Some(spin) = self.0.get_mut(&streak).filter(|spin| tally.count > spin.told.count) else { return };
         spin.last = Attempt {
             start: spin.last.end,
@@ -53,7 +54,7 @@ impl Spins {
             ..spin.last.clone()
         };
         spin.told = tally;
-        out.push(Observation::Attempt(spin.last.clone()));
+        out.push(Event::Attempt(spin.last.clone(), spin.caller));
     }
 
     /// Call this only with a time up to which every streak has been told.
@@ -65,7 +66,9 @@ impl Spins {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use retry_core::{Address, Engine, Failure, Pid, Settings, Target};
+    use retry_core::engine::Engine;
+    use retry_core::judge::Settings;
+    use retry_core::{Address, Failure, Pid, Target};
     use retry_ebpf::streak::{Delivery, Streak};
 
     use super::*;
@@ -76,7 +79,7 @@ mod tests {
     }
 
     /// The attempts of each episode, and each target's attempts, failures and retries.
-    fn counts(told: &[Observation]) -> (Vec<u64>, Vec<[u64; 3]>) {
+    fn counts(told: &[Event]) -> (Vec<u64>, Vec<[u64; 3]>) {
         let mut engine = Engine::new(Settings::default(), Time(0));
         told.iter().for_each(|observation| engine.handle(observation));
         let report = engine.report();
@@ -100,20 +103,20 @@ mod tests {
                 }
                 for _ in 0..failures {
                     now += 1000;
-                    one_by_one.push(Observation::Attempt(failure(now)));
+                    one_by_one.push(Event::Attempt(failure(now), Caller::default()));
                     let flags = match kernel.record(11, now, now, 0) {
                         Delivery::Counted => continue,
                         Delivery::Send => 0,
                         Delivery::SendAndCoalesce => flag::COALESCING,
                     };
                     let event = AttemptEvent { flags, streak: 7, tally: kernel.tally, ..AttemptEvent::ZERO };
-                    spins.attempt(failure(now), &event, &mut out);
+                    spins.attempt(failure(now), Caller::default(), &event, &mut out);
                 }
             }
             spins.tally(7, kernel.tally, &mut out);
-            let told = out.iter().map(|told| if let Observation::Attempt(attempt) = told { attempt.count } else { 0 });
+            let told = out.iter().map(|told| told.attempt().map_or(0, |attempt| attempt.count));
             prop_assert_eq!(told.sum::<u64>(), bursts.iter().map(|burst| burst.1).sum::<u64>());
-            prop_assert!(out.is_sorted_by_key(Observation::at));
+            prop_assert!(out.is_sorted_by_key(Event::at));
             prop_assert_eq!(counts(&out), counts(&one_by_one));
         }
     }

@@ -2,7 +2,7 @@
 
 use aya::maps::{HashMap as KernelMap, MapData};
 use foldhash::HashMap;
-use retry_core::{Observation, Pid, Shed, Span, Time};
+use retry_core::model::{Event, Observation, Pid, Shed, Span, Time};
 use retry_ebpf::wire::Unsent;
 
 use super::records::{Decoder, failure};
@@ -22,7 +22,7 @@ impl UnsentTable {
         Self { map, told: HashMap::default() }
     }
 
-    pub fn read(&mut self, now: Time, decoder: &Decoder, out: &mut Vec<Observation>) {
+    pub fn read(&mut self, now: Time, decoder: &Decoder, out: &mut Vec<Event>) {
         for key in self.map.keys().map_while(Result::ok).collect::<Vec<_>>() {
             let Ok(unsent) = self.map.get(&key, 0) else { continue };
             let unsent: Unsent = zerocopy::transmute!(unsent);
@@ -35,12 +35,12 @@ impl UnsentTable {
                 }
                 continue;
             }
-            out.push(match failure(unsent.outcome as u8, unsent.code, 0) {
+            out.push(Event::from(match failure(unsent.outcome as u8, unsent.code, 0) {
                 Some(failure) => {
                     Observation::Shed(Shed { pid, target: decoder.peer(&unsent.peer), failure, count, since, until })
                 }
                 None => Observation::Lost { since, until, events: count, pid: Some(pid) },
-            });
+            }));
         }
     }
 }

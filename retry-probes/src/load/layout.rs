@@ -1,5 +1,6 @@
 //! Where this kernel keeps the things that the probes read.
 
+use retry_ebpf::context::Context;
 use retry_ebpf::layout::Layout;
 
 use super::btf::Types;
@@ -61,6 +62,18 @@ pub struct Found {
     /// Each member that this kernel lacks, with the probe that needs it.
     pub missing: Vec<(Probe, &'static str)>,
     pub shows_stacks: bool,
+}
+
+/// A kernel may lack any of these members, which costs only the evidence that it would give.
+pub fn context(types: &Types, follows: u32) -> Context {
+    let at = |path| types.offset(path).unwrap_or(0);
+    Context {
+        follows,
+        task_on_cpu: at("task_struct.se.sum_exec_runtime"),
+        task_queued: at("task_struct.sched_info.run_delay"),
+        unix_address: at("unix_sock.addr"),
+        unix_peer: at("unix_sock.peer"),
+    }
 }
 
 pub fn find(types: &Types) -> Found {

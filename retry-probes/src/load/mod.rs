@@ -15,6 +15,7 @@ use aya::programs::{
 };
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use foldhash::HashMap;
+use retry_ebpf::context::follow;
 use retry_ebpf::layout::Viewpoint;
 use retry_ebpf::returns::Watched;
 use retry_ebpf::samples::look;
@@ -71,8 +72,15 @@ pub fn load(
 ) -> Result<(Ebpf, Vec<ProbeStatus>)> {
     let unreadable = || format!("cannot read the kernel's types in {}; upgrade retryscope", host::BTF_PATH);
     let bytes = host::read_btf()?;
-    let layout::Found { layout, missing, shows_stacks } =
-        layout::find(&btf::Types::parse(&bytes).with_context(unreadable)?);
+    let types = btf::Types::parse(&bytes).with_context(unreadable)?;
+    let layout::Found { layout, missing, shows_stacks } = layout::find(&types);
+    let follows = match looks {
+        _ if !chosen.contains(&Probe::Syscalls) || missing.iter().any(|it| it.0 != Probe::Tls) => follow::NEVER,
+        look::ON_TROUBLE => follow::ON_FAILURE,
+        _ => follow::ALWAYS,
+    };
+    let context = layout::context(&types, follows);
+    drop(types);
     let btf = Btf::parse(&bytes, Endianness::default()).with_context(unreadable)?;
     drop(bytes);
 
@@ -93,6 +101,8 @@ pub fn load(
             Viewpoint { pid_namespace, ring_bytes, reads_tls: reads_tls.into(), sites, takes_census }.as_bytes(),
             true,
         )
+        .override_global("CONTEXT", context.as_bytes(), true)
+        .override_global("TRANSFERS", system_calls::transfers().as_bytes(), true)
         .override_global("CALLS", system_calls::classes().as_bytes(), true)
         .override_global(aya_log::LEVEL, &(log::max_level() as u8 * u8::from(verbose)), true)
         .map_max_entries("EVENTS", ring_bytes)

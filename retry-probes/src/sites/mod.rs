@@ -11,7 +11,7 @@ use anyhow::Result;
 use aya::maps::{Array, MapData};
 use foldhash::HashSet;
 use nix::sys::signal::{SigSet, SigmaskHow};
-use retry_core::{Observation, REMEMBERED_SITES, SiteId, Time, Trace};
+use retry_core::model::{Event, Observation, REMEMBERED_SITES, SiteId, Time, Trace};
 use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
 use zerocopy::transmute;
 
@@ -87,16 +87,16 @@ impl Locator {
     }
 
     /// Takes note of the sites that attempts name. One that there is no room for is asked for by a later attempt.
-    pub fn ask(&mut self, observations: &[Observation]) {
+    pub fn ask(&mut self, events: &[Event]) {
         let is_stale = |(at, _): &mut (Instant, _)| at.elapsed() > TOLD_FOR;
         while let Some((_, site)) = self.order.pop_front_if(is_stale) {
             self.asked.remove(&site);
         }
         let mut gone = HashSet::default();
-        for observation in observations {
-            let site = match observation {
-                Observation::Attempt(attempt) if !attempt.target.is_optional_service() => attempt.site,
-                Observation::Reached(reach) => reach.site,
+        for event in events {
+            let site = match event {
+                Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => attempt.site,
+                Event::Observed(Observation::Reached(reach)) => reach.site,
                 _ => continue,
             };
             let is_new = site.is_known() && !self.asked.contains(&site) && !gone.contains(&site);
@@ -125,14 +125,14 @@ impl Locator {
     }
 
     /// The sites that have been found. Whoever ran a command gets the rest too, at its end.
-    pub fn answers(&mut self, at: Time, is_last: bool) -> Vec<Observation> {
+    pub fn answers(&mut self, at: Time, is_last: bool) -> Vec<Event> {
         let patience = if is_last && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
         let (deadline, mut found) = (Instant::now() + patience, Vec::new());
         while self.unanswered > 0
             && let Ok((site, trace)) = self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
             self.unanswered -= 1;
-            found.push(Observation::Located { at, site, trace });
+            found.push(Observation::Located { at, site, trace }.into());
         }
         found
     }

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
-use retry_core::board::{Board, Change, Entry};
-use retry_core::findings::Finding;
+use retry_core::engine::Engine;
+use retry_core::judge::Finding;
+use retry_core::judge::Settings;
 use retry_core::meter::Readings;
+use retry_core::model::Event;
 use retry_core::overview::Overview;
-use retry_core::{Engine, Observation, Settings, Span, Time};
+use retry_core::reporting::{Board, Change, Entry};
+use retry_core::{Observation, Span, Time};
 use retry_probes::ProbeStatus;
 use serde::{Deserialize, Serialize};
 
@@ -82,9 +85,9 @@ impl LiveEngine {
     }
 
     /// For an owner that has no use for what a review gives.
-    pub fn handle(&mut self, observation: &Observation) {
-        self.engine.handle(observation);
-        if matches!(observation, Observation::Tick(_)) && self.is_review_due() {
+    pub fn handle(&mut self, event: &Event) {
+        self.engine.handle(event);
+        if matches!(event, Event::Observed(Observation::Tick(_))) && self.is_review_due() {
             self.review();
         }
     }
@@ -92,7 +95,7 @@ impl LiveEngine {
     /// What has been counted, and what has opened or cleared, since the last review.
     pub fn review(&mut self) -> (Readings, Vec<(Change, Entry)>) {
         let now = self.engine.now();
-        self.board.locate(&self.engine);
+        self.engine.locate(&mut self.board);
         let (readings, changes) = (self.engine.read_meter(), self.board.update(self.engine.poll_sightings(), now));
         let (attempts, retries) =
             readings.traffic.values().fold((0.0, 0.0), |sum, it| (sum.0 + it.attempts as f64, sum.1 + it.retries));
@@ -117,11 +120,15 @@ impl LiveEngine {
             .map_or(Span::ZERO, |(since, ..)| self.reviewed_at - *since)
             .max(REVIEW_EVERY)
             .as_seconds();
-        let row = |Entry { id, sighting }: &Entry| FindingRow {
-            id: *id,
-            finding: Finding { series: None, ..sighting.finding.clone() },
-            age_ms: (now - sighting.since).as_millis(),
-            quiet_ms: (now - sighting.seen).as_millis(),
+        let row = |Entry { id, sighting, .. }: &Entry| {
+            let mut finding = sighting.finding.clone();
+            finding.series = None;
+            FindingRow {
+                id: *id,
+                finding,
+                age_ms: (now - sighting.since).as_millis(),
+                quiet_ms: (now - sighting.seen).as_millis(),
+            }
         };
         Snapshot {
             subject: subject.clone(),

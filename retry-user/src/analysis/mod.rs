@@ -2,9 +2,12 @@
 
 pub mod live;
 
-use retry_core::findings::Finding;
-use retry_core::report::Report;
-use retry_core::{Engine, Observation, Settings, Span, Time};
+use retry_core::engine::Engine;
+use retry_core::judge::Finding;
+use retry_core::judge::Settings;
+use retry_core::model::Event;
+use retry_core::reporting::Report;
+use retry_core::{Span, Time};
 use retry_probes::ProbeStatus;
 use serde::{Deserialize, Serialize};
 
@@ -48,10 +51,10 @@ impl Analysis {
         Self { engine: Engine::new(settings, beginning.at), latest: beginning.at, beginning }
     }
 
-    pub fn handle(&mut self, observation: &Observation) {
-        log::trace!("{observation:?}");
-        self.latest = self.latest.max(observation.at());
-        self.engine.handle(observation);
+    pub fn handle(&mut self, event: &Event) {
+        log::trace!("{event:?}");
+        self.latest = self.latest.max(event.at());
+        self.engine.handle(event);
     }
 
     pub fn poll_findings(&mut self) -> Vec<Finding> {

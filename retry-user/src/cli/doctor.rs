@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use retry_core::findings::Severity;
+use retry_core::judge::Severity;
 use retry_core::report::EpisodeReport;
 use retry_probes::Probe;
 use retry_probes::cgroup::Hierarchy;
@@ -91,7 +91,7 @@ fn proof(probe: Probe, summary: &Summary) -> Result<String> {
     if let Some(problem) = status.and_then(|status| status.problem.as_ref()) {
         return Err(anyhow!("{} will go unseen: {problem}", probe.sees()));
     }
-    let saw = |wanted: &dyn Fn(&EpisodeReport) -> bool| summary.report.episodes.iter().any(wanted);
+    let saw = |wanted: &dyn Fn(&EpisodeReport) -> bool| summary.report.episodes.iter().any(|episode| wanted(episode));
     let (proved, what) = match probe {
         Probe::Sockets => (
             saw(&|episode| episode.error == "ECONNREFUSED" && episode.attempts == SELF_TEST_ATTEMPTS)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use retry_core::TargetPattern;
-use retry_core::findings::{Kind, Severity};
+use retry_core::judge::{Kind, Severity};
 
 use super::values;
 use crate::config::Config;

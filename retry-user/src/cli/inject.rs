@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use retry_core::TargetPattern;
-use retry_core::findings::Severity;
 use retry_core::inject::{Fault, MOST_TIMES, Summary};
+use retry_core::judge::Severity;
+use retry_core::model::Evidence;
 use retry_core::wording::counted;
 use retry_probes::Probe;
 use retry_probes::host;
@@ -159,6 +160,13 @@ pub fn run(options: Options) -> Result<u8> {
             .zip(json!(summary).as_object_mut())
             .into_iter()
             .for_each(|(all, more)| all.append(more));
+        // Each rests on an injected fault. A finding's `evidence` is its sentence.
+        for (list, field) in [("episodes", "evidence"), ("findings", "evidence_level")] {
+            for item in document[list].as_array_mut().into_iter().flatten() {
+                item[field] = json!(Evidence::Shown);
+                item["context"] = json!(null);
+            }
+        }
         json::write_value(&document, file)?;
     }
     let failing = options.flags.fail_on.unwrap_or(Severity::Warning);

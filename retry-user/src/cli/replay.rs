@@ -32,7 +32,7 @@ pub fn run(options: Options) -> Result<u8> {
     ensure!(!overwrites, "--json would overwrite the recording; give it another file");
 
     let mut analysis = Analysis::new(beginning, settings);
-    playback.by_ref().for_each(|observation| analysis.handle(&observation));
+    playback.by_ref().for_each(|event| analysis.handle(&event));
     let summary = analysis.finish(playback.ending);
     output::beside(json_file.as_ref(), &text::render(&summary))?;
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;

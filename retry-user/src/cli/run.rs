@@ -72,13 +72,13 @@ pub fn run(options: Options) -> Result<u8> {
     // From here on the command is running, so a recording that fails must not end the session.
     let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
     let (mut analysis, mut ticker) = (Analysis::new(beginning, settings), Ticker::default());
-    let ending = session.follow(child, options.duration, |observations, is_last| {
+    let ending = session.follow(child, options.duration, |events, is_last| {
         if let Some(Ok(writing)) = &mut recorder
-            && let Err(error) = writing.record(observations)
+            && let Err(error) = writing.record(events)
         {
             recorder = Some(Err(error));
         }
-        observations.iter().for_each(|observation| analysis.handle(observation));
+        events.iter().for_each(|event| analysis.handle(event));
         if !is_last {
             to_stderr(&ticker.lines(&analysis.poll_findings()));
         }

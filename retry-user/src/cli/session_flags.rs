@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use retry_core::Settings;
-use retry_core::findings::Severity;
+use retry_core::judge::Settings;
+use retry_core::judge::Severity;
 use retry_probes::Probe;
 
 use super::values;

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
-use retry_core::findings::{Kind, Rules};
-use retry_core::{Glob, Limits, Lookalikes, Peers, Selector, Settings, Span, Stitching, TargetPattern};
+use retry_core::judge::Settings;
+use retry_core::judge::{Kind, Rules};
+use retry_core::{Glob, Limits, Lookalikes, Peers, Selector, Span, Stitching, TargetPattern};
 use retry_probes::Probe;
 use retry_symbols::functions::Wanted;
 use serde::de::{Error, IntoDeserializer};
@@ -196,7 +197,8 @@ impl Config {
         let (file, raw): (File, Table) = (toml::from_str(text)?, toml::from_str(text)?);
         let File { daemon, metrics, history, findings, stitching, lookalikes, limits, names, r#override, ignore } =
             file;
-        let plain = Settings { stitching, lookalikes, findings, limits, ..Settings::default() };
+        let mut plain = Settings::default();
+        (plain.stitching, plain.lookalikes, plain.findings, plain.limits) = (stitching, lookalikes, findings, limits);
         let mut settings = plain.clone();
         for (peers, name) in names {
             let is_fit = |it: char| it.is_alphanumeric() || "-_.".contains(it);
@@ -217,8 +219,9 @@ impl Config {
                 return Err(Mistake::at(span, "give it a `service` or a `target`"));
             }
             let own = raw.get("findings").cloned().unwrap_or(Table::new().into());
-            let findings = merged(own, &raw["override"][place]["findings"]).try_into()?;
-            settings.overrides.push((Selector { service, target }, Settings { findings, ..plain.clone() }));
+            let mut overridden = plain.clone();
+            overridden.findings = merged(own, &raw["override"][place]["findings"]).try_into()?;
+            settings.overrides.push((Selector { service, target }, overridden));
         }
         for entry in ignore {
             let (span, Ignore { service, target, kind }) = (entry.span(), entry.into_inner());

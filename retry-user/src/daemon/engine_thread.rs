@@ -1,7 +1,8 @@
 //! The thread that reads the probes and runs the engine.
 
 use anyhow::Result;
-use retry_core::{Observation, Span, Time};
+use retry_core::model::Event;
+use retry_core::{Span, Time};
 use tokio::sync::oneshot;
 
 use super::journal::Journal;
@@ -20,8 +21,8 @@ const FRESH_FOR: Span = Span::millis(900);
 pub trait Source: Send + 'static {
     fn now(&self) -> Time;
     /// Waits a moment for more.
-    fn poll(&mut self) -> Result<Vec<Observation>>;
-    fn poll_everything(&mut self) -> Vec<Observation>;
+    fn poll(&mut self) -> Result<Vec<Event>>;
+    fn poll_everything(&mut self) -> Vec<Event>;
     /// Why nothing can be seen at present, if so.
     fn blindness(&self) -> Result<Option<String>>;
     fn skipped_hook_runs(&self) -> u64;
@@ -62,7 +63,7 @@ impl<S: Source> EngineThread<S> {
 
     fn run(mut self) -> Result<()> {
         let result = self.poll_until_stopped();
-        self.source.poll_everything().iter().for_each(|observation| self.live.engine.handle(observation));
+        self.source.poll_everything().iter().for_each(|event| self.live.engine.handle(event));
         self.review();
         let interrupted = |entry| Record { state: State::Interrupted, ..Record::of(entry, self.started) };
         self.journal.store(self.live.board.open().map(interrupted).collect());
@@ -71,13 +72,13 @@ impl<S: Source> EngineThread<S> {
 
     fn poll_until_stopped(&mut self) -> Result<()> {
         while !self.shared.is_stopping() {
-            let observations = self.source.poll()?;
+            let events = self.source.poll()?;
             if let Some(config) = self.shared.take_config() {
                 self.live.engine.configure(config.settings);
                 self.shared.registry().configure(config.metrics);
                 self.journal.inform("reloaded the settings".into());
             }
-            observations.iter().for_each(|observation| self.live.engine.handle(observation));
+            events.iter().for_each(|event| self.live.engine.handle(event));
             if self.live.is_review_due() {
                 self.review();
                 self.check_sight()?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use retry_core::model::Event;
 use retry_core::{Address, Attempt, Failure, Observation, Pid, Span, Target, Time};
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 
@@ -24,14 +25,14 @@ struct Script {
 }
 
 impl Script {
-    fn play(&mut self) -> Vec<Observation> {
+    fn play(&mut self) -> Vec<Event> {
         self.polls += 1;
         let target = Target { address: Address::Peer(([10, 0, 0, 1], self.polls).into()), scope: None };
         let attempt = |n| {
             let at = self.now() - Span::seconds(3) + Span::millis(100) * n;
-            Observation::Attempt(Attempt::bare(Pid(1), target.clone(), at, Some(Failure::Http(403))))
+            Observation::Attempt(Attempt::bare(Pid(1), target.clone(), at, Some(Failure::Http(403)))).into()
         };
-        (0..5).filter(|_| self.polls <= LOOPS).map(attempt).chain([Observation::Tick(self.now())]).collect()
+        (0..5).filter(|_| self.polls <= LOOPS).map(attempt).chain([Observation::Tick(self.now()).into()]).collect()
     }
 }
 
@@ -40,12 +41,12 @@ impl Source for Script {
         Time(0) + Span::seconds(8) * self.polls.into()
     }
 
-    fn poll(&mut self) -> Result<Vec<Observation>> {
+    fn poll(&mut self) -> Result<Vec<Event>> {
         thread::yield_now();
         Ok(if self.polls < LOOPS + 2 { self.play() } else { Vec::new() })
     }
 
-    fn poll_everything(&mut self) -> Vec<Observation> {
+    fn poll_everything(&mut self) -> Vec<Event> {
         (self.polls..LOOPS).flat_map(|_| self.play()).collect()
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use retry_core::board::Change;
+use retry_core::reporting::Change;
 
 use super::log::{Level, Log};
 use super::shared::Shared;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use retry_core::board::Change;
+use retry_core::reporting::Change;
 use retry_core::wording::counted;
 use serde_json::json;
 
@@ -66,7 +66,11 @@ impl Log {
             return;
         }
         let service = Inert(finding.service.as_deref().unwrap_or("unknown"));
-        let advice = if change == Change::Opened { format!(" {}", finding.advice) } else { String::new() };
+        let advice = match &finding.withdrawn {
+            Some(why) => format!(" Withdrawn. {}", Inert(why)),
+            None if change == Change::Opened => format!(" {}", finding.advice),
+            None => String::new(),
+        };
         let line = format!("{event}  {}  ({service})  {}{advice}", text::headline(finding), Inert(&finding.evidence));
         let mut fields = json!(Listed::of(record));
         fields["event"] = event.into();

@@ -25,7 +25,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use nix::sys::signal::{SigSet, Signal};
-use retry_core::{Observation, Time};
+use retry_core::Time;
+use retry_core::model::Event;
 use retry_probes::cgroup::CgroupScope;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -99,11 +100,11 @@ impl Source for CgroupSession {
         retry_probes::host::now()
     }
 
-    fn poll(&mut self) -> Result<Vec<Observation>> {
+    fn poll(&mut self) -> Result<Vec<Event>> {
         CgroupSession::poll(self)
     }
 
-    fn poll_everything(&mut self) -> Vec<Observation> {
+    fn poll_everything(&mut self) -> Vec<Event> {
         CgroupSession::poll_everything(self)
     }
 

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 use procfs_core::FromRead;
-use retry_core::overview::{Detail, Focus};
+use retry_core::overview::Focus;
+use retry_core::reporting::Detail;
 use retry_probes::ProbeStatus;
 use serde::Serialize;
 use tokio::sync::oneshot;

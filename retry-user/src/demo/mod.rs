@@ -12,8 +12,8 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use retry_core::Settings;
-use retry_core::findings::Finding;
+use retry_core::judge::Finding;
+use retry_core::judge::Settings;
 use retry_probes::Probe;
 use tempfile::TempDir;
 
@@ -67,8 +67,8 @@ impl Testbed {
         let beginning =
             Beginning { at: self.session.began, program: title.into(), probes: self.session.statuses().to_vec() };
         let mut analysis = Analysis::new(beginning, Settings::default());
-        let ending = self.session.follow(lead, Some(limit), |observations, _| {
-            observations.iter().for_each(|observation| analysis.handle(observation));
+        let ending = self.session.follow(lead, Some(limit), |events, _| {
+            events.iter().for_each(|event| analysis.handle(event));
             tell(&analysis.poll_findings());
         });
         self.session.kill_all();

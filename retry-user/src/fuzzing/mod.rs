@@ -5,6 +5,7 @@ mod tests;
 
 use std::io::Write;
 
+use retry_core::model::Event;
 use retry_core::{Address, Attempt, Failure, Observation, Pid, Span, Target, Time};
 use retry_symbols::Opened;
 
@@ -41,12 +42,12 @@ fn assert_inert(text: &str) {
 }
 
 /// Through every output, as `run` and as the daemon.
-fn report(observations: &[Observation], config: Config) {
+fn report(events: &[Event], config: Config) {
     let mut analysis = Analysis::new(beginning(), config.settings.clone());
     let (mut live, mut registry) = (LiveEngine::new(config.settings, Time(0)), Registry::new(config.metrics));
-    for observation in observations {
-        analysis.handle(observation);
-        live.engine.handle(observation);
+    for event in events {
+        analysis.handle(event);
+        live.engine.handle(event);
         if live.is_review_due() {
             let ((readings, changes), now) = (live.review(), live.engine.now());
             registry.add(&readings, now);
@@ -91,7 +92,7 @@ pub fn config(input: &[u8]) {
     let one = |n: u64| {
         let target = Target { address: Address::Peer(([10, 0, 0, 1], 80 + n as u16 % 2).into()), scope: None };
         let failure = (n % 30 != 29).then_some(Failure::Http(503));
-        Observation::Attempt(Attempt::bare(Pid(n as u32 % 3), target, Time(0) + Span::millis(n * n), failure))
+        Observation::Attempt(Attempt::bare(Pid(n as u32 % 3), target, Time(0) + Span::millis(n * n), failure)).into()
     };
     match Config::of_bytes(input) {
         Ok(config) => report(&(0..90).map(one).collect::<Vec<_>>(), config),

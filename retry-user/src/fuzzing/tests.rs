@@ -141,7 +141,7 @@ fn counts_that_would_overflow_stop_at_the_top() {
     let one = |second| {
         let target = retry_core::Target { address: retry_core::Address::Peer(([10, 0, 0, 1], 80).into()), scope: None };
         let bare = Attempt::bare(Pid(1), target, Time(0) + Span::seconds(second), Some(Failure::Closed));
-        Observation::Attempt(Attempt { count: u64::MAX, ..bare })
+        Observation::Attempt(Attempt { count: u64::MAX, ..bare }).into()
     };
     report(&[1, 2, 3].map(one), Config::default());
 }

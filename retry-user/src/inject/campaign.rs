@@ -282,7 +282,7 @@ fn attempt(
     };
     let evidence = injector.fail(step.case, step.point, (fault, times), ends, &status)?;
     let (took, same_fault) = (evidence.took, &earlier[earlier.partition_point(|trial| trial.fault != fault)..]);
-    let mut trial = Trial::judge(step.point, evidence, same_fault, &injector.conditions.settings);
+    let mut trial = Trial::judge(step.point, evidence, same_fault, &injector.conditions.settings.clone().into());
     // A command that cannot be run twice, or that fails now and then, says nothing of its retries.
     if trial.blames_retry() && is_steady.is_none() && injector.interruption().is_none() {
         *is_steady = Some(injector.leave_alone(step.case, &status)?.0 == Some(0));

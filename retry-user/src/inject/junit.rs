@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use retry_core::findings::Severity;
 use retry_core::inject::{InjectedFinding, Run, Summary};
+use retry_core::judge::Severity;
 
 use super::text;
 use crate::output::file::{OutputFile, failure};

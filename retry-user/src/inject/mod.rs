@@ -13,8 +13,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use retry_core::engine::Engine;
 use retry_core::inject::{Baseline, Census, End, Evidence, Fault, Patience, Peer, Point, Progress, Unreached};
-use retry_core::{Engine, Observation, Settings, Span, Time};
+use retry_core::judge::Settings;
+use retry_core::model::Event;
+use retry_core::{Span, Time};
 use retry_probes::Audience;
 use retry_probes::host;
 use retry_probes::{Diverter, Probe, ProbeStatus};
@@ -85,10 +88,12 @@ impl Injector {
         let since = host::now();
         let (mut census, mut engine) = (Census::default(), Engine::new(self.conditions.settings.clone(), since));
         let child = self.session.launch(command, self.conditions.user.as_ref())?;
-        let (began, mut take) = (host::now(), |observation: &Observation| {
-            log::trace!("{observation:?}");
-            census.handle(observation);
-            engine.handle(observation);
+        let (began, mut take) = (host::now(), |event: &Event| {
+            log::trace!("{event:?}");
+            if let Event::Observed(observation) = event {
+                census.handle(observation);
+            }
+            engine.handle(event);
         });
         let (exit_code, ended) = self.session.oversee(child, &mut take, || goes_on(began))?;
         self.lost_events += engine.lost_events() + engine.shed_attempts();
@@ -185,7 +190,7 @@ impl Injector {
             took: run.ended - run.began,
             lasted: run.ended - progress.first_at.max(run.began),
             census: run.census,
-            report: run.engine.report(),
+            report: run.engine.report().into(),
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use retry_core::findings::Severity;
 use retry_core::inject::{Dependency, Fault, InjectedFinding, Reaction, Summary, Trial, Unreached};
+use retry_core::judge::{Finding, Severity};
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Span};
 
@@ -79,7 +79,7 @@ pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
     summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
     for finding in summary.findings.iter().filter(|finding| is_worth_showing(finding, summary)) {
-        let _ = write!(out, "\n{}\n{}", text::headline(&finding.finding), body(finding, summary));
+        let _ = write!(out, "\n{}\n{}", text::headline(&finding.finding.clone().into()), body(finding, summary));
     }
     out
 }
@@ -93,11 +93,11 @@ fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
 pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
     let (mut out, episode) =
         (String::new(), summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode));
-    let mut finding = it.finding.clone();
+    let mut finding = Finding::from(it.finding.clone());
     if let Some(operation) = summary.dependencies[it.dependency].operation.as_ref().filter(|_| episode.is_none()) {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }
-    text::finding_body(&mut out, &finding, episode, false);
+    text::finding_body(&mut out, &finding, episode.cloned().map(Into::into).as_ref(), false);
     let line = summary.dependencies[it.dependency].line.map(|line| format!(", in the command on line {line}"));
     let seen = faults(&it.faults) + &line.unwrap_or_default();
     let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Inert(&it.reproduce));
@@ -166,7 +166,7 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
 /// `1 warning, 2 notes`
 pub fn tally(summary: &Summary) -> String {
     let shown = summary.findings.iter().filter(|finding| is_worth_showing(finding, summary));
-    let mut parts = text::tally(&shown.map(|it| &it.finding).collect::<Vec<_>>());
+    let mut parts = text::tally(&shown.map(|it| it.finding.severity).collect::<Vec<_>>());
     parts.extend(
         Some(summary.inconclusive_runs() as u64).filter(|&runs| runs > 0).map(|runs| counted(runs, "inconclusive run")),
     );

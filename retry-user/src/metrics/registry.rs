@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::board::{Change, Entry};
-use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::meter::{Readings, Traffic};
+use retry_core::reporting::{Change, Entry};
 use retry_core::{Address, Span, Target, Time};
 
 use super::labels::{self, OTHER};

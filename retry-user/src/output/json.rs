@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
-use retry_core::report::Report;
+use retry_core::reporting::Report;
 use retry_probes::ProbeStatus;
 use serde::Serialize;
 

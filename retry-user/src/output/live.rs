@@ -1,6 +1,6 @@
 //! Findings as they arise, one line each, among the command's own output.
 
-use retry_core::findings::{Finding, Kind, Severity};
+use retry_core::judge::{Finding, Kind, Severity};
 
 use super::text::{self, DIM, GOOD};
 use crate::printable::Inert;
@@ -24,6 +24,15 @@ impl Ticker {
             let program = finding.process.as_ref().map(|process| process.name.clone());
             let is_on_target = program.is_none();
             let fault = FoldKey(finding.kind, finding.severity, program, finding.target.clone(), finding.scope.clone());
+            if let Some(why) = &finding.withdrawn {
+                if let Some(place) = self.told.iter().position(|told| *told == fault) {
+                    // It keeps its place among the lines that are allowed, and may be told again.
+                    self.told[place].3.clear();
+                    lines +=
+                        &format!("{DIM}retryscope: withdrawn{DIM:#}  {}  {}\n", text::headline(finding), Inert(why));
+                }
+                continue;
+            }
             if self.told.len() > MOST_LINES || (self.told.contains(&fault) && !is_on_target) {
                 continue;
             }

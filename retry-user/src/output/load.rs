@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use retry_core::Span;
-use retry_core::findings::Finding;
+use retry_core::judge::Finding;
 use retry_core::report::{Series, TargetReport};
 use retry_core::wording::{rate, rate_of, times};
 

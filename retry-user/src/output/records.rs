@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use retry_core::Span;
-use retry_core::findings::Finding;
-use retry_core::report::EpisodeReport;
+use retry_core::judge::Finding;
+use retry_core::reporting::Episode;
 use retry_core::wording::counted;
 use serde::Serialize;
 
@@ -27,14 +27,9 @@ pub struct Listed<'a> {
 impl<'a> Listed<'a> {
     pub fn of(record: &'a Record) -> Self {
         let (opened_at, last_seen_at) = (record.opened.text(), record.last_seen.text());
-        let duration_ms = record.last_seen.0.saturating_sub(record.opened.0).max(0) as f64;
-        Self {
-            id: &record.id,
-            state: record.state,
-            opened_at,
-            last_seen_at,
-            finding: Finding { duration_ms, ..record.finding.clone() },
-        }
+        let mut finding = record.finding.clone();
+        finding.duration_ms = record.last_seen.0.saturating_sub(record.opened.0).max(0) as f64;
+        Self { id: &record.id, state: record.state, opened_at, last_seen_at, finding }
     }
 }
 
@@ -46,17 +41,19 @@ pub struct Document<'a> {
     complete: bool,
     problems: &'a [String],
     lost_events: Option<u64>,
-    episodes: Vec<EpisodeReport>,
+    episodes: Vec<Episode>,
     targets: [(); 0],
     findings: Vec<Listed<'a>>,
 }
 
 pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
-    let (mut episodes, mut findings) = (Vec::new(), Vec::new());
+    let (mut episodes, mut findings) = (Vec::<Episode>::new(), Vec::new());
     for record in &found.records {
         // Each run of the daemon counts its episodes from one.
         let id = episodes.len() as u64 + 1;
-        episodes.extend(record.episode.clone().map(|episode| EpisodeReport { id, ..episode }));
+        if let Some(episode) = &record.episode {
+            episodes.push_mut(episode.clone()).summary.id = id;
+        }
         let mut listed = Listed::of(record);
         listed.finding.episode = record.episode.as_ref().map(|_| id);
         findings.push(listed);
@@ -82,6 +79,7 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
         let (opened, lasted) = (record.opened.text(), Span::from_millis(Listed::of(record).finding.duration_ms));
         let when = match record.state {
             State::Open => format!("open since {opened}"),
+            State::Cleared if record.finding.withdrawn.is_some() => format!("began {opened}, and was withdrawn"),
             State::Cleared => format!("began {opened}, and lasted {lasted}"),
             State::Interrupted => format!("began {opened}, and was still open {lasted} later, when the daemon stopped"),
         };

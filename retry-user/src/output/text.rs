@@ -6,8 +6,10 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
-use retry_core::findings::{Finding, Severity};
-use retry_core::report::{EpisodeReport, Outcome, ProcessReport, Report};
+use retry_core::judge::{Finding, Severity};
+use retry_core::model::{Context, Evidence};
+use retry_core::report::{EpisodeReport, Outcome, ProcessReport};
+use retry_core::reporting::{Episode, Report};
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Shape, Span};
 use retry_probes::Probe;
@@ -98,10 +100,14 @@ fn findings(out: &mut String, report: &Report) {
     if !rest.is_empty() {
         let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(rest.len() as u64, "more finding"));
     }
+    for finding in report.withdrawn_findings.iter().take(MOST_FINDINGS) {
+        let _ = writeln!(out, "\n{DIM}withdrawn{DIM:#}  {}", headline(finding));
+        finding_body(out, finding, None, true);
+    }
 }
 
 /// `with_times` tells when a storm began, counting from the start of observation.
-pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&EpisodeReport>, with_times: bool) {
+pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episode>, with_times: bool) {
     let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
     paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
     if let Some(site) = &finding.call_site {
@@ -110,6 +116,12 @@ pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episod
             let _ = writeln!(out, "    {DIM}{line} |{DIM:#} {}", Inert(source));
         }
     }
+    if let Some(grounds) = grounds(finding.context.as_ref(), finding.evidence_level) {
+        let _ = writeln!(out, "  {DIM}{grounds}{DIM:#}");
+    }
+    if let Some(why) = &finding.withdrawn {
+        return paragraph(out, "  ", &format!("Withdrawn. {}", Inert(why)));
+    }
     if finding.episodes > 1 {
         paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
     }
@@ -117,6 +129,16 @@ pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episod
         load::storm(out, finding, series, with_times);
     }
     paragraph(out, "  ", &Inert(&finding.advice).to_string());
+}
+
+/// `while serving GET /checkout; evidence: shown`
+pub fn grounds(context: Option<&Context>, evidence: Option<Evidence>) -> Option<String> {
+    let parts = [context.map(serving), evidence.map(|evidence| format!("evidence: {}", evidence.name()))];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+}
+
+fn serving(context: &Context) -> String {
+    format!("while serving {}", Inert(&context.name))
 }
 
 /// A file below the working directory is given from there.
@@ -132,8 +154,8 @@ fn episodes(out: &mut String, report: &Report) {
         return;
     }
     let groups = fold(report.episodes.iter(), |&episode| {
-        let EpisodeReport { process, target, scope, operation, error, outcome, doubt, .. } = episode;
-        (&process.name, target, scope, operation, error, outcome, doubt)
+        let EpisodeReport { process, target, scope, operation, error, outcome, doubt, .. } = &episode.summary;
+        (&process.name, target, scope, operation, error, outcome, doubt, &episode.context)
     });
     let (shown, rest) = groups.split_at(groups.len().min(MOST_EPISODES));
     let rows: Vec<_> = shown.iter().map(|group| row(group)).collect();
@@ -151,9 +173,14 @@ fn episodes(out: &mut String, report: &Report) {
     out.push('\n');
     let mut drawn = String::new();
     table::draw(&mut drawn, columns, &rows);
-    for (line, site) in drawn.lines().zip([None].into_iter().chain(shown.iter().map(|group| site_of(group)))) {
-        let below = site.map(|site| format!("    {DIM}at {}{DIM:#}\n", call_site(site))).unwrap_or_default();
-        let _ = write!(out, "{line}\n{below}");
+    for (line, group) in drawn.lines().zip([None].into_iter().chain(shown.iter().map(Some))) {
+        let _ = writeln!(out, "{line}");
+        let site = group.and_then(|group| site_of(group)).map(|site| format!("at {}", call_site(site)));
+        let below: Vec<_> =
+            site.into_iter().chain(group.and_then(|group| group[0].context.as_ref()).map(serving)).collect();
+        if !below.is_empty() {
+            let _ = writeln!(out, "    {DIM}{}{DIM:#}", below.join(", "));
+        }
     }
     if !rest.is_empty() {
         let count = rest.iter().map(|group| group.len() as u64).sum();
@@ -172,12 +199,12 @@ fn episodes(out: &mut String, report: &Report) {
 }
 
 /// None if they are not all at one.
-fn site_of<'a>(group: &[&'a EpisodeReport]) -> Option<&'a Frame> {
+fn site_of<'a>(group: &[&'a Episode]) -> Option<&'a Frame> {
     let mut sites = group.iter().filter_map(|episode| episode.call_site.as_deref());
     sites.next().filter(|first| sites.all(|site| site.to_string() == first.to_string()))
 }
 
-fn row(group: &[&EpisodeReport]) -> [String; 8] {
+fn row(group: &[&Episode]) -> [String; 8] {
     let first = group[0];
     let is_one_process = group.iter().all(|episode| episode.process == first.process);
     let attempts = group.iter().fold(0, |sum: u64, episode| sum.saturating_add(episode.attempts));
@@ -220,15 +247,15 @@ pub fn waits(episode: &EpisodeReport) -> String {
 }
 
 /// `1 warning`, `2 notes`
-pub fn tally(findings: &[&Finding]) -> Vec<String> {
-    let with = |severity| findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+pub fn tally(severities: &[Severity]) -> Vec<String> {
+    let with = |severity| severities.iter().filter(|&&it| it == severity).count() as u64;
     let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
     nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect()
 }
 
 fn conclusion(out: &mut String, summary: &Summary) {
     let (report, beginning) = (&summary.report, &summary.beginning);
-    let tally = tally(&worth_showing(&report.findings).collect::<Vec<_>>());
+    let tally = tally(&worth_showing(&report.findings).map(|it| it.severity).collect::<Vec<_>>());
     let doubted = report.episodes.iter().filter(|episode| episode.doubt.is_some()).count() as u64;
     let episodes = report.episodes.len() as u64 - doubted + report.omitted_episodes;
     let verdict = match (episodes, tally.is_empty()) {

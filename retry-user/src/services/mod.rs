@@ -9,6 +9,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use retry_core::model::Event;
 use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
 use retry_symbols::command_line;
 
@@ -49,19 +50,19 @@ impl Namer {
     }
 
     /// Puts the name of each process's service before its first attempt.
-    pub fn name(&mut self, observations: Vec<Observation>) -> Vec<Observation> {
-        let mut named = Vec::with_capacity(observations.len());
-        for observation in observations {
-            let (at, mut actor) = (observation.at(), None);
-            match &observation {
-                Observation::Forked(process) | Observation::Executed(process) => {
+    pub fn name(&mut self, events: Vec<Event>) -> Vec<Event> {
+        let mut named = Vec::with_capacity(events.len());
+        for event in events {
+            let (at, mut actor) = (event.at(), None);
+            match &event {
+                Event::Observed(Observation::Forked(process) | Observation::Executed(process)) => {
                     if process.shown_pid == std::process::id() {
                         self.own = Some(process.pid);
                         continue;
                     }
                     self.track(process);
                 }
-                Observation::Exited { pid, exit, .. } => {
+                Event::Observed(Observation::Exited { pid, exit, .. }) => {
                     // It may be an attempt of its parent's.
                     actor = Some(*pid).filter(|_| *exit != Exit::Code(0) && self.own != Some(*pid));
                     self.tracked.entry(*pid).and_modify(|tracked| {
@@ -69,14 +70,15 @@ impl Namer {
                         self.exited.push_back((at, *pid));
                     });
                 }
-                Observation::Attempt(attempt) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
-                Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. } => actor = Some(*pid),
-                Observation::Tick(now) => self.forget_exited(*now),
+                Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
+                Event::Observed(Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. })
+                | Event::Sampled { pid, .. } => actor = Some(*pid),
+                Event::Observed(Observation::Tick(now)) => self.forget_exited(*now),
                 _ => {}
             }
             if actor.is_none() || actor != self.own {
                 actor.inspect(|&pid| self.name_line(pid, at, &mut named));
-                named.push(observation);
+                named.push(event);
             }
         }
         named
@@ -103,7 +105,7 @@ impl Namer {
     }
 
     /// Names a process and its nearest ancestors.
-    fn name_line(&mut self, pid: Pid, at: Time, out: &mut Vec<Observation>) {
+    fn name_line(&mut self, pid: Pid, at: Time, out: &mut Vec<Event>) {
         if self.tracked.get(&pid).and_then(|tracked| tracked.due).is_none_or(|due| due > at) {
             return;
         }
@@ -117,10 +119,12 @@ impl Namer {
                 let command_line = read("cmdline").unwrap_or_default();
                 let (service, is_final) = self.service(&process, &command_line, || read("cgroup"), at);
                 let script = command_line::script(&command_line).filter(|script| script.len() <= LONGEST_SCRIPT);
-                out.extend(script.map(|script| Observation::Scripted { at, pid: process.pid, script: script.into() }));
+                out.extend(
+                    script.map(|script| Observation::Scripted { at, pid: process.pid, script: script.into() }.into()),
+                );
                 self.tracked.entry(process.pid).and_modify(|it| it.due = (!is_final).then_some(at + ASK_AGAIN_AFTER));
                 if service != process.name {
-                    out.push(Observation::Named { at, pid: process.pid, service });
+                    out.push(Observation::Named { at, pid: process.pid, service }.into());
                 }
             }
         }

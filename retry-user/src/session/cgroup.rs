@@ -3,7 +3,8 @@
 use std::os::fd::AsFd;
 
 use anyhow::Result;
-use retry_core::{Limits, Observation};
+use retry_core::Limits;
+use retry_core::model::Event;
 use retry_probes::cgroup::CgroupScope;
 use retry_probes::{Audience, POLL_EVERY, Probe, Probes};
 
@@ -23,13 +24,13 @@ impl CgroupSession {
     }
 
     /// Waits a moment for more.
-    pub fn poll(&mut self) -> Result<Vec<Observation>> {
+    pub fn poll(&mut self) -> Result<Vec<Event>> {
         self.probes.wait(POLL_EVERY)?;
         Ok(self.namer.name(self.probes.poll()))
     }
 
     /// The last poll, which leaves no counter unread.
-    pub fn poll_everything(&mut self) -> Vec<Observation> {
+    pub fn poll_everything(&mut self) -> Vec<Event> {
         self.namer.name(self.probes.poll_everything())
     }
 }

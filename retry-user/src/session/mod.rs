@@ -14,7 +14,8 @@ use anyhow::Result;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use retry_core::{Limits, Observation, Time};
+use retry_core::model::Event;
+use retry_core::{Limits, Time};
 use retry_probes::Audience;
 use retry_probes::cgroup::Cgroup;
 use retry_probes::host;
@@ -93,7 +94,7 @@ impl Session {
         &mut self,
         mut child: Child,
         limit: Option<Duration>,
-        mut take: impl FnMut(&[Observation], bool),
+        mut take: impl FnMut(&[Event], bool),
     ) -> Result<Ending> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let status = loop {
@@ -125,7 +126,7 @@ impl Session {
     pub fn oversee(
         &mut self,
         mut child: Child,
-        mut take: impl FnMut(&Observation),
+        mut take: impl FnMut(&Event),
         mut goes_on: impl FnMut() -> bool,
     ) -> Result<(Option<u8>, Time)> {
         let status = loop {
@@ -169,7 +170,7 @@ impl Session {
     }
 
     /// For an owner that ends the session itself, in place of `follow`.
-    pub fn poll(&mut self) -> Result<Vec<Observation>> {
+    pub fn poll(&mut self) -> Result<Vec<Event>> {
         self.probes.wait(POLL_EVERY)?;
         Ok(self.namer.name(self.probes.poll()))
     }

@@ -5,23 +5,25 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use retry_core::Observation;
+use retry_core::model::{Event, Observation};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Beginning, Ending};
 use crate::printable::{Inert, reason};
 
 const MAGIC: &[u8; 12] = b"retryscope\x00\x1a";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const LONGEST_ENTRY: usize = u16::MAX as usize;
 /// Read after an entry's own bytes, so that fields added since it was written come out as zero or `None`.
 const ROOM_FOR_NEW_FIELDS: usize = 64;
 
 #[derive(Serialize, Deserialize)]
-enum Entry<B, O, E> {
+enum Entry<B, V, E> {
     Beginning(B),
-    Observation(O),
+    /// Only format 1 has these.
+    Observation(Observation),
     Ending(E),
+    Event(V),
 }
 
 pub struct Recorder<W: Write> {
@@ -40,8 +42,8 @@ impl<W: Write> Recorder<W> {
     }
 
     /// They are in the file when this returns, and so survive a kill.
-    pub fn record(&mut self, observations: &[Observation]) -> io::Result<()> {
-        observations.iter().try_for_each(|observation| self.write(&Entry::Observation(observation)))?;
+    pub fn record(&mut self, events: &[Event]) -> io::Result<()> {
+        events.iter().try_for_each(|event| self.write(&Entry::Event(event)))?;
         self.out.flush()
     }
 
@@ -50,7 +52,7 @@ impl<W: Write> Recorder<W> {
         self.out.flush()
     }
 
-    fn write(&mut self, entry: &Entry<&Beginning, &Observation, &Ending>) -> io::Result<()> {
+    fn write(&mut self, entry: &Entry<&Beginning, &Event, &Ending>) -> io::Result<()> {
         frame(postcard::to_slice(entry, &mut self.scratch).map_err(io::Error::other)?, &mut self.out)
     }
 }
@@ -61,7 +63,7 @@ pub fn frame(entry: &[u8], out: &mut impl Write) -> io::Result<()> {
     out.write_all(&crc32fast::hash(entry).to_le_bytes())
 }
 
-/// Yields a recording's observations, up to its end or to the first entry that is not whole.
+/// Yields a recording's events, up to its end or to the first entry that is not whole.
 pub struct Playback<R> {
     input: R,
     scratch: Vec<u8>,
@@ -108,7 +110,7 @@ impl<R: Read> Playback<R> {
         self.input.read_exact(&mut bytes).ok().map(|()| bytes)
     }
 
-    fn entry(&mut self) -> Option<Entry<Beginning, Observation, Ending>> {
+    fn entry(&mut self) -> Option<Entry<Beginning, Event, Ending>> {
         let len = u16::from_le_bytes(self.bytes()?).into();
         self.scratch.clear();
         self.scratch.resize(len + ROOM_FOR_NEW_FIELDS, 0);
@@ -120,11 +122,12 @@ impl<R: Read> Playback<R> {
 }
 
 impl<R: Read> Iterator for Playback<R> {
-    type Item = Observation;
+    type Item = Event;
 
-    fn next(&mut self) -> Option<Observation> {
+    fn next(&mut self) -> Option<Event> {
         match self.entry()? {
-            Entry::Observation(observation) => return Some(observation),
+            Entry::Observation(observation) => return Some(observation.into()),
+            Entry::Event(event) => return Some(event),
             Entry::Ending(ending) => self.ending = Some(ending),
             Entry::Beginning(_) => {}
         }
@@ -138,28 +141,28 @@ mod tests {
 
     use super::*;
 
-    fn sample() -> (Vec<u8>, Vec<Observation>) {
-        let observations: Vec<_> = (0..5).map(|n| Observation::Tick(Time(n << 30))).collect();
+    fn sample() -> (Vec<u8>, Vec<Event>) {
+        let events: Vec<_> = (0..5).map(|n| Observation::Tick(Time(n << 30)).into()).collect();
         let mut bytes = Vec::new();
         let beginning = Beginning { at: Time(0), program: "sh".into(), probes: Vec::new() };
         let mut recorder = Recorder::begin(&mut bytes, &beginning).unwrap();
-        recorder.record(&observations).unwrap();
+        recorder.record(&events).unwrap();
         let ending =
             Ending { at: Time(9), exit_code: 7, stopped_at_duration: false, left_running: 0, skipped_hook_runs: 0 };
         recorder.end(&ending).unwrap();
-        (bytes, observations)
+        (bytes, events)
     }
 
-    fn play(bytes: &[u8]) -> Option<(Vec<Observation>, Option<Ending>)> {
+    fn play(bytes: &[u8]) -> Option<(Vec<Event>, Option<Ending>)> {
         let (_, mut playback) = Playback::begin(bytes).ok()?;
         Some((playback.by_ref().collect(), playback.ending))
     }
 
     #[test]
     fn what_was_recorded_is_played() {
-        let (bytes, observations) = sample();
+        let (bytes, events) = sample();
         let (played, ending) = play(&bytes).unwrap();
-        assert_eq!((played, ending.map(|ending| ending.exit_code)), (observations, Some(7)));
+        assert_eq!((played, ending.map(|ending| ending.exit_code)), (events, Some(7)));
     }
 
     /// A disk that fills, or a kill, at each byte of a real recording.
@@ -167,16 +170,16 @@ mod tests {
     fn what_was_acknowledged_is_there_wherever_writing_stops() {
         let (beginning, playback) =
             Playback::begin(&include_bytes!("../../tests/fixtures/format-1.recording")[..]).unwrap();
-        let observations: Vec<_> = playback.take(100).collect();
+        let events: Vec<_> = playback.take(100).collect();
         for room in 0.. {
             let mut disk = vec![0; room];
             let acknowledged = Recorder::begin(&mut disk[..], &beginning).ok().map(|mut recorder| {
-                observations.chunks(7).take_while(|batch| recorder.record(batch).is_ok()).flatten().count()
+                events.chunks(7).take_while(|batch| recorder.record(batch).is_ok()).flatten().count()
             });
             let played = play(&disk).map(|(played, _)| played);
             assert!(played.as_ref().map(Vec::len) >= acknowledged, "at byte {room}");
-            assert!(played.is_none_or(|played| observations.starts_with(&played)), "at byte {room}");
-            if acknowledged == Some(observations.len()) {
+            assert!(played.is_none_or(|played| events.starts_with(&played)), "at byte {room}");
+            if acknowledged == Some(events.len()) {
                 return assert!(room > 1000);
             }
         }
@@ -202,16 +205,16 @@ mod tests {
 
     #[test]
     fn a_cut_or_a_flipped_bit_anywhere_gives_a_true_beginning_and_no_ending() {
-        let (bytes, observations) = sample();
+        let (bytes, events) = sample();
         let mut longest = 0;
         for place in MAGIC.len() + 4..bytes.len() {
             let mut flipped = bytes.clone();
             flipped[place] ^= 0x10;
             for (played, ending) in [play(&bytes[..place]), play(&flipped)].into_iter().flatten() {
-                assert!(observations.starts_with(&played) && ending.is_none(), "at byte {place}");
+                assert!(events.starts_with(&played) && ending.is_none(), "at byte {place}");
                 longest = longest.max(played.len());
             }
         }
-        assert_eq!(longest, observations.len());
+        assert_eq!(longest, events.len());
     }
 }

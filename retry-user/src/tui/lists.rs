@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use retry_core::findings::Severity;
+use retry_core::judge::Severity;
 use retry_core::overview::{EpisodeRow, Focus, TargetRow};
 use retry_core::report::Outcome;
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use retry_core::overview::{Detail, Focus};
+use retry_core::overview::Focus;
+use retry_core::reporting::Detail;
 
 use super::lists::{Identity, List, Listed};
 use super::source::{Position, Update};

@@ -5,7 +5,8 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Color;
-use retry_core::{Settings, Span};
+use retry_core::Span;
+use retry_core::judge::Settings;
 
 use super::source::Update;
 use super::state::State;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use retry_core::Settings;
+use retry_core::judge::Settings;
 
 use super::Show;
 use crate::analysis::live::Subject;

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use retry_core::findings::Kind;
-use retry_core::report::{Outcome, Report};
+use retry_core::judge::Kind;
+use retry_core::report::Outcome;
+use retry_core::reporting::Report;
 
 use crate::demo::clients::Role;
 use crate::demo::{Testbed, server};

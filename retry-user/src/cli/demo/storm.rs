@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use retry_core::Span;
-use retry_core::findings::{Kind, Severity};
+use retry_core::judge::{Kind, Severity};
 use retry_core::wording::{rate, rate_of};
 
 use crate::analysis::Summary;

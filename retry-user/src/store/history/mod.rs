@@ -147,7 +147,7 @@ impl History {
                 record.state = State::Interrupted;
             }
             if let Some(episode) = record.episode.as_mut().filter(|_| records.len() >= MOST_STACKS) {
-                episode.stack = Default::default();
+                episode.summary.stack = Default::default();
             }
             records.extend(Some(record).filter(&is_wanted));
         }

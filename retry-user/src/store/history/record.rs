@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use retry_core::board::Entry;
-use retry_core::findings::{Finding, Kind, Severity};
-use retry_core::report::EpisodeReport;
+use retry_core::judge::{Finding, Kind, Severity};
+use retry_core::reporting::Entry;
+use retry_core::reporting::Episode;
 use retry_core::{Glob, TargetPattern, Time};
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ pub struct Record {
     pub updated: WallTime,
     pub finding: Finding,
     /// The worst episode that has it.
-    pub episode: Option<EpisodeReport>,
+    pub episode: Option<Episode>,
 }
 
 impl Record {

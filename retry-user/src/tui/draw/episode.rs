@@ -5,13 +5,14 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use retry_core::overview::Beat;
 use retry_core::report::{EpisodeReport, Outcome};
+use retry_core::reporting::Episode;
 use retry_core::wording::{counted, number};
 
 use super::theme::{self, BOLD, COOL, DIM, WARM, inert};
 use super::{put, stack, timeline};
 use crate::output::text;
 
-pub fn draw(frame: &mut Frame, area: Rect, episode: &EpisodeReport, beats: &[Beat]) {
+pub fn draw(frame: &mut Frame, area: Rect, episode: &Episode, beats: &[Beat]) {
     let mut lines = facts(episode, area.width);
     lines.push(Line::default());
     lines.extend(timeline::lines(beats, episode.attempts, area.width));
@@ -24,8 +25,8 @@ pub fn draw(frame: &mut Frame, area: Rect, episode: &EpisodeReport, beats: &[Bea
     put(frame, rest, stack);
 }
 
-fn facts(episode: &EpisodeReport, width: u16) -> Vec<Line<'static>> {
-    let EpisodeReport { process, delay, .. } = episode;
+fn facts(episode: &Episode, width: u16) -> Vec<Line<'static>> {
+    let EpisodeReport { process, delay, .. } = &episode.summary;
     let ending = match episode.outcome {
         Outcome::Ongoing => "still retrying",
         Outcome::Recovered => "recovered",
@@ -51,6 +52,9 @@ fn facts(episode: &EpisodeReport, width: u16) -> Vec<Line<'static>> {
         format!("{}[{}] → {target}  {}", inert(&process.name), process.pid, inert(&episode.operation)),
         BOLD,
     )];
+    lines[0].extend(
+        text::grounds(episode.context.as_ref(), episode.evidence).map(|it| Span::styled(format!("  {it}"), DIM)),
+    );
     lines.extend(theme::wrapped(&story, Default::default(), width));
     lines.extend(
         episode.doubt.iter().flat_map(|why| theme::wrapped(&format!("These may not be retries: {why}."), WARM, width)),

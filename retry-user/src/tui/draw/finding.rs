@@ -20,7 +20,11 @@ pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> V
     ]);
     let (evidence, fix) = (
         theme::wrapped(&finding.evidence, Style::new(), width),
-        theme::wrapped(&format!("Fix: {}", finding.advice), GOOD, width),
+        theme::wrapped(
+            &finding.withdrawn.as_ref().map_or(format!("Fix: {}", finding.advice), |why| format!("Withdrawn. {why}")),
+            GOOD,
+            width,
+        ),
     );
     // An episode is drawn below, with its own.
     let site =

@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use retry_core::findings::{Kind, Severity};
+use retry_core::judge::{Kind, Severity};
 use retry_core::overview::TargetRow;
 use retry_core::report::Outcome;
 use retry_core::wording::{counted, number, rate_of, times};

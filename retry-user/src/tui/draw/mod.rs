@@ -21,7 +21,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Color;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Padding, Paragraph};
-use retry_core::overview::Detail;
+use retry_core::reporting::Detail;
 
 use super::state::{Mode, State, Tab};
 
@@ -76,7 +76,7 @@ fn selection(frame: &mut Frame, area: Rect, state: &State) {
         Some(Some(Detail::Episode(report, beats))) => episode::draw(frame, area, report, beats),
         Some(Some(Detail::Target(report, series))) => target::draw(frame, area, report, series, finding.is_none()),
         Some(None) => drop(put(frame, area, vec![Line::styled("Its attempts are no longer in memory.", theme::DIM)])),
-        None => {}
+        _ => {}
     }
 }
 

@@ -3,7 +3,7 @@
 
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
-use retry_core::findings::Severity;
+use retry_core::judge::Severity;
 
 use crate::output::text;
 use crate::printable::Inert;

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use retry_core::{Observation, Settings};
+use retry_core::judge::Settings;
+use retry_core::model::Event;
 
 use super::{Feed, Link, REFRESH_EVERY};
 use crate::analysis::live::{LiveEngine, Subject};
@@ -13,7 +14,7 @@ pub fn feed(
     link: &Link,
     subject: Subject,
     settings: Settings,
-    mut poll: impl FnMut(&mut Subject) -> Result<Vec<Observation>>,
+    mut poll: impl FnMut(&mut Subject) -> Result<Vec<Event>>,
 ) -> Result<()> {
     let mut feed = Feed { live: LiveEngine::new(settings, retry_probes::host::now()), subject, focus: None };
     let mut due = Instant::now();
@@ -23,7 +24,7 @@ pub fn feed(
             due = Instant::now() + REFRESH_EVERY;
             feed.refresh(link);
         }
-        poll(&mut feed.subject)?.iter().for_each(|observation| feed.live.handle(observation));
+        poll(&mut feed.subject)?.iter().for_each(|event| feed.live.handle(event));
     }
     Ok(())
 }

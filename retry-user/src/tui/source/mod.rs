@@ -8,7 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use retry_core::Span;
-use retry_core::overview::{Detail, Focus};
+use retry_core::overview::Focus;
+use retry_core::reporting::Detail;
 
 use super::Event;
 use crate::analysis::live::{LiveEngine, Snapshot, Subject};

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use retry_core::{Settings, Span, Time};
+use retry_core::judge::Settings;
+use retry_core::{Span, Time};
 
 use super::{Feed, Link, Order, Position, Update};
 use crate::analysis::live::{LiveEngine, Subject};
@@ -30,7 +31,7 @@ pub struct Player {
 impl Player {
     pub fn open(path: PathBuf, settings: Settings) -> Result<Self> {
         let (beginning, mut whole) = Playback::open(&path)?;
-        let length = whole.by_ref().map(|observation| observation.at()).max().unwrap_or_default() - beginning.at;
+        let length = whole.by_ref().map(|event| event.at()).max().unwrap_or_default() - beginning.at;
         let subject = Subject {
             host: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             watching: beginning.program,
@@ -86,8 +87,8 @@ impl Player {
             self.rest = Playback::open(format!("/proc/self/fd/{}", self.file.as_raw_fd()).as_ref())?.1.peekable();
             self.feed.live = LiveEngine::new(self.settings.clone(), self.began);
         }
-        while let Some(observation) = self.rest.next_if(|next| next.at() <= self.began + to) {
-            self.feed.live.handle(&observation);
+        while let Some(event) = self.rest.next_if(|next| next.at() <= self.began + to) {
+            self.feed.live.handle(&event);
         }
         if to == self.position.length && to != self.position.at {
             self.feed.live.review();

@@ -125,7 +125,7 @@ impl Probes {
         if attempt.request.is_none() && self.count_in_streak(attempt, caller, events) {
             return;
         }
-        if self.successes.is_sent(attempt) {
+        if self.successes.is_sent(attempt, &caller) {
             events.push(Event::Attempt(attempt.clone(), caller));
         }
     }

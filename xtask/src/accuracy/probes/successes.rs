@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use retry_core::model::Event;
+use retry_core::model::{CallId, Caller, Event};
 use retry_core::{Attempt, Failure, Observation, Served};
 
 const MOST_WANTED: u32 = 1024;
@@ -13,6 +13,9 @@ enum Wanted {
     Request(u64),
     AfterRefusal,
     AfterTimeout,
+    OfCall(CallId),
+    /// In an event loop.
+    AfterTimer,
 }
 
 /// Those of one process on one target. Each attempt is taken to have a connection of its own.
@@ -25,15 +28,18 @@ pub struct Successes {
 
 impl Successes {
     /// Takes note of any attempt, and counts it if it is not to be sent.
-    pub fn is_sent(&mut self, attempt: &Attempt) -> bool {
+    pub fn is_sent(&mut self, attempt: &Attempt, caller: &Caller) -> bool {
+        let retry = if caller.is_event_loop { Some(Wanted::AfterTimer) } else { caller.call.map(Wanted::OfCall) };
         let line = attempt.request.as_ref().map(|request| request.head);
         let own = line.map_or(Wanted::AfterRefusal, Wanted::Request);
         if let Some(failure) = attempt.failure {
-            self.want(own, 1);
+            [own].into_iter().chain(retry).for_each(|what| self.want(what, 1));
             self.want(Wanted::AfterTimeout, if failure == Failure::Timeout { WANTED_AFTER_TIMEOUT } else { 0 });
             return true;
         }
-        if self.take(&own) | self.take(&Wanted::AfterRefusal) | self.take(&Wanted::AfterTimeout) {
+        let may_be_retry = !caller.is_event_loop || caller.thread.is_some_and(|thread| thread.woke_on_timer);
+        let is_retry = retry.is_some_and(|retry| may_be_retry && self.take(&retry));
+        if is_retry | self.take(&own) | self.take(&Wanted::AfterRefusal) | self.take(&Wanted::AfterTimeout) {
             return true;
         }
         self.lines |= line.map_or(0, |line| 1 << (line % 64));

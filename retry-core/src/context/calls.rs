@@ -1,0 +1,187 @@
+//! The requests that each process is serving.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::fan_out::{FanOuts, Sample};
+use super::processes::Serial;
+use crate::model::{CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
+
+const MOST_CALLS: usize = 65_536;
+/// Of one process. An attempt of an event loop is compared with each.
+const MOST_OPEN: usize = 2048;
+/// How long a call is kept once its caller has gone and nothing more is tried for it.
+const KEPT_ENDED: Span = Span::seconds(15);
+/// The same for one that is open, since its end may go unseen.
+const KEPT_OPEN: Span = Span::seconds(600);
+/// A process that has read no request for this long is taken to serve none.
+const SERVES_FOR: Span = Span::seconds(600);
+
+/// One incoming request.
+pub(crate) struct Call {
+    pub id: CallId,
+    pub process: Serial,
+    /// None if it is only a turn in a protocol that is not read.
+    pub name: Option<Arc<str>>,
+    pub trace: u64,
+    pub began: Time,
+    /// When its caller stopped waiting, and how.
+    pub ended: Option<(Time, CallEnd)>,
+    pub is_answered: bool,
+    active_at: Time,
+    sample: Sample,
+}
+
+/// A process that reads requests.
+#[derive(Default)]
+struct Server {
+    /// The named requests that it has not answered, oldest first.
+    open: Vec<CallId>,
+    read_at: Time,
+    followed_since: Time,
+    failed_at: Time,
+    /// When a timer last led to an attempt that can only have been a first one.
+    delayed_at: Option<Time>,
+}
+
+#[derive(Default)]
+pub(crate) struct Calls {
+    calls: HashMap<CallId, Call>,
+    servers: HashMap<Serial, Server>,
+    pub fan_outs: FanOuts,
+    /// Requests that found no room.
+    pub evicted: u64,
+}
+
+impl Call {
+    pub fn context(&self) -> Option<Context> {
+        Some(Context { kind: ContextKind::Request, name: self.name.clone()? })
+    }
+
+    /// Whether its caller had stopped waiting by then, and how.
+    pub fn ended_by(&self, time: Time) -> Option<CallEnd> {
+        self.ended.filter(|&(at, _)| at <= time).map(|(_, how)| how)
+    }
+}
+
+impl Calls {
+    pub fn get(&self, id: CallId) -> Option<&Call> {
+        self.calls.get(&id)
+    }
+
+    pub fn read(&mut self, process: Serial, request: &Incoming) {
+        let server = self.servers.entry(process).or_default();
+        if request.followed_since > std::mem::replace(&mut server.followed_since, request.followed_since) {
+            server.open.clear();
+        }
+        server.read_at = request.at;
+        if self.calls.len() >= MOST_CALLS {
+            return self.evicted += 1;
+        }
+        if request.name.is_some() {
+            if server.open.len() == MOST_OPEN {
+                server.open.remove(0);
+                self.evicted += 1;
+            }
+            server.open.push(request.call);
+        }
+        let call = Call {
+            id: request.call,
+            process,
+            name: request.name.clone(),
+            trace: request.trace,
+            began: request.at,
+            ended: None,
+            is_answered: false,
+            active_at: request.at,
+            sample: Sample::default(),
+        };
+        self.calls.insert(call.id, call);
+    }
+
+    /// `service` names the service of a process.
+    pub fn end(&mut self, id: CallId, at: Time, how: CallEnd, service: impl Fn(Serial) -> Option<Arc<str>>) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        call.ended.get_or_insert((at, how));
+        (call.active_at, call.is_answered) = (at, call.is_answered || how == CallEnd::Answered);
+        let Some(server) = self.servers.get_mut(&call.process).filter(|_| call.is_answered) else { return };
+        server.open.retain(|&open| open != id);
+        let sample = std::mem::take(&mut call.sample);
+        if let Some((service, route)) = service(call.process).zip(call.name.as_ref())
+            && server.failed_at < call.began
+        {
+            self.fan_outs.learn(&service, route, sample, at);
+        }
+    }
+
+    /// For an answered call that no failure needs.
+    pub fn forget(&mut self, id: CallId) {
+        self.calls.remove(&id);
+    }
+
+    /// Counts a sampled attempt against its call. Where that is not known, the open ones share it.
+    pub fn sampled(&mut self, process: Serial, target: &Target, call: Option<CallId>) {
+        let own = call.filter(|id| self.calls.get(id).is_some_and(|call| !call.is_answered));
+        let open = self.servers.get(&process).map_or(&[][..], |server| &server.open);
+        let sharing = if own.is_some() { own.as_slice() } else { open };
+        for id in sharing {
+            self.calls.entry(*id).and_modify(|call| call.sample.add(target, sharing.len()));
+        }
+    }
+
+    pub fn failed(&mut self, process: Serial, at: Time) {
+        self.servers.entry(process).and_modify(|server| server.failed_at = at);
+    }
+
+    /// Keeps a call for which attempts are still being made.
+    pub fn touch(&mut self, id: CallId, at: Time) {
+        self.calls.entry(id).and_modify(|call| call.active_at = call.active_at.max(at));
+    }
+
+    /// The call that an attempt is for, if its task works on one at a time.
+    pub fn of_task(&self, caller: &Caller) -> Option<&Call> {
+        self.get(caller.call.filter(|_| !caller.is_event_loop)?)
+    }
+
+    /// The named requests that a process had read by then and has not answered, oldest first.
+    pub fn open(&self, process: Serial, by: Time) -> impl Iterator<Item = &Call> {
+        let ids = self.servers.get(&process).into_iter().flat_map(|server| &server.open);
+        ids.filter_map(|id| self.calls.get(id)).filter(move |call| call.began <= by)
+    }
+
+    pub fn serves(&self, process: Serial) -> bool {
+        self.servers.contains_key(&process)
+    }
+
+    /// Whether a process may have read a request since then, seen or not.
+    pub fn has_read_since(&self, process: Serial, time: Time, caller: &Caller) -> bool {
+        let is_unseen = caller.followed_since.is_none_or(|since| since > time);
+        self.servers.get(&process).is_some_and(|server| server.read_at > time || is_unseen)
+    }
+
+    pub fn note_delayed_first_attempt(&mut self, process: Serial, at: Time) {
+        self.servers.entry(process).and_modify(|server| server.delayed_at = Some(at));
+    }
+
+    /// Whether a timer in this process leads to first attempts too, and so says nothing of a retry.
+    pub fn delays_first_attempts(&self, process: Serial, at: Time) -> bool {
+        self.servers.get(&process).and_then(|server| server.delayed_at).is_some_and(|since| at - since < KEPT_ENDED)
+    }
+
+    pub fn exited(&mut self, process: Serial) {
+        self.servers.remove(&process);
+    }
+
+    /// Forgets the calls that have been quiet for too long, and gives their ids.
+    pub fn sweep(&mut self, now: Time) -> Vec<CallId> {
+        let is_stale = |call: &Call| now - call.active_at > if call.ended.is_some() { KEPT_ENDED } else { KEPT_OPEN };
+        let mut stale: Vec<_> = self.calls.extract_if(|_, call| is_stale(call)).map(|(id, _)| id).collect();
+        self.servers.retain(|_, server| {
+            server.open.retain(|id| self.calls.contains_key(id));
+            now - server.read_at <= SERVES_FOR
+        });
+        stale.sort_unstable();
+        stale
+    }
+}

@@ -1,0 +1,9 @@
+//! What is known around an attempt: its process, the calls that this is serving, its usual traffic, and names and sites.
+
+pub mod calls;
+pub mod fan_out;
+pub mod hostnames;
+pub mod pace;
+pub mod processes;
+pub mod restarts;
+pub mod sites;

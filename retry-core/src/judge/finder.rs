@@ -1,0 +1,95 @@
+//! The one way in which a finding is wired in.
+
+use super::{Case, Finding, Rules, Scene, TargetCase, Verdict};
+use crate::classify::Classification;
+use crate::link::Loop;
+use crate::link::episode::Step;
+use crate::model::report::Outcome;
+use crate::model::{Attempt, Caller, Context, Evidence, Exit, Incoming, Span, Target, Time};
+use crate::tally::Role;
+
+/// A finding's `Check` implements the methods that it needs. Its value is its state across episodes.
+pub(crate) trait Finder: Clone + Default {
+    /// Its state for one episode.
+    type Tracker: Clone + Default;
+
+    /// An episode has gone on.
+    fn track(_: &mut Self::Tracker, _: &Progress, _: &Rules) {}
+
+    /// Judges an episode as it stands.
+    fn episode(_: &Self::Tracker, _: &Case) -> Option<Verdict> {
+        None
+    }
+
+    /// Judges a peer's load as a second ends.
+    fn second(_: &TargetCase) -> Sign {
+        Sign::Absent
+    }
+
+    fn observe(&mut self, _: &Fact, _: &Scene) {}
+
+    /// What it has found about whole targets. It is asked twice a second.
+    fn readings(&mut self, _: &Scene) -> Vec<(Target, Reading)> {
+        Vec::new()
+    }
+
+    /// Findings that neither open nor clear: all of them, or those that have not been given before.
+    fn notes(&mut self, _only_new: bool, _: &Scene) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+/// What happens to one episode.
+pub(crate) enum Progress<'a> {
+    Retried {
+        step: &'a Step,
+        is_in_storm: bool,
+    },
+    /// Its process has ended this long after it, and had retried nothing else since.
+    Exited(Span, Exit),
+}
+
+/// What happens anywhere. Targets are as they are shown.
+pub(crate) enum Fact<'a> {
+    Read(&'a Incoming),
+    /// An attempt on a peer has begun or extended a loop.
+    Attempted {
+        attempt: &'a Attempt,
+        caller: &'a Caller,
+        open: &'a Loop,
+        class: Classification,
+        role: Role,
+        target: &'a Target,
+    },
+    Ended {
+        open: &'a Loop,
+        class: Classification,
+        outcome: Outcome,
+        target: &'a Target,
+    },
+    /// More call sites are known.
+    Located,
+    /// All that had ended by then is to be forgotten.
+    Forget(Time),
+}
+
+/// A verdict on a target at one moment.
+#[derive(Clone)]
+pub(crate) struct Reading {
+    pub verdict: Verdict,
+    /// Of an incident's readings of one severity, the heaviest is told.
+    pub weight: f64,
+    /// How long its cause has been there, and how long it must be gone for the finding to clear.
+    pub lasted: Span,
+    pub calm: Span,
+    /// `Assumed` if its retries were inferred from the load.
+    pub evidence: Evidence,
+    pub context: Option<Context>,
+}
+
+pub(crate) enum Sign {
+    Absent,
+    /// Enough to keep a finding open, and not to open one.
+    Lingering,
+    Present(Reading),
+}

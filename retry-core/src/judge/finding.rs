@@ -1,0 +1,104 @@
+//! A finding as reports give it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Verdict};
+use crate::model::report::{ProcessReport, Series};
+use crate::model::{Context, Evidence, Frame, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub const ALL: [Self; 3] = [Self::Info, Self::Warning, Self::Critical];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub target: String,
+    pub scope: Option<String>,
+    pub hostname: Option<String>,
+    /// None for a finding about a whole target, as is `process`.
+    pub episode: Option<u64>,
+    pub process: Option<ProcessReport>,
+    /// The actor's, or for a whole target the one that was retrying most as the finding opened.
+    pub service: Option<String>,
+    /// How many episodes of the same service have this finding. `episode` is the worst of them.
+    pub episodes: u64,
+    /// What was measured.
+    pub evidence: String,
+    /// What to change.
+    pub advice: String,
+    /// Its retries were inferred, from a rise in load or from their shape.
+    pub inferred: bool,
+    /// Since observation began.
+    pub start_ms: f64,
+    pub duration_ms: f64,
+    /// Its cause has gone.
+    pub cleared: bool,
+    /// The target's load through a storm.
+    pub series: Option<Series>,
+    pub call_site: Option<Arc<Frame>>,
+    /// The call that its episode was for, where that is known.
+    #[serde(default)]
+    pub context: Option<Context>,
+    /// Why its attempts are held to be retries. None in a finding that an earlier release stored.
+    #[serde(default)]
+    pub evidence_level: Option<Evidence>,
+    /// Why it no longer holds, if it was announced and later attempts have shown it to be wrong.
+    #[serde(default)]
+    pub withdrawn: Option<String>,
+}
+
+impl Finding {
+    /// One about a whole target, of which nothing more is known.
+    pub(crate) fn new(kind: Kind, verdict: Verdict, target: &Target, evidence: Evidence) -> Self {
+        Self {
+            kind,
+            severity: verdict.severity,
+            target: target.address.to_string(),
+            scope: target.scope.map(|scope| scope.to_string()),
+            hostname: None,
+            episode: None,
+            process: None,
+            service: None,
+            episodes: 0,
+            evidence: verdict.sentence,
+            advice: verdict.advice.to_owned(),
+            inferred: false,
+            start_ms: 0.0,
+            duration_ms: 0.0,
+            cleared: false,
+            series: None,
+            call_site: None,
+            context: None,
+            evidence_level: Some(evidence),
+            withdrawn: None,
+        }
+    }
+}

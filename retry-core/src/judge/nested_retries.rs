@@ -1,0 +1,259 @@
+//! Layers of retries that multiply.
+//!
+//! Through services on this host, each attempt is followed to the call that it becomes, by the TCP sequence number of its
+//! request, and from there to that call's own attempts. Within one actor, layers show as equal groups of attempts.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Fact, Finder, Reading, Scene, Severity, Verdict};
+use crate::classify::{Classification, rounds};
+use crate::link::{Loop, LoopId};
+use crate::model::{CallId, Context, Evidence, Failure, Span, Target, Time};
+use crate::thresholds::check;
+
+/// Of loops, and of requests that were read.
+const MOST_KEPT: usize = 32_768;
+const MOST_BRANCHES: usize = 128;
+const MOST_LAYERS: usize = 8;
+/// The latest calls that reached a target. Their usual number of attempts is the one that is told.
+const CALLS_COMPARED: usize = 128;
+const KEPT_FOR: Span = Span::seconds(60);
+
+/// When it is raised.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    /// One call becomes this many attempts.
+    #[serde(deserialize_with = "check::count")]
+    pub attempts: u64,
+    /// It clears once no call has done so for this long.
+    #[serde(deserialize_with = "check::time")]
+    pub calm: Span,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { attempts: 9, calm: Span::seconds(60) }
+    }
+}
+
+/// One loop, with the calls that its attempts became.
+#[derive(Clone)]
+struct Node {
+    service: Arc<str>,
+    target: Target,
+    attempts: u64,
+    /// None if its attempts may not be one call's.
+    evidence: Option<Evidence>,
+    /// Its attempts come in groups of this many.
+    round: Option<u64>,
+    context: Option<Context>,
+    call: Option<CallId>,
+    children: Vec<CallId>,
+    span: [Time; 2],
+}
+
+/// One request, with the loop that sent it and the loops that it caused.
+#[derive(Clone, Default)]
+struct Branch {
+    parent: Option<LoopId>,
+    loops: Vec<LoopId>,
+    at: Time,
+}
+
+/// All that one service tried at one target, for one call.
+struct Layer<'a> {
+    first: &'a Node,
+    loops: u64,
+    attempts: u64,
+    evidence: Evidence,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Check {
+    nodes: HashMap<LoopId, Node>,
+    branches: HashMap<CallId, Branch>,
+    /// By sequence number: requests that were read, and those whose senders gave up before that.
+    read: HashMap<u32, CallId>,
+    unread: HashMap<u32, LoopId>,
+    changed: BTreeSet<LoopId>,
+    /// By the deepest target: the outermost loop of each call, and its attempts there.
+    totals: BTreeMap<Target, (Time, VecDeque<(LoopId, u64)>)>,
+}
+
+impl Check {
+    /// How many attempts a call usually makes there, if layers multiply them.
+    pub fn attempts_on(&self, target: &Target) -> Option<u64> {
+        let totals = &self.totals.get(target)?.1;
+        let alike = |total: u64| totals.iter().filter(|it| it.1 == total).count();
+        totals.iter().map(|it| it.1).max_by_key(|&total| (alike(total), total))
+    }
+
+    fn attempted(&mut self, open: &Loop, class: Classification, target: &Target, sent: u32, rule: &Rule) {
+        let (episode, call) = (&open.episode, open.parent.as_ref().map(|parent| parent.call));
+        let child = self.read.remove(&sent);
+        let is_layer = call.is_some() || sent != 0 || episode.attempts >= rule.attempts;
+        if !is_layer || (self.nodes.len() >= MOST_KEPT && !self.nodes.contains_key(&open.id)) {
+            return;
+        }
+        let is_whole = episode.attempts == episode.delays.first_gaps().len() as u64 + 1;
+        let is_one_call = rounds::attempts_per_call(episode).is_none() && !episode.is_broken();
+        let before = self.nodes.remove(&open.id);
+        let round = match before.as_ref() {
+            _ if episode.attempts < rule.attempts => None,
+            Some(before) if !is_whole => before.round,
+            _ => rounds::size(episode),
+        };
+        let node = Node {
+            service: open.actor.service.clone(),
+            target: target.clone(),
+            attempts: episode.attempts,
+            evidence: match class {
+                _ if episode.attempts == 1 => Some(Evidence::Shown),
+                Classification::Retries(evidence) if is_one_call => Some(evidence),
+                _ => None,
+            },
+            round: round.filter(|_| is_whole),
+            context: open.context().cloned(),
+            call,
+            children: before.map(|before| before.children).unwrap_or_default(),
+            span: [episode.start, episode.last.end],
+        };
+        self.nodes.insert(open.id, node);
+        if let Some(branch) = call.and_then(|call| self.branches.get_mut(&call)) {
+            branch.at = episode.last.end;
+            if !branch.loops.contains(&open.id) && branch.loops.len() < MOST_BRANCHES {
+                branch.loops.push(open.id);
+            }
+        }
+        match child {
+            Some(child) => self.join(open.id, child),
+            None if sent != 0 && episode.last.failure == Some(Failure::Timeout) && self.unread.len() < MOST_KEPT => {
+                self.unread.insert(sent, open.id);
+            }
+            None => {}
+        }
+        self.changed.insert(open.id);
+    }
+
+    fn join(&mut self, parent: LoopId, child: CallId) {
+        if let Some((node, branch)) = self.nodes.get_mut(&parent).zip(self.branches.get_mut(&child))
+            && node.children.len() < MOST_BRANCHES
+        {
+            node.children.push(child);
+            branch.parent = Some(parent);
+        }
+    }
+
+    fn root_of(&self, id: LoopId) -> LoopId {
+        let parent = |id: &LoopId| self.branches.get(&self.nodes.get(id)?.call?)?.parent;
+        std::iter::successors(Some(id), parent).take(MOST_LAYERS).last().unwrap_or(id)
+    }
+
+    /// These loops as one layer, and the layers below it that end in the most attempts.
+    fn layers<'a>(&'a self, loops: &[&'a Node], depth: usize) -> Option<Vec<Layer<'a>>> {
+        let evidence = loops.iter().map(|node| node.evidence).min()??;
+        let attempts = loops.iter().fold(0, |sum: u64, node| sum.saturating_add(node.attempts));
+        let mut below = BTreeMap::<_, Vec<_>>::new();
+        let branches = loops.iter().flat_map(|node| &node.children).filter_map(|call| self.branches.get(call));
+        for node in
+            branches.filter(|_| depth < MOST_LAYERS).flat_map(|it| &it.loops).filter_map(|id| self.nodes.get(id))
+        {
+            below.entry((&node.service, &node.target)).or_default().push(node);
+        }
+        let deeper = below.values().filter_map(|loops| self.layers(loops, depth + 1));
+        let heaviest = deeper.max_by_key(|layers| layers.last().map(|layer| layer.attempts));
+        let own = Layer { first: loops[0], loops: loops.len() as u64, attempts, evidence };
+        Some([own].into_iter().chain(heaviest.into_iter().flatten()).collect())
+    }
+
+    /// The deepest target, a call's attempts there, and the reading.
+    fn judge(&self, root: LoopId, scene: &Scene) -> Option<(Target, u64, Reading)> {
+        let layers = self.layers(&[self.nodes.get(&root)?], 1)?;
+        let (top, last) = (layers.first()?, layers.last()?);
+        let (target, attempts) = (&last.first.target, last.attempts);
+        let rule = &scene.settings.of(&last.first.service, target).findings.nested_retries;
+        let retrying = |layer: &Layer| usize::from(layer.each() > 1) + usize::from(layer.round().is_some());
+        if attempts < rule.attempts || layers.iter().map(retrying).sum::<usize>() < 2 {
+            return None;
+        }
+        let shares = layers.iter().enumerate().map(|(depth, layer)| {
+            let made = layer
+                .round()
+                .map_or(layer.each().to_string(), |size| format!("{} rounds of {size}", layer.each() / size));
+            let place = if layers.len() > 1 { format!(" on {}", layer.first.target.address) } else { String::new() };
+            let then = if depth > 0 { "for each of those " } else { "" };
+            format!("{then}{} made {made}{place}", layer.first.service)
+        });
+        let verdict = Verdict {
+            severity: Severity::Warning,
+            sentence: format!("One call became {attempts} attempts: {}.", shares.collect::<Vec<_>>().join("; ")),
+            advice: "Retry in one layer only, and have the others pass the failure on.",
+        };
+        // Where a layer's attempts were only counted against its calls, their sum still holds.
+        let evidence = layers.iter().map(|layer| layer.evidence).min()?.max(Evidence::Likely);
+        let (lasted, context) = (top.first.span[1] - top.first.span[0], top.first.context.clone());
+        Some((target.clone(), attempts, Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context }))
+    }
+}
+
+impl Layer<'_> {
+    /// The attempts of one of its loops.
+    fn each(&self) -> u64 {
+        self.attempts.saturating_add(self.loops / 2) / self.loops
+    }
+
+    fn round(&self) -> Option<u64> {
+        self.first.round.filter(|&size| self.each() >= 2 * size && self.each().is_multiple_of(size))
+    }
+}
+
+impl Finder for Check {
+    type Tracker = ();
+
+    fn observe(&mut self, fact: &Fact, scene: &Scene) {
+        match *fact {
+            Fact::Read(request) if request.name.is_some() && self.branches.len() < MOST_KEPT => {
+                self.branches.insert(request.call, Branch { at: request.at, ..Branch::default() });
+                match self.unread.remove(&request.sequence) {
+                    Some(parent) => self.join(parent, request.call),
+                    None if request.sequence != 0 => _ = self.read.insert(request.sequence, request.call),
+                    None => {}
+                }
+            }
+            Fact::Attempted { open, class, target, caller, .. } => {
+                self.attempted(open, class, target, caller.sequence, &scene.rules_of(open).nested_retries);
+            }
+            Fact::Forget(time) => self.totals.retain(|_, (at, _)| *at >= time),
+            _ => {}
+        }
+    }
+
+    fn readings(&mut self, scene: &Scene) -> Vec<(Target, Reading)> {
+        let changed = std::mem::take(&mut self.changed);
+        let roots: BTreeSet<_> = changed.into_iter().map(|id| self.root_of(id)).collect();
+        let judged: Vec<_> = roots.into_iter().filter_map(|root| Some((root, self.judge(root, scene)?))).collect();
+        for (root, (target, attempts, _)) in &judged {
+            let (_, mut totals) = self.totals.remove(target).unwrap_or_default();
+            // A loop passes for the outermost until the attempt that caused it has ended.
+            totals.retain(|&(id, _)| id != *root && self.root_of(id) == id);
+            totals.truncate(CALLS_COMPARED - 1);
+            totals.push_front((*root, *attempts));
+            if self.totals.len() < scene.settings.limits.loads {
+                self.totals.insert(target.clone(), (scene.now, totals));
+            }
+        }
+        // Busy servers keep theirs for less, so that there is always room for new ones.
+        let kept_for = if self.nodes.len().max(self.branches.len()) > MOST_KEPT / 2 { KEPT_FOR / 20 } else { KEPT_FOR };
+        self.nodes.retain(|_, node| scene.now - node.span[1] <= kept_for);
+        self.branches.retain(|_, branch| scene.now - branch.at <= kept_for);
+        self.read.retain(|_, call| self.branches.contains_key(call));
+        self.unread.retain(|_, id| self.nodes.contains_key(id));
+        let usual = judged.into_iter().filter(|(_, (target, attempts, _))| self.attempts_on(target) == Some(*attempts));
+        usual.map(|(_, (target, _, reading))| (target, reading)).collect()
+    }
+}

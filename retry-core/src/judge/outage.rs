@@ -1,0 +1,75 @@
+//! A target that has stopped serving. This is no retry bug, but it is what the retries around it are about.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finder, Kind, Reading, Severity, Sign, TargetCase, Verdict};
+use crate::model::wording::{rate, rate_of};
+use crate::model::{Evidence, Span};
+use crate::tally::timeline::{DrySpell, SECOND, Timeline};
+use crate::thresholds::check;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    #[serde(deserialize_with = "check::count")]
+    pub faults: u32,
+    #[serde(deserialize_with = "check::window")]
+    pub seconds: usize,
+    /// It clears at the first success, or once nothing has failed for this long.
+    #[serde(deserialize_with = "check::time")]
+    pub calm: Span,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self { faults: 5, seconds: 3, calm: Span::seconds(60) }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Check;
+
+impl Finder for Check {
+    type Tracker = ();
+
+    fn second(case: &TargetCase) -> Sign {
+        case.rules.outage.check(case)
+    }
+}
+
+impl Rule {
+    /// The outage that the target is in, if it is in one.
+    pub(crate) fn spell(&self, timeline: &Timeline) -> Option<DrySpell> {
+        let spell = timeline.dry_spell(0, self.calm);
+        let is_met = spell.faults >= self.faults.into() && spell.seconds >= self.seconds;
+        (is_met && timeline.peak_goodput > 0.0).then_some(spell)
+    }
+
+    fn check(&self, case: &TargetCase) -> Sign {
+        let has_recovered = case.second.goodput > 0.0;
+        let told = match case.open_for(Kind::Outage) {
+            Some(lasted) if has_recovered => Some((case.timeline.dry_spell(1, self.calm), lasted - SECOND)),
+            _ if case.second.faults == 0.0 => None,
+            Some(lasted) => Some((case.timeline.dry_spell(0, self.calm), lasted)),
+            None => self.spell(case.timeline).map(|spell| (spell, spell.lasted())),
+        };
+        let Some((spell, lasted)) = told else { return Sign::Absent };
+        let sentence = format!(
+            "It served nothing for {lasted}: {} failed{}.{}{}",
+            rate_of(spell.faults / spell.seconds.max(1) as f64, "attempts"),
+            case.latest_fault.map(|fault| format!(", the last with {fault}")).unwrap_or_default(),
+            case.timeline.healthy_rate().map(|usual| format!(" It had served {}.", rate(usual))).unwrap_or_default(),
+            if has_recovered { " Then it recovered." } else { "" },
+        );
+        let advice = "Look at the target itself. If its callers retried badly, other findings say so.";
+        Sign::Present(Reading {
+            verdict: Verdict { severity: Severity::Info, sentence, advice },
+            // The latest reading is the one to tell.
+            weight: 0.0,
+            lasted,
+            calm: if has_recovered { Span::ZERO } else { self.calm },
+            evidence: Evidence::Shown,
+            context: None,
+        })
+    }
+}

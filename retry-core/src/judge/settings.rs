@@ -1,0 +1,57 @@
+//! Every threshold and bound of the engine.
+
+use std::sync::Arc;
+
+use super::{Kind, Rules};
+use crate::model::{Address, Target};
+use crate::thresholds::{Limits, Lookalikes, Peers, Selector, Stitching};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    pub stitching: Stitching,
+    pub lookalikes: Lookalikes,
+    pub findings: Rules,
+    pub limits: Limits,
+    /// The first that matches takes the place of these settings' `findings`.
+    pub overrides: Vec<(Selector, Settings)>,
+    /// Findings that are dropped: of these kinds, or of any if none is listed.
+    pub ignored: Vec<(Selector, Vec<Kind>)>,
+    /// Peers that count as one target.
+    pub names: Vec<(Peers, Arc<str>)>,
+}
+
+impl Settings {
+    /// As many attempts as are unbounded, whoever makes them.
+    pub fn unbounded_everywhere(&self) -> u64 {
+        let attempts = |settings: &Self| settings.findings.unbounded.attempts;
+        self.overrides.iter().map(|(_, settings)| attempts(settings)).fold(attempts(self), u64::max)
+    }
+
+    pub(crate) fn of(&self, service: &str, target: &Target) -> &Self {
+        let found = self.overrides.iter().find(|(selector, _)| self.selects(selector, service, target));
+        found.map_or(self, |(_, settings)| settings)
+    }
+
+    pub(crate) fn ignores(&self, kind: Kind, service: &str, target: &Target) -> bool {
+        self.ignored.iter().any(|(selector, kinds)| {
+            (kinds.is_empty() || kinds.contains(&kind)) && self.selects(selector, service, target)
+        })
+    }
+
+    /// A target as it is counted and shown: under its name, if it has one.
+    pub(crate) fn shown(&self, target: &Target) -> Target {
+        let Address::Peer(peer) = &target.address else { return target.clone() };
+        let fitting = self.names.iter().filter(|(peers, _)| peers.contains(peer));
+        let Some((_, name)) = fitting.max_by_key(|(peers, _)| peers.narrowness()) else { return target.clone() };
+        Target {
+            address: Address::Named { name: name.clone(), on_this_host: target.is_on_this_host() },
+            scope: target.scope,
+        }
+    }
+
+    fn selects(&self, selector: &Selector, service: &str, target: &Target) -> bool {
+        selector.service.as_ref().is_none_or(|glob| glob.matches_service(service))
+            && selector.target.as_ref().is_none_or(|it| it.matches(target) || it.matches(&self.shown(target)))
+    }
+}

@@ -1,0 +1,189 @@
+//! The requests of one connection that have no answer yet.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::conversation::STREAM_WORKS_AFTER;
+use crate::model::{Body, Caller, Descriptors, Failure, Pauses, Pid, Request, SiteId, Span, Target, Tid, Time};
+
+pub(super) const MOST_OPEN: usize = 1024;
+
+/// Who sent some bytes, and when.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub target: Target,
+    /// When the client's latest attempt started, and when these bytes passed.
+    pub start: Time,
+    pub at: Time,
+    pub pauses: Pauses,
+    pub descriptors: Descriptors,
+    pub site: SiteId,
+    /// The attempt is the one that made the connection.
+    pub is_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Part of a handshake, which is no attempt of its own.
+    Greeting,
+    Request,
+    /// A client that leaves without its answer has not given up on it: a blocking pop, a goodbye.
+    Patient,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Exchange {
+    /// Where answers come in any order.
+    pub id: u32,
+    pub origin: Origin,
+    pub caller: Caller,
+    pub request: Option<Request>,
+    pub role: Role,
+    /// When part of its answer came.
+    pub heard_at: Option<Time>,
+    /// It has a verdict, and is only waiting for its answer to end.
+    pub is_judged: bool,
+    /// Its result comes after its answer, as in gRPC.
+    pub has_trailers: bool,
+    /// The length of its body, where it has been declared.
+    pub length: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Answer {
+    Success,
+    Failure(Failure, Option<Span>),
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Verdict {
+    pub exchange: Exchange,
+    pub answer: Answer,
+    pub end: Time,
+}
+
+pub(super) enum Notice {
+    Judged(Verdict),
+    /// A name is being looked up.
+    Question(Exchange),
+    Resolved {
+        pid: Pid,
+        name: Arc<str>,
+        addresses: Vec<IpAddr>,
+    },
+}
+
+pub(super) struct Exchanges {
+    pub open: VecDeque<Exchange>,
+    pub notices: Vec<Notice>,
+    /// Of the piece that is being read.
+    pub origin: Origin,
+    pub caller: Caller,
+    /// Requests still to come that were answered before the connection was tapped.
+    pub answered: u32,
+    /// Requests have been made that are not among `open`.
+    pub is_incomplete: bool,
+}
+
+impl Answer {
+    pub fn of(failure: Option<Failure>) -> Self {
+        failure.map_or(Self::Success, |failure| Self::Failure(failure, None))
+    }
+}
+
+/// Stands for a request that was made, and not seen. It is like no request that was.
+pub(super) fn unknown_request() -> Request {
+    Request { operation: "unknown".into(), head: 0, body: Body::Unseen { length: 0 } }
+}
+
+impl Exchanges {
+    pub fn new(origin: Origin) -> Self {
+        Self {
+            open: VecDeque::new(),
+            notices: Vec::new(),
+            origin,
+            caller: Caller::default(),
+            answered: 0,
+            is_incomplete: false,
+        }
+    }
+
+    pub fn exchange(&self, request: Option<Request>, role: Role) -> Exchange {
+        let origin = self.origin.clone();
+        Exchange {
+            id: 0,
+            origin,
+            caller: self.caller,
+            request,
+            role,
+            heard_at: None,
+            is_judged: false,
+            has_trailers: false,
+            length: None,
+        }
+    }
+
+    /// Adds a request whose answer comes in its turn.
+    pub fn ask(&mut self, request: Option<Request>, role: Role) {
+        if self.answered > 0 {
+            self.answered -= 1;
+        } else if self.open.len() < MOST_OPEN && !self.is_incomplete {
+            self.open.push_back(self.exchange(request, role));
+        } else {
+            self.is_incomplete = true;
+        }
+    }
+
+    /// Adds a request whose answer may come at any time.
+    pub fn add(&mut self, exchange: Exchange) {
+        if self.open.len() == MOST_OPEN {
+            self.close(0, Answer::Unknown);
+        }
+        self.open.push_back(exchange);
+    }
+
+    /// The request that is next to be answered.
+    pub fn oldest(&mut self) -> Option<&mut Exchange> {
+        if self.open.is_empty() && self.is_incomplete {
+            self.open.push_back(self.exchange(Some(unknown_request()), Role::Request));
+        }
+        self.open.front_mut()
+    }
+
+    pub fn find(&self, id: u32) -> Option<usize> {
+        self.open.iter().rposition(|exchange| exchange.id == id)
+    }
+
+    /// Gives a exchange its verdict, unless it has one, and leaves it open.
+    pub fn judge(&mut self, place: usize, answer: Answer) {
+        if let Some(exchange) = self.open.get_mut(place).filter(|exchange| !exchange.is_judged) {
+            self.notices.push(Notice::Judged(Verdict { exchange: exchange.clone(), answer, end: self.origin.at }));
+            exchange.is_judged = true;
+        }
+    }
+
+    pub fn close(&mut self, place: usize, answer: Answer) {
+        let Some(mut exchange) = self.open.remove(place) else { return };
+        let has_worked = match exchange.role {
+            Role::Patient => self.origin.at - exchange.origin.at >= STREAM_WORKS_AFTER,
+            _ => exchange.is_judged && exchange.heard_at.is_some(),
+        };
+        // What has worked for a while and then breaks is a new failure, which its client will retry.
+        if has_worked && matches!(answer, Answer::Failure(..)) {
+            (exchange.is_judged, exchange.origin.start, exchange.origin.is_first) = (false, self.origin.at, false);
+        }
+        if !exchange.is_judged {
+            self.notices.push(Notice::Judged(Verdict { exchange, answer, end: self.origin.at }));
+        }
+    }
+
+    /// The peer refuses a connection on which nothing has been asked.
+    pub fn turn_away(&mut self, failure: Failure) {
+        self.open.push_front(self.exchange(None, Role::Greeting));
+        self.close(0, Answer::of(Some(failure)));
+    }
+}

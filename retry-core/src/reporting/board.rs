@@ -1,0 +1,138 @@
+//! The findings that are open. A fault that one episode after another shows is one entry, which opens and clears once.
+
+use std::collections::BTreeMap;
+
+use super::Episode;
+use super::summary::fill_site;
+use crate::context::sites::Sites;
+use crate::judge::{Finding, Kind};
+use crate::model::Time;
+
+/// Word that a finding holds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// Its `episodes` are those that have not been sighted with it before.
+    pub finding: Finding,
+    pub episode: Option<Episode>,
+    /// Some episode has it, or has it this badly, for the first time.
+    pub is_news: bool,
+    pub since: Time,
+    pub seen: Time,
+    /// When it will have cleared, if there is no more word.
+    pub until: Time,
+}
+
+/// A kind, a target with its scope, and the service unless the finding is about the whole target.
+pub(crate) type FoldKey = (Kind, String, Option<String>, Option<String>);
+
+impl Sighting {
+    pub(crate) fn fold_key(&self) -> FoldKey {
+        let Finding { kind, target, scope, service, episode, .. } = &self.finding;
+        (*kind, target.clone(), scope.clone(), service.clone().filter(|_| episode.is_some()))
+    }
+
+    /// Keeps the evidence of the worse of the two.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        let weight = |it: &Self| (it.finding.severity, it.episode.as_ref().map(|episode| episode.attempts));
+        if weight(&other) >= weight(self) {
+            std::mem::swap(self, &mut other);
+        }
+        self.finding.call_site = self.finding.call_site.take().or(other.finding.call_site);
+        self.is_news |= other.is_news;
+        self.finding.episodes = self.finding.episodes.saturating_add(other.finding.episodes);
+        (self.since, self.seen, self.until) =
+            (self.since.min(other.since), self.seen.max(other.seen), self.until.max(other.until));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Opened,
+    Escalated,
+    Cleared,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Entry {
+    pub id: u64,
+    pub sighting: Sighting,
+}
+
+pub struct Board {
+    open: BTreeMap<FoldKey, Entry>,
+    issued: u64,
+    limit: usize,
+    /// Sightings that found no room.
+    pub turned_away: u64,
+}
+
+impl Board {
+    pub fn new(limit: usize) -> Self {
+        Self { open: BTreeMap::new(), issued: 0, limit, turned_away: 0 }
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &Entry> {
+        self.open.values()
+    }
+
+    pub(crate) fn locate(&mut self, sites: &Sites) {
+        for Sighting { finding, episode, .. } in self.open.values_mut().map(|entry| &mut entry.sighting) {
+            if let Some(episode) = episode.as_mut().filter(|_| finding.call_site.is_none()) {
+                fill_site(sites, episode, std::slice::from_mut(finding));
+            }
+        }
+    }
+
+    pub fn update(&mut self, sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {
+        let mut changes = Vec::new();
+        for sighting in sightings {
+            let (fault, severity) = (sighting.fold_key(), sighting.finding.severity);
+            if sighting.finding.withdrawn.is_some() {
+                changes.extend(self.withdraw(&fault, sighting));
+            } else if let Some(entry) = self.open.get_mut(&fault) {
+                let before = entry.sighting.finding.severity;
+                entry.sighting.absorb(sighting);
+                entry.sighting.finding.cleared = false;
+                changes.extend((severity > before).then(|| (Change::Escalated, entry.clone())));
+            } else if self.make_room(&sighting, &mut changes) {
+                self.issued += 1;
+                let mut entry = Entry { id: self.issued, sighting };
+                entry.sighting.finding.cleared = false;
+                changes.push((Change::Opened, entry.clone()));
+                self.open.insert(fault, entry);
+            }
+        }
+        changes
+            .extend(self.open.extract_if(.., |_, entry| entry.sighting.until <= now).map(|(_, entry)| cleared(entry)));
+        changes
+    }
+
+    /// An entry that other episodes have too goes on without this one.
+    fn withdraw(&mut self, fault: &FoldKey, word: Sighting) -> Option<(Change, Entry)> {
+        let finding = &mut self.open.get_mut(fault)?.sighting.finding;
+        if finding.episodes > 1 {
+            finding.episodes -= 1;
+            return None;
+        }
+        finding.withdrawn = word.finding.withdrawn;
+        self.open.remove(fault).map(cleared)
+    }
+
+    /// A full board gives up a milder finding for a worse one.
+    fn make_room(&mut self, sighting: &Sighting, changes: &mut Vec<(Change, Entry)>) -> bool {
+        if self.open.len() >= self.limit {
+            self.turned_away += 1;
+            let is_milder =
+                |_: &FoldKey, entry: &mut Entry| entry.sighting.finding.severity < sighting.finding.severity;
+            changes.extend(self.open.extract_if(.., is_milder).next().map(|(_, entry)| cleared(entry)));
+        }
+        self.open.len() < self.limit
+    }
+}
+
+fn cleared(mut entry: Entry) -> (Change, Entry) {
+    entry.sighting.finding.cleared = true;
+    (Change::Cleared, entry)
+}

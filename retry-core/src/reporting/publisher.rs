@@ -1,0 +1,237 @@
+//! Gives episodes their ids, announces their findings, and withdraws those that later attempts disprove.
+
+use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::archive::{Archive, Judged};
+use super::board::{FoldKey, Sighting};
+use super::overview::EpisodeRow;
+use super::summary::judge;
+use crate::classify::{self, Classification, SURE_AFTER};
+use crate::context::processes::Serial;
+use crate::context::sites::Sites;
+use crate::judge::{Finding, Judge, Progress, Scene, Severity, Tracked};
+use crate::link::{Loop, LoopId, Stitcher};
+use crate::model::{Evidence, Exit, Span, Time};
+
+/// Findings that nobody has collected, and withdrawn ones. Later ones of the first are still in the report.
+const MOST_KEPT: usize = 1024;
+const MOST_ENDED_ROWS: usize = 1000;
+
+/// What has been told to others of a loop.
+#[derive(Default)]
+struct Published {
+    id: u64,
+    is_listed: bool,
+    /// The latest word of each of its findings.
+    announced: Vec<Sighting>,
+}
+
+/// Word of findings that is yet to be collected.
+#[derive(Default)]
+struct Outbox {
+    sightings: BTreeMap<FoldKey, Sighting>,
+    withdrawals: Vec<Sighting>,
+    /// All that have been withdrawn, for the report.
+    withdrawn: Vec<Finding>,
+}
+
+pub(crate) struct Publisher {
+    published: HashMap<LoopId, Published>,
+    episode_count: u64,
+    unjudged: BTreeSet<LoopId>,
+    outbox: Outbox,
+    archive: Archive,
+    /// Each process's latest recovery, for as long as a crash would be held against it.
+    recovered: HashMap<Serial, (Box<Loop>, Box<Tracked>, Published)>,
+}
+
+impl Publisher {
+    pub fn new(most_episodes: usize) -> Self {
+        Self {
+            published: HashMap::default(),
+            episode_count: 0,
+            unjudged: BTreeSet::new(),
+            outbox: Outbox::default(),
+            archive: Archive::new(most_episodes),
+            recovered: HashMap::default(),
+        }
+    }
+
+    pub fn update(&mut self, id: LoopId, class: Classification) {
+        if class.is_listed() && !self.published.contains_key(&id) {
+            self.episode_count += 1;
+            self.published.insert(id, Published { id: self.episode_count, ..Published::default() });
+        }
+        if let Some(published) = self.published.get_mut(&id) {
+            published.is_listed = class.is_listed();
+            self.unjudged.insert(id);
+        }
+    }
+
+    pub fn close(&mut self, closed: Box<Loop>, tracked: Option<Box<Tracked>>, scene: &Scene) {
+        self.unjudged.remove(&closed.id);
+        let Some(mut published) = self.published.remove(&closed.id) else { return };
+        let tracked = tracked.unwrap_or_default();
+        let judged = judge(&closed, &tracked, published.id, false, scene);
+        self.outbox.tell(&judged, &closed, &mut published, scene);
+        if published.is_listed {
+            if closed.episode.recovered() && judged.episode.doubt.is_none() && closed.process_retried {
+                self.recovered.insert(closed.process, (closed, tracked, published));
+            }
+            self.archive.add(judged);
+        }
+    }
+
+    /// Holds an exit against a process's latest recovery, unless that was before `since`. Says whether it did.
+    pub fn exited(&mut self, process: Serial, at: Time, exit: Exit, since: Time, scene: &Scene) -> bool {
+        let latest = self.recovered.remove(&process).filter(|(closed, ..)| closed.episode.last.end > since);
+        let Some((closed, mut tracked, mut published)) = latest else { return false };
+        tracked.track(&Progress::Exited(at - closed.episode.last.end, exit), scene.rules_of(&closed));
+        let judged = judge(&closed, &tracked, published.id, false, scene);
+        self.outbox.tell(&judged, &closed, &mut published, scene);
+        self.archive.replace(judged);
+        true
+    }
+
+    pub fn forget_recoveries(&mut self, scene: &Scene) {
+        self.recovered.retain(|_, (closed, ..)| {
+            scene.now - closed.episode.last.end <= scene.rules_of(closed).crash_after_retry.within
+        });
+    }
+
+    /// Word of the findings of the episodes that have gone on or ended since the last call. Withdrawals come first.
+    pub fn take_sightings(&mut self, stitcher: &Stitcher, findings: &Judge, scene: &Scene) -> Vec<Sighting> {
+        self.unjudged.retain(|&id| {
+            let Some((open, published)) = stitcher.get(id).zip(self.published.get_mut(&id)) else { return false };
+            let episode = &open.episode;
+            let is_sure = episode.local
+                || classify::classify(episode).evidence() == Evidence::Shown
+                || scene.now - episode.start >= SURE_AFTER.0
+                || episode.attempts >= SURE_AFTER.1;
+            if (is_sure && open.is_settled() && published.is_listed) || !published.announced.is_empty() {
+                self.outbox.tell(&judge_open(open, findings, published.id, true, scene), open, published, scene);
+            }
+            !is_sure
+        });
+        let sightings = std::mem::take(&mut self.outbox.sightings).into_values();
+        self.outbox.withdrawals.drain(..).chain(sightings).collect()
+    }
+
+    pub fn withdrawn(&self) -> Vec<Finding> {
+        self.outbox.withdrawn.clone()
+    }
+
+    pub fn locate(&mut self, sites: &Sites) {
+        self.archive.locate(sites);
+    }
+
+    pub fn forget_before(&mut self, since_beginning: Span) {
+        let start_ms = since_beginning.as_millis();
+        self.archive.forget_before(start_ms);
+        self.outbox.withdrawn.retain(|finding| finding.start_ms + finding.duration_ms >= start_ms);
+    }
+
+    fn open(
+        &self,
+        stitcher: &Stitcher,
+        findings: &Judge,
+        scene: &Scene,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> impl Iterator<Item = Judged> {
+        stitcher.open().filter_map(move |open| {
+            let id = self.published.get(&open.id).filter(|it| it.is_listed && is_wanted(it.id))?.id;
+            Some(judge_open(open, findings, id, open.deadline(&stitcher.rules) >= scene.now, scene))
+        })
+    }
+
+    /// All open episodes and the latest of the others, and how many were left out.
+    pub fn rows(&self, stitcher: &Stitcher, findings: &Judge, scene: &Scene) -> (Vec<EpisodeRow>, u64) {
+        let mut ended: Vec<_> = self.archive.iter().collect();
+        ended.sort_unstable_by_key(|judged| Reverse((!judged.findings.is_empty(), judged.episode.id)));
+        let open = self.open(stitcher, findings, scene, |_| true).map(|judged| EpisodeRow::of(&judged));
+        let omitted = ended.len().saturating_sub(MOST_ENDED_ROWS) as u64;
+        (open.chain(ended.into_iter().take(MOST_ENDED_ROWS).map(EpisodeRow::of)).collect(), omitted)
+    }
+
+    pub fn find(&self, id: u64, stitcher: &Stitcher, findings: &Judge, scene: &Scene) -> Option<Judged> {
+        let ended = self.archive.iter().find(|judged| judged.episode.id == id).cloned();
+        ended.or_else(|| self.open(stitcher, findings, scene, |other| other == id).next())
+    }
+
+    /// Every episode, with those that are still open as they stand.
+    pub fn archive(&self, stitcher: &Stitcher, findings: &Judge, scene: &Scene) -> Archive {
+        let mut archive = self.archive.clone();
+        archive.locate(scene.sites);
+        self.open(stitcher, findings, scene, |_| true).for_each(|judged| archive.add(judged));
+        archive
+    }
+}
+
+fn judge_open(open: &Loop, findings: &Judge, id: u64, may_go_on: bool, scene: &Scene) -> Judged {
+    match findings.tracked.get(&open.id) {
+        Some(tracked) => judge(open, tracked, id, may_go_on, scene),
+        None => judge(open, &Tracked::default(), id, may_go_on, scene),
+    }
+}
+
+impl Outbox {
+    fn tell(&mut self, judged: &Judged, open: &Loop, published: &mut Published, scene: &Scene) {
+        let holds =
+            |told: &Finding| judged.findings.iter().any(|it| it.kind == told.kind && it.severity >= told.severity);
+        for told in published.announced.extract_if(.., |told| !holds(&told.finding)) {
+            self.withdraw(told, judged, open, scene);
+        }
+        for finding in &judged.findings {
+            let place = published.announced.iter().position(|told| told.finding.kind == finding.kind);
+            let before = place.map(|place| published.announced.swap_remove(place).finding.severity);
+            let sighting = Sighting {
+                finding: Finding { episodes: before.is_none().into(), ..finding.clone() },
+                episode: Some(judged.episode.clone()),
+                is_news: before < Some(finding.severity),
+                since: open.episode.start,
+                seen: open.episode.last.end,
+                until: open.episode.last.end + open.quiet_for(&scene.settings.stitching),
+            };
+            published.announced.push(sighting.clone());
+            // A loop that is closed for its silence was told of while it ran.
+            if !sighting.is_news && sighting.until <= scene.now {
+                continue;
+            }
+            let has_room = self.sightings.len() < MOST_KEPT;
+            match self.sightings.entry(sighting.fold_key()) {
+                Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
+                Entry::Vacant(place) if has_room => _ = place.insert(sighting),
+                Entry::Vacant(_) => {}
+            }
+        }
+    }
+
+    /// A note that no longer holds, such as `no_delay` on what has become a tight loop, is left to clear.
+    fn withdraw(&mut self, mut told: Sighting, judged: &Judged, open: &Loop, scene: &Scene) {
+        let kind = told.finding.kind;
+        if told.finding.severity == Severity::Info || scene.settings.ignores(kind, &open.actor.service, &open.target) {
+            return;
+        }
+        let why = match (&judged.episode.doubt, judged.findings.iter().find(|it| it.kind == kind)) {
+            (Some(doubt), _) => format!("These were not shown to be retries: {doubt}."),
+            (None, Some(milder)) => {
+                format!("Later attempts have lowered it to {}. {}", milder.severity, milder.evidence)
+            }
+            _ if told.episode.as_ref().is_some_and(|before| before.attempts > judged.episode.attempts) => {
+                "The attempts have turned out to be those of several loops.".to_owned()
+            }
+            _ => "Later attempts no longer meet its rule.".to_owned(),
+        };
+        (told.finding.withdrawn, told.finding.cleared, told.is_news) = (Some(why), true, true);
+        if self.withdrawn.len() < MOST_KEPT {
+            self.withdrawn.push(told.finding.clone());
+        }
+        if self.withdrawals.len() < MOST_KEPT {
+            self.withdrawals.push(told);
+        }
+    }
+}

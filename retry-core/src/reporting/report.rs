@@ -1,0 +1,61 @@
+//! What the engine has found. These types are the JSON report: a field that has been released stays.
+
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Finding;
+use crate::model::report::{EpisodeReport, TargetReport};
+use crate::model::{Context, Evidence};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Events known to be lost. Counts may be low by as many.
+    pub lost_events: u64,
+    /// Attempts that are in their targets' totals and in no episode, since they came too fast.
+    pub shed_attempts: u64,
+    /// Loops and processes that were forgotten early, to stay within a bound.
+    pub evictions: u64,
+    pub processes: u64,
+    /// Episodes left out of `episodes`, with their findings. `targets` still counts them.
+    pub omitted_episodes: u64,
+    /// Findings that a rule in the settings has dropped.
+    pub ignored_findings: u64,
+    /// Worst first, as are the findings.
+    pub episodes: Vec<Episode>,
+    pub targets: Vec<TargetReport>,
+    pub findings: Vec<Finding>,
+    /// Warnings that were announced while observation went on, and that later attempts disproved.
+    #[serde(default)]
+    pub withdrawn_findings: Vec<Finding>,
+}
+
+/// A failed attempt and its retries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Episode {
+    /// What happened.
+    #[serde(flatten)]
+    pub summary: EpisodeReport,
+    /// The call that it was for, where that is known.
+    #[serde(default)]
+    pub context: Option<Context>,
+    /// Why its attempts are held to be retries. None in an episode that an earlier release stored.
+    #[serde(default)]
+    pub evidence: Option<Evidence>,
+}
+
+impl Deref for Episode {
+    type Target = EpisodeReport;
+
+    fn deref(&self) -> &EpisodeReport {
+        &self.summary
+    }
+}
+
+impl From<EpisodeReport> for Episode {
+    fn from(summary: EpisodeReport) -> Self {
+        Self { summary, context: None, evidence: None }
+    }
+}
