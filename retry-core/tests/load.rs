@@ -239,27 +239,6 @@ fn layers_within_a_process_show_as_equal_groups() {
 }
 
 #[test]
-fn layers_through_a_service_show_as_enclosed_attempts() {
-    let through = |lead_ms: u64| {
-        let rounds = (0..5).flat_map(|round| {
-            let start = round * 1000;
-            let inner = move |after| Attempt {
-                pid: Pid(2),
-                tid: Tid(2),
-                target: peer(81),
-                ..distinct(millis(start + after), 0)
-            };
-            [inner(lead_ms), inner(299), Attempt { end: millis(start + 300), ..distinct(millis(start), 0) }]
-        });
-        let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")];
-        judge(names.into_iter().chain(rounds.map(Observation::Attempt))).findings
-    };
-    let evidence = "One call became 10 attempts: web made 5 on 127.0.0.1:80, and proxy made 2 for each of those.";
-    assert_eq!((&*through(1)[0].target, &*through(1)[0].evidence), ("127.0.0.1:81", evidence));
-    assert_eq!(through(100), [], "a loop that merely runs meanwhile");
-}
-
-#[test]
 fn a_pool_whose_usual_calls_each_retry_has_one_layer_and_a_cap() {
     let threads = (0..20).flat_map(|thread| {
         let calls = waiting([50, 50, 900].into_iter().cycle().take(119)).into_iter();

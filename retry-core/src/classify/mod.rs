@@ -15,8 +15,6 @@ const FEWEST_HASTY_READS: u64 = 20;
 const FEWEST_DROPS: u64 = 3;
 const FEWEST_RESTARTS: u64 = 3;
 const FEWEST_HASTY_RESTARTS: u64 = 10;
-/// A sampled stack holds leftovers of earlier calls, so a few of one loop's may differ.
-const FEWEST_STACKS: u64 = 8;
 /// A loop with no firm links may turn out to be many callers until it is this old or this long.
 pub(crate) const SURE_AFTER: (Span, u64) = (Span::seconds(2), 100);
 
@@ -67,7 +65,7 @@ pub(crate) fn classify(episode: &Episode) -> Classification {
         Some(NotARetry("nothing was tried again"))
     } else if matches!(episode.error(), Failure::Exited(_) | Failure::Killed(_)) {
         of_restarts(episode)
-    } else if has_many_stacks(episode, FEWEST_STACKS) {
+    } else if grounds.stacks.differ && episode.processes == 1 && !delays.has_waits() {
         Some(NotARetry("each attempt was made from another place in the program"))
     } else if episode.local {
         is_housekeeping(episode).then_some(NotARetry("a few quick repeats of a system call are housekeeping"))
@@ -116,22 +114,12 @@ fn is_housekeeping(episode: &Episode) -> bool {
     episode.attempts < fewest_hasty && episode.delays.timed == 0 && episode.processes == 1
 }
 
-/// Different callers are different calls. Recursion has many stacks too, but each is deeper than the last.
-fn has_many_stacks(episode: &Episode, fewest: u64) -> bool {
-    let grounds = &episode.grounds;
-    grounds.stacks_sampled >= fewest
-        && grounds.stacks_repeated * 4 < grounds.stacks_sampled
-        && episode.processes == 1
-        && !episode.delays.has_waits()
-        && !episode.is_mostly(grounds.deeper)
-}
-
 /// Whether more attempts are unlikely to change what an open loop is, so that its retries can be counted for good.
 pub(crate) fn is_firm(open: &Loop) -> bool {
     let episode = &open.episode;
     let is_old = episode.duration() >= SURE_AFTER.0 || episode.attempts >= SURE_AFTER.1;
     let is_plain = episode.local || episode.is_mostly(episode.grounds.firm);
-    (is_plain && (open.parent.is_some() || !has_many_stacks(episode, 2))) || (is_old && open.is_settled())
+    (is_plain && (open.parent.is_some() || !open.awaits_frames())) || (is_old && open.is_settled())
 }
 
 /// Whether the next call of the actor's would look like a retry of this one.

@@ -155,6 +155,7 @@ impl Engine {
             Observation::Located { site, trace, .. } => {
                 self.sites.located(*site, trace);
                 self.has_new_sites = true;
+                self.stitcher.locate(*site, &self.sites);
             }
             Observation::Tick(_) | Observation::Reached(_) => {}
             Observation::Forked(process) => {
@@ -289,8 +290,17 @@ impl Engine {
     fn link(&mut self, attempt: &Attempt, caller: &Caller, serial: Serial, replicas: &[Target]) -> Option<Stitched> {
         let (processes, calls, paces, settings) = (&self.processes, &self.calls, &self.paces, &self.settings);
         let (process, lookalikes) = (processes.get(serial)?, &settings.lookalikes);
-        let stitched =
-            self.stitcher.attempt(&Seen { attempt, caller, process, replicas, processes, calls, paces, lookalikes })?;
+        let stitched = self.stitcher.attempt(&Seen {
+            attempt,
+            caller,
+            process,
+            replicas,
+            processes,
+            calls,
+            paces,
+            sites: &self.sites,
+            lookalikes,
+        })?;
         if let Some(parent) = self.stitcher.get(stitched.id).and_then(|open| open.parent.as_ref()) {
             self.calls.touch(parent.call, attempt.end);
         }

@@ -103,11 +103,9 @@ impl Check {
         let is_whole = episode.attempts == episode.delays.first_gaps().len() as u64 + 1;
         let is_one_call = rounds::attempts_per_call(episode).is_none() && !episode.is_broken();
         let before = self.nodes.remove(&open.id);
-        let round = match before.as_ref() {
-            _ if episode.attempts < rule.attempts => None,
-            Some(before) if !is_whole => before.round,
-            _ => rounds::size(episode),
-        };
+        let may_have_rounds = is_whole
+            && episode.attempts >= rule.attempts
+            && !(episode.grounds.serves && class.evidence() == Evidence::Assumed);
         let node = Node {
             service: open.actor.service.clone(),
             target: target.clone(),
@@ -117,7 +115,7 @@ impl Check {
                 Classification::Retries(evidence) if is_one_call => Some(evidence),
                 _ => None,
             },
-            round: round.filter(|_| is_whole),
+            round: may_have_rounds.then(|| rounds::size(episode)).flatten(),
             context: open.context().cloned(),
             call,
             children: before.map(|before| before.children).unwrap_or_default(),
@@ -196,7 +194,7 @@ impl Check {
         };
         // Where a layer's attempts were only counted against its calls, their sum still holds.
         let evidence = layers.iter().map(|layer| layer.evidence).min()?.max(Evidence::Likely);
-        let (lasted, context) = (top.first.span[1] - top.first.span[0], top.first.context.clone());
+        let (lasted, context) = (scene.now - top.first.span[0], top.first.context.clone());
         Some((target.clone(), attempts, Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context }))
     }
 }

@@ -12,7 +12,7 @@ use crate::classify::{self, Classification};
 use crate::link::episode::{Episode, Step};
 use crate::link::{Loop, LoopId};
 use crate::model::report::Outcome;
-use crate::model::{Evidence, Target, Time};
+use crate::model::{Evidence, Shape, Target, Time};
 use crate::tally::{Load, Tally};
 
 /// What the findings keep of one loop. Where events were lost in it, each stretch between losses is judged alone.
@@ -54,10 +54,13 @@ impl Tracked {
             return Vec::new();
         }
         let (whole, calls) = (&open.episode, classify::calls(&open.episode));
+        let is_guessed = class.evidence() == Evidence::Assumed && whole.is_mostly(whole.grounds.in_call);
         let stretches =
             [(whole.latest_stretch(), &self.latest)].into_iter().chain(self.earlier.iter().map(|it| (&it.0, &it.1)));
         let judge = |(episode, trackers): (&Episode, &Trackers)| {
-            trackers.verdicts(&Case { episode, trackers, rules, shape: episode.delays.shape(), outcome, calls })
+            // Where it is a guess which failure each attempt repeats, so are the waits.
+            let shape = if is_guessed { Shape::Irregular } else { episode.delays.shape() };
+            trackers.verdicts(&Case { episode, trackers, rules, shape, outcome, calls })
         };
         let mut all: Vec<_> = stretches.filter(|(stretch, _)| stretch.attempts > 1).flat_map(judge).collect();
         all.sort_by_key(|(kind, verdict)| (*kind, Reverse(verdict.severity)));

@@ -36,8 +36,8 @@ impl Stitcher {
     fn has_room(&self, call: &Call, seen: &Seen) -> bool {
         let own =
             self.alike_in(call, seen).filter(|(open, _)| open.target == seen.attempt.target && !open.is_disowned());
-        let made: u64 = own.map(|(open, _)| open.episode.attempts).sum();
-        let usual = |route| seen.calls.fan_outs.of(&seen.process.service, route, &seen.attempt.target) as u64;
+        let usual = |route| seen.calls.fan_outs.of(&seen.process.service, route, &seen.attempt.target);
+        let made = own.count();
         made == 0 || (seen.attempt.request.is_none() && call.name.as_ref().is_some_and(|route| made < usual(route)))
     }
 
@@ -138,7 +138,8 @@ impl Stitcher {
     pub fn answered(&mut self, call: &Call, calls: &Calls) -> bool {
         let Some((at, _)) = call.ended else { return true };
         let could_be_its = |open: &&Loop| {
-            let is_like = |own: &Loop| own.is_like(open) && !own.is_disowned();
+            let vary = self.index.requests_vary(call.process, &open.target);
+            let is_like = |own: &Loop| (own.is_like(open) || (vary && own.target == open.target)) && !own.is_disowned();
             open.episode.last.end >= call.began && open.may_belong_to(call) && !self.loops_of(call.id).any(is_like)
         };
         // Its own attempt may have been counted against another call.

@@ -9,8 +9,6 @@ use crate::model::{Attempt, Exit, Failure};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
-/// Among this many different failing requests, one that comes again stands out.
-const MANY_REQUESTS: usize = 4;
 
 impl Stitcher {
     pub(super) fn outside_calls(&mut self, seen: &Seen) -> Place {
@@ -37,7 +35,7 @@ impl Stitcher {
     pub(super) fn is_distinct(&self, likeness: Likeness, seen: &Seen) -> bool {
         let Seen { attempt, process, .. } = *seen;
         let vary = || {
-            self.index.requests_vary(process.serial, &attempt.target, MANY_REQUESTS)
+            self.index.requests_vary(process.serial, &attempt.target)
                 || seen.paces.requests_vary(process, &attempt.target)
         };
         attempt.request.is_some() && likeness == Likeness::Same && vary()
@@ -87,7 +85,7 @@ impl Stitcher {
                     open.may_move_to_replica(seen, &self.rules) && open.admits_task(attempt, seen.caller)
                 })
                 .max_by_key(|(open, likeness)| (*likeness, open.turn))
-                .map(|(open, likeness)| (open.id, Link::of(likeness)))
+                .map(|(open, likeness)| (open.id, Link { moved: true, ..Link::of(likeness) }))
         })
     }
 
@@ -99,6 +97,7 @@ impl Stitcher {
                 // A program that exits well after a local failure did without. One that fetches need not say so.
                 let minded = !attempt.target.is_local() || earlier.ended.is_some_and(|(_, exit)| exit != Exit::Code(0));
                 minded
+                    && open.may_be_inherited(earlier, &self.rules)
                     && !attempt.target.is_program()
                     && earlier.name == process.name
                     && processes.restarter(earlier.serial, process.serial).is_some()

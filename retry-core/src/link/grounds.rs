@@ -1,17 +1,14 @@
 //! Why each attempt was linked to the one before it, and what those links add up to.
 
-use std::collections::VecDeque;
-
 use super::Seen;
 use super::delay::Gaps;
 use super::last::Last;
 use super::likeness::Likeness;
 use super::rhythm::Rhythm;
+use super::stacks::Stacks;
 use crate::context::calls::Call;
 use crate::context::pace::Comparison;
-use crate::model::{Attempt, CallEnd, Caller, SiteId};
-
-const STACKS_KEPT: usize = 16;
+use crate::model::{Attempt, CallEnd, Caller};
 
 /// What ties an attempt to a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +47,8 @@ pub(crate) struct Link {
     pub crowded: bool,
     /// The requests agree as far as both were seen, but a body was not.
     pub body_unseen: bool,
+    /// It went to another of a name's addresses.
+    pub moved: bool,
     /// It was made by a new process.
     pub restarted: bool,
     /// Events were lost in between, and a success may have been among them.
@@ -84,18 +83,12 @@ pub(crate) struct Grounds {
     pub crowded: u64,
     pub overlapping: u64,
     pub unseen_bodies: u64,
-    /// Made deeper in the stack than the last, as recursion does.
-    pub deeper: u64,
     pub rhythm: Rhythm,
     /// Its process serves requests.
     pub serves: bool,
     /// Attempts whose request was seen.
     pub requests_seen: u64,
-    /// Attempts whose stack was sampled, and how many of those had the stack of an earlier one.
-    pub stacks_sampled: u64,
-    pub stacks_repeated: u64,
-    /// The latest different ones.
-    stacks: VecDeque<SiteId>,
+    pub stacks: Stacks,
     /// Failures that were seen one by one, and how many of those another target made good.
     pub failures_sent: u64,
     pub failed_over: u64,
@@ -120,7 +113,7 @@ impl Grounds {
             tie => tie != Tie::Guess,
         };
         let in_call = link.tie != Tie::None || is_declared;
-        let is_plain = link.restarted || link.is_distinct || (is_same_task && attempt.request.is_some());
+        let is_plain = link.restarted || link.moved || link.is_distinct || (is_same_task && attempt.request.is_some());
         let counts = [
             (&mut self.shown, is_shown),
             (&mut self.assumed, !is_shown && !is_likely),
@@ -130,7 +123,6 @@ impl Grounds {
             (&mut self.firm, is_shown || in_call || is_goroutine || (is_likely && (at_once || is_plain))),
             (&mut self.crowded, link.crowded),
             (&mut self.overlapping, attempt.overlaps && !has_slept && !is_goroutine && !link.tie.is_sure()),
-            (&mut self.deeper, is_same_task && last.is_above(caller)),
         ];
         for (count, holds) in counts {
             *count = count.saturating_add(if holds { attempt.count } else { 0 });
@@ -144,15 +136,6 @@ impl Grounds {
     pub(super) fn attempted(&mut self, attempt: &Attempt) {
         self.requests_seen = self.requests_seen.saturating_add(attempt.request.as_ref().map_or(0, |_| attempt.count));
         self.failures_sent += u64::from(attempt.failure.is_some() && attempt.busy.is_none());
-        if !attempt.site.is_known() {
-            return;
-        }
-        self.stacks_sampled += 1;
-        if self.stacks.contains(&attempt.site) {
-            self.stacks_repeated += 1;
-        } else {
-            self.stacks.truncate(STACKS_KEPT - 1);
-            self.stacks.push_front(attempt.site);
-        }
+        self.stacks.add(attempt.site);
     }
 }

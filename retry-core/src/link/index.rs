@@ -12,6 +12,8 @@ use crate::model::{Attempt, Body, CallId, Request, Target};
 const MOST_ALIKE: usize = 512;
 /// How far back an attempt that shows too little of its request looks.
 const MOST_RECENT: usize = 64;
+/// Among this many different failing requests, one that comes again stands out.
+const MANY_REQUESTS: usize = 4;
 const MOST_REQUESTS: usize = 6;
 /// Tidyings, of which there are two a second.
 const REQUESTS_KEPT_FOR: u8 = 20;
@@ -68,10 +70,11 @@ impl Index {
         self.by_call.get(&call).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether the process's latest loops here began with this many different requests.
-    pub fn requests_vary(&self, process: Serial, target: &Target, many: usize) -> bool {
+    /// Whether the process's latest loops here began with many different requests.
+    pub fn requests_vary(&self, process: Serial, target: &Target) -> bool {
         self.requests.get(&(process, target.clone())).is_some_and(|(keys, _)| {
-            keys.iter().enumerate().filter(|&(place, key)| !keys.range(..place).any(|it| it == key)).count() >= many
+            keys.iter().enumerate().filter(|&(place, key)| !keys.range(..place).any(|it| it == key)).count()
+                >= MANY_REQUESTS
         })
     }
 

@@ -14,6 +14,9 @@ mod last;
 mod likeness;
 mod open_loop;
 pub mod rhythm;
+mod stacks;
+
+use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
@@ -25,7 +28,8 @@ pub(crate) use self::open_loop::{Loop, LoopId, Parent};
 use crate::context::calls::Calls;
 use crate::context::pace::Paces;
 use crate::context::processes::{Known, Processes, Serial};
-use crate::model::{Attempt, Caller, Exit, Target, Time};
+use crate::context::sites::Sites;
+use crate::model::{Attempt, Caller, SiteId, Target, Time};
 use crate::thresholds::{Lookalikes, Stitching};
 
 const FEW_TOUCHED: usize = 8;
@@ -43,6 +47,7 @@ pub(crate) struct Seen<'a> {
     pub processes: &'a Processes,
     pub calls: &'a Calls,
     pub paces: &'a Paces,
+    pub sites: &'a Sites,
     pub lookalikes: &'a Lookalikes,
 }
 
@@ -101,6 +106,7 @@ pub(crate) struct Stitcher {
     loops: HashMap<LoopId, Box<Loop>>,
     index: Index,
     by_process: HashMap<Serial, HashSet<LoopId>>,
+    awaiting_frames: BTreeSet<LoopId>,
     issued: u64,
     turns: u64,
     /// For owners that have had loops evicted: until when those might have been continued.
@@ -131,6 +137,18 @@ impl Stitcher {
             open.episode.grounds.failed_over += 1;
             self.changes.touched.push(id);
         }
+    }
+
+    /// Compares the stacks of the loops that were waiting for this one.
+    pub fn locate(&mut self, site: SiteId, sites: &Sites) {
+        self.awaiting_frames.retain(|id| {
+            let Some(open) = self.loops.get_mut(id) else { return false };
+            if open.episode.grounds.stacks.has(site) {
+                open.episode.grounds.stacks.compare(sites);
+                self.changes.touched.push(*id);
+            }
+            open.awaits_frames()
+        });
     }
 
     pub fn of_process(&self, process: Serial) -> impl Iterator<Item = &Loop> {
@@ -190,6 +208,10 @@ impl Stitcher {
         }
         let step = open.extend(seen, link, &self.rules);
         self.changes.steps.push((open.id, step));
+        if open.awaits_frames() {
+            open.episode.grounds.stacks.compare(seen.sites);
+            self.awaiting_frames.insert(open.id);
+        }
         open
     }
 
@@ -236,10 +258,7 @@ impl Stitcher {
     fn put(&mut self, mut open: Box<Loop>, process: &Known) {
         open.owner = match process.ended {
             None => Owner::Process(process.serial),
-            Some(_) if open.parent.is_some() => return self.changes.closed.push(open),
-            // It has retried by itself and done without, so no successor will carry on.
-            Some((_, Exit::Code(0))) if open.process_retried => return self.changes.closed.push(open),
-            Some((at, _)) if at - process.started <= self.rules.short_process => Owner::Exited,
+            Some(_) if open.may_be_inherited(process, &self.rules) || open.awaits_frames() => Owner::Exited,
             Some(_) => return self.changes.closed.push(open),
         };
         self.insert(open);
@@ -282,6 +301,7 @@ impl Stitcher {
         }
         self.forgotten.retain(|_, until| *until >= now);
         self.by_process.retain(|_, ids| !ids.is_empty());
+        self.awaiting_frames.retain(|id| self.loops.contains_key(id));
         self.index.tidy();
     }
 }

@@ -10,7 +10,7 @@ use super::{Seen, likeness};
 use crate::context::calls::Call;
 use crate::context::pace::{Mark, Progress};
 use crate::context::processes::{Known, Serial};
-use crate::model::{Attempt, CallId, Caller, Context, Failure, Request, Span, Target, Task, Time};
+use crate::model::{Attempt, CallId, Caller, Context, Exit, Failure, Request, Span, Target, Task, Time};
 use crate::thresholds::Stitching;
 
 /// A client may open its next connection just before it closes the one that timed out.
@@ -81,6 +81,20 @@ impl Loop {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         self.target == other.target
             && self.request.as_ref().zip(other.request.as_ref()).is_none_or(|(a, b)| a.key() == b.key())
+    }
+
+    /// Whether a new run of its program may carry it on, once `process` has exited.
+    pub(super) fn may_be_inherited(&self, process: &Known, rules: &Stitching) -> bool {
+        process.ended.is_some_and(|(at, exit)| {
+            let has_done_without = exit == Exit::Code(0) && self.process_retried;
+            self.parent.is_none() && !has_done_without && at - process.started <= rules.short_process
+        })
+    }
+
+    /// Whether frames that are still being read may show its attempts to be different callers'.
+    pub fn awaits_frames(&self) -> bool {
+        let episode = &self.episode;
+        episode.processes == 1 && !episode.delays.has_waits() && episode.grounds.stacks.may_differ()
     }
 
     /// When it will have ended, if no retry comes.
@@ -188,7 +202,10 @@ impl Loop {
 
     pub(super) fn extend(&mut self, seen: &Seen, link: Link, rules: &Stitching) -> Step {
         let Seen { attempt, caller, process, calls, .. } = *seen;
-        let link = Link { after_request: calls.has_read_since(process.serial, self.episode.last.end, caller), ..link };
+        // Another of a server's tasks may have been handed its request long before.
+        let is_handed = calls.serves(process.serial) && self.episode.last.is_other_task(attempt, caller);
+        let after_request = is_handed || calls.has_read_since(process.serial, self.episode.last.end, caller);
+        let link = Link { after_request, ..link };
         self.process_retried = !link.restarted;
         match &mut self.parent {
             Some(parent) => {

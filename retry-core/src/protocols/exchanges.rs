@@ -158,7 +158,7 @@ impl Exchanges {
         self.open.iter().rposition(|exchange| exchange.id == id)
     }
 
-    /// Gives a exchange its verdict, unless it has one, and leaves it open.
+    /// Gives an exchange its verdict, unless it has one, and leaves it open.
     pub fn judge(&mut self, place: usize, answer: Answer) {
         if let Some(exchange) = self.open.get_mut(place).filter(|exchange| !exchange.is_judged) {
             self.notices.push(Notice::Judged(Verdict { exchange: exchange.clone(), answer, end: self.origin.at }));

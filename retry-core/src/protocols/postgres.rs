@@ -48,7 +48,7 @@ impl Postgres {
                 let statement = self.session.statement(content, is_whole);
                 exchanges.ask(Some(self.session.run(statement, Some(&[]))), Role::Request);
             }
-            b'F' => exchanges.ask(Some(self.session.command("exchange", &[content])), Role::Request),
+            b'F' => exchanges.ask(Some(self.session.command("call", &[content])), Role::Request),
             b'P' => {
                 let (name, rest) = until_zero(content);
                 let statement = self.session.statement(until_zero(rest).0, is_whole);

@@ -32,7 +32,7 @@ const ERRORS: &[(&str, &str, Class)] = &[
     ("NOGROUP", "NOGROUP", Class::Rejected),
     ("UNBLOCKED", "UNBLOCKED", Class::Fault),
 ];
-/// Errors that deny nothing: a redirection, a exchange for the script, "it exists", and the echo of an earlier error.
+/// Errors that deny nothing: a redirection, a call for the script, "it exists", and the echo of an earlier error.
 const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXECABORT"];
 /// What an old server says to a greeting, which the client then does without.
 const OLD_SERVER: [&str; 3] = ["ERR unknown", "NOPROTO", "ERR syntax error"];

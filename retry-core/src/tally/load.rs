@@ -38,8 +38,10 @@ pub(crate) struct Load {
     /// Above zero while a finding about it stands, and the higher the worse that is.
     pub(super) priority: u8,
     pub latest_fault: Option<Failure>,
-    /// Inferred retries that have not been counted, since they do not make a whole one.
+    /// Inferred retries that are still to be counted. It is negative for those that have been counted as linked first.
     uncounted: f64,
+    /// Those of the present rise in load that have been counted, and not linked since.
+    unconfirmed: u64,
     /// The most attempts for each call that a rise in load has been seen to make.
     inferred_amplification: f64,
     /// The same for a rise that was too brief to show its full height.
@@ -56,6 +58,7 @@ impl Load {
             priority: 0,
             latest_fault: None,
             uncounted: 0.0,
+            unconfirmed: 0,
             inferred_amplification: 0.0,
             brief_amplification: 0.0,
         }
@@ -117,7 +120,10 @@ impl Load {
     fn weigh(&mut self, second: &Second) {
         self.capacity.second_closed(&self.timeline);
         self.callers.is_inferring = self.timeline.last(WINDOW).any(|second| second.inferred + second.suspected > 0.0);
-        self.uncounted += second.inferred;
+        self.uncounted = if second.inferred > 0.0 { self.uncounted + second.inferred } else { self.uncounted.max(0.0) };
+        if second.attempts > 0.0 && self.timeline.closed.iter().all(|second| second.inferred == 0.0) {
+            self.unconfirmed = 0;
+        }
         match self.timeline.running(|second| second.inferred > 0.0) {
             0 => {}
             1 | 2 => self.brief_amplification = self.brief_amplification.max(second.amplification()),
@@ -132,7 +138,16 @@ impl Load {
     pub(super) fn take_inferred(&mut self) -> u64 {
         let whole = self.uncounted.round().max(0.0);
         self.uncounted -= whole;
+        self.unconfirmed = self.unconfirmed.saturating_add(whole as u64);
         whole as u64
+    }
+
+    /// Takes retries that were linked late, and says how many of them had been counted as inferred meanwhile.
+    pub(super) fn confirm(&mut self, retries: u64) -> u64 {
+        let inferred = retries.min(self.unconfirmed);
+        self.unconfirmed -= inferred;
+        self.uncounted -= (retries - inferred) as f64;
+        inferred
     }
 
     /// `budget` gives the retries that a second may have.

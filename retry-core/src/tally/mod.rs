@@ -30,6 +30,8 @@ use crate::thresholds::Limits;
 struct Counted {
     target: Target,
     counts: Counts,
+    /// How many repeats it had when it was last in doubt.
+    doubted_at: u64,
 }
 
 /// Targets are given to it as they are shown: under their names, if they have any.
@@ -97,7 +99,7 @@ impl Tally {
                     wait: attempt.start - end,
                     is_shown: class.evidence() == Evidence::Shown,
                 },
-                (Classification::Retries(_), _) if !is_counted && classify::is_firm(open) => Role::First,
+                _ if self.counted.get(&open.id).is_some_and(|it| it.counts.unclear == 0 && !is_counted) => Role::First,
                 _ => vague,
             }
         });
@@ -120,26 +122,34 @@ impl Tally {
         if !is_chain && !self.counted.contains_key(&open.id) {
             return 0;
         }
-        let Counted { target: earlier, counts: before } = self
-            .counted
-            .remove(&open.id)
-            .unwrap_or_else(|| Counted { target: target.clone(), counts: Counts::default() });
-        self.totals.of(&earlier).clear_up(before.unclear);
+        let fresh = || Counted { target: target.clone(), counts: Counts::default(), doubted_at: 0 };
+        let Counted { target: earlier, counts: before, doubted_at } =
+            self.counted.remove(&open.id).unwrap_or_else(fresh);
+        self.totals.clear_up(&earlier, before.unclear);
 
-        let repeats =
-            (episode.attempts - classify::calls(episode)).saturating_sub(before.retries) * u64::from(is_chain);
-        let retries = if class.is_retries() && (is_last || classify::is_firm(open)) { repeats } else { 0 };
+        let all = (episode.attempts - classify::calls(episode)) * u64::from(is_chain);
+        // Many callers pass for a loop now and then, so one that was in doubt must have held for as long since.
+        let is_firm = classify::is_firm(open) && all / 2 >= doubted_at;
+        let repeats = all.saturating_sub(before.retries);
+        let retries = if class.is_retries() && (is_last || is_firm) { repeats } else { 0 };
         // Local successes are not seen, nor most local failures, so there only episodes are counted.
         let attempts = if episode.local && is_chain { episode.attempts.saturating_sub(before.attempts) } else { 0 };
         let failures = attempts.saturating_sub(episode.recovered().into());
         let more = Counts { attempts, failures, retries, unclear: repeats - retries, inferred: 0 };
-        self.count(&open.service, target, more, Some(episode.last.failure.unwrap_or(episode.error())));
+        let mut inferred = 0;
         if let Some(load) = self.loads.get_mut(target).filter(|_| retries > 0) {
             load.callers.retried(&open.service, retries);
+            inferred = load.confirm(retries.min(before.unclear));
+        }
+        if more != Counts::default() {
+            let failure = episode.last.failure.unwrap_or(episode.error());
+            self.count(&open.service, target, Counts { retries: retries - inferred, ..more }, Some(failure));
+            self.totals.of(target).confirm(inferred);
         }
         let mut counts = Counts { unclear: 0, ..before };
         counts.add(more);
-        self.counted.insert(open.id, Counted { target: target.clone(), counts });
+        let doubted_at = if class.is_retries() { doubted_at } else { all };
+        self.counted.insert(open.id, Counted { target: target.clone(), counts, doubted_at });
         retries
     }
 

@@ -24,9 +24,9 @@ impl Counts {
         self.unclear = self.unclear.saturating_add(more.unclear);
     }
 
-    /// So many attempts are no longer unclear.
-    pub fn clear_up(&mut self, attempts: u64) {
-        self.unclear = self.unclear.saturating_sub(attempts);
+    /// So many retries that were inferred have been linked since.
+    pub fn confirm(&mut self, retries: u64) {
+        self.inferred = self.inferred.saturating_sub(retries);
     }
 }
 
@@ -59,6 +59,12 @@ impl Totals {
         let Some((counts, active_at)) = self.counts.get_mut(target) else { return &mut self.other };
         *active_at = self.now;
         counts
+    }
+
+    /// So many attempts are no longer unclear.
+    pub fn clear_up(&mut self, target: &Target, attempts: u64) {
+        let counts = self.counts.get_mut(target).map_or(&mut self.other, |(counts, _)| counts);
+        counts.unclear = counts.unclear.saturating_sub(attempts);
     }
 
     pub fn forget_before(&mut self, time: Time) {

@@ -154,6 +154,7 @@ pub fn sample() -> Vec<u8> {
     file(&types.concat(), strings)
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
 fn file(types: &[u32], strings: &[u8]) -> Vec<u8> {
     let len = types.len() as u32 * 4;
     let header = [u32::from(MAGIC) | 1 << 16, 24, 0, len, len, strings.len() as u32];
