@@ -1,4 +1,4 @@
 //! What the fuzz targets give their input to.
 
-#[path = "../../retry-core/tests/hostile.rs"]
+#[path = "../../retry-core/tests/arbitrary.rs"]
 pub mod protocols;

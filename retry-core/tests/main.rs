@@ -1,15 +1,16 @@
 //! The engine's tests, as one program. `model` says what they hold it to.
 
+mod arbitrary;
 mod blame;
 mod boundaries;
 mod bounds;
+mod calls;
 mod conformance;
 mod crowds;
 mod doubts;
 mod examples;
 mod faults;
 mod histories;
-mod hostile;
 mod injection;
 mod load;
 mod metastability;

@@ -15,7 +15,7 @@ fn listener() -> Listener {
 pub(super) fn piece(connection: u64, protocol: Protocol, at: Time, side: Side, bytes: &[u8]) -> Piece<'_> {
     let turn = (side == Client).then(Turn::default);
     let content = Content::Bytes { side, bytes, is_cut: false, is_aligned: true, turn };
-    let (origin, sequences) = (hostile::origin(at, true), [1, u16::from(side == Peer)]);
+    let (origin, sequences) = (arbitrary::origin(at, true), [1, u16::from(side == Peer)]);
     Piece { connection, protocol, origin, sequences, is_joined: false, content }
 }
 
@@ -44,7 +44,7 @@ fn a_refusal_pays_for_its_retry_its_failover_or_its_replica() {
         listener.note(&Attempt::bare(Pid(1), peer(82), millis(1000), None));
         let one = |&(pid, target, after, is_first): &(u32, &Target, u64, bool)| {
             let origin =
-                Origin { pid: Pid(pid), target: target.clone(), ..hostile::origin(millis(1000 + after), is_first) };
+                Origin { pid: Pid(pid), target: target.clone(), ..arbitrary::origin(millis(1000 + after), is_first) };
             exchange(&mut listener, origin, "GET a", "_\r\n").len()
         };
         successes.iter().map(one).collect::<Vec<_>>()
@@ -69,7 +69,7 @@ fn a_refusal_pays_for_its_retry_its_failover_or_its_replica() {
 
 #[test]
 fn a_failed_request_pays_for_one_success_whatever_else_is_owed() {
-    let (mut listener, origin) = (listener(), |at, is_first| hostile::origin(millis(at), is_first));
+    let (mut listener, origin) = (listener(), |at, is_first| arbitrary::origin(millis(at), is_first));
     exchange(&mut listener, origin(1, false), "GET a", "-OOM\r\n");
     listener.note(&Attempt::bare(Pid(1), peer(80), millis(2), Some(Failure::Timeout)));
     assert_eq!([3, 4, 5, 6].map(|at| exchange(&mut listener, origin(at, true), "GET a", "_\r\n").len()), [1, 1, 1, 0]);
@@ -84,7 +84,7 @@ fn the_oldest_debts_make_room() {
     let told = [0, 19_999].map(|port| {
         exchange(
             &mut listener,
-            Origin { target: peer(port), pid: Pid(2), ..hostile::origin(millis(port.into()), true) },
+            Origin { target: peer(port), pid: Pid(2), ..arbitrary::origin(millis(port.into()), true) },
             "GET a",
             "_\r\n",
         )
@@ -97,7 +97,7 @@ fn the_oldest_debts_make_room() {
 fn successes_are_added_up_with_a_bit_for_each_request() {
     let (mut listener, mut out) = (listener(), Vec::new());
     for (at, command) in [(1, "GET a"), (2, "GET b"), (3, "GET a")] {
-        assert_eq!(exchange(&mut listener, hostile::origin(millis(at), false), command, "_\r\n"), []);
+        assert_eq!(exchange(&mut listener, arbitrary::origin(millis(at), false), command, "_\r\n"), []);
     }
     listener.tick(millis(4), &mut out);
     assert!(
@@ -108,7 +108,7 @@ fn successes_are_added_up_with_a_bit_for_each_request() {
 #[test]
 fn a_refused_login_holds_time_back_until_it_is_told() {
     let (mut listener, mut out) = (listener(), Vec::new());
-    exchange(&mut listener, hostile::origin(millis(1000), true), "AUTH a", "-WRONGPASS\r\n");
+    exchange(&mut listener, arbitrary::origin(millis(1000), true), "AUTH a", "-WRONGPASS\r\n");
     assert_eq!(
         [1249, 1250].map(|at| (listener.tick(millis(at), &mut out), out.len())),
         [(millis(1000), 0), (millis(1250), 1)]

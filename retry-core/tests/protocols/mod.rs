@@ -12,7 +12,7 @@ use retry_core::protocols::Side::{Client, Peer};
 use retry_core::protocols::{Content, End, Fingerprinter, Listener, Piece, Protocol, Side, Turn};
 use retry_core::{Failure, Observation, Span, Time};
 
-use crate::{hostile, scene};
+use crate::{arbitrary, scene};
 
 #[derive(Clone)]
 enum Step {
@@ -40,7 +40,7 @@ fn observe(protocol: Protocol, is_joined: bool, steps: &[Step], split: (usize, u
     let mut now = Time(0);
     for (number, step) in steps.iter().enumerate() {
         now = now + Span::millis(if let Step::Wait(millis) = step { *millis } else { 20 });
-        let origin = hostile::origin(now, true);
+        let origin = arbitrary::origin(now, true);
         let mut take = |sequences, content| {
             listener.take(
                 &Piece { connection: 1, protocol, origin: origin.clone(), sequences, is_joined, content },
@@ -169,7 +169,7 @@ proptest! {
         for (place, byte) in changes {
             *place.get_mut(&mut input) = byte;
         }
-        hostile::play(protocols[which], &[&input[..], &noise].concat());
-        hostile::play_http1(&[&b"POST /"[..], &noise].concat());
+        arbitrary::play(protocols[which], &[&input[..], &noise].concat());
+        arbitrary::play_http1(&[&b"POST /"[..], &noise].concat());
     }
 }

@@ -95,7 +95,11 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
     match result {
         -4095..0 if class.role != role::FUTEX => failed(&call, -result as u16),
         _ if !is_observed() => {}
-        _ if class.role >= role::FIRST_TIMED => timers::on_exit(&call),
+        _ if class.role >= role::FIRST_TIMED => {
+            // While it waited, another thread may have put a new connection under the same descriptor.
+            watch::of(tid).suspected &= !ONLY_FAILURES;
+            timers::on_exit(&call)
+        }
         0 if class.role == role::READ => failed(&call, END_OF_FILE),
         _ => succeeded(&call),
     }

@@ -34,7 +34,7 @@ struct Program {
     build: Option<String>,
     command: String,
     #[serde(default)]
-    stage: toml::Table,
+    harness: toml::Table,
     #[serde(default)]
     warnings: Vec<String>,
 }
@@ -68,8 +68,8 @@ fn run(shell: &Shell, binary: &Path, program: Program) -> Result<(Vec<u8>, Label
         cmd!(shell, "sh -c {build}").quiet().run()?;
     }
 
-    let (sudo, plan, command) = (host::sudo(), serde_json::to_string(&program.stage)?, &program.command);
-    let output = cmd!(shell, "env {sudo...} unshare --net env {SYSTEM_PATH} python3 stage.py {plan}")
+    let (sudo, plan, command) = (host::sudo(), serde_json::to_string(&program.harness)?, &program.command);
+    let output = cmd!(shell, "env {sudo...} unshare --net env {SYSTEM_PATH} python3 harness.py {plan}")
         .arg(binary)
         .args(["run", "--duration", "2m", "--record", "recording", "--", "sh", "-c", command])
         .ignore_status()

@@ -59,5 +59,7 @@ pub fn play(protocol: Protocol, mut input: &[u8]) {
 
 pub fn play_http1(input: &[u8]) {
     http1::request(input, None, &Fingerprinter::new([1; 16])).iter().for_each(check);
+    http1::operation(input);
+    http1::headers(input, &Fingerprinter::new([1; 16]));
     http1::retry_after(input, std::time::SystemTime::UNIX_EPOCH);
 }

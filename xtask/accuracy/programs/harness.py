@@ -1,8 +1,8 @@
 """Plays the dependency and the users around one observed program. Run it in a network namespace of its own.
 
-Usage: stage.py PLAN COMMAND...
+Usage: harness.py PLAN COMMAND...
 
-PLAN is a program's `stage` table from programs.toml, as JSON. A service listens on port 8000 until its input ends.
+PLAN is a program's `harness` table from programs.toml, as JSON. A service listens on port 8000 until its input ends.
 Every program asks port 9000, and prints lines of two numbers that add up to its attempts and its retries.
 """
 

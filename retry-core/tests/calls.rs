@@ -1,0 +1,268 @@
+//! Attempts of programs that serve requests. Each test states what really happened; `cargo xtask accuracy` has many more.
+
+use retry_core::engine::Engine;
+use retry_core::judge::{Finding, Kind, Settings, Severity};
+use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Task, ThreadState};
+use retry_core::reporting::{Board, Change, Report};
+use retry_core::{Attempt, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
+
+use crate::scene::{REFUSED, UNAVAILABLE, attempt, forked, millis, peer, request};
+
+fn read(at: u64, call: u64, route: &str) -> Event {
+    Event::Incoming(Incoming::new(millis(at), Pid(1), CallId(call), Some(route.into())))
+}
+
+fn ended(at: u64, call: u64, how: CallEnd) -> Event {
+    Event::CallEnded { at: millis(at), call: CallId(call), how }
+}
+
+fn answered(at: u64, call: u64) -> Event {
+    ended(at, call, CallEnd::Answered)
+}
+
+fn caller(change: impl FnOnce(&mut Caller)) -> Caller {
+    let mut caller = Caller::default();
+    (caller.followed_since, caller.thread) = (Some(Time(0)), Some(ThreadState::default()));
+    change(&mut caller);
+    caller
+}
+
+fn serving(call: u64) -> Caller {
+    caller(|it| it.call = Some(CallId(call)))
+}
+
+fn event_loop() -> Caller {
+    caller(|it| it.is_event_loop = true)
+}
+
+fn goroutine(id: u64, stack: u64) -> Caller {
+    caller(|it| (it.task, it.thread, it.stack) = (Task::Goroutine(id), None, stack))
+}
+
+fn unavailable(at: u64, caller: Caller) -> Event {
+    Event::Attempt(attempt(millis(at), request(0), UNAVAILABLE), caller)
+}
+
+fn refused(at: u64, caller: Caller) -> Event {
+    Event::Attempt(attempt(millis(at), None, REFUSED), caller)
+}
+
+fn engine_after(events: impl IntoIterator<Item = Event>) -> Engine {
+    let mut events: Vec<_> = events.into_iter().collect();
+    events.sort_by_key(Event::at);
+    let mut engine = Engine::new(Settings::default(), Time(0));
+    events.iter().for_each(|event| engine.handle(event));
+    engine
+}
+
+fn report(events: impl IntoIterator<Item = Event>) -> Report {
+    engine_after(events).report()
+}
+
+/// Its episodes' attempts, and its retries.
+fn counts(report: &Report) -> (Vec<u64>, u64) {
+    (report.episodes.iter().map(|it| it.attempts).collect(), report.targets.iter().map(|it| it.retries).sum())
+}
+
+fn find(report: &Report, kind: Kind) -> Option<&Finding> {
+    report.findings.iter().find(|finding| finding.kind == kind)
+}
+
+#[test]
+fn a_user_who_reloads_is_no_retry() {
+    for (fail, by_thread) in [(unavailable as fn(_, _) -> _, true), (unavailable, false), (refused, true), (refused, false)] {
+        let visit = |call: u64| {
+            let caller = if by_thread { serving(call) } else { event_loop() };
+            [read(call * 3, call, "GET /"), fail(call * 3 + 1, caller), answered(call * 3 + 2, call)]
+        };
+        let report = report((1..=200).flat_map(visit));
+        assert_eq!((counts(&report), report.findings.len()), ((vec![], 0), 0));
+    }
+}
+
+#[test]
+fn a_threads_retries_are_those_of_the_request_that_it_read() {
+    let call = |call: u64, route, times: &[u64]| {
+        let attempts = times.iter().map(|&at| Event::Attempt(Attempt { tid: Tid(call as u32), ..attempt(millis(at), request(0), UNAVAILABLE) }, serving(call)));
+        attempts.chain([read(times[0] - 1, call, route), answered(times[times.len() - 1] + 1, call)]).collect::<Vec<_>>()
+    };
+    let report = report([call(1, "GET /checkout", &[10, 60, 160]), call(2, "GET /browse", &[30]), call(3, "GET /browse", &[59])].concat());
+    assert_eq!(counts(&report), (vec![3], 2));
+    let episode = &report.episodes[0];
+    assert_eq!((episode.context.as_ref().map(|it| &*it.name), episode.evidence), (Some("GET /checkout"), Some(Evidence::Shown)));
+    assert_eq!(episode.outcome.name(), "gave_up", "its caller has been answered");
+}
+
+#[test]
+fn an_event_loops_retries_are_its_attempts_beyond_its_requests_and_name_no_call() {
+    let events = [
+        vec![read(1, 1, "GET /checkout"), refused(2, event_loop()), refused(50, event_loop()), refused(150, event_loop()), answered(151, 1)],
+        vec![read(20, 2, "GET /browse"), refused(21, event_loop()), answered(22, 2)],
+    ];
+    let report = report(events.concat());
+    assert_eq!(counts(&report), (vec![3], 2));
+    assert_eq!((&report.episodes[0].context, report.episodes[0].evidence), (&None, Some(Evidence::Likely)));
+}
+
+#[test]
+fn an_attempt_that_was_counted_against_the_wrong_request_makes_no_retry() {
+    let reads = [read(1, 1, "GET /a"), read(2, 2, "GET /b")];
+    let events = [unavailable(3, event_loop()), answered(4, 1), unavailable(5, event_loop()), answered(6, 2)];
+    assert_eq!(counts(&report(reads.into_iter().chain(events))), (vec![], 0));
+}
+
+#[test]
+fn a_trace_id_ties_an_event_loops_attempt_to_its_request() {
+    let traced = |call: u64, route: &str| {
+        let mut request = Incoming::new(millis(call), Pid(1), CallId(call), Some(route.into()));
+        request.trace = call;
+        Event::Incoming(request)
+    };
+    let of_first = caller(|it| (it.is_event_loop, it.headers.trace) = (true, 1));
+    let report = report([traced(1, "GET /a"), traced(2, "GET /b"), unavailable(3, of_first), unavailable(4, of_first)]);
+    assert_eq!((counts(&report), report.episodes[0].context.as_ref().map(|it| &*it.name)), ((vec![2], 1), Some("GET /a")));
+}
+
+#[test]
+fn a_route_that_asks_twice_when_all_is_well_does_not_retry_by_doing_so() {
+    let sampled = |at| Event::Sampled { at: millis(at), pid: Pid(1), target: peer(80), call: Some(CallId(1)) };
+    let healthy = [read(1, 1, "GET /page"), sampled(2), sampled(3), answered(4, 1)];
+    let failing = [read(11, 2, "GET /page"), refused(12, serving(2)), refused(13, serving(2)), answered(14, 2)];
+    assert_eq!(counts(&report(healthy.into_iter().chain(failing.clone()))), (vec![], 0));
+    let unknown = report(failing);
+    assert_eq!((counts(&unknown), unknown.episodes[0].evidence), ((vec![2], 1), Some(Evidence::Likely)));
+}
+
+#[test]
+fn what_is_only_assumed_of_a_server_is_at_most_a_note() {
+    let blocked = caller(|it| {
+        it.is_event_loop = true;
+        it.thread.as_mut().unwrap().has_blocked = true;
+    });
+    let attempts = || (1..=150).map(|n| refused(n * 40, blocked));
+    let requests = (1..=150).flat_map(|n| [read(n * 40 + 10, n, "GET /"), answered(n * 40 + 11, n)]);
+    let unbounded = |report: &Report| find(report, Kind::Unbounded).map(|it| (it.severity, it.evidence_level, it.evidence.contains("assumed")));
+    assert_eq!(unbounded(&report(attempts())), Some((Severity::Warning, Some(Evidence::Likely), false)));
+    let busy = report(attempts().chain(requests));
+    assert_eq!((unbounded(&busy), busy.targets[0].retries), (Some((Severity::Info, Some(Evidence::Assumed), true)), 0));
+}
+
+#[test]
+fn goroutines_that_come_back_are_loops_of_their_own() {
+    let attempts = (0..3).flat_map(|round| (1..=20).map(move |id| refused(round * 100 + id * 2, goroutine(id, 7))));
+    assert_eq!(counts(&report(attempts)), (vec![3; 20], 40));
+}
+
+#[test]
+fn attempts_from_different_lines_are_different_calls_and_recursion_is_not() {
+    assert_eq!(counts(&report((1..=25).map(|line| refused(line, goroutine(1, line))))), (vec![], 0));
+    let deeper = |depth: u64| {
+        let mut caller = goroutine(1, depth);
+        caller.depth = depth as u32;
+        refused(depth, caller)
+    };
+    assert_eq!(counts(&report((1..=25).map(deeper))), (vec![25], 24));
+}
+
+#[test]
+fn sampled_stacks_differ_by_their_frames_and_not_by_their_ids() {
+    let episodes = |line: fn(u64) -> u32| {
+        let test = |n: u64| {
+            let frame = Frame { function: Some("test".into()), line: Some(line(n)), ..Frame::script("a.c") };
+            let trace = Trace { call_site: Some(frame.clone().into()), stack: [frame].into() };
+            let attempt = Attempt { site: SiteId(n), ..attempt(millis(n), None, REFUSED) };
+            [Event::Attempt(attempt, caller(|_| {})), Observation::Located { at: millis(100), site: SiteId(n), trace }.into()]
+        };
+        counts(&report((1..=25).flat_map(test)))
+    };
+    assert_eq!([episodes(|n| n as u32), episodes(|_| 7)], [(vec![], 0), (vec![25], 24)]);
+}
+
+#[test]
+fn another_credential_is_another_caller_unless_it_is_a_renewed_token() {
+    let attempts = |is_token, exchanges_apart: u32| {
+        let one = |n: u64| {
+            let mut headers = Headers::default();
+            (headers.credential, headers.is_token) = (n, is_token);
+            let caller = caller(|it| (it.headers, it.exchanges) = (headers, n as u32 * exchanges_apart));
+            Event::Attempt(attempt(millis(n), request(0), Some(Failure::Http(403))), caller)
+        };
+        counts(&report((1..=5).map(one))).0
+    };
+    assert_eq!([attempts(false, 1), attempts(false, 2), attempts(true, 1), attempts(true, 2)], [vec![], vec![], vec![], vec![5]]);
+}
+
+#[test]
+fn time_on_a_processor_or_in_the_run_queue_is_no_wait() {
+    let starved = |n: u64| {
+        let caller = caller(|it| {
+            let thread = it.thread.as_mut().unwrap();
+            (thread.on_cpu, thread.queued) = (Span::millis(n * 10), Span::millis(n * 30));
+            it.exchanges = n as u32;
+        });
+        // Some other thread's timer runs out all the time.
+        let pauses = Pauses { timer_at: millis(n * 40 - 1), ..Pauses::default() };
+        Event::Attempt(Attempt { pauses, ..attempt(millis(n * 40), request(0), UNAVAILABLE) }, caller)
+    };
+    let report = report((1..=30).map(starved));
+    assert!(report.episodes[0].delay.shape == Shape::None && find(&report, Kind::TightLoop).is_some());
+}
+
+#[test]
+fn retries_for_a_caller_that_has_gone_are_a_note_and_in_a_storm_a_warning() {
+    let call = |call: u64, how| {
+        let attempts = [1, 100, 200].map(|after| {
+            let pauses = Pauses { slept: Span::millis(after), ..Pauses::default() };
+            let attempt = attempt(millis(call * 20 + after), request(call), UNAVAILABLE);
+            Event::Attempt(Attempt { tid: Tid(call as u32), pauses, ..attempt }, serving(call))
+        });
+        attempts.into_iter().chain([read(call * 20, call, "GET /"), ended(call * 20 + 150, call, how)])
+    };
+    let told = |report: Report| find(&report, Kind::AbandonedCall).map(|it| (it.severity, it.evidence.clone()));
+    let note = |how| format!("3 attempts in 199 ms, all HTTP 503. 1 retry began after the caller had {how}.");
+    assert_eq!(told(report(call(1, CallEnd::HungUp))), Some((Severity::Info, note("hung up"))));
+    assert_eq!(told(report(call(1, CallEnd::Answered))), Some((Severity::Info, note("been answered"))));
+    assert_eq!(told(report((1..400).flat_map(|n| call(n, CallEnd::HungUp)))).map(|it| it.0), Some(Severity::Warning));
+    assert!(include_str!("../../docs/findings.md").contains(&format!("> {}", note("hung up"))));
+}
+
+#[test]
+fn layers_multiply_along_real_calls() {
+    let nested = |is_sent_by_outer: bool, inner_attempts: u64| {
+        let round = |n: u64| {
+            let (start, sequence) = (n * 1000, n as u32);
+            let mut incoming = Incoming::new(millis(start + 1), Pid(2), CallId(n), Some("GET /".into()));
+            incoming.sequence = if is_sent_by_outer { sequence } else { 99 };
+            let outer = Attempt { end: millis(start + 300), ..attempt(millis(start), request(0), UNAVAILABLE) };
+            let inner = (1..=inner_attempts).map(move |after| {
+                let attempt = attempt(millis(start + after * 50), request(0), UNAVAILABLE);
+                Event::Attempt(Attempt { pid: Pid(2), tid: Tid(2), target: peer(81), ..attempt }, serving(n))
+            });
+            inner.chain([Event::Incoming(incoming), answered(start + 299, n), Event::Attempt(outer, caller(|it| it.sequence = sequence))])
+        };
+        let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")].map(Event::from);
+        let report = report(names.into_iter().chain((1..=9).flat_map(round)));
+        find(&report, Kind::NestedRetries).map(|it| it.evidence.clone())
+    };
+    let sentence = "One call became 18 attempts: web made 9 on 127.0.0.1:80; for each of those proxy made 2 on 127.0.0.1:81.";
+    assert_eq!(nested(true, 2).as_deref(), Some(sentence));
+    assert_eq!([nested(false, 2), nested(true, 1)], [None, None], "someone else's requests, and one layer");
+}
+
+#[test]
+fn a_warning_that_later_attempts_disprove_is_withdrawn_with_its_reason() {
+    // Its waits are short for a hundred attempts, and then grow to those of an ordinary reconnect.
+    let times = (0..120_u64).map(|n| n * 40 + n.saturating_sub(100) * 2000);
+    let (mut engine, mut board, mut changes) = (engine_after([]), Board::new(9), Vec::new());
+    for at in times {
+        let pauses = Pauses { slept: Span::millis(at), ..Pauses::default() };
+        engine.handle(&Event::Attempt(Attempt { pauses, ..attempt(millis(at), None, REFUSED) }, Caller::default()));
+        changes.extend(board.update(engine.poll_sightings(), engine.now()));
+    }
+    let story = changes.iter().map(|(change, entry)| (*change, &entry.sighting.finding)).filter(|it| it.1.kind == Kind::Unbounded);
+    let story: Vec<_> = story.map(|(change, it)| (change, it.severity, it.withdrawn.is_some())).collect();
+    assert_eq!(story, [(Change::Opened, Severity::Warning, false), (Change::Cleared, Severity::Warning, true), (Change::Opened, Severity::Info, false)]);
+    let report = engine.report();
+    assert!(report.withdrawn_findings[0].withdrawn.as_ref().unwrap().starts_with("Later attempts have lowered it to info."));
+    assert!(report.findings.iter().all(|finding| finding.severity == Severity::Info));
+}
