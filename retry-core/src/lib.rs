@@ -23,6 +23,7 @@
 //! To learn what an episode is, read `tests/model/episodes.rs` first.
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod classify;
 mod context;

@@ -1,5 +1,7 @@
 //! The error numbers that the probes single out. They are the same on x86_64 and aarch64.
 
+#![expect(missing_docs, reason = "each has the name and meaning that errno(3) gives it")]
+
 pub const EPERM: u16 = 1;
 pub const ENOENT: u16 = 2;
 pub const EINTR: u16 = 4;

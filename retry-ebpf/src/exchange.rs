@@ -4,6 +4,7 @@ use crate::wire::outcome;
 use crate::{MILLISECOND, SECOND, errno};
 
 /// The kernel's TCP states.
+#[expect(missing_docs, reason = "each is the kernel's `TCP_` constant of that name")]
 pub mod state {
     pub const ESTABLISHED: u32 = 1;
     pub const SYN_SENT: u32 = 2;
@@ -35,15 +36,18 @@ enum Phase {
     Over,
 }
 
+/// The attempt that is open on one connection, if any. Times are `CLOCK_MONOTONIC` nanoseconds.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Exchange {
+    /// When the latest attempt started.
     pub start: u64,
     /// When the handshake ended or the client last sent.
     pub active_at: u64,
     /// When the first side closed its half.
     half_closed_at: u64,
     phase: Phase,
+    /// The latest request was HTTP/1.
     pub http: bool,
     /// The open attempt is the one that made the connection.
     pub first: bool,
@@ -57,9 +61,13 @@ pub struct Exchange {
 /// A change of TCP state, with what the socket says at that moment.
 #[derive(Clone, Copy)]
 pub struct Transition {
+    /// When it changed, in `CLOCK_MONOTONIC` nanoseconds.
     pub now: u64,
+    /// The [`state`] that it left.
     pub from: u32,
+    /// The [`state`] that it entered.
     pub to: u32,
+    /// The socket's pending error number, or zero.
     pub error: u16,
     /// What ICMP said while the kernel kept trying.
     pub soft_error: u16,
@@ -71,11 +79,15 @@ pub struct Transition {
     pub read_to_end: bool,
 }
 
+/// How an attempt ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(test, derive(Debug))]
 pub struct Ending {
+    /// When, in `CLOCK_MONOTONIC` nanoseconds. It may be earlier than the event that showed it.
     pub at: u64,
+    /// The error number, status or alert that goes with `outcome`, or zero.
     pub code: u16,
+    /// One of [`outcome`].
     pub outcome: u8,
 }
 
@@ -102,14 +114,18 @@ pub enum Sent {
     FirstRequest,
     /// A request that starts an attempt now.
     NewAttempt,
+    /// They go on with the request that is open.
     MoreOfRequest,
+    /// They belong to no attempt.
     Nothing,
 }
 
 impl Exchange {
+    /// No attempt is open, and nothing has been seen.
     // SAFETY: every field is an integer, a bool, or an enum whose zero is named.
     pub const NONE: Self = unsafe { core::mem::zeroed() };
 
+    /// Starts a connection's first attempt, and forgets all that came before.
     #[inline(always)]
     pub fn connect(&mut self, now: u64) {
         *self = Self { start: now, active_at: now, phase: Phase::Connecting, first: true, ..Self::NONE };
@@ -133,6 +149,7 @@ impl Exchange {
         matches!(self.phase, Phase::Connecting | Phase::Connected)
     }
 
+    /// Whether the client has spoken, and the attempt is still open.
     #[inline(always)]
     pub fn is_awaiting(&self) -> bool {
         self.phase == Phase::Awaiting
@@ -221,6 +238,7 @@ impl Exchange {
         matches!(self.phase, Phase::Connecting | Phase::Connected | Phase::Awaiting)
     }
 
+    /// Whether TCP's handshake is still under way.
     #[inline(always)]
     pub fn is_connecting(&self) -> bool {
         self.phase == Phase::Connecting
@@ -244,6 +262,7 @@ impl Exchange {
         }
     }
 
+    /// The client sent bytes. `starts_http` says that they begin an HTTP/1 request.
     #[inline(always)]
     pub fn sent(&mut self, now: u64, starts_http: bool) -> Sent {
         let quiet_for = now.saturating_sub(self.active_at);
@@ -290,6 +309,7 @@ impl Exchange {
         }
     }
 
+    /// Takes a change of TCP state, and says how it ends the open attempt. None if it ends none.
     #[inline(always)]
     pub fn changed(&mut self, change: &Transition) -> Option<Ending> {
         if self.phase == Phase::Connecting && (change.from, change.to) != (state::SYN_SENT, state::CLOSE) {

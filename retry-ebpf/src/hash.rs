@@ -1,5 +1,6 @@
 //! The hashes that the probes use for map keys and request bodies. They resist accidents, not attackers.
 
+/// Folds one more word into a hash. The order of the words matters.
 #[inline(always)]
 pub const fn mix(state: u64, word: u64) -> u64 {
     let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -9,6 +10,7 @@ pub const fn mix(state: u64, word: u64) -> u64 {
 plain! {
     /// Hashes what follows an HTTP request's headers, however the request is cut into segments.
     pub struct BodyHash {
+        /// The hash so far. Zero until a byte of the body has come.
         pub value: u64,
         last_four: u32,
         in_body: u32,
@@ -16,6 +18,7 @@ plain! {
 }
 
 impl BodyHash {
+    /// Takes the request's next byte. Those up to the blank line are not hashed.
     #[inline(always)]
     pub fn push(&mut self, byte: u8) {
         if self.in_body != 0 {

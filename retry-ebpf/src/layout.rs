@@ -1,10 +1,12 @@
 //! What the probes need to know of the running kernel. User space fills it in before loading, so that one object
 //! serves every kernel and architecture. The verifier treats these values as constants.
 
+/// How many of a Go function's argument registers are read: all that x86_64 has.
 pub const GO_REGISTERS: usize = 9;
 
 plain! {
     /// Byte offsets of kernel struct members, named `struct_member`.
+    #[expect(missing_docs, reason = "each offset is named after its struct and member")]
     pub struct Layout {
         pub task_pid: u32,
         pub task_tgid: u32,
@@ -24,8 +26,9 @@ plain! {
         pub mm_env_end: u32,
         pub binprm_filename: u32,
         pub task_nsproxy: u32,
-        /// The word of `thread_info` that tells a 32-bit system call, and its bit.
+        /// The word of `thread_info` that tells a 32-bit system call.
         pub task_compat_word: u32,
+        /// The bit in that word.
         pub compat_mask: u32,
         pub task_cgroups: u32,
         pub css_set_dfl_cgrp: u32,
@@ -35,6 +38,7 @@ plain! {
         pub signal_group_exit_code: u32,
         pub pid_level: u32,
         pub pid_numbers: u32,
+        /// Not an offset: the size of `struct upid`, which is the stride of `pid_numbers`.
         pub upid_size: u32,
         pub upid_nr: u32,
         pub upid_ns: u32,
@@ -44,12 +48,17 @@ plain! {
         pub mnt_namespace_inum: u32,
         pub net_inum: u32,
 
+        /// Where the saved registers have a system call's number.
         pub regs_number: u32,
+        /// Where they have its first four arguments.
         pub regs_arguments: [u32; 4],
-        /// Where a C function and a Go function have their arguments and result, and Go its goroutine.
+        /// Where the saved registers have a C function's first four arguments.
         pub c_arguments: [u32; 4],
+        /// Where a Go function has its arguments and results.
         pub go_arguments: [u32; GO_REGISTERS],
+        /// Where they have the result of a TLS library's function.
         pub regs_result: u32,
+        /// Where Go keeps its running goroutine.
         pub go_routine: u32,
         pub files_fdt: u32,
         pub fdtable_max_fds: u32,
@@ -84,10 +93,13 @@ plain! {
         pub regs_link: u32,
         pub mm_start_code: u32,
         pub mm_exec_vm: u32,
-        /// The root of the maple tree of memory areas, and the members of its two kinds of node.
+        /// The root of the maple tree of memory areas.
         pub mm_areas: u32,
+        /// The bounds of the slots in a node of that tree.
         pub node_pivots: u32,
+        /// The slots of a node that keeps no gaps.
         pub node_children: u32,
+        /// The slots of a node that does.
         pub gap_node_children: u32,
         pub area_start: u32,
         pub area_end: u32,
@@ -122,6 +134,7 @@ plain! {
     pub struct Viewpoint {
         /// The inode of the observer's PID namespace, in which process ids are shown.
         pub pid_namespace: u32,
+        /// The size of the ring of events.
         pub ring_bytes: u32,
         /// Not zero if TLS libraries are probed.
         pub reads_tls: u32,

@@ -3,6 +3,7 @@
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(target_arch = "bpf", feature(core_intrinsics), allow(internal_features))]
+#![warn(missing_docs)]
 
 /// Declares a struct that crosses the kernel boundary as bytes. The derives refuse one with padding.
 macro_rules! plain {
@@ -18,6 +19,7 @@ macro_rules! plain {
         pub struct $name $body
 
         impl $name {
+            /// All bytes zero, as in a fresh map entry.
             // SAFETY: every field is an integer, or an array or struct of integers.
             pub const ZERO: Self = unsafe { core::mem::zeroed() };
         }
@@ -39,8 +41,11 @@ pub mod streak;
 pub mod suspect;
 pub mod wire;
 
+/// In nanoseconds, the unit of all the probes' times.
 pub const MICROSECOND: u64 = 1_000;
+/// In nanoseconds.
 pub const MILLISECOND: u64 = 1_000_000;
+/// In nanoseconds.
 pub const SECOND: u64 = 1_000_000_000;
 
 /// Adds to a counter that other CPUs may be adding to.

@@ -7,8 +7,11 @@ const SHARES: u64 = 4;
 /// The ring's size, and how many bytes have ever been written to it and read from it.
 #[derive(Clone, Copy)]
 pub struct Fill {
+    /// The ring's capacity in bytes.
     pub size: u64,
+    /// The producers' position, which only grows.
     pub written: u64,
+    /// The reader's position. The ring holds `written - read` bytes.
     pub read: u64,
 }
 
@@ -21,6 +24,7 @@ plain! {
 }
 
 impl Ration {
+    /// Whether the process may put in `bytes` more. If so, they are held against it.
     #[inline(always)]
     pub fn take(&mut self, bytes: u64, Fill { size, written, read }: Fill) -> bool {
         if read > self.since || self.held == 0 {

@@ -1,10 +1,16 @@
 //! Which of a watched function's results are failures.
 
+/// The rules by which a result counts as a failure.
 pub mod fails_on {
+    /// An `int` or a `long` below zero.
     pub const NEGATIVE: u8 = 0;
+    /// An `int` that is not zero.
     pub const NON_ZERO: u8 = 1;
+    /// An `int` that is zero.
     pub const ZERO: u8 = 2;
+    /// A null pointer: all 64 bits are zero.
     pub const NULL: u8 = 3;
+    /// A `bool` that is false: the lowest byte is zero.
     pub const FALSE: u8 = 4;
     /// Go's, when it is not nil.
     pub const ERROR: u8 = 5;
@@ -18,15 +24,19 @@ plain! {
     pub struct Watched {
         /// Its place in user space's list.
         pub number: u16,
+        /// One of [`fails_on`].
         pub fails_on: u8,
+        /// Not zero if it follows Go's calling convention.
         pub is_go: u8,
-        /// For Go: a bit for each register that says what is asked, and the register of the result.
+        /// For Go: a bit for each argument register that says what is asked.
         pub request: u16,
+        /// For Go: which of those registers holds the result.
         pub result: u16,
     }
 }
 
 impl Watched {
+    /// Unpacks a cookie, which holds this struct's bytes in the host's order.
     #[inline(always)]
     pub fn from_cookie(cookie: u64) -> Self {
         // SAFETY: any bytes are valid for these integers.

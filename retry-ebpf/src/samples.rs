@@ -4,18 +4,24 @@
 //! An id is a hash of the content, with the entry's index in its low bits. It stands at both ends of the entry, so that
 //! a reader can tell one that was being overwritten.
 
+/// How many entries the table of samples has.
 pub const SAMPLES: u32 = 128;
+/// How many entries the table of images has.
 pub const IMAGES: u32 = 32;
 
+/// The most bytes of stack in one sample.
 pub const STACK_ROOM: usize = 32 * 1024;
 /// Return addresses of one goroutine.
 pub const CHAIN: usize = 64;
+/// The most mappings that an image lists.
 pub const MOST_MAPPINGS: usize = 128;
 const NAMES_ROOM: usize = 16 * 1024;
+/// How many slots [`Image::granules`] has.
 pub const GRANULES: usize = 1024;
 
 /// When an attempt's stack is looked at.
 pub mod look {
+    /// No stack is sampled.
     pub const NEVER: u32 = 0;
     /// Once its target has failed, so that a healthy host pays nothing.
     pub const ON_TROUBLE: u32 = 1;
@@ -25,6 +31,7 @@ pub mod look {
     pub const EVERYWHERE: u32 = 3;
 }
 
+/// The bits of [`Sample::flags`].
 pub mod sample_flag {
     /// `stack` holds two chains of return addresses, each ended by a zero: the running goroutine's, and that of the one
     /// that waits for it.
@@ -34,9 +41,13 @@ pub mod sample_flag {
 }
 
 plain! {
+    /// The user-space registers from which unwinding starts.
     pub struct Registers {
+        /// The program counter.
         pub instruction: u64,
+        /// The stack pointer.
         pub stack: u64,
+        /// The frame pointer, if the code keeps one.
         pub frame: u64,
         /// Only aarch64 has one.
         pub link: u64,
@@ -44,15 +55,23 @@ plain! {
 }
 
 plain! {
+    /// A copy of one thread's stack, for user space to unwind.
     pub struct Sample {
+        /// See [`id`]. Zero while the entry is empty or being written.
         pub id: u64,
+        /// The id of its process's [`Image`].
         pub image: u64,
+        /// As they were when it was taken.
         pub registers: Registers,
         /// The address that `stack` was copied from.
         pub base: u64,
+        /// How many bytes of stack were copied.
         pub len: u32,
+        /// Bits of [`sample_flag`].
         pub flags: u32,
+        /// The stack's bytes from `base` upwards, or with [`sample_flag::GO`] return addresses.
         pub stack: [u8; STACK_ROOM],
+        /// Equal to `id` unless the entry was being overwritten.
         pub id_again: u64,
     }
 }
@@ -60,14 +79,20 @@ plain! {
 plain! {
     /// Code that is mapped from a file.
     pub struct Mapping {
+        /// Its first address.
         pub start: u64,
+        /// The address after its last.
         pub end: u64,
+        /// Where in the file it starts, in pages.
         pub first_page: u64,
+        /// The file's inode number.
         pub inode: u64,
         /// In the kernel's own encoding.
         pub device: u32,
-        /// Its names up to the root of its file system, innermost first, each ended by a zero byte.
+        /// Where in [`Image::names`] its names start. They lead up to the root of its file system, innermost first,
+        /// each ended by a zero byte.
         pub names_at: u32,
+        /// How many bytes those names take.
         pub names_len: u32,
         /// How many of those bytes lie within what the process has mounted.
         pub seen_len: u32,
@@ -77,18 +102,25 @@ plain! {
 plain! {
     /// What a process has loaded. The program itself is the first mapping.
     pub struct Image {
+        /// See [`id`].
         pub id: u64,
-        /// In the observer's PID namespace, and in its own.
+        /// The process's id in the observer's PID namespace, or zero where it has none.
         pub shown_pid: u32,
+        /// The process's id in its own PID namespace.
         pub own_pid: u32,
+        /// The inode of its mount namespace.
         pub mount_namespace: u32,
+        /// How many of `mappings` are filled in.
         pub count: u32,
         /// The start of its command line, for the name of a script.
         pub arguments: [u8; 512],
+        /// Its code that comes from files.
         pub mappings: [Mapping; MOST_MAPPINGS],
+        /// The names of those files, which each mapping points into.
         pub names: [u8; NAMES_ROOM],
         /// Which parts of the address space hold code, so that return addresses can be told from data.
         pub granules: [u32; GRANULES],
+        /// Equal to `id` unless the entry was being overwritten.
         pub id_again: u64,
     }
 }
@@ -99,6 +131,7 @@ pub const fn id(hash: u64, index: u32, entries: u32) -> u64 {
     hash & !(entries as u64 - 1) | 1 << 63 | (index % entries) as u64
 }
 
+/// The place of an id's entry in a table of `entries`.
 #[inline(always)]
 pub const fn index(id: u64, entries: u32) -> u32 {
     id as u32 % entries
@@ -114,8 +147,10 @@ pub struct Ration {
 }
 
 impl Ration {
+    /// One from which nothing has been taken.
     pub const FULL: Self = Self { owner: 0, whole_at: 0 };
 
+    /// Takes one if it is allowed now. A new `owner` starts with a whole burst. Times are in nanoseconds.
     #[inline(always)]
     pub fn take(&mut self, owner: u64, now: u64, burst: u64, interval: u64) -> bool {
         let whole_at = if self.owner == owner { self.whole_at.max(now) } else { now } + interval;

@@ -11,9 +11,11 @@ const SLOW: u64 = MILLISECOND;
 plain! {
     /// Running totals of the failures that were counted. They only grow, so reading one twice does no harm.
     pub struct Tally {
+        /// How many failures were counted and not sent.
         pub count: u64,
         /// Time spent in the attempts themselves.
         pub busy: u64,
+        /// When the last of them ended, in `CLOCK_MONOTONIC` nanoseconds.
         pub last_end: u64,
         /// The thread's sleep total at the last of them.
         pub slept: u64,
@@ -21,7 +23,9 @@ plain! {
 }
 
 plain! {
+    /// One run of like failures, and how fast they are coming.
     pub struct Streak {
+        /// What has been counted, for user space to poll.
         pub tally: Tally,
         last_end: u64,
         error: u32,
@@ -29,21 +33,26 @@ plain! {
     }
 }
 
+/// What is to be done with a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(test, derive(Debug))]
 pub enum Delivery {
+    /// Send it as an event of its own.
     Send,
     /// Send, and tell the reader that the next ones may be counted.
     SendAndCoalesce,
+    /// Send nothing: it has been added to the tally.
     Counted,
 }
 
 impl Streak {
+    /// Whether [`record`](Self::record) would only count this failure. It changes nothing.
     #[inline(always)]
     pub fn would_count(&self, error: u32, end: u64) -> bool {
         error == self.error && end.saturating_sub(self.last_end) < SLOW && self.fast_run >= SENT_SINGLY
     }
 
+    /// Takes a failure, and says whether to send it. `slept` is its thread's sleep total. Times are in nanoseconds.
     #[inline(always)]
     pub fn record(&mut self, error: u32, start: u64, end: u64, slept: u64) -> Delivery {
         let alike = error == self.error && end.saturating_sub(self.last_end) < 100 * SLOW;

@@ -19,12 +19,15 @@ const FAILURES_PER_BLOCK: u32 = 1024;
 plain! {
     /// How often a thread has blocked, and made progress.
     pub struct Activity {
+        /// Its voluntary context switches so far.
         pub blocks: u32,
+        /// A counter that changes when it makes progress.
         pub progress: u32,
     }
 }
 
 plain! {
+    /// One thread's repeated failures of one call, which may turn out to be a spin.
     pub struct Suspect {
         /// Thread and call.
         owner: u64,
@@ -34,6 +37,7 @@ plain! {
         address: u64,
         object: u64,
         activity: Activity,
+        /// When its object began to be watched, in `CLOCK_MONOTONIC` nanoseconds.
         pub since: u64,
         repeats: u32,
         /// Failures on `object` that nobody has been told of, apart from the current one.
@@ -57,6 +61,7 @@ impl Suspect {
         self.owner == owner || (other.owner != owner && standing(self) <= standing(other))
     }
 
+    /// Gives this place to `owner`. Another owner's failures are forgotten.
     #[inline(always)]
     pub fn claim(&mut self, owner: u64) {
         if self.owner != owner {
@@ -79,6 +84,7 @@ impl Suspect {
         self.repeats >= CHECK_AFTER
     }
 
+    /// Whether failures with this signature are having their object looked at, and are not yet a spin.
     #[inline(always)]
     pub fn is_watching(&self, signature: u64) -> bool {
         self.stage == WATCHING && self.signature == signature

@@ -5,12 +5,17 @@ use crate::streak::Tally;
 
 /// The first byte of every event.
 pub mod kind {
+    /// An attempt has ended. The record is an [`AttemptEvent`](super::AttemptEvent).
     pub const ATTEMPT: u8 = 1;
+    /// A process has been created. This record and the next three are [`ProcessEvent`](super::ProcessEvent)s.
     pub const PROCESS_FORKED: u8 = 2;
+    /// A process runs a new program.
     pub const PROCESS_EXECUTED: u8 = 3;
+    /// A process has ended, with `status`.
     pub const PROCESS_EXITED: u8 = 4;
     /// It was there before the probes, or was moved into the observed cgroup. It may be told of more than once.
     pub const PROCESS_FOUND: u8 = 5;
+    /// Bytes of a tapped connection, or its end. The record is a [`PieceEvent`](super::PieceEvent).
     pub const PIECE: u8 = 6;
     /// A process starts a program. The record is an attempt's, whose result is still to come.
     pub const LAUNCH: u8 = 7;
@@ -48,12 +53,17 @@ pub mod object {
     pub const PROGRAM: u8 = 7;
 }
 
+/// How an attempt ended, and so what its `code` means.
 pub mod outcome {
+    /// It was served, or at least showed no failure.
     pub const SUCCESS: u8 = 1;
     /// `code` is the error number.
     pub const ERRNO: u8 = 2;
+    /// The peer closed without answering.
     pub const CLOSED: u8 = 3;
+    /// The client stopped waiting.
     pub const TIMEOUT: u8 = 4;
+    /// A pipe or stream socket was read again at its end.
     pub const END_OF_FILE: u8 = 5;
     /// `code` is an HTTP status of 400 or more.
     pub const STATUS: u8 = 6;
@@ -65,9 +75,11 @@ pub mod outcome {
     pub const DROPPED: u8 = 9;
     /// `descriptor` is what the function returned.
     pub const RETURNED: u8 = 10;
+    /// A Go function's `error` was not nil.
     pub const RETURNED_ERROR: u8 = 11;
 }
 
+/// The bits of [`AttemptEvent::flags`].
 pub mod flag {
     /// Failures that follow closely will be counted in `streak` and not sent: the reader must poll it.
     pub const COALESCING: u8 = 1;
@@ -85,12 +97,19 @@ pub mod flag {
 
 /// The protocols that the probes follow message by message.
 pub mod dialect {
+    /// None has been recognised, or it is HTTP/1, which is not followed by message.
     pub const NONE: u8 = 0;
+    /// RESP, the protocol of Redis.
     pub const REDIS: u8 = 1;
+    /// PostgreSQL's frontend and backend protocol.
     pub const POSTGRES: u8 = 2;
+    /// MySQL's client and server protocol.
     pub const MYSQL: u8 = 3;
+    /// HTTP/2, and gRPC over it. It is always tapped.
     pub const HTTP2: u8 = 4;
+    /// DNS over TCP. It is always tapped.
     pub const DNS: u8 = 5;
+    /// DNS over UDP, with one message in each piece.
     pub const DNS_DATAGRAMS: u8 = 6;
     /// Its pieces are never sent.
     pub const TLS: u8 = 7;
@@ -100,6 +119,7 @@ pub mod dialect {
 
 /// The flags of a [`PieceEvent`].
 pub mod piece {
+    /// The peer sent it. Without this, the client did.
     pub const FROM_PEER: u16 = 1;
     /// Its last message is cut short, and the next piece starts with another.
     pub const CUT: u16 = 2;
@@ -109,10 +129,13 @@ pub mod piece {
     pub const INCOMPLETE: u16 = 8;
     /// The attempt is the one that made the connection.
     pub const FIRST: u16 = 16;
+    /// The connection's start was not seen.
     pub const JOINED: u16 = 32;
-    /// With an outcome: nothing more will come, part of an answer had come, and the connection was dropped unused.
+    /// With an outcome: nothing more will come.
     pub const LAST: u16 = 64;
+    /// With an outcome: part of an answer had come.
     pub const HEARD: u16 = 128;
+    /// With an outcome: the peer dropped the connection unused.
     pub const TURNED_AWAY: u16 = 256;
     /// It starts with a unit.
     pub const ALIGNED: u16 = 512;
@@ -123,15 +146,19 @@ pub mod piece {
 /// The most bytes in one piece.
 pub const PIECE_ROOM: usize = 4096;
 
-/// The room for each of an attempt's two byte ranges. An event has none, or a short or a long pair.
+/// The room in bytes for each of an attempt's two ranges. An event has none, or a short or a long pair.
 pub const SHORT_RANGE: usize = 256;
+/// The room in bytes for each range of a long pair.
 pub const LONG_RANGE: usize = 1536;
 
 plain! {
+    /// The far end of a socket.
     pub struct Peer {
         /// IPv6, with IPv4 mapped, in network byte order.
         pub address: [u32; 4],
+        /// The inode of the network namespace that the socket is in.
         pub net_namespace: u32,
+        /// In host byte order.
         pub port: u32,
     }
 }
@@ -151,7 +178,9 @@ plain! {
 plain! {
     /// How many descriptors a process has open, and may have. Zeros where they were not counted.
     pub struct Descriptors {
+        /// How many are open.
         pub open: u32,
+        /// Its `RLIMIT_NOFILE`.
         pub limit: u32,
     }
 }
@@ -159,32 +188,51 @@ plain! {
 plain! {
     /// One attempt, at its end. The rest of the record is two byte ranges of equal room.
     pub struct AttemptEvent {
+        /// [`kind::ATTEMPT`], or another kind that borrows this record.
         pub kind: u8,
+        /// One of [`object`].
         pub object: u8,
+        /// One of [`outcome`].
         pub outcome: u8,
+        /// Bits of [`flag`].
         pub flags: u8,
+        /// The error number, status or alert that goes with `outcome`, or zero.
         pub code: u16,
+        /// This architecture's number of the call, with [`flag::SYSCALL`]. For a watched function, its number.
         pub syscall: u16,
+        /// The process that made it.
         pub pid: u32,
+        /// The thread that made it.
         pub tid: u32,
+        /// When it began.
         pub start: u64,
+        /// When its result came.
         pub end: u64,
+        /// For [`object::PEER`]. An attempt on a local object sets only its `net_namespace`.
         pub peer: Peer,
+        /// The inode of the mount namespace in which a path is meant.
         pub mount_namespace: u32,
+        /// For [`object::DESCRIPTOR`], its number. With [`outcome::RETURNED`], the result.
         pub descriptor: i32,
+        /// How many bytes of the first range are used.
         pub first_len: u16,
+        /// How many bytes of the second range are used.
         pub second_len: u16,
-        /// Like failures that were held back before this one, the first of them at `held_since`.
+        /// Like failures that were held back before this one.
         pub held: u32,
+        /// When the first of those came. It means nothing where `held` is zero.
         pub held_since: u64,
         /// What sets this request apart: a hash of a lock's range, or of an HTTP body.
         pub detail: u64,
+        /// Its thread's waiting so far.
         pub pauses: Pauses,
+        /// Its process's open descriptors.
         pub descriptors: Descriptors,
         /// The id of a sample of the stack that made it, or zero.
         pub site: u64,
-        /// The key of the streak that this attempt belongs to, or zero, and what it had counted by then.
+        /// The key of the streak that this attempt belongs to, or zero.
         pub streak: u64,
+        /// What that streak had counted by then.
         pub tally: Tally,
     }
 }
@@ -192,42 +240,63 @@ plain! {
 plain! {
     /// Bytes that one side of a connection sent, or with an `outcome`, how it ended. The bytes are the rest of the record.
     pub struct PieceEvent {
+        /// Always [`kind::PIECE`].
         pub kind: u8,
+        /// One of [`dialect`].
         pub dialect: u8,
+        /// Bits of [`piece`].
         pub flags: u16,
+        /// How many bytes it carries, up to [`PIECE_ROOM`].
         pub len: u16,
+        /// Zero for bytes, or else one of [`outcome`].
         pub outcome: u8,
+        /// The error number that goes with `outcome`, or zero.
         pub code: u8,
+        /// The client's process.
         pub pid: u32,
+        /// The client's thread.
         pub tid: u32,
         /// How many pieces the client and the peer have had, with this one. It shows one that was lost.
         pub sequences: [u16; 2],
         /// With `TURN`: how many of its requests have been answered, and counted.
         pub answered: u32,
+        /// An id that all pieces of one connection share.
         pub connection: u64,
-        /// When the client's latest attempt started, and when these bytes passed.
+        /// When the client's latest attempt started.
         pub start: u64,
+        /// When these bytes passed, or the connection ended.
         pub at: u64,
+        /// The far end of the connection.
         pub peer: Peer,
+        /// The thread's waiting so far, as that attempt started.
         pub pauses: Pauses,
+        /// The process's open descriptors then.
         pub descriptors: Descriptors,
+        /// The id of a sample of the stack that made that attempt, or zero.
         pub site: u64,
     }
 }
 
 plain! {
+    /// A process has forked, run a program, ended or been found.
     pub struct ProcessEvent {
+        /// One of the `PROCESS_` codes of [`kind`].
         pub kind: u8,
+        /// Padding, which means nothing.
         pub reserved: [u8; 3],
+        /// The process's id, which is that of its thread group.
         pub pid: u32,
+        /// Its real parent's id.
         pub parent: u32,
         /// The id in the observer's PID namespace, or zero where it has none.
         pub shown_pid: u32,
         /// For an exit, the status as `wait` gives it.
         pub status: u64,
+        /// When it happened.
         pub at: u64,
         /// The last part of its cgroup's path in the v2 hierarchy, ended by a zero byte.
         pub cgroup: [u8; 96],
+        /// The kernel's `comm`, padded with zeros.
         pub name: [u8; 16],
     }
 }
@@ -235,7 +304,9 @@ plain! {
 plain! {
     /// One process's traffic to one peer.
     pub struct FlowKey {
+        /// Where the traffic goes.
         pub peer: Peer,
+        /// The process that sends it.
         pub pid: u32,
     }
 }
@@ -243,9 +314,11 @@ plain! {
 plain! {
     /// The attempts of a flow that did not fail and were not sent as events.
     pub struct Flow {
+        /// How many there have been.
         pub served: u64,
-        /// When the first and the last of them ended.
+        /// When the first of them ended.
         pub first_at: u64,
+        /// When the last of them ended.
         pub last_at: u64,
         /// A bit for each HTTP request line, by its hash, from a sample of them. Few bits mean few different requests.
         pub lines: u64,
@@ -255,12 +328,19 @@ plain! {
 plain! {
     /// Events of one process that found no room in the ring. With an `outcome`, they are like attempts on `peer`.
     pub struct Unsent {
+        /// How many found no room.
         pub count: u64,
+        /// The time of the first.
         pub first_at: u64,
+        /// The time of the last.
         pub last_at: u64,
+        /// What the attempts were made on. It means nothing without an `outcome`.
         pub peer: Peer,
+        /// The process whose events they were.
         pub pid: u32,
+        /// One of [`outcome`], or zero for events that are simply lost.
         pub outcome: u16,
+        /// The error number, status or alert that goes with `outcome`, or zero.
         pub code: u16,
     }
 }
@@ -277,10 +357,13 @@ plain! {
 
 /// What a probed TLS function is: the bits of its attachment's cookie.
 pub mod tls_call {
+    /// It gives the program plaintext from the peer.
     pub const READS: u64 = 1;
+    /// It takes plaintext for the peer.
     pub const WRITES: u64 = 2;
     /// It puts the count of bytes where its fourth argument points.
     pub const COUNTS_APART: u64 = 4;
+    /// It follows Go's calling convention.
     pub const GO: u64 = 8;
     /// The bits above these number the attachments.
     pub const BITS: u32 = 8;
@@ -290,5 +373,6 @@ pub mod tls_call {
 pub mod counter {
     /// Events that found no room, and that are held against no process.
     pub const LOST: u32 = 0;
+    /// Not a counter: how many entries the map has.
     pub const COUNT: u32 = 1;
 }

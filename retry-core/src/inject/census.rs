@@ -19,10 +19,13 @@ const MOST_REMEMBERED: usize = 65_536;
 /// A peer, in terms that hold from one run to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Peer {
+    /// A server that has the same address and port in every run.
     Fixed(SocketAddr),
     /// A server that the command starts on a port of the kernel's choice: the program's `nth` such port, from zero.
     Passing {
+        /// The address that it listens on.
         address: IpAddr,
+        /// Its place among the kernel-chosen ports that the program reaches at that address.
         nth: u32,
     },
 }
@@ -30,20 +33,27 @@ pub enum Peer {
 /// Where faults begin: at one attempt of one program on one peer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Point {
+    /// The client whose attempts are made to fail.
     pub program: Program,
+    /// The server that it is trying to reach.
     pub peer: Peer,
+    /// The code that makes the attempt. None where it is not known.
     pub call_site: Option<Arc<Frame>>,
-    /// Its connection among the program's to that peer, and its turn on that. Both count from zero.
+    /// Its connection among the program's to that peer, from zero.
     pub connection: u32,
+    /// Its request on that connection, from zero. The connect belongs to the first.
     pub turn: u32,
+    /// What it asks, such as `GET /orders`. None unless it is plain HTTP.
     pub operation: Option<Arc<str>>,
+    /// The program sends the peer something, and does not only connect.
     pub has_requests: bool,
     /// Some of the program's connects to that peer failed by themselves.
     pub is_unsteady: bool,
     /// Other calls go on while this one waits. Only a run can show that.
     pub is_concurrent: bool,
-    /// Each different request is a point, and if not, how many others the program makes of the peer.
+    /// Each different request is a point of its own.
     pub is_by_request: bool,
+    /// How many other operations the program asks of the peer. Zero with `is_by_request`.
     pub other_requests: u64,
     /// In the untouched run: the program's attempts on the peer, those with this operation, and those from this one on.
     pub(super) attempts: u64,
@@ -56,7 +66,9 @@ pub struct Point {
 /// What the command used, and cannot be made to fail.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Unreached {
+    /// Its address, or `dns:` and a name.
     pub target: String,
+    /// Why it is left alone, in words for the user.
     pub reason: &'static str,
 }
 
@@ -77,6 +89,7 @@ struct First {
     attempts_before: u64,
 }
 
+/// What one run reached. That of an untouched run gives the points, and is what other runs are set against.
 #[derive(Default)]
 pub struct Census {
     lanes: BTreeMap<(Program, Target), Lane>,
@@ -103,6 +116,7 @@ impl fmt::Display for Peer {
 }
 
 impl Peer {
+    /// Its IP address, which holds even where its port changes.
     pub fn address(&self) -> IpAddr {
         match *self {
             Self::Fixed(peer) => peer.ip(),
@@ -140,6 +154,7 @@ impl Lane {
 }
 
 impl Census {
+    /// Takes the run's next observation, and passes over the kinds that it has no use for.
     pub fn handle(&mut self, observation: &Observation) {
         match observation {
             Observation::Reached(reach) => self.reached(reach),

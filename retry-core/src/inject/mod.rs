@@ -26,16 +26,22 @@ pub use crate::model::{Program, Reach};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
+    /// The connect fails with `ECONNREFUSED`.
     Refused,
+    /// The connection is reset once the client has sent its request.
     Reset,
+    /// The answer is HTTP 503.
     #[serde(rename = "503")]
     Unavailable,
+    /// The answer is HTTP 429, with `Retry-After: 1`.
     #[serde(rename = "429")]
     Throttled,
+    /// The request is taken and never answered.
     Silence,
 }
 
 impl Fault {
+    /// Every fault, in the order in which they are tried.
     pub const ALL: [Self; 5] = [Self::Refused, Self::Reset, Self::Unavailable, Self::Throttled, Self::Silence];
 
     fn shows_as(self, error: &str) -> bool {
@@ -47,6 +53,7 @@ impl Fault {
         }
     }
 
+    /// Whether it can be injected there: a refusal needs a connect, a status plain HTTP, and the others a request.
     pub fn fits(self, point: &Point) -> bool {
         match self {
             Self::Refused => point.turn == 0,

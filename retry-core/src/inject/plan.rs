@@ -7,13 +7,16 @@ use crate::model::Span;
 
 /// One failure reaches the code after a retry, and this many meet caps and delays.
 const MANY: u32 = 100;
+/// The most attempts that a run may be asked to fail.
 pub const MOST_TIMES: u32 = 100_000;
 
 /// What a command did when it was left alone.
 pub struct Baseline {
+    /// How long it ran.
     pub took: Span,
     /// Some of its points may be missing.
     pub is_cut: bool,
+    /// Where it can be made to fail.
     pub points: Vec<Point>,
 }
 

@@ -15,48 +15,69 @@ const LATENESS_MS: f64 = 2.0;
 const SURELY_NONE: f64 = 0.01;
 const SURELY_JITTER: f64 = 0.1;
 
+/// A point that was tried, and the retry policy that its runs show.
 #[derive(Clone, Debug, Serialize)]
 pub struct Dependency {
+    /// The client's name.
     pub program: Arc<str>,
+    /// The peer as text, with `*` for a port that changes from run to run.
     pub target: String,
+    /// What the point asks. None unless it is plain HTTP.
     pub operation: Option<Arc<str>>,
+    /// The code that makes the point's attempt. None where it is not known.
     pub call_site: Option<Arc<Frame>>,
     /// The line of the command that covers it, where there are several.
     pub line: Option<usize>,
     /// Requests that it does not stand for, though they may have met its faults.
     pub other_requests: u64,
+    /// Other calls go on while this one waits.
     pub concurrent: bool,
+    /// Whether the same wait differs from run to run. None where the runs do not make that plain.
     pub jitter: Option<bool>,
-    /// The most attempts for one call, and whether it may be more.
+    /// The most attempts for one call. None if no run could tell.
     pub amplification: Option<u64>,
+    /// No cap was reached, so `amplification` may be more.
     pub at_least: bool,
+    /// Every run that was made at this point.
     pub runs: Vec<Run>,
 }
 
+/// A trial as the report lists it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Run {
+    /// What the run showed.
     #[serde(flatten)]
     pub trial: Trial,
+    /// It gave no verdict: see [`Reaction::is_inconclusive`].
     pub inconclusive: bool,
+    /// The id of its episode in [`Summary::episodes`]. None if it has none.
     pub episode: Option<u64>,
 }
 
+/// A finding, with the faults that bring it out.
 #[derive(Clone, Debug, Serialize)]
 pub struct InjectedFinding {
+    /// As the run that showed it worst has it.
     #[serde(flatten)]
     pub finding: Finding,
     /// A place among the dependencies.
     pub dependency: usize,
+    /// Each fault under which it was seen, in the order in which they are tried.
     pub faults: Vec<Fault>,
     /// The flags of the run that its evidence is from.
     pub reproduce: String,
 }
 
+/// The report over all runs so far.
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
+    /// The points that were tried, in the order in which they were added.
     pub dependencies: Vec<Dependency>,
+    /// At most one for each run, numbered from one.
     pub episodes: Vec<EpisodeReport>,
+    /// Each peer's attempts, failures and retries, added up over the runs.
     pub targets: Vec<TargetReport>,
+    /// Each bug once, worst first.
     pub findings: Vec<InjectedFinding>,
 }
 
@@ -152,10 +173,12 @@ impl Summary {
         known.faults.dedup();
     }
 
+    /// The runs of every dependency.
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
         self.dependencies.iter().flat_map(|dependency| &dependency.runs)
     }
 
+    /// How many runs gave no verdict.
     pub fn inconclusive_runs(&self) -> usize {
         self.runs().filter(|run| run.inconclusive).count()
     }

@@ -11,13 +11,17 @@ const QUIET_AT_LEAST: Span = Span::seconds(15);
 /// The faults so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
+    /// How many attempts have been made to fail.
     pub failed: u32,
-    /// When the first began, and when the latest began or ended.
+    /// When the first began. It means nothing while `failed` is zero.
     pub first_at: Time,
+    /// When the latest began or ended.
     pub last_at: Time,
+    /// The longest time between two of them, apart from time in which one was held.
     pub longest_gap: Span,
-    /// Attempts that are being met with silence, and how long the client stood the first that it left.
+    /// Attempts that are being met with silence.
     pub held: u32,
+    /// How long the client stood the first silence that it left. None if it has left none.
     pub timeout: Option<Span>,
     /// Attempts that began while another was held.
     pub beside: u32,
@@ -25,6 +29,7 @@ pub struct Progress {
     pub has_lost_peer: bool,
 }
 
+/// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum End {
@@ -40,17 +45,22 @@ pub enum End {
     Limit,
 }
 
+/// How long one run may go on.
 pub struct Patience {
+    /// When the run started.
     pub began: Time,
-    /// What the command takes untouched, and what faults may add to that.
+    /// What the command takes untouched.
     pub usual: Span,
+    /// What faults may add to the run.
     pub extra: Span,
+    /// How many attempts are to fail.
     pub times: u32,
     /// As many attempts as make an episode unbounded.
     pub capless_from: u64,
 }
 
 impl Progress {
+    /// Notes that `count` more attempts have been made to fail.
     pub fn fail(&mut self, count: u32, at: Time) {
         if self.failed == 0 {
             self.first_at = at;
@@ -67,6 +77,7 @@ impl Progress {
 }
 
 impl Patience {
+    /// The longest that the run may take: twice `usual`, plus `extra`.
     pub fn limit(&self) -> Span {
         self.usual * 2 + self.extra
     }

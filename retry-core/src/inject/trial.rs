@@ -18,54 +18,79 @@ const FEW_FAILURES: u32 = 3;
 
 /// All that a run has left behind.
 pub struct Evidence {
+    /// The fault that was injected.
     pub fault: Fault,
+    /// How many attempts were to fail.
     pub times: u32,
     /// The point's peer in this run. None if it was never reached.
     pub peer: Option<SocketAddr>,
+    /// How many did fail, and when.
     pub progress: Progress,
+    /// Why the run ended.
     pub end: End,
+    /// From its start to its end.
     pub took: Span,
     /// From the first fault to the end.
     pub lasted: Span,
+    /// Its attempts, to be set against those of the untouched run.
     pub census: Census,
+    /// What the engine made of it.
     pub report: Report,
 }
 
+/// What a command did about a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reaction {
+    /// It did not try again.
     NoRetry,
+    /// It went to another peer instead, and succeeded.
     FailsOver,
+    /// It was still waiting in silence when the run was ended.
     NoTimeout,
     /// It retried until it was served.
     Recovers,
+    /// It retried, and stopped before it was served.
     GivesUp,
+    /// One call made as many attempts as count as unbounded.
     NoCap,
-    /// From here on the run is inconclusive.
+    /// No attempt met the fault. This and the reactions after it are inconclusive.
     NotReached,
+    /// The time limit came while it was retrying, with faults still left.
     StillRetrying,
+    /// The time limit came, and it was not seen to be retrying against a fault.
     Unfinished,
     /// The real peer was away, or the command fails untouched too.
     Unsteady,
 }
 
+/// The verdict on one run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
+    /// The fault that was injected.
     pub fault: Fault,
+    /// How many attempts were to fail.
     pub times: u32,
+    /// How many did.
     pub failed: u32,
+    /// What the command did about them.
     pub reaction: Reaction,
     /// Of one call, the failed ones only. It may be fewer where `calls` is not known.
     pub attempts: u64,
     /// How many calls shared the failures.
     pub calls: Option<u64>,
+    /// How long the client stood a silence before it left. None if it left none.
     pub timeout_ms: Option<f64>,
     /// None if it was ended.
     pub exit_code: Option<u8>,
+    /// How long the whole run took.
     pub duration_ms: f64,
+    /// Findings that a rule in the settings has dropped.
     pub ignored_findings: u64,
+    /// The longest episode on the peer, preferring one that met the fault. None if none can be held to be its retries.
     #[serde(skip)]
     pub episode: Option<EpisodeReport>,
+    /// What the run shows to be wrong.
     #[serde(skip)]
     pub findings: Vec<Finding>,
     #[serde(skip)]
@@ -78,10 +103,12 @@ pub struct Trial {
 }
 
 impl Reaction {
+    /// Whether the run gave no verdict on the retry policy.
     pub fn is_inconclusive(self) -> bool {
         matches!(self, Self::NotReached | Self::StillRetrying | Self::Unfinished | Self::Unsteady)
     }
 
+    /// Whether the command was seen to try again, however that ended.
     pub fn is_retry(self) -> bool {
         matches!(self, Self::Recovers | Self::GivesUp | Self::NoCap | Self::StillRetrying)
     }
@@ -289,6 +316,7 @@ impl Trial {
         self.exit_code != Some(0) && self.findings.iter().any(|finding| finding.kind == Kind::CrashAfterRetry)
     }
 
+    /// Makes it [`Reaction::Unsteady`] and drops its findings, since the command fails untouched too.
     pub fn discount(&mut self) {
         (self.reaction, self.findings) = (Reaction::Unsteady, Vec::new());
     }

@@ -6,9 +6,11 @@ use super::{Case, Finder, Progress, Rules, Severity, Verdict};
 use crate::model::Span;
 use crate::thresholds::check;
 
+/// The settings of `crash_after_retry`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// The process must die no later than this after its last attempt.
     #[serde(deserialize_with = "check::time")]
     pub within: Span,
 }

@@ -9,17 +9,23 @@ use super::{Kind, Verdict};
 use crate::model::report::{ProcessReport, Series};
 use crate::model::{Context, Evidence, Frame, Target};
 
+/// How much a finding matters. A worse one compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
+    /// A note, which may need no change.
     Info,
+    /// A fault that should be fixed.
     Warning,
+    /// Retries that are doing harm now, such as a spin or a storm.
     Critical,
 }
 
 impl Severity {
+    /// Every severity, mildest first.
     pub const ALL: [Self; 3] = [Self::Info, Self::Warning, Self::Critical];
 
+    /// As in reports: `info`, `warning` or `critical`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Info => "info",
@@ -35,16 +41,23 @@ impl fmt::Display for Severity {
     }
 }
 
+/// Something wrong with an episode or a whole target, with the evidence and the remedy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
+    /// The rule that found it.
     pub kind: Kind,
+    /// How much it matters.
     pub severity: Severity,
+    /// What it is about, as reports show that.
     pub target: String,
+    /// The target's namespace. None where it needs none, or is the observer's own.
     pub scope: Option<String>,
+    /// The name that DNS gave the target's address for, if that was seen.
     pub hostname: Option<String>,
-    /// None for a finding about a whole target, as is `process`.
+    /// The id of the worst episode that has it. None for a finding about a whole target.
     pub episode: Option<u64>,
+    /// Who retried in that episode. None for a finding about a whole target.
     pub process: Option<ProcessReport>,
     /// The actor's, or for a whole target the one that was retrying most as the finding opened.
     pub service: Option<String>,
@@ -58,11 +71,13 @@ pub struct Finding {
     pub inferred: bool,
     /// Since observation began.
     pub start_ms: f64,
+    /// How long it lasted, or has lasted so far.
     pub duration_ms: f64,
     /// Its cause has gone.
     pub cleared: bool,
     /// The target's load through a storm.
     pub series: Option<Series>,
+    /// Its episode's, or the odd one out of `inconsistent_policy`. None where it is not known.
     pub call_site: Option<Arc<Frame>>,
     /// The call that its episode was for, where that is known.
     #[serde(default)]

@@ -21,11 +21,14 @@ const SHORTEST_WAIT: Span = Span::millis(20);
 /// A retry is kept for this many times its wait, which is three rounds of a backoff that triples.
 const KEPT_FOR_WAITS: u64 = 16;
 
+/// The settings of `herd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// At least this many loops must be in step.
     #[serde(deserialize_with = "check::count")]
     pub loops: u64,
+    /// Each of them must have been in step for this many retries.
     #[serde(deserialize_with = "check::count")]
     pub rounds: u32,
     /// Retries are in step if they start within this share of their wait.

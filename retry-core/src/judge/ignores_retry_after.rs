@@ -6,6 +6,7 @@ use super::{Case, Finder, Progress, Rules, Severity, Verdict};
 use crate::model::Span;
 use crate::model::wording::counted;
 
+/// The settings of `ignores_retry_after`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {

@@ -19,6 +19,7 @@ const MOST_PLACES: usize = 32;
 /// Of a path through the code, only so many of the innermost frames count.
 const PATH_DEPTH: usize = 4;
 
+/// The settings of `inconsistent_policy`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {

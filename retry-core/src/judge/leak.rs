@@ -10,9 +10,11 @@ use crate::thresholds::check;
 /// A process opens and closes other things too, so one step in this many may be off.
 const STEPS_PER_ODD_ONE: u64 = 5;
 
+/// The settings of `leak`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// At least this many attempts must each leave the same number of descriptors open.
     #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
 }

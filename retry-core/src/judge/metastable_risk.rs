@@ -10,9 +10,11 @@ use crate::model::{Evidence, Span};
 use crate::tally::timeline::{SECOND, SECONDS_KEPT, Second};
 use crate::thresholds::check;
 
+/// The settings of `metastable_risk`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// Goodput must stay collapsed, with retries over budget, for this many seconds in a row.
     #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
     /// Goodput is under this share of the healthy rate.
@@ -21,8 +23,10 @@ pub struct Rule {
     /// Over this many seconds, first attempts are at most `load_factor` times the healthy rate, and all attempts more.
     #[serde(deserialize_with = "check::window")]
     pub load_seconds: usize,
+    /// The multiple of the healthy rate that still counts as the usual load.
     #[serde(deserialize_with = "check::factor")]
     pub load_factor: f64,
+    /// It clears once there has been no sign of it for this long.
     #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }

@@ -6,9 +6,11 @@ use super::{Case, Finder, Severity, Verdict};
 use crate::model::Shape;
 use crate::thresholds::check;
 
+/// The settings of `no_backoff`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// An episode with a fixed wait must have at least this many attempts.
     #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
 }

@@ -8,9 +8,11 @@ use crate::thresholds::check;
 
 pub(crate) const ADVICE: &str = "Wait before each retry, so that the fault has time to pass.";
 
+/// The settings of `no_delay`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// An episode with no waits must have at least this many attempts.
     #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
 }

@@ -8,11 +8,14 @@ use crate::model::{Evidence, Span};
 use crate::tally::timeline::{DrySpell, SECOND, Timeline};
 use crate::thresholds::check;
 
+/// The settings of `outage`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// At least this many attempts must meet a fault, with none served meanwhile.
     #[serde(deserialize_with = "check::count")]
     pub faults: u32,
+    /// Those faults must span at least this many seconds.
     #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
     /// It clears at the first success, or once nothing has failed for this long.

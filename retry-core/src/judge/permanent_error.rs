@@ -8,11 +8,14 @@ use crate::model::Failure;
 use crate::model::wording::counted;
 use crate::thresholds::check;
 
+/// The settings of `permanent_error`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// At least this many of an episode's attempts must meet a permanent error.
     #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
+    /// The statuses that count as permanent. Other protocols' lists are fixed.
     #[serde(deserialize_with = "check::statuses")]
     pub http_statuses: Vec<u16>,
 }

@@ -6,12 +6,17 @@ use super::{Kind, Rules};
 use crate::model::{Address, Target};
 use crate::thresholds::{Limits, Lookalikes, Peers, Selector, Stitching};
 
+/// What an engine is made with. The default has no overrides, ignore rules or names.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Settings {
+    /// Which attempts make one loop, and when it has ended.
     pub stitching: Stitching,
+    /// How retries are told from failovers and usual traffic.
     pub lookalikes: Lookalikes,
+    /// Each finding's thresholds.
     pub findings: Rules,
+    /// The sizes of the engine's tables.
     pub limits: Limits,
     /// The first that matches takes the place of these settings' `findings`.
     pub overrides: Vec<(Selector, Settings)>,

@@ -8,6 +8,7 @@ use crate::model::{Evidence, Span};
 use crate::tally::timeline::{SECOND, Second};
 use crate::thresholds::check;
 
+/// The settings of `storm`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -17,10 +18,13 @@ pub struct Rule {
     /// …plus this many retries a second.
     #[serde(deserialize_with = "check::amount")]
     pub budget_floor: f64,
+    /// Retries must be over budget for this many seconds in a row.
     #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
+    /// They must come from at least this many loops, unless they are inferred.
     #[serde(deserialize_with = "check::count")]
     pub loops: u32,
+    /// It is critical from this many attempts for each first attempt.
     #[serde(deserialize_with = "check::factor")]
     pub critical_amplification: f64,
     /// It clears once retries have stayed under budget for this long.

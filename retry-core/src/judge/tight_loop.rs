@@ -10,6 +10,7 @@ use crate::model::Span;
 use crate::model::wording::rate;
 use crate::thresholds::check;
 
+/// The settings of `tight_loop`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -21,6 +22,7 @@ pub struct Rule {
     /// …at this many attempts a second or more. Slow time-outs are a wait of their own.
     #[serde(deserialize_with = "check::amount")]
     pub rate: f64,
+    /// It is critical from this many attempts a second.
     #[serde(deserialize_with = "check::amount")]
     pub critical_rate: f64,
 }

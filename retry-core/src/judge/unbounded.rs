@@ -7,11 +7,14 @@ use crate::model::Span;
 use crate::model::report::Outcome;
 use crate::thresholds::check;
 
+/// The settings of `unbounded`. Either `attempts` or `duration` is enough.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
+    /// An episode is unbounded from this many attempts.
     #[serde(deserialize_with = "check::count")]
     pub attempts: u64,
+    /// An episode is unbounded once it has lasted this long.
     #[serde(deserialize_with = "check::time")]
     pub duration: Span,
     /// It is an ordinary reconnect if its waits have grown to this…

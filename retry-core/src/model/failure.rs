@@ -5,26 +5,37 @@ use serde::{Deserialize, Serialize};
 /// A result that denies what was asked. Recordings store these by position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Failure {
+    /// A system call or a connection failed with this error number.
     Errno(u16),
     /// The peer closed without answering.
     Closed,
     /// The client stopped waiting.
     Timeout,
+    /// A pipe or stream socket was read again at its end.
     EndOfFile,
+    /// An HTTP status of 400 or more.
     Http(u16),
     /// A place in the list of Redis's errors.
     Redis(u8),
+    /// PostgreSQL's SQLSTATE, in ASCII.
     Postgres([u8; 5]),
+    /// MySQL's error number.
     Mysql(u16),
+    /// A DNS response code, such as 3 for NXDOMAIN.
     Dns(u8),
+    /// A `grpc-status` other than OK.
     Grpc(u8),
+    /// The error code with which an HTTP/2 stream or connection was ended.
     Http2(u8),
+    /// A TLS alert's description. 255 is an encrypted alert, and 254 an answer that is not TLS.
     Tls(u8),
     /// The peer closed after the same short exchange as before. The protocol is not known, so that it failed is inferred.
     Dropped,
+    /// A watched function returned this value, which counts as its failure.
     Returned(i32),
-    /// A command's status, or the signal that it brought on itself.
+    /// A command exited with this status, which is not zero.
     Exited(u8),
+    /// A command died of this signal, which it brought on itself.
     Killed(u8),
     /// A Go function's `error` was not nil.
     ReturnedError,

@@ -7,66 +7,97 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Reach, SiteId, Span, Target, Time, Trace};
 
+/// A process's id in the host's initial PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pid(pub u32);
 
+/// A thread's id in the host's initial PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tid(pub u32);
 
+/// One thing that an observer tells the engine, and that a recording stores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Observation {
     /// Time has passed.
     Tick(Time),
+    /// A process has been created, and still runs its parent's program.
     Forked(Process),
+    /// A process runs a new program, or was found already running.
     Executed(Process),
+    /// A process has ended.
     Exited {
+        /// When it ended.
         at: Time,
+        /// The process that ended.
         pid: Pid,
+        /// Its status, or the signal that killed it.
         exit: Exit,
     },
+    /// An attempt has ended: a failure, or a success that may follow one.
     Attempt(Attempt),
+    /// Healthy traffic, as a count.
     Served(Served),
     /// Events were dropped at some point between these two moments.
     Lost {
+        /// The earliest that any was dropped.
         since: Time,
+        /// The latest that any was dropped.
         until: Time,
+        /// How many were dropped.
         events: u64,
         /// Whose they all were, if that is known.
         pid: Option<Pid>,
     },
     /// The service that a process belongs to, until it runs another program.
     Named {
+        /// When the name takes effect.
         at: Time,
+        /// The process that is named.
         pid: Pid,
+        /// The name under which its attempts are counted.
         service: Arc<str>,
     },
     /// DNS has answered a process.
     Resolved {
+        /// When the answer came.
         at: Time,
+        /// The process that asked.
         pid: Pid,
+        /// The name that it looked up.
         name: Arc<str>,
+        /// The addresses in the answer.
         addresses: Vec<IpAddr>,
     },
     /// An attempt that was counted as served has been told again, as a failure.
     Recounted {
+        /// When it turned out to have failed.
         at: Time,
+        /// The target that has one success too many.
         target: Target,
     },
+    /// A program is being started. Its process's exit tells whether that failed.
     Launched(Launch),
     /// What a site's id stands for.
     Located {
+        /// When this is told, which may be after the attempts that name the site.
         at: Time,
+        /// The id that attempts carry.
         site: SiteId,
+        /// The frames behind that id.
         trace: Trace,
     },
     /// The script that an interpreter runs.
     Scripted {
+        /// When this is told.
         at: Time,
+        /// The interpreter's process.
         pid: Pid,
+        /// The script's file, which stands in for a call site.
         script: Arc<str>,
     },
     /// Only under `inject`.
     Reached(Reach),
+    /// Attempts that came too fast to be told singly.
     Shed(Shed),
 }
 
@@ -87,13 +118,18 @@ impl Observation {
     }
 }
 
+/// A process, as it is when it forks, runs a program or is first found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
+    /// When that happened.
     pub at: Time,
+    /// Its id on the host, by which other observations refer to it.
     pub pid: Pid,
+    /// Its parent's id on the host.
     pub parent: Pid,
     /// The id that the user knows it by, which differs from `pid` inside a PID namespace.
     pub shown_pid: u32,
+    /// The kernel's short name for it, as in `/proc/PID/comm`.
     pub name: Arc<str>,
     /// The last part of its cgroup's path. It is for naming the service, and is not recorded.
     #[serde(skip)]
@@ -103,8 +139,11 @@ pub struct Process {
 /// A process starts a program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
+    /// When the program was started.
     pub at: Time,
+    /// The process that runs it.
     pub pid: Pid,
+    /// The executable, as an [`Address::Program`](crate::Address::Program).
     pub program: Target,
     /// Its arguments, environment, folder and input. The body is unseen where the input is a pipe.
     pub request: Request,
@@ -112,9 +151,12 @@ pub struct Launch {
     pub pauses: Pauses,
 }
 
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
+    /// It exited with this status.
     Code(u8),
+    /// It was killed by the signal with this number.
     Signal(u8),
 }
 
@@ -134,16 +176,23 @@ impl Exit {
 /// One attempt, or a run of like failures that the kernel counted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
+    /// The process that made it.
     pub pid: Pid,
+    /// The thread that made it.
     pub tid: Tid,
+    /// What was tried.
     pub target: Target,
     /// None where there was no request, or it cannot be read.
     pub request: Option<Request>,
+    /// When it began, or the run did.
     pub start: Time,
+    /// When its result came, or the last of the run's did.
     pub end: Time,
     /// None for a success.
     pub failure: Option<Failure>,
+    /// How long the peer asked the client to wait. None if it did not say.
     pub retry_after: Option<Span>,
+    /// Its thread's waiting so far. The difference between two attempts is the waiting between them.
     pub pauses: Pauses,
     /// How many attempts this stands for.
     pub count: u64,
@@ -151,7 +200,9 @@ pub struct Attempt {
     pub busy: Option<Span>,
     /// It began before its process had looked at the last failure on this target, and so does not repeat that one.
     pub overlaps: bool,
+    /// Its process's open descriptors, from which a leak shows.
     pub descriptors: Descriptors,
+    /// The code that made it.
     pub site: SiteId,
 }
 
@@ -180,7 +231,9 @@ impl Attempt {
 /// How many descriptors a process has open as it attempts, and may have. Zeros where they were not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Descriptors {
+    /// How many are open.
     pub open: u32,
+    /// Its `RLIMIT_NOFILE`.
     pub limit: u32,
 }
 
@@ -195,12 +248,14 @@ pub struct Pauses {
     pub timer_at: Time,
 }
 
+/// What an attempt asked for, in a form that can be compared and that gives nothing private away.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     /// Safe to show: `GET /orders/*`, `flock`.
     pub operation: Arc<str>,
     /// A keyed hash of all that identifies the request, but for its body.
     pub head: u64,
+    /// What is known of its body.
     pub body: Body,
 }
 
@@ -215,8 +270,9 @@ impl Request {
     }
 }
 
-/// `length` is the declared length, or zero. Hashes are keyed.
+/// What is known of a request's body. `length` is the declared length in bytes, or zero. Hashes are keyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the variants share their fields, which are described on the type")]
 pub enum Body {
     /// All of it was read, which may be nothing.
     Read { length: u64, hash: u64 },
@@ -229,10 +285,15 @@ pub enum Body {
 /// Attempts that did not fail, and that the kernel only counted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Served {
+    /// The process that made them.
     pub pid: Pid,
+    /// What served them.
     pub target: Target,
+    /// How many attempts this stands for.
     pub count: u64,
+    /// When the first ended.
     pub first: Time,
+    /// When the last ended.
     pub last: Time,
     /// A bit for each request line that this process has been served, by its hash. Zero if none could be read.
     pub lines: u64,
@@ -241,11 +302,16 @@ pub struct Served {
 /// Like attempts on a peer that were only counted, since there was no room to tell of each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shed {
+    /// The process that made them.
     pub pid: Pid,
+    /// The peer that they were made on.
     pub target: Target,
     /// None for successes.
     pub failure: Option<Failure>,
+    /// How many attempts this stands for.
     pub count: u64,
+    /// The time of the first.
     pub since: Time,
+    /// The time of the last.
     pub until: Time,
 }

@@ -6,29 +6,38 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// What an attempt is made on. One address in two scopes is two targets.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Target {
+    /// What the program named.
     pub address: Address,
     /// Set where the address means something else in each namespace, and this is not the observer's own.
     pub scope: Option<Scope>,
 }
 
+/// The kinds of thing that can be tried, each with what identifies it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
+    /// An IP address and port.
     Peer(SocketAddr),
     /// A path, or `@` and an abstract name.
     Unix(Arc<str>),
+    /// A file, by its path.
     File(Arc<str>),
+    /// A descriptor that has no path, by its number.
     Descriptor(i32),
     /// A system call that names nothing, such as a `socket` that finds no descriptor free.
     Call(Arc<str>),
     /// Peers that the settings give a name.
     Named {
+        /// The name from the settings.
         name: Arc<str>,
+        /// The peers are loopback or link-local, so the name is shown after `local:`.
         on_this_host: bool,
     },
     /// A name that is being looked up.
     Dns(Arc<str>),
+    /// A watched function, by its name.
     Function(Arc<str>),
     /// An executable that is being run.
     Program(Arc<str>),
@@ -37,7 +46,9 @@ pub enum Address {
 /// A namespace, by its inode number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Scope {
+    /// A network namespace, as for a loopback address.
     Net(u32),
+    /// A mount namespace, as for a path.
     Mount(u32),
 }
 

@@ -11,24 +11,30 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
+/// A length of time, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub u64);
 
 impl Span {
+    /// No time at all.
     pub const ZERO: Self = Self(0);
 
+    /// So many microseconds, or the longest span if they do not fit.
     pub const fn micros(micros: u64) -> Self {
         Self(micros.saturating_mul(1_000))
     }
 
+    /// So many milliseconds, or the longest span if they do not fit.
     pub const fn millis(millis: u64) -> Self {
         Self(millis.saturating_mul(1_000_000))
     }
 
+    /// So many seconds, or the longest span if they do not fit.
     pub const fn seconds(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1_000_000_000))
     }
 
+    /// In seconds, with the fraction.
     pub fn as_seconds(self) -> f64 {
         self.0 as f64 / 1e9
     }
@@ -38,6 +44,7 @@ impl Span {
         (self.0 / 1_000) as f64 / 1e3
     }
 
+    /// From milliseconds with a fraction. A negative number or NaN gives zero.
     pub fn from_millis(millis: f64) -> Self {
         Self((millis * 1e6) as u64)
     }

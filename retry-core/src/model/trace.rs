@@ -16,37 +16,47 @@ pub struct SiteId(pub u64);
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Frame {
+    /// The function's name. None without symbols.
     pub function: Option<String>,
+    /// The source file, or an interpreter's script. None without debug information.
     pub file: Option<String>,
+    /// The line in `file`, from one. None for a script, or where it is not known.
     pub line: Option<u32>,
     /// The text of that line, without its strings.
     pub source: Option<String>,
-    /// The executable or library, and the address that its symbols would give.
+    /// The path of the executable or library. None where it is not known.
     pub binary: Option<String>,
+    /// The binary's build id, in hex. None if it has none.
     pub build_id: Option<String>,
+    /// The address within the binary, as its symbols would give it.
     pub offset: Option<u64>,
     /// It is the program's own code, and not a library's or the runtime's.
     pub own: bool,
 }
 
+/// The code that made an attempt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Trace {
+    /// The one frame to show for it. None if no frame will do.
     pub call_site: Option<Arc<Frame>>,
     /// Innermost first.
     pub stack: Arc<[Frame]>,
 }
 
 impl SiteId {
+    /// False for zero, which stands for no site.
     pub fn is_known(self) -> bool {
         self.0 != 0
     }
 }
 
 impl Frame {
+    /// The frame that stands for a whole script, with no function or line.
     pub fn script(file: &str) -> Self {
         Self { file: Some(file.to_owned()), own: true, ..Self::default() }
     }
 
+    /// Whether it names a file and no line, as one from [`Frame::script`] does.
     pub fn is_script(&self) -> bool {
         self.file.is_some() && self.line.is_none()
     }

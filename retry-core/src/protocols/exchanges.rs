@@ -12,14 +12,21 @@ pub(super) const MOST_OPEN: usize = 1024;
 /// Who sent some bytes, and when.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
+    /// The client's process.
     pub pid: Pid,
+    /// The client's thread.
     pub tid: Tid,
+    /// The peer of the connection.
     pub target: Target,
-    /// When the client's latest attempt started, and when these bytes passed.
+    /// When the client's latest attempt started.
     pub start: Time,
+    /// When these bytes passed.
     pub at: Time,
+    /// The thread's waiting so far, as that attempt started.
     pub pauses: Pauses,
+    /// The process's open descriptors then.
     pub descriptors: Descriptors,
+    /// The code that made that attempt.
     pub site: SiteId,
     /// The attempt is the one that made the connection.
     pub is_first: bool,

@@ -16,6 +16,7 @@ const WEIGH_EVERY: u32 = 256;
 const MOST_FLOWS: usize = 8192;
 const FORGOTTEN_AFTER: Span = Span::seconds(3600);
 
+/// Follows each tapped connection's messages, and tells of the attempts in them. Its memory is bounded.
 pub struct Listener {
     fingerprinter: Fingerprinter,
     conversations: HashMap<u64, Conversation>,
@@ -29,6 +30,7 @@ pub struct Listener {
 }
 
 impl Listener {
+    /// One that knows of no connection yet, and hashes requests with `fingerprinter`.
     pub fn new(fingerprinter: Fingerprinter) -> Self {
         Self {
             fingerprinter,

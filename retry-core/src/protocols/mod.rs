@@ -30,47 +30,66 @@ pub use self::exchanges::Origin;
 pub use self::listener::Listener;
 use crate::model::Failure;
 
+/// What a tapped connection speaks. HTTP/1 is not tapped: see [`http1`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
+    /// RESP, the protocol of Redis.
     Redis,
+    /// PostgreSQL's frontend and backend protocol.
     Postgres,
+    /// MySQL's client and server protocol.
     Mysql,
+    /// HTTP/2, and gRPC over it.
     Http2,
+    /// DNS over TCP, where each message follows its length.
     Dns,
+    /// DNS over UDP, with one message in each datagram.
     DnsDatagrams,
 }
 
+/// Which end of a connection sent some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
+    /// The observed process, which connected.
     Client,
+    /// The server that it connected to.
     Peer,
 }
 
 /// Something that happened on a tapped connection.
 #[derive(Clone, Debug)]
 pub struct Piece<'a> {
+    /// An id that all pieces of one connection share.
     pub connection: u64,
+    /// What the probes have recognised it to speak.
     pub protocol: Protocol,
+    /// Whose connection it is, and when this happened.
     pub origin: Origin,
     /// How many pieces of bytes the client and the peer have had, with this one.
     pub sequences: [u16; 2],
     /// The connection's start was not seen.
     pub is_joined: bool,
+    /// Bytes, or an ending.
     pub content: Content<'a>,
 }
 
+/// What a [`Piece`] tells.
 #[derive(Clone, Copy, Debug)]
 pub enum Content<'a> {
     /// Messages that do not matter may have been left out, whole.
     Bytes {
+        /// Who sent them.
         side: Side,
+        /// What was sent, in plaintext.
         bytes: &'a [u8],
         /// Its last message stops short, and the next piece starts another.
         is_cut: bool,
         /// It starts with a message.
         is_aligned: bool,
+        /// Set where they start a turn.
         turn: Option<Turn>,
     },
+    /// The connection has ended, or the probes have lost track of it.
     End(End),
 }
 
@@ -85,10 +104,12 @@ pub struct Turn {
     pub is_unbroken: bool,
 }
 
+/// How a connection, or the probes' view of it, ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct End {
     /// What it means for requests that are still open. None if the probes have only lost track.
     pub cause: Option<Failure>,
+    /// Nothing more will come, so the connection can be forgotten.
     pub is_last: bool,
     /// The probes have counted all that happened since the last piece.
     pub was_quiet: bool,
@@ -154,10 +175,12 @@ pub struct Fingerprinter {
 }
 
 impl Fingerprinter {
+    /// `key` should be random. Hashes compare only under the same key.
     pub fn new(key: [u8; 16]) -> Self {
         Self { key }
     }
 
+    /// SipHash-1-3 of the parts and their lengths, so that where one ends matters.
     pub fn hash<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
         let mut hasher = SipHasher13::new_with_key(&self.key);
         for part in parts {

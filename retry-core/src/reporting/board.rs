@@ -14,10 +14,13 @@ use crate::model::Time;
 pub struct Sighting {
     /// Its `episodes` are those that have not been sighted with it before.
     pub finding: Finding,
+    /// The episode that the finding is from. None for one about a whole target.
     pub episode: Option<Episode>,
     /// Some episode has it, or has it this badly, for the first time.
     pub is_news: bool,
+    /// When it began to hold.
     pub since: Time,
+    /// When it was last seen to hold.
     pub seen: Time,
     /// When it will have cleared, if there is no more word.
     pub until: Time,
@@ -46,20 +49,28 @@ impl Sighting {
     }
 }
 
+/// What has happened to an entry of a board.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
+    /// It is new to the board.
     Opened,
+    /// Its severity has risen.
     Escalated,
+    /// It has left the board: its time ran out, it was withdrawn, or a worse one took its place.
     Cleared,
 }
 
+/// An open finding.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Entry {
+    /// It counts up from one, and stays the same until the entry clears.
     pub id: u64,
+    /// The worst word of it, with the episodes and times of all.
     pub sighting: Sighting,
 }
 
+/// The findings that stand now, one for each kind, target and, for those about episodes, service.
 pub struct Board {
     open: BTreeMap<FoldKey, Entry>,
     issued: u64,
@@ -69,10 +80,12 @@ pub struct Board {
 }
 
 impl Board {
+    /// An empty one that holds up to `limit` findings.
     pub fn new(limit: usize) -> Self {
         Self { open: BTreeMap::new(), issued: 0, limit, turned_away: 0 }
     }
 
+    /// The findings that stand, by kind and then by target.
     pub fn open(&self) -> impl Iterator<Item = &Entry> {
         self.open.values()
     }
@@ -85,6 +98,7 @@ impl Board {
         }
     }
 
+    /// Takes word of findings, and says which have opened, grown worse or cleared by `now`.
     pub fn update(&mut self, sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {
         let mut changes = Vec::new();
         for sighting in sightings {

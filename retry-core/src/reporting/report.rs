@@ -8,6 +8,7 @@ use crate::judge::Finding;
 use crate::model::report::{EpisodeReport, TargetReport};
 use crate::model::{Context, Evidence};
 
+/// Everything that has been found so far, and how much was missed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -17,6 +18,7 @@ pub struct Report {
     pub shed_attempts: u64,
     /// Loops and processes that were forgotten early, to stay within a bound.
     pub evictions: u64,
+    /// How many processes were observed.
     pub processes: u64,
     /// Episodes left out of `episodes`, with their findings. `targets` still counts them.
     pub omitted_episodes: u64,
@@ -24,7 +26,9 @@ pub struct Report {
     pub ignored_findings: u64,
     /// Worst first, as are the findings.
     pub episodes: Vec<Episode>,
+    /// Each target's totals, most retried first.
     pub targets: Vec<TargetReport>,
+    /// Those about episodes and those about whole targets, worst first.
     pub findings: Vec<Finding>,
     /// Warnings that were announced while observation went on, and that later attempts disproved.
     #[serde(default)]

@@ -10,14 +10,18 @@ use crate::model::{Failure, Span, Target};
 /// Past this many entries of a kind since the last reading, detail is dropped. Traffic is then added up under no name.
 const MOST_ENTRIES: usize = 1 << 16;
 
+/// One service's attempts on one target since the last reading.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traffic {
+    /// All of them, whether they failed or not.
     pub attempts: u64,
     /// Inferred retries need not be whole.
     pub retries: f64,
+    /// Each kind of failure, with how many attempts met it.
     pub failures: Vec<(Failure, u64)>,
 }
 
+/// All that has been counted since the last reading.
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
     /// By service and target.

@@ -11,6 +11,7 @@ use crate::model::Span;
 /// The probes only count a success that starts later than this.
 pub(crate) const LATEST_FAILOVER: Span = Span::millis(50);
 
+/// Thresholds that tell retries from failovers and from usual traffic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lookalikes {
@@ -31,6 +32,7 @@ impl Default for Lookalikes {
     }
 }
 
+/// Thresholds that say which attempts make one loop, and when it has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stitching {
@@ -39,9 +41,10 @@ pub struct Stitching {
     /// How long a lone failure is remembered.
     #[serde(deserialize_with = "check::time")]
     pub first_retry_within: Span,
-    /// A loop has ended once it is quiet for four times its longest wait, but no sooner and no later than these.
+    /// A loop has ended once it is quiet for four times its longest wait, but no sooner than this.
     #[serde(deserialize_with = "check::time")]
     pub quiet_at_least: Span,
+    /// It has ended after this much quiet, however long its waits were.
     #[serde(deserialize_with = "check::time")]
     pub quiet_at_most: Span,
     /// A process that lived longer than this was no mere attempt of its parent's.
@@ -70,8 +73,10 @@ pub struct Limits {
     /// Open loops, lone failures included.
     #[serde(deserialize_with = "check::table_size")]
     pub loops: usize,
+    /// Processes that are remembered at once.
     #[serde(deserialize_with = "check::table_size")]
     pub processes: usize,
+    /// Targets with totals of their own. The rest are added up as `other`.
     #[serde(deserialize_with = "check::table_size")]
     pub targets: usize,
     /// Peers whose load is followed second by second.

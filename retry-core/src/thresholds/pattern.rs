@@ -21,6 +21,7 @@ impl From<String> for Glob {
 }
 
 impl Glob {
+    /// Whether the pattern fits the whole of `text`. Case matters.
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
     }
@@ -80,7 +81,9 @@ impl Peers {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub enum TargetPattern {
+    /// Peers within a network, on one port or on any.
     Peers(Peers),
+    /// Targets whose text, as reports show it, fits the glob.
     Text(Glob),
 }
 
@@ -99,6 +102,7 @@ impl TryFrom<String> for TargetPattern {
 }
 
 impl TargetPattern {
+    /// Whether it covers this target, in whichever scope.
     pub fn matches(&self, target: &Target) -> bool {
         match (self, &target.address) {
             (Self::Peers(peers), Address::Peer(peer)) => peers.contains(peer),
@@ -121,7 +125,9 @@ impl TargetPattern {
 /// What it does not name, it matches.
 #[derive(Clone, Debug, Default)]
 pub struct Selector {
+    /// The services that it is for. None is all of them.
     pub service: Option<Glob>,
+    /// The targets that it is for. None is all of them.
     pub target: Option<TargetPattern>,
 }
 

@@ -12,10 +12,13 @@ pub use crate::reporting::Change;
 pub struct Sighting {
     /// Its `episodes` are those that have not been sighted with it before.
     pub finding: Finding,
+    /// The episode that the finding is from. None for one about a whole target.
     pub episode: Option<EpisodeReport>,
     /// Some episode has it, or has it this badly, for the first time.
     pub is_news: bool,
+    /// When it began to hold.
     pub since: Time,
+    /// When it was last seen to hold.
     pub seen: Time,
     /// When it will have cleared, if there is no more word.
     pub until: Time,

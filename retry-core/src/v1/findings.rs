@@ -95,15 +95,22 @@ impl fmt::Display for Kind {
     }
 }
 
+/// Something wrong with an episode or a whole target, with the evidence and the remedy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    /// The rule that found it.
     pub kind: Kind,
+    /// How much it matters.
     pub severity: Severity,
+    /// What it is about, as reports show that.
     pub target: String,
+    /// The target's namespace. None where it needs none, or is the observer's own.
     pub scope: Option<String>,
+    /// The name that DNS gave the target's address for, if that was seen.
     pub hostname: Option<String>,
-    /// None for a finding about a whole target, as is `process`.
+    /// The id of the worst episode that has it. None for a finding about a whole target.
     pub episode: Option<u64>,
+    /// Who retried in that episode. None for a finding about a whole target.
     pub process: Option<ProcessReport>,
     /// The actor's, or for a whole target the one that was retrying most as the finding opened.
     pub service: Option<String>,
@@ -117,11 +124,13 @@ pub struct Finding {
     pub inferred: bool,
     /// Since observation began.
     pub start_ms: f64,
+    /// How long it lasted, or has lasted so far.
     pub duration_ms: f64,
     /// Its cause has gone.
     pub cleared: bool,
     /// The target's load through a storm.
     pub series: Option<Series>,
+    /// Its episode's, or the odd one out of `inconsistent_policy`. None where it is not known.
     pub call_site: Option<Arc<Frame>>,
 }
 

@@ -9,6 +9,7 @@ pub use crate::model::report::{
 };
 use crate::reporting;
 
+/// Everything that has been found so far, and how much was missed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// Events known to be lost. Counts may be low by as many.
@@ -17,6 +18,7 @@ pub struct Report {
     pub shed_attempts: u64,
     /// Loops and processes that were forgotten early, to stay within a bound.
     pub evictions: u64,
+    /// How many processes were observed.
     pub processes: u64,
     /// Episodes left out of `episodes`, with their findings. `targets` still counts them.
     pub omitted_episodes: u64,
@@ -24,7 +26,9 @@ pub struct Report {
     pub ignored_findings: u64,
     /// Worst first, as are the findings.
     pub episodes: Vec<EpisodeReport>,
+    /// Each target's totals, most retried first.
     pub targets: Vec<TargetReport>,
+    /// Those about episodes and those about whole targets, worst first.
     pub findings: Vec<Finding>,
 }
 

@@ -11,12 +11,14 @@ pub mod records;
 use self::records::Records;
 use crate::wire::{PIECE_ROOM, dialect};
 
+/// How many bytes are read at the start of each unit.
 pub const HEAD: usize = 16;
 /// A tap that has had this many answers with no suspect one closes, even if its turn goes on.
 const PATIENCE: u32 = 256;
 
 /// What a walk over one segment came across.
 pub mod mark {
+    /// An answer may be a failure, so the turn is tapped.
     pub const SUSPECT: u32 = 1;
     /// The bytes are not what the protocol allows here.
     pub const LOST: u32 = 2;
@@ -26,9 +28,12 @@ pub mod mark {
     pub const OVER: u32 = 8;
 }
 
+/// Who sent a segment. It is the index into [`Dialogue::cursors`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
+    /// The observed process, which connected.
     Client = 0,
+    /// The server that it connected to.
     Peer = 1,
 }
 
@@ -59,22 +64,29 @@ pub struct Cursor {
     wanted: u32,
     at: u32,
     len: u32,
+    /// Where in the segment the bytes to forward start.
     pub range_from: u32,
+    /// How many bytes are to be forwarded. Zero for none.
     pub range_len: u32,
     /// Pieces sent so far.
     pub sequence: u16,
+    /// The bits of [`mark`] that this segment has set so far, and the protocol's own above them.
     pub marks: u32,
-    /// The range starts with a unit, and ends in a message that is cut short.
+    /// The range starts with a unit.
     pub is_aligned: bool,
+    /// The range ends in a message that is cut short.
     pub is_cut: bool,
     in_line: bool,
     before_verb: bool,
 }
 
+/// All that the probes keep of one connection's messages.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Dialogue {
+    /// The client's and the peer's.
     pub cursors: [Cursor; 2],
+    /// Used only where the dialect is TLS.
     pub records: Records,
     /// A bit for each HTTP/2 stream whose first DATA frame is still to come.
     bodies: u64,
@@ -87,7 +99,9 @@ pub struct Dialogue {
     patience: u32,
     /// Quiet answers in the last segment.
     pub served: u32,
+    /// One of [`dialect`].
     pub dialect: u8,
+    /// This turn's messages go to user space.
     pub is_tapped: bool,
     /// User space has been sent something of it.
     pub is_known: bool,
@@ -95,6 +109,7 @@ pub struct Dialogue {
     pub is_joined: bool,
     /// The next piece from the client starts a turn.
     pub starts_turn: bool,
+    /// The turn before this one was tapped.
     pub follows_tap: bool,
     /// Part of an answer has come.
     pub is_heard: bool,
@@ -129,14 +144,17 @@ impl Cursor {
 }
 
 impl Dialogue {
+    /// A connection on which no protocol has been recognised.
     // SAFETY: every field is an integer or a bool, or made of them.
     pub const NONE: Self = unsafe { core::mem::zeroed() };
 
+    /// Whether the probes cannot judge its answers at all, as in HTTP/2 and DNS.
     #[inline(always)]
     pub fn is_always_tapped(&self) -> bool {
         matches!(self.dialect, dialect::HTTP2 | dialect::DNS)
     }
 
+    /// Whether a request has begun and has no whole answer yet.
     #[inline(always)]
     pub fn is_awaiting(&self) -> bool {
         self.asked != self.answered || self.is_asking
@@ -148,6 +166,7 @@ impl Dialogue {
         self.cursors[0].is_between_messages() && !self.is_logging_in && !self.is_asking
     }
 
+    /// Whether the client's next bytes start a turn.
     #[inline(always)]
     pub fn is_between_turns(&self) -> bool {
         // MySQL is not pipelined, and not every answer's end can be told.
@@ -162,21 +181,25 @@ impl Dialogue {
         self.asked == self.greetings && !self.is_joined && !self.is_asking
     }
 
+    /// Whether a close by the peer could be a refusal: nothing has been asked, and the client has not said goodbye.
     #[inline(always)]
     pub fn may_be_turned_away(&self) -> bool {
         self.is_unused() && !self.is_parting
     }
 
+    /// How many answers have come since the turn began.
     #[inline(always)]
     pub fn answered_in_turn(&self) -> u32 {
         self.answered.wrapping_sub(self.answered_before_turn)
     }
 
+    /// Whether the client has sent only part of a message.
     #[inline(always)]
     pub fn is_mid_request(&self) -> bool {
         !self.cursors[0].is_between_messages()
     }
 
+    /// Starts a turn, quiet or tapped. What earlier turns asked counts as answered.
     #[inline(always)]
     pub fn begin_turn(&mut self, is_tapped: bool) {
         if self.has_spoken {
@@ -187,6 +210,7 @@ impl Dialogue {
         self.is_tapped = is_tapped || self.is_always_tapped();
     }
 
+    /// Sends this turn to user space from its start. A tap that is open already stays open for longer.
     #[inline(always)]
     pub fn tap(&mut self, courier: &mut impl Courier) {
         self.patience = PATIENCE;
@@ -206,6 +230,7 @@ impl Dialogue {
         }
     }
 
+    /// What the walk over this side's segment came across, with [`mark::LOST`] if it stopped short for no known reason.
     #[inline(always)]
     pub fn marks(&self, side: Side) -> u32 {
         let cursor = &self.cursors[side as usize];

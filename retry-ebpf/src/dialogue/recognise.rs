@@ -117,6 +117,7 @@ pub fn from_peer(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32) {
 }
 
 impl Dialogue {
+    /// Takes the connection for MySQL, with its login as an open request that is no attempt of its own.
     #[inline(always)]
     pub fn expect_mysql_login(&mut self) {
         (self.dialect, self.asked, self.greetings) = (dialect::MYSQL, 1, 1);

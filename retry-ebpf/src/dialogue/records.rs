@@ -23,11 +23,13 @@ const OPENSSL_TICKET_REMAINDER: u32 = 10;
 const SHORTEST_REQUEST: u32 = 64;
 
 const ALERTED: u32 = 1 << 8;
+/// A cursor's mark: the client has finished its handshake.
 pub const ESTABLISHED: u32 = 1 << 9;
 const PARTING: u32 = 1 << 10;
 const SPOKE: u32 = 1 << 11;
 const EARNEST: u32 = 1 << 12;
 const DOUBTED: u32 = 1 << 13;
+/// A cursor's mark: a session ticket came, and [`Records::ticket_len`] is its length.
 pub const TICKET: u32 = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +42,7 @@ enum Party {
     Fin,
 }
 
+/// What the records so far say of one TLS connection.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Records {
@@ -53,7 +56,9 @@ pub struct Records {
     parted: Party,
     alert: u8,
     tickets: u8,
+    /// The handshake is over, or the connection was joined after it.
     pub is_established: bool,
+    /// The client has not read all that the peer sent. The caller sets it, where [`Records::is_in_doubt`] says so.
     pub has_unread: bool,
     has_changed_cipher: bool,
     has_heard: bool,
@@ -181,6 +186,7 @@ impl Records {
         (marks & SPOKE != 0).then_some(marks & EARNEST != 0)
     }
 
+    /// What the peer's records end, given their marks. None if no attempt ends.
     #[inline(always)]
     pub fn received(&mut self, marks: u32, exchange: &mut Exchange, now: u64) -> Option<Ending> {
         if marks & DOUBTED != 0 && self.doubted_len != 0 && exchange.is_awaiting() {
