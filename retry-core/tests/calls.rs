@@ -6,7 +6,7 @@ use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incom
 use retry_core::reporting::{Board, Change, Report};
 use retry_core::{Attempt, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
 
-use crate::scene::{REFUSED, UNAVAILABLE, attempt, forked, millis, peer, request};
+use crate::scene::{REFUSED, UNAVAILABLE, assert_golden, attempt, forked, millis, peer, request};
 
 fn read(at: u64, call: u64, route: &str) -> Event {
     Event::Incoming(Incoming::new(millis(at), Pid(1), CallId(call), Some(route.into())))
@@ -70,7 +70,9 @@ fn find(report: &Report, kind: Kind) -> Option<&Finding> {
 
 #[test]
 fn a_user_who_reloads_is_no_retry() {
-    for (fail, by_thread) in [(unavailable as fn(_, _) -> _, true), (unavailable, false), (refused, true), (refused, false)] {
+    for (fail, by_thread) in
+        [(unavailable as fn(_, _) -> _, true), (unavailable, false), (refused, true), (refused, false)]
+    {
         let visit = |call: u64| {
             let caller = if by_thread { serving(call) } else { event_loop() };
             [read(call * 3, call, "GET /"), fail(call * 3 + 1, caller), answered(call * 3 + 2, call)]
@@ -83,20 +85,39 @@ fn a_user_who_reloads_is_no_retry() {
 #[test]
 fn a_threads_retries_are_those_of_the_request_that_it_read() {
     let call = |call: u64, route, times: &[u64]| {
-        let attempts = times.iter().map(|&at| Event::Attempt(Attempt { tid: Tid(call as u32), ..attempt(millis(at), request(0), UNAVAILABLE) }, serving(call)));
-        attempts.chain([read(times[0] - 1, call, route), answered(times[times.len() - 1] + 1, call)]).collect::<Vec<_>>()
+        let attempts = times.iter().map(|&at| {
+            Event::Attempt(
+                Attempt { tid: Tid(call as u32), ..attempt(millis(at), request(0), UNAVAILABLE) },
+                serving(call),
+            )
+        });
+        attempts
+            .chain([read(times[0] - 1, call, route), answered(times[times.len() - 1] + 1, call)])
+            .collect::<Vec<_>>()
     };
-    let report = report([call(1, "GET /checkout", &[10, 60, 160]), call(2, "GET /browse", &[30]), call(3, "GET /browse", &[59])].concat());
+    let report = report(
+        [call(1, "GET /checkout", &[10, 60, 160]), call(2, "GET /browse", &[30]), call(3, "GET /browse", &[59])]
+            .concat(),
+    );
     assert_eq!(counts(&report), (vec![3], 2));
     let episode = &report.episodes[0];
-    assert_eq!((episode.context.as_ref().map(|it| &*it.name), episode.evidence), (Some("GET /checkout"), Some(Evidence::Shown)));
+    assert_eq!(
+        (episode.context.as_ref().map(|it| &*it.name), episode.evidence),
+        (Some("GET /checkout"), Some(Evidence::Shown))
+    );
     assert_eq!(episode.outcome.name(), "gave_up", "its caller has been answered");
 }
 
 #[test]
 fn an_event_loops_retries_are_its_attempts_beyond_its_requests_and_name_no_call() {
     let events = [
-        vec![read(1, 1, "GET /checkout"), refused(2, event_loop()), refused(50, event_loop()), refused(150, event_loop()), answered(151, 1)],
+        vec![
+            read(1, 1, "GET /checkout"),
+            refused(2, event_loop()),
+            refused(50, event_loop()),
+            refused(150, event_loop()),
+            answered(151, 1),
+        ],
         vec![read(20, 2, "GET /browse"), refused(21, event_loop()), answered(22, 2)],
     ];
     let report = report(events.concat());
@@ -120,7 +141,10 @@ fn a_trace_id_ties_an_event_loops_attempt_to_its_request() {
     };
     let of_first = caller(|it| (it.is_event_loop, it.headers.trace) = (true, 1));
     let report = report([traced(1, "GET /a"), traced(2, "GET /b"), unavailable(3, of_first), unavailable(4, of_first)]);
-    assert_eq!((counts(&report), report.episodes[0].context.as_ref().map(|it| &*it.name)), ((vec![2], 1), Some("GET /a")));
+    assert_eq!(
+        (counts(&report), report.episodes[0].context.as_ref().map(|it| &*it.name)),
+        ((vec![2], 1), Some("GET /a"))
+    );
 }
 
 #[test]
@@ -141,7 +165,9 @@ fn what_is_only_assumed_of_a_server_is_at_most_a_note() {
     });
     let attempts = || (1..=150).map(|n| refused(n * 40, blocked));
     let requests = (1..=150).flat_map(|n| [read(n * 40 + 10, n, "GET /"), answered(n * 40 + 11, n)]);
-    let unbounded = |report: &Report| find(report, Kind::Unbounded).map(|it| (it.severity, it.evidence_level, it.evidence.contains("assumed")));
+    let unbounded = |report: &Report| {
+        find(report, Kind::Unbounded).map(|it| (it.severity, it.evidence_level, it.evidence.contains("assumed")))
+    };
     assert_eq!(unbounded(&report(attempts())), Some((Severity::Warning, Some(Evidence::Likely), false)));
     let busy = report(attempts().chain(requests));
     assert_eq!((unbounded(&busy), busy.targets[0].retries), (Some((Severity::Info, Some(Evidence::Assumed), true)), 0));
@@ -171,7 +197,10 @@ fn sampled_stacks_differ_by_their_frames_and_not_by_their_ids() {
             let frame = Frame { function: Some("test".into()), line: Some(line(n)), ..Frame::script("a.c") };
             let trace = Trace { call_site: Some(frame.clone().into()), stack: [frame].into() };
             let attempt = Attempt { site: SiteId(n), ..attempt(millis(n), None, REFUSED) };
-            [Event::Attempt(attempt, caller(|_| {})), Observation::Located { at: millis(100), site: SiteId(n), trace }.into()]
+            [
+                Event::Attempt(attempt, caller(|_| {})),
+                Observation::Located { at: millis(100), site: SiteId(n), trace }.into(),
+            ]
         };
         counts(&report((1..=25).flat_map(test)))
     };
@@ -189,7 +218,10 @@ fn another_credential_is_another_caller_unless_it_is_a_renewed_token() {
         };
         counts(&report((1..=5).map(one))).0
     };
-    assert_eq!([attempts(false, 1), attempts(false, 2), attempts(true, 1), attempts(true, 2)], [vec![], vec![], vec![], vec![5]]);
+    assert_eq!(
+        [attempts(false, 1), attempts(false, 2), attempts(true, 1), attempts(true, 2)],
+        [vec![], vec![], vec![], vec![5]]
+    );
 }
 
 #[test]
@@ -223,7 +255,10 @@ fn retries_for_a_caller_that_has_gone_are_a_note_and_in_a_storm_a_warning() {
     assert_eq!(told(report(call(1, CallEnd::HungUp))), Some((Severity::Info, note("hung up"))));
     assert_eq!(told(report(call(1, CallEnd::Answered))), Some((Severity::Info, note("been answered"))));
     assert_eq!(told(report((1..400).flat_map(|n| call(n, CallEnd::HungUp)))).map(|it| it.0), Some(Severity::Warning));
-    assert!(include_str!("../../docs/findings.md").contains(&format!("> {}", note("hung up"))));
+    assert_golden(
+        "abandoned.txt",
+        &format!("a caller that hangs up\n    {}\n", told(report(call(1, CallEnd::HungUp))).unwrap().1),
+    );
 }
 
 #[test]
@@ -238,13 +273,18 @@ fn layers_multiply_along_real_calls() {
                 let attempt = attempt(millis(start + after * 50), request(0), UNAVAILABLE);
                 Event::Attempt(Attempt { pid: Pid(2), tid: Tid(2), target: peer(81), ..attempt }, serving(n))
             });
-            inner.chain([Event::Incoming(incoming), answered(start + 299, n), Event::Attempt(outer, caller(|it| it.sequence = sequence))])
+            inner.chain([
+                Event::Incoming(incoming),
+                answered(start + 299, n),
+                Event::Attempt(outer, caller(|it| it.sequence = sequence)),
+            ])
         };
         let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")].map(Event::from);
         let report = report(names.into_iter().chain((1..=9).flat_map(round)));
         find(&report, Kind::NestedRetries).map(|it| it.evidence.clone())
     };
-    let sentence = "One call became 18 attempts: web made 9 on 127.0.0.1:80; for each of those proxy made 2 on 127.0.0.1:81.";
+    let sentence =
+        "One call became 18 attempts: web made 9 on 127.0.0.1:80; for each of those proxy made 2 on 127.0.0.1:81.";
     assert_eq!(nested(true, 2).as_deref(), Some(sentence));
     assert_eq!([nested(false, 2), nested(true, 1)], [None, None], "someone else's requests, and one layer");
 }
@@ -259,10 +299,47 @@ fn a_warning_that_later_attempts_disprove_is_withdrawn_with_its_reason() {
         engine.handle(&Event::Attempt(Attempt { pauses, ..attempt(millis(at), None, REFUSED) }, Caller::default()));
         changes.extend(board.update(engine.poll_sightings(), engine.now()));
     }
-    let story = changes.iter().map(|(change, entry)| (*change, &entry.sighting.finding)).filter(|it| it.1.kind == Kind::Unbounded);
+    let story = changes
+        .iter()
+        .map(|(change, entry)| (*change, &entry.sighting.finding))
+        .filter(|it| it.1.kind == Kind::Unbounded);
     let story: Vec<_> = story.map(|(change, it)| (change, it.severity, it.withdrawn.is_some())).collect();
-    assert_eq!(story, [(Change::Opened, Severity::Warning, false), (Change::Cleared, Severity::Warning, true), (Change::Opened, Severity::Info, false)]);
+    assert_eq!(
+        story,
+        [
+            (Change::Opened, Severity::Warning, false),
+            (Change::Cleared, Severity::Warning, true),
+            (Change::Opened, Severity::Info, false)
+        ]
+    );
     let report = engine.report();
-    assert!(report.withdrawn_findings[0].withdrawn.as_ref().unwrap().starts_with("Later attempts have lowered it to info."));
+    assert!(
+        report.withdrawn_findings[0].withdrawn.as_ref().unwrap().starts_with("Later attempts have lowered it to info.")
+    );
     assert!(report.findings.iter().all(|finding| finding.severity == Severity::Info));
+}
+
+#[test]
+fn a_servers_health_check_that_keeps_its_pace_is_no_retry() {
+    let failing_every = |gap: u64| {
+        let sampled = |at| Event::Sampled { at: millis(at), pid: Pid(1), target: peer(80), call: None };
+        let check = |n: u64| {
+            let (at, pauses) = (10_000 + n * gap, Pauses { slept: Span::millis(n * gap), ..Pauses::default() });
+            let attempt = Attempt { pauses, ..attempt(millis(at), request(0), UNAVAILABLE) };
+            [sampled(at), Event::Attempt(attempt, caller(|_| {}))]
+        };
+        let healthy = [read(1, 1, "GET /"), answered(2, 1), sampled(4000), sampled(6000), sampled(8000)];
+        counts(&report(healthy.into_iter().chain((0..120).flat_map(check))))
+    };
+    assert_eq!([2000, 500, 4000].map(failing_every), [(vec![], 0), (vec![120], 119), (vec![120], 119)]);
+}
+
+#[test]
+fn a_request_whose_end_was_not_seen_is_not_abandoned() {
+    let attempts = [1, 100, 200].map(|at| {
+        let pauses = Pauses { slept: Span::millis(at), ..Pauses::default() };
+        Event::Attempt(Attempt { pauses, ..attempt(millis(at), request(0), UNAVAILABLE) }, serving(1))
+    });
+    let report = report(attempts.into_iter().chain([read(0, 1, "GET /"), ended(50, 1, CallEnd::Unseen)]));
+    assert_eq!((counts(&report), find(&report, Kind::AbandonedCall)), ((vec![3], 2), None));
 }

@@ -127,11 +127,12 @@ fn refusals_are_retries_only_as_far_as_they_add_load() {
     let (quiet, storm) = (after_health(1), after_health(3));
     assert_eq!((warnings(&quiet), quiet.targets[0].retries), (vec![], 0));
     assert_eq!((warnings(&storm), storm.findings[0].inferred), (vec![Kind::Storm], true));
-    assert!((1200..1600).contains(&storm.targets[0].inferred_retries), "{:?}", storm.targets[0]);
+    assert!((1200..1600).contains(&storm.targets[0].retries), "{:?}", storm.targets[0]);
 
     let unknown = judge(outage(70.0, 0.0, 10.0, 3, refused));
-    assert_eq!((warnings(&unknown), unknown.targets[0].retries), (vec![], 0));
-    assert!(unknown.targets[0].unclear_attempts > 1900 && unknown.episodes[0].doubt.is_some());
+    // Of its 1400 retries, only those that plainly follow a failure are counted.
+    assert!(warnings(&unknown).is_empty() && unknown.targets[0].retries < 300);
+    assert!(unknown.targets[0].unclear_attempts > 1600 && unknown.episodes[0].doubt.is_some());
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub mod kind {
     pub const HUNG_UP: u8 = 12;
     /// A server starts an attempt during a sample.
     pub const SAMPLED: u8 = 13;
+    /// A request has lost its place in the table, so its end will not be told.
+    pub const DISPLACED: u8 = 14;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.

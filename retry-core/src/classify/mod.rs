@@ -73,7 +73,7 @@ pub(crate) fn classify(episode: &Episode) -> Classification {
         Some(NotARetry("another target served each failed attempt at once"))
     } else if grounds.unseen_bodies.max(grounds.overlapping) >= delays.gaps && delays.waits == 0 {
         Some(NotARetry("the attempts overlapped, or their bodies were not seen"))
-    } else if !is_in_call && traffic::is_usual(episode) {
+    } else if !is_in_call && (traffic::is_poll(episode) || traffic::is_usual(episode)) {
         Some(UsualTraffic)
     } else if episode.is_mostly(grounds.unseen_bodies) {
         Some(Doubtful("the request bodies were not seen, so they may differ"))

@@ -27,6 +27,12 @@ fn is_in_turn(episode: &Episode) -> bool {
     episode.is_mostly(episode.grounds.at_once) && !is_crowd(episode)
 }
 
+/// Whether they come as often as a server's own checks of that target did while it was healthy.
+pub(super) fn is_poll(episode: &Episode) -> bool {
+    let each = episode.duration() / episode.delays.gaps.max(1);
+    episode.grounds.polled_every.is_some_and(|usual| each.max(usual) * 2 <= each.min(usual) * 3)
+}
+
 /// Whether the failures only take the place of the actor's successes.
 pub(super) fn is_usual(episode: &Episode) -> bool {
     let (comparison, delays) = (&episode.grounds.comparison, &episode.delays);

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::fan_out::{FanOuts, Sample};
+use super::polls::Polls;
 use super::processes::Serial;
-use crate::model::{CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
+use crate::model::{Attempt, CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
 
 const MOST_CALLS: usize = 65_536;
 /// Of one process. An attempt of an event loop is compared with each.
@@ -17,6 +18,8 @@ const KEPT_ENDED: Span = Span::seconds(15);
 const KEPT_OPEN: Span = Span::seconds(600);
 /// A process that has read no request for this long is taken to serve none.
 const SERVES_FOR: Span = Span::seconds(600);
+/// What each first attempt leaves of the weight of those before it.
+const DECAY: f32 = 0.95;
 
 /// One incoming request.
 pub(crate) struct Call {
@@ -41,8 +44,10 @@ struct Server {
     read_at: Time,
     followed_since: Time,
     failed_at: Time,
-    /// When a timer last led to an attempt that can only have been a first one.
-    delayed_at: Option<Time>,
+    polls: Polls,
+    /// Recent attempts that can only have been first ones, and those of them that a timer led to.
+    first_attempts: f32,
+    delayed: f32,
 }
 
 #[derive(Default)]
@@ -61,7 +66,7 @@ impl Call {
 
     /// Whether its caller had stopped waiting by then, and how.
     pub fn ended_by(&self, time: Time) -> Option<CallEnd> {
-        self.ended.filter(|&(at, _)| at <= time).map(|(_, how)| how)
+        self.ended.filter(|&(at, how)| at <= time && how != CallEnd::Unseen).map(|(_, how)| how)
     }
 }
 
@@ -104,7 +109,7 @@ impl Calls {
     pub fn end(&mut self, id: CallId, at: Time, how: CallEnd, service: impl Fn(Serial) -> Option<Arc<str>>) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         call.ended.get_or_insert((at, how));
-        (call.active_at, call.is_answered) = (at, call.is_answered || how == CallEnd::Answered);
+        (call.active_at, call.is_answered) = (at, call.is_answered || how != CallEnd::HungUp);
         let Some(server) = self.servers.get_mut(&call.process).filter(|_| call.is_answered) else { return };
         server.open.retain(|&open| open != id);
         let sample = std::mem::take(&mut call.sample);
@@ -121,17 +126,28 @@ impl Calls {
     }
 
     /// Counts a sampled attempt against its call. Where that is not known, the open ones share it.
-    pub fn sampled(&mut self, process: Serial, target: &Target, call: Option<CallId>) {
+    pub fn sampled(&mut self, process: Serial, target: &Target, call: Option<CallId>, at: Time) {
+        let Some(server) = self.servers.get_mut(&process) else { return };
         let own = call.filter(|id| self.calls.get(id).is_some_and(|call| !call.is_answered));
-        let open = self.servers.get(&process).map_or(&[][..], |server| &server.open);
-        let sharing = if own.is_some() { own.as_slice() } else { open };
+        let sharing = if own.is_some() { own.as_slice() } else { &server.open };
+        if sharing.is_empty() {
+            server.polls.began(target, at);
+        }
         for id in sharing {
             self.calls.entry(*id).and_modify(|call| call.sample.add(target, sharing.len()));
         }
     }
 
-    pub fn failed(&mut self, process: Serial, at: Time) {
-        self.servers.entry(process).and_modify(|server| server.failed_at = at);
+    pub fn failed(&mut self, process: Serial, attempt: &Attempt) {
+        if let Some(server) = self.servers.get_mut(&process) {
+            server.failed_at = attempt.end;
+            server.polls.failed(&attempt.target, attempt.start);
+        }
+    }
+
+    /// How often a server was seen to ask there for no request while all was well.
+    pub fn polls_every(&self, process: Serial, target: &Target) -> Option<Span> {
+        self.servers.get(&process)?.polls.interval(target)
     }
 
     /// Keeps a call for which attempts are still being made.
@@ -160,13 +176,17 @@ impl Calls {
         self.servers.get(&process).is_some_and(|server| server.read_at > time || is_unseen)
     }
 
-    pub fn note_delayed_first_attempt(&mut self, process: Serial, at: Time) {
-        self.servers.entry(process).and_modify(|server| server.delayed_at = Some(at));
+    pub fn note_first_attempt(&mut self, process: Serial, is_delayed: bool) {
+        if let Some(server) = self.servers.get_mut(&process) {
+            server.first_attempts = server.first_attempts * DECAY + 1.0;
+            server.delayed = server.delayed * DECAY + f32::from(is_delayed);
+        }
     }
 
-    /// Whether a timer in this process leads to first attempts too, and so says nothing of a retry.
-    pub fn delays_first_attempts(&self, process: Serial, at: Time) -> bool {
-        self.servers.get(&process).and_then(|server| server.delayed_at).is_some_and(|since| at - since < KEPT_ENDED)
+    /// Whether a timer in this process often leads to first attempts too, and so says nothing of a retry. A health check
+    /// now and then does not count.
+    pub fn delays_first_attempts(&self, process: Serial) -> bool {
+        self.servers.get(&process).is_some_and(|server| server.delayed * 3.0 > server.first_attempts)
     }
 
     pub fn exited(&mut self, process: Serial) {

@@ -4,6 +4,7 @@ pub mod calls;
 pub mod fan_out;
 pub mod hostnames;
 pub mod pace;
+mod polls;
 pub mod processes;
 pub mod restarts;
 pub mod sites;

@@ -110,8 +110,8 @@ impl Engine {
                 engine.judge.observe(&Fact::Read(request), scene!(engine));
             }
             &Event::CallEnded { at, call, how } => engine.call_ended(call, at, how),
-            Event::Sampled { pid, target, call, .. } => {
-                engine.calls.sampled(engine.processes.resolve(*pid), target, *call)
+            Event::Sampled { at, pid, target, call } => {
+                engine.calls.sampled(engine.processes.resolve(*pid), target, *call, *at)
             }
         });
     }
@@ -277,7 +277,7 @@ impl Engine {
         let (target, rules) = (&attempt.target, &self.settings.lookalikes);
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
-            self.calls.failed(process, attempt.end);
+            self.calls.failed(process, attempt);
             return self.paces.failed(known, target, attempt.count, attempt.end);
         }
         let interval = self.paces.interval(known, target, rules);
@@ -304,8 +304,8 @@ impl Engine {
         if let Some(parent) = self.stitcher.get(stitched.id).and_then(|open| open.parent.as_ref()) {
             self.calls.touch(parent.call, attempt.end);
         }
-        if stitched.is_delayed_first {
-            self.calls.note_delayed_first_attempt(serial, attempt.start);
+        if stitched.is_surely_first {
+            self.calls.note_first_attempt(serial, caller.thread.is_some_and(|thread| thread.woke_on_timer));
         }
         Some(stitched)
     }

@@ -49,6 +49,7 @@ impl Finder for Check {
         let how = tracker.how.filter(|_| tracker.retries >= case.rules.abandoned_call.retries)?;
         let (how, advice) = match how {
             CallEnd::HungUp => ("had hung up", "Stop retrying when the caller hangs up, or give each call a deadline."),
+            CallEnd::Unseen => return None,
             CallEnd::Answered => {
                 ("had been answered", "Cancel the retries when you answer, unless their result is still needed.")
             }

@@ -53,6 +53,8 @@ struct Node {
     round: Option<u64>,
     context: Option<Context>,
     call: Option<CallId>,
+    /// It was only counted against that call, and may be another's.
+    is_counted: bool,
     children: Vec<CallId>,
     span: [Time; 2],
 }
@@ -71,6 +73,7 @@ struct Layer<'a> {
     loops: u64,
     attempts: u64,
     evidence: Evidence,
+    is_counted: bool,
 }
 
 #[derive(Clone, Default)]
@@ -118,6 +121,7 @@ impl Check {
             round: may_have_rounds.then(|| rounds::size(episode)).flatten(),
             context: open.context().cloned(),
             call,
+            is_counted: open.parent.as_ref().is_some_and(|parent| !parent.tie.is_sure()),
             children: before.map(|before| before.children).unwrap_or_default(),
             span: [episode.start, episode.last.end],
         };
@@ -165,7 +169,8 @@ impl Check {
         }
         let deeper = below.values().filter_map(|loops| self.layers(loops, depth + 1));
         let heaviest = deeper.max_by_key(|layers| layers.last().map(|layer| layer.attempts));
-        let own = Layer { first: loops[0], loops: loops.len() as u64, attempts, evidence };
+        let is_counted = loops.iter().any(|node| node.is_counted);
+        let own = Layer { first: loops[0], loops: loops.len() as u64, attempts, evidence, is_counted };
         Some([own].into_iter().chain(heaviest.into_iter().flatten()).collect())
     }
 
@@ -173,7 +178,10 @@ impl Check {
     fn judge(&self, root: LoopId, scene: &Scene) -> Option<(Target, u64, Reading)> {
         let layers = self.layers(&[self.nodes.get(&root)?], 1)?;
         let (top, last) = (layers.first()?, layers.last()?);
-        let (target, attempts) = (&last.first.target, last.attempts);
+        // An event loop's attempts may be credited to the wrong call, which spoils a call's sum but not a layer's share.
+        let product = || layers.iter().fold(1, |product: u64, layer| product.saturating_mul(layer.each()));
+        let attempts = if layers[1..].iter().any(|layer| layer.is_counted) { product() } else { last.attempts };
+        let target = &last.first.target;
         let rule = &scene.settings.of(&last.first.service, target).findings.nested_retries;
         let retrying = |layer: &Layer| usize::from(layer.each() > 1) + usize::from(layer.round().is_some());
         if attempts < rule.attempts || layers.iter().map(retrying).sum::<usize>() < 2 {
@@ -192,7 +200,7 @@ impl Check {
             sentence: format!("One call became {attempts} attempts: {}.", shares.collect::<Vec<_>>().join("; ")),
             advice: "Retry in one layer only, and have the others pass the failure on.",
         };
-        // Where a layer's attempts were only counted against its calls, their sum still holds.
+        // Which failure a counted retry repeats may be a guess, but that it is a retry is not.
         let evidence = layers.iter().map(|layer| layer.evidence).min()?.max(Evidence::Likely);
         let (lasted, context) = (scene.now - top.first.span[0], top.first.context.clone());
         Some((target.clone(), attempts, Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context }))

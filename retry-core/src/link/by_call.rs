@@ -43,7 +43,7 @@ impl Stitcher {
 
     fn may_continue(&self, open: &Loop, seen: &Seen) -> bool {
         let is_here = open.target == seen.attempt.target || open.may_move_to_replica(seen, &self.rules);
-        is_here && open.has_ended_by(seen.attempt) && !open.is_from_elsewhere(seen, &self.rules)
+        is_here && open.has_ended_by(seen.attempt) && !open.is_from_elsewhere(seen, true, &self.rules)
     }
 
     /// None if the task has finished with its request, and is doing something else.
@@ -73,7 +73,7 @@ impl Stitcher {
         let attempt = seen.attempt;
         let failures = calls.iter().flat_map(|&call| self.alike_in(call, seen).map(move |(open, it)| (call, open, it)));
         let failures: Vec<_> = failures
-            .filter(|(_, open, _)| self.may_continue(open, seen) && !open.is_other_callers(seen, &self.rules))
+            .filter(|(_, open, _)| self.may_continue(open, seen) && !open.is_other_callers(seen, true, &self.rules))
             .filter(|(_, open, _)| {
                 open.parent.as_ref().is_some_and(|it| it.tie != Tie::Task)
                     || !open.episode.last.is_other_task(attempt, seen.caller)
@@ -93,12 +93,14 @@ impl Stitcher {
             (call.ended.is_none(), !open.is_disowned(), if is_at_once(open) { open.turn } else { !open.turn })
         };
 
-        if let Some(own) =
-            failures.iter().filter(|(_, open, _)| open.is_plainly_retried_by(seen)).max_by_key(|it| it.1.turn)
-        {
+        // An id that came with no request is the process's own, and stands for one call.
+        let trace = seen.caller.headers.trace;
+        let is_own_id = trace != 0 && calls.iter().all(|call| call.trace != trace);
+        let is_own = |open: &Loop| open.is_plainly_retried_by(seen) || (is_own_id && open.trace() == trace);
+        if let Some(own) = failures.iter().filter(|(_, open, _)| is_own(open)).max_by_key(|it| it.1.turn) {
             return Some(link(own, 1));
         }
-        let is_timed = !seen.calls.delays_first_attempts(seen.process.serial, attempt.start);
+        let is_timed = !seen.calls.delays_first_attempts(seen.process.serial);
         let is_telling = |(call, open, likeness): &&(&Call, &Loop, Likeness)| {
             (is_timed && open.episode.last.has_timer_woken(seen.caller))
                 || (call.ended.is_none() && !open.is_disowned() && self.is_distinct(*likeness, seen))

@@ -109,10 +109,13 @@ impl Stitcher {
     }
 
     fn alike<'a>(&'a self, owner: Owner, seen: &'a Seen) -> impl Iterator<Item = (&'a Loop, Likeness)> {
-        self.index.candidates(owner, seen.attempt).filter_map(move |id| {
-            let open = self.loops.get(&id).filter(|open| seen.attempt.start <= open.deadline(&self.rules))?;
-            let likeness = Likeness::of(open.request.as_ref(), seen.attempt)?;
-            let is_other = open.is_other_callers(seen, &self.rules) || open.is_from_elsewhere(seen, &self.rules);
+        let loops = move || self.index.candidates(owner, seen.attempt).filter_map(|id| self.loops.get(&id));
+        let is_own = |open: &Loop| open.episode.last.is_same_task(seen.attempt, seen.caller);
+        let latest = loops().filter(|open| is_own(open)).map(|open| open.turn).max().unwrap_or(0);
+        loops().filter(|open| seen.attempt.start <= open.deadline(&self.rules)).filter_map(move |open| {
+            let (likeness, is_next) = (Likeness::of(open.request.as_ref(), seen.attempt)?, open.turn >= latest);
+            let is_other =
+                open.is_other_callers(seen, is_next, &self.rules) || open.is_from_elsewhere(seen, is_next, &self.rules);
             (!is_other).then_some((&**open, likeness))
         })
     }

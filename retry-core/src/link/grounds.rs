@@ -8,7 +8,7 @@ use super::rhythm::Rhythm;
 use super::stacks::Stacks;
 use crate::context::calls::Call;
 use crate::context::pace::Comparison;
-use crate::model::{Attempt, CallEnd, Caller};
+use crate::model::{Attempt, CallEnd, Caller, Span};
 
 /// What ties an attempt to a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,6 +86,8 @@ pub(crate) struct Grounds {
     pub rhythm: Rhythm,
     /// Its process serves requests.
     pub serves: bool,
+    /// How often it asked there for no request while all was well.
+    pub polled_every: Option<Span>,
     /// Attempts whose request was seen.
     pub requests_seen: u64,
     pub stacks: Stacks,

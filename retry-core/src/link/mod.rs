@@ -71,8 +71,8 @@ pub(crate) struct Stitched {
     pub is_overflow: bool,
     /// Events were lost since the attempt before it.
     pub is_across_loss: bool,
-    /// A timer led to it, and it is the first attempt of a request all the same.
-    pub is_delayed_first: bool,
+    /// It is a request's first attempt, and there was no failure that it could have repeated.
+    pub is_surely_first: bool,
 }
 
 /// What has happened to the loops.
@@ -160,10 +160,9 @@ impl Stitcher {
     }
 
     pub fn attempt(&mut self, seen: &Seen) -> Option<Stitched> {
-        let Seen { attempt, caller, process, .. } = *seen;
+        let Seen { attempt, process, .. } = *seen;
         let place = self.place(seen);
-        let is_delayed_first =
-            matches!(place, Place::First(_)) && caller.thread.is_some_and(|thread| thread.woke_on_timer);
+        let is_surely_first = matches!(place, Place::First(_));
         let (mut found, parent) = match place {
             Place::Continues(id, link) => (self.take(id).map(|open| (open, link)), None),
             Place::Begins(parent) => (None, parent),
@@ -193,7 +192,7 @@ impl Stitcher {
         if self.loops.len() > self.limit {
             self.evict();
         }
-        Some(Stitched { id, previous, is_overflow, is_across_loss, is_delayed_first })
+        Some(Stitched { id, previous, is_overflow, is_across_loss, is_surely_first })
     }
 
     fn extend(&mut self, mut open: Box<Loop>, link: Link, seen: &Seen) -> Box<Loop> {

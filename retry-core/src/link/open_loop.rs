@@ -71,10 +71,16 @@ impl Loop {
         self.parent.as_ref().is_some_and(|parent| parent.is_disowned)
     }
 
+    pub(super) fn trace(&self) -> u64 {
+        self.episode.last.caller.headers.trace
+    }
+
     pub(super) fn may_belong_to(&self, call: &Call) -> bool {
-        let trace = self.episode.last.caller.headers.trace;
-        self.parent.as_ref().is_some_and(|parent| !parent.tie.is_sure())
-            && (trace == 0 || call.trace == 0 || trace == call.trace)
+        let Some(parent) = self.parent.as_ref().filter(|parent| !parent.tie.is_sure()) else { return false };
+        let route = parent.context.as_ref().map(|context| &context.name);
+        let is_proxied = route.is_some() && route == self.request.as_ref().map(|request| &request.operation);
+        (self.trace() == 0 || call.trace == 0 || self.trace() == call.trace)
+            && (!is_proxied || call.name.as_ref() == route)
     }
 
     /// Whether the two ask the same, as far as can be seen.
@@ -164,8 +170,9 @@ impl Loop {
             || (is_task_itself && last.is_same_task(attempt, caller))
     }
 
-    /// Whether the attempt's headers say that it is made for someone else.
-    pub(super) fn is_other_callers(&self, seen: &Seen, rules: &Stitching) -> bool {
+    /// Whether the attempt's headers say that it is made for someone else. `is_next` says that its task has made no like
+    /// attempt since this loop's last.
+    pub(super) fn is_other_callers(&self, seen: &Seen, is_next: bool, rules: &Stitching) -> bool {
         let (Seen { attempt, caller, .. }, last) = (*seen, &self.episode.last);
         let (before, now) = (last.caller.headers, caller.headers);
         let differ = |one: u64, other: u64| one != 0 && other != 0 && one != other;
@@ -175,15 +182,16 @@ impl Loop {
             return false;
         }
         // A client may make a new id for each attempt, and may fetch a new token.
-        let has_waited = self.process != seen.process.serial || last.is_waited_for_by(attempt, caller, rules);
-        let is_renewed = now.is_token && (has_waited || last.may_precede_other_exchanges(caller));
+        let has_waited =
+            self.process != seen.process.serial || (is_next && last.is_waited_for_by(attempt, caller, rules));
+        let is_renewed = now.is_token && (has_waited || (is_next && last.may_precede_other_exchanges(caller)));
         (differ(before.trace, now.trace) && !has_waited)
             || (differ(before.credential, now.credential) && !is_renewed && attempt.failure.is_some())
     }
 
     /// Whether the attempt is made from another place in the code. Recursion and unrolled retries are too, but those go
-    /// deeper or wait.
-    pub(super) fn is_from_elsewhere(&self, seen: &Seen, rules: &Stitching) -> bool {
+    /// deeper, or come next after a wait.
+    pub(super) fn is_from_elsewhere(&self, seen: &Seen, is_next: bool, rules: &Stitching) -> bool {
         let (Seen { attempt, caller, .. }, last) = (*seen, &self.episode.last);
         let is_comparable =
             last.caller.stack != 0 && caller.stack != 0 && last.has_request == attempt.request.is_some();
@@ -191,7 +199,7 @@ impl Loop {
             && self.process == seen.process.serial
             && last.caller.stack != caller.stack
             && !last.is_above(caller)
-            && attempt.start - last.end < rules.shortest_wait
+            && (!is_next || attempt.start - last.end < rules.shortest_wait)
     }
 
     /// Whether an attempt could hardly be another loop's.
@@ -227,6 +235,7 @@ impl Loop {
         };
         episode.grounds.comparison = seen.paces.compare(process, &self.target, &self.mark, &progress, seen.lookalikes);
         episode.grounds.serves = calls.serves(process.serial);
+        episode.grounds.polled_every = calls.polls_every(process.serial, &self.target);
         step
     }
 }

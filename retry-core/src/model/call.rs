@@ -120,6 +120,8 @@ pub enum CallEnd {
     Answered,
     /// The caller has closed the connection first.
     HungUp,
+    /// The probes had no room to follow the request to its end.
+    Unseen,
 }
 
 /// The call on whose behalf attempts were made.

@@ -223,7 +223,7 @@ pub extern "C" fn request_read(socket: u64, buffer: u64, lens: u64, since: u64, 
     let call = mix(mix(1, socket), now) | 1;
     *READERS.slot(key) = Reader { task: key, socket, call, at: now, is_event_loop: is_event_loop.into() };
     // The request that makes way must not be waited for in vain.
-    end_request(place_of(socket).socket, kind::ANSWERED.into(), now);
+    end_request(place_of(socket).socket, kind::DISPLACED.into(), now);
     *place_of(socket) = Request { socket, call, at: now, pid, state: AWAITED, is_http: is_http.into() };
 
     processes::introduce(task);

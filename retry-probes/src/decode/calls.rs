@@ -50,6 +50,7 @@ pub fn decode(record: &[u8], decoder: &Decoder) -> Option<Event> {
         }
         kind::ANSWERED => Event::CallEnded { at, call: call(event.call)?, how: CallEnd::Answered },
         kind::HUNG_UP => Event::CallEnded { at, call: call(event.call)?, how: CallEnd::HungUp },
+        kind::DISPLACED => Event::CallEnded { at, call: call(event.call)?, how: CallEnd::Unseen },
         kind::SAMPLED => Event::Sampled { at, pid, target: decoder.peer(&event.peer), call: call(event.call) },
         _ => return None,
     })

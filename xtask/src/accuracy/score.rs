@@ -113,7 +113,8 @@ impl Score {
     }
 
     fn compare_findings(&mut self, truth: &Truth, report: &Value) {
-        let findings = || list(report, "findings").chain(list(report, "announced"));
+        let findings =
+            || ["findings", "announced", "withdrawn_findings"].into_iter().flat_map(|name| list(report, name));
         let mut claims: BTreeSet<_> = findings().flat_map(claims_of).collect();
         claims.retain(|claim| claim.is_warning || truth.has_notes);
         for claim in claims.union(&truth.required) {

@@ -34,7 +34,8 @@ pub struct Score {
 
 pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
     let failing = incident.fault.map_or("", |fault| fault.service().address());
-    let is_timely = |finding: &Finding| finding.opened + Duration::from_secs(1) > truth.fault_began;
+    // A storm opens with a whole second of the daemon's, and that time is then rounded down.
+    let is_timely = |finding: &Finding| finding.opened + Duration::from_secs(2) > truth.fault_began;
     let is_nested = |finding: &Finding| finding.kind == "nested_retries" && finding.target == failing;
     let per_call = truth.attempts_per_call(failing);
     let is_expected = |finding: &Finding| {
