@@ -5,7 +5,7 @@ use std::fmt::{Debug, Write};
 use retry_core::report::Report;
 use retry_core::{Attempt, Failure, Observation, Pauses, Pid, Served, Settings, Span, Time};
 
-use crate::load::{arrivals, at, distinct, refused, waiting};
+use crate::load::{refused, waiting};
 use crate::scene::*;
 use crate::simulator::Random;
 
@@ -37,10 +37,6 @@ fn verdict(report: &Report) -> String {
     }
 }
 
-fn judge(told: impl IntoIterator<Item = Observation>) -> String {
-    verdict(&report_with(Settings::default(), told))
-}
-
 /// So many successes that end at 20 s, counted in batches.
 fn healthy(count: u64, every_ms: u64, batch: u64, lines: u64) -> impl Iterator<Item = Observation> {
     (0..count / batch).map(move |back| {
@@ -48,11 +44,6 @@ fn healthy(count: u64, every_ms: u64, batch: u64, lines: u64) -> impl Iterator<I
         let first = last - Span::millis(every_ms) * (batch - 1);
         Observation::Served(Served { pid: Pid(1), target: peer(80), count: batch, first, last, lines })
     })
-}
-
-/// From 20 s on.
-fn failures(count: u64, every_ms: u64, make: impl Fn(Time, u64) -> Attempt) -> impl Iterator<Item = Observation> {
-    (1..=count).map(move |number| Observation::Attempt(make(millis(20_000 + number * every_ms), 0)))
 }
 
 #[test]

@@ -176,7 +176,9 @@ impl Check {
 
     /// The deepest target, a call's attempts there, and the reading.
     fn judge(&self, root: LoopId, scene: &Scene) -> Option<(Target, u64, Reading)> {
-        let layers = self.layers(&[self.nodes.get(&root)?], 1)?;
+        let all = self.layers(&[self.nodes.get(&root)?], 1)?;
+        // Whoever only passed the call on has no share in it.
+        let layers = &all[all.iter().position(|layer| layer.attempts > 1)?..];
         let (top, last) = (layers.first()?, layers.last()?);
         // An event loop's attempts may be credited to the wrong call, which spoils a call's sum but not a layer's share.
         let product = || layers.iter().fold(1, |product: u64, layer| product.saturating_mul(layer.each()));

@@ -189,7 +189,10 @@ impl Stitcher {
 
 /// The open requests that the attempt may be for, and what says so. None if there are none.
 fn possible_calls<'a>(seen: &Seen<'a>) -> Option<(Vec<&'a Call>, Tie)> {
-    let mut calls: Vec<_> = seen.calls.open(seen.process.serial, seen.attempt.start).collect();
+    // An answer may have gone unseen while the process was not followed.
+    let since = seen.caller.followed_since?;
+    let open = seen.calls.open(seen.process.serial, seen.attempt.start);
+    let mut calls: Vec<_> = open.filter(|call| call.began >= since).collect();
     let (trace, operation) = (seen.caller.headers.trace, seen.attempt.request.as_ref().map(|it| &it.operation));
     let mut narrow = |fits: &dyn Fn(&Call) -> bool| {
         let has_any = calls.iter().any(|call| fits(call));

@@ -79,6 +79,13 @@ pub extern "C" fn follow_process(pid: u32, now: u64) -> u32 {
 }
 
 #[inline(always)]
+pub fn stop(pid: u32) {
+    if let Some(following) = of(pid, 0) {
+        following.budget = 0;
+    }
+}
+
+#[inline(always)]
 pub fn process_starts(pid: u32, now: u64) {
     if mode() == follow::ALWAYS {
         *PROCESSES.slot(pid.into()) = Following::of_nobody(pid);

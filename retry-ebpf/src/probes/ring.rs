@@ -10,6 +10,7 @@ use retry_ebpf::ration::{Fill, Ration};
 use retry_ebpf::streak::{Delivery, Streak};
 use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag};
 
+use crate::following;
 use crate::kernel::{Slots, VIEWPOINT, setting};
 use crate::overflow::{count_attempt, count_dropped, count_lost};
 use crate::segment::{Segment, Source};
@@ -141,6 +142,10 @@ pub fn send_call(pid: u32, describe: impl FnOnce(&mut CallEvent)) {
 
 #[inline(always)]
 pub fn send_call_with<const ROOM: usize>(pid: u32, head: &Segment<impl Source>, describe: impl FnOnce(&mut CallEvent)) {
+    // Attempts matter more than calls, and those that follow will say that theirs are not known.
+    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting(&VIEWPOINT.ring_bytes) / 4) {
+        return following::stop(pid);
+    }
     let Some(mut entry) = reserve::<WithHead<ROOM>>(pid) else {
         count_dropped(pid, 1);
         return;

@@ -90,9 +90,7 @@ impl Injector {
         let child = self.session.launch(command, self.conditions.user.as_ref())?;
         let (began, mut take) = (host::now(), |event: &Event| {
             log::trace!("{event:?}");
-            if let Event::Observed(observation) = event {
-                census.handle(observation);
-            }
+            event.clone().into_observation().iter().for_each(|observation| census.handle(observation));
             engine.handle(event);
         });
         let (exit_code, ended) = self.session.oversee(child, &mut take, || goes_on(began))?;

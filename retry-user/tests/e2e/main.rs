@@ -1,6 +1,7 @@
 //! The real binary, with its real probes, watching real programs. `cargo xtask test` runs these as root.
 
 mod alerting;
+mod calls;
 mod command;
 mod crashes;
 mod daemon;

@@ -18,10 +18,12 @@ pub fn assert_golden(name: &str, text: &str) {
 }
 
 #[test]
-fn a_recording_of_format_1_gives_its_reports() {
-    let run = Lab::unprivileged().retryscope(&["replay", &format!("{FIXTURES}/format-1.recording"), "--json", "-"]);
-    assert_golden("format-1.txt", &run.stderr);
-    assert_golden("format-1.json", &run.stdout);
+fn a_recording_of_each_format_gives_its_reports() {
+    for name in ["format-1", "format-2"] {
+        let run = Lab::unprivileged().retryscope(&["replay", &format!("{FIXTURES}/{name}.recording"), "--json", "-"]);
+        assert_golden(&format!("{name}.txt"), &run.stderr);
+        assert_golden(&format!("{name}.json"), &run.stdout);
+    }
 }
 
 #[test]
