@@ -4,9 +4,10 @@ use retry_core::engine::Engine;
 use retry_core::judge::{Finding, Kind, Settings, Severity};
 use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Task, ThreadState};
 use retry_core::reporting::{Board, Change, Report};
-use retry_core::{Attempt, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
+use retry_core::{Attempt, Exit, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
 
 use crate::scene::{REFUSED, UNAVAILABLE, assert_golden, attempt, forked, millis, peer, request};
+use crate::simulator::Random;
 
 fn read(at: u64, call: u64, route: &str) -> Event {
     Event::Incoming(Incoming::new(millis(at), Pid(1), CallId(call), Some(route.into())))
@@ -342,4 +343,34 @@ fn a_request_whose_end_was_not_seen_is_not_abandoned() {
     });
     let report = report(attempts.into_iter().chain([read(0, 1, "GET /"), ended(50, 1, CallEnd::Unseen)]));
     assert_eq!((counts(&report), find(&report, Kind::AbandonedCall)), ((vec![3], 2), None));
+}
+
+#[test]
+fn a_client_that_nothing_prompts_is_one_loop_on_any_thread_and_at_any_pace() {
+    let warns = |has_timers: bool| {
+        let (mut random, mut at) = (Random(3), 0);
+        let one = |n: u32| {
+            at += 1 + (-random.unit().ln() * 5.0) as u64;
+            let pauses = Pauses { timer_at: millis(if has_timers { at } else { 0 }), ..Pauses::default() };
+            let attempt = Attempt { tid: Tid(n % 4), pauses, ..attempt(millis(at), request(0), UNAVAILABLE) };
+            Event::Attempt(attempt, caller(|it| it.thread.as_mut().unwrap().has_blocked = true))
+        };
+        find(&report((0..30).map(one)), Kind::TightLoop).is_some()
+    };
+    assert_eq!([warns(false), warns(true)], [true, false]);
+}
+
+#[test]
+fn commands_that_a_shell_starts_side_by_side_are_no_loop() {
+    let retries = |lasts: u64| {
+        let run = |n: u64| {
+            let (pid, start) = (Pid(10 + n as u32), 20 * n);
+            let attempt =
+                Attempt { pid, end: millis(start + lasts), ..attempt(millis(start + 1), request(0), UNAVAILABLE) };
+            let exited = Observation::Exited { at: millis(start + lasts + 1), pid, exit: Exit::Code(22) };
+            [forked(millis(start), pid.0, 1, "curl"), Observation::Attempt(attempt), exited].map(Event::from)
+        };
+        counts(&report([forked(Time(0), 1, 0, "sh").into()].into_iter().chain((1..=20).flat_map(run)))).1
+    };
+    assert_eq!([retries(10), retries(100)], [19, 0]);
 }

@@ -62,10 +62,17 @@ fn is_woken_by_work(episode: &Episode) -> bool {
         && episode.grounds.comparison.adds_no_load
 }
 
+/// A new caller needs a request or a timer to bring it. With neither, each failure has led to the next attempt, on
+/// whichever of a client's threads.
+fn is_self_driven(episode: &Episode) -> bool {
+    let grounds = &episode.grounds;
+    !grounds.serves && grounds.overlapping == 0 && repeats_a_request(episode) && episode.is_mostly(grounds.unprompted)
+}
+
 pub(super) fn is_many_callers(episode: &Episode) -> bool {
     let (grounds, delays) = (&episode.grounds, &episode.delays);
     let is_one_task = episode.is_mostly(grounds.by_own_task) || is_in_turn(episode) || episode.processes > 1;
-    if is_one_task || !(is_crowd(episode) || grounds.rhythm.is_random()) {
+    if is_one_task || is_self_driven(episode) || !(is_crowd(episode) || grounds.rhythm.is_random()) {
         return false;
     }
     let hasty = grounds.comparison.interval.map_or(HASTY, |usual| HASTY.min(usual / 10));

@@ -26,7 +26,7 @@ pub(crate) struct Known {
     /// Its name, until it is told of a better one.
     pub service: Arc<str>,
     pub script: Option<Arc<str>>,
-    parent: Option<Serial>,
+    pub parent: Option<Serial>,
     /// It, or a near descendant, has made an attempt.
     matters: bool,
     unseen: Unseen,

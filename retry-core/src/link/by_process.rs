@@ -103,6 +103,16 @@ impl Stitcher {
                     && processes.restarter(earlier.serial, process.serial).is_some()
             })
         };
+        // A parent that starts a run while another is under way is not waiting to see how they end.
+        let is_beside = |open: &Loop| {
+            processes.get(open.process).is_some_and(|other| {
+                (&other.name, other.parent) == (&process.name, process.parent)
+                    && other.ended.is_some_and(|(at, _)| at > process.started)
+            })
+        };
+        if self.alike(Owner::Exited, seen).any(|(open, _)| is_beside(open)) {
+            return None;
+        }
         let alike = self.alike(Owner::Exited, seen).filter(|(open, _)| is_predecessor(open));
         let (open, likeness) = alike.max_by_key(|(open, likeness)| (*likeness, open.turn))?;
         Some((open.id, Link { restarted: true, ..Link::of(likeness) }))

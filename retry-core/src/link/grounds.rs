@@ -78,6 +78,8 @@ pub(crate) struct Grounds {
     pub by_own_task: u64,
     /// By a task that did not stop between the failure and the attempt.
     pub at_once: u64,
+    /// With no timer before it, in a process whose reads were followed.
+    pub unprompted: u64,
     /// Those that no later attempt is likely to put in doubt.
     pub firm: u64,
     pub crowded: u64,
@@ -122,6 +124,7 @@ impl Grounds {
             (&mut self.in_call, in_call),
             (&mut self.by_own_task, has_slept || is_goroutine),
             (&mut self.at_once, at_once),
+            (&mut self.unprompted, caller.followed_since.is_some() && !last.timer_before(attempt)),
             (&mut self.firm, is_shown || in_call || is_goroutine || (is_likely && (at_once || is_plain))),
             (&mut self.crowded, link.crowded),
             (&mut self.overlapping, attempt.overlaps && !has_slept && !is_goroutine && !link.tie.is_sure()),

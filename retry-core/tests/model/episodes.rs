@@ -10,8 +10,10 @@ pub fn episodes(history: &History) -> Vec<Chain<'_>> {
     // The chain that was added to last comes last.
     let mut chains: Vec<Chain> = Vec::new();
     for attempt in &history.attempts {
+        let has_rival = chains.iter().any(|chain| asks_again(attempt, chain) && ran_beside(chain, attempt, history));
         let repeated = (0..chains.len())
-            .filter(|&at| repeats(attempt, &chains[at], history))
+            .filter(|&at| asks_again(attempt, &chains[at]) && same_actor(&chains[at], attempt, history))
+            .filter(|&at| !has_rival || history.author(last(&chains[at])) == history.author(attempt))
             .max_by_key(|&at| (closeness(attempt, &chains[at], history), at));
         let mut chain = repeated.map(|at| chains.remove(at)).unwrap_or_default();
         if is_login_challenge(&chain) && attempt.failure != chain[0].failure {
@@ -26,8 +28,8 @@ pub fn episodes(history: &History) -> Vec<Chain<'_>> {
     chains
 }
 
-/// A retry repeats a failed attempt: same actor, same target, and the same request where that can be seen.
-fn repeats(attempt: &Attempt, chain: &Chain, history: &History) -> bool {
+/// A retry repeats a failed attempt: same target, and the same request where that can be seen.
+fn asks_again(attempt: &Attempt, chain: &Chain) -> bool {
     let last = last(chain);
     let same_request = match (asked(chain), &attempt.request) {
         (Some(asked), Some(request)) => asked == request,
@@ -38,7 +40,6 @@ fn repeats(attempt: &Attempt, chain: &Chain, history: &History) -> bool {
     last.failure.is_some()
         && last.target == attempt.target
         && same_request
-        && same_actor(chain, attempt, history)
         && attempt.start - last.end <= remembered_for(chain)
 }
 
@@ -54,6 +55,17 @@ fn same_actor(chain: &Chain, next: &Attempt, history: &History) -> bool {
     let has_retried = chain.iter().filter(|attempt| history.author(attempt) == earlier).count() > 1;
     let did_without = exit == Exit::Code(0) && (has_retried || next.target.is_local());
     died <= later.born && died - earlier.born <= Span::seconds(180) && !did_without
+}
+
+/// A shell that starts a run beside another is not waiting to see how they end.
+fn ran_beside(chain: &Chain, next: &Attempt, history: &History) -> bool {
+    let (earlier, later) = (history.author(last(chain)), history.author(next));
+    let has_retried = chain.iter().filter(|attempt| history.author(attempt) == earlier).count() > 1;
+    earlier != later
+        && earlier.died.is_some_and(|(died, exit)| {
+            let may_go_on = died - earlier.born <= Span::seconds(180) && !(exit == Exit::Code(0) && has_retried);
+            later.born < died && died < next.end && may_go_on
+        })
 }
 
 /// A loop has ended once it is silent for four times its longest wait. One that has not yet waited gets longer.

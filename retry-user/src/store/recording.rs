@@ -18,6 +18,7 @@ const LONGEST_ENTRY: usize = u16::MAX as usize;
 const ROOM_FOR_NEW_FIELDS: usize = 64;
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "an event is as large, and only one entry is held at a time")]
 enum Entry<B, V, E> {
     Beginning(B),
     /// Only format 1 has these.
