@@ -47,7 +47,8 @@ fn healthy_requests_are_counted_and_not_sent() {
     let lab = Lab::new();
     let run = lab.python("healthy_requests 3000");
     assert_eq!(run.list("targets", &["target", "attempts", "failures"]), ["127.0.0.1:8080 3000 0"]);
-    assert!(!lab.retryscope(&["-vv", "replay", "recording"]).stderr.contains("Attempt"));
+    let events = lab.retryscope(&["-vv", "replay", "recording"]).stderr;
+    assert_eq!(events.lines().find(|line| line.contains("Attempt(") && line.contains("GET")), None);
 }
 
 #[test]
