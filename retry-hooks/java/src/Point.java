@@ -1,0 +1,66 @@
+package retryscope;
+
+import java.util.function.BiConsumer;
+
+/** The methods that are patched, and what each one tells. One that a version of its class lacks is left out. */
+enum Point implements BiConsumer<Object, Object> {
+    // Datagram sockets use another overload.
+    SOCKET_CONNECT("sun/nio/ch/Net", "static connect(Ljava/io/FileDescriptor;Ljava/net/InetAddress;I)", 0),
+    CHANNEL_CONNECT("sun/nio/ch/Net", "static connect(Ljava/net/ProtocolFamily;Ljava/io/FileDescriptor;Ljava/net/So", 1),
+    UNIX_CONNECT("sun/nio/ch/UnixDomainSockets", "static connect(Ljava/io/FileDescriptor;Ljava/nio/file/Path;)", 0),
+    WRITE("sun/nio/ch/SocketDispatcher", "write(Ljava/io/FileDescriptor;", 1),
+    WRITEV("sun/nio/ch/SocketDispatcher", "writev(Ljava/io/FileDescriptor;", 1),
+    READ("sun/nio/ch/SocketDispatcher", "read(Ljava/io/FileDescriptor;", 1),
+    READV("sun/nio/ch/SocketDispatcher", "readv(Ljava/io/FileDescriptor;", 1),
+
+    HTTP_SEND("jdk/internal/net/http/MultiExchange", "<init>(", 0),
+    HTTP_CONNECT("jdk/internal/net/http/PlainHttpConnection", "connectAsync(L", 1),
+    HTTP1_REQUEST("jdk/internal/net/http/Http1Exchange", "sendHeadersAsync()", 0),
+    HTTP2_REQUEST("jdk/internal/net/http/Stream", "sendHeadersAsync()", 0),
+    WEB_SOCKET("jdk/internal/net/http/RawChannelTube", "<init>(", 0),
+
+    JUNIT4_START("org/junit/runner/notification/RunNotifier", "fireTestStarted(L", 1),
+    JUNIT4_FAILURE("org/junit/runner/notification/RunNotifier", "fireTestFailure(L", 1),
+    JUNIT4_FINISH("org/junit/runner/notification/RunNotifier", "fireTestFinished(L", 1),
+    JUPITER_START("org/junit/platform/engine/support/hierarchical/NodeTestTask", "executeRecursively()", 0),
+    JUPITER_FINISH("org/junit/platform/engine/support/hierarchical/NodeTestTask", "reportCompletion()", 0),
+
+    // It runs before any handler, whoever set that.
+    UNCAUGHT("java/lang/Thread", "dispatchUncaughtException(L", 1);
+
+    final String owner;
+    /** How the method's name and descriptor start. It must show that local 0 and {@link #local} are objects. */
+    final String signature;
+    final int local;
+
+    Point(String owner, String signature, int local) {
+        this.owner = owner;
+        this.signature = signature;
+        this.local = local;
+    }
+
+    /** Whether it is reached as the method returns, and not as it starts. */
+    boolean atReturn() {
+        return this == READ || this == READV || signature.startsWith("<init>");
+    }
+
+    /** {@code first} is the number that the method returns, or else local 0. {@code second} is {@link #local}. */
+    @Override
+    public void accept(Object first, Object second) {
+        switch (this) {
+            case SOCKET_CONNECT, CHANNEL_CONNECT, UNIX_CONNECT -> Connection.of(second).connecting();
+            case WRITE, WRITEV -> Connection.of(second).writing();
+            case READ, READV -> Connection.of(second).read(((Number) first).longValue());
+            case HTTP_SEND -> HttpExchanges.created(first);
+            case HTTP_CONNECT -> HttpExchanges.connecting(first, second);
+            case HTTP1_REQUEST, HTTP2_REQUEST -> HttpExchanges.requesting(first, this == HTTP2_REQUEST);
+            case WEB_SOCKET -> HttpExchanges.upgraded(first);
+            case JUNIT4_START -> Test.started(second);
+            case JUNIT4_FAILURE -> JUnit.failed(second);
+            case JUNIT4_FINISH -> Test.finished(second);
+            case JUPITER_START -> JUnit.nodeStarted(first);
+            case JUPITER_FINISH -> JUnit.nodeFinished(first);
+            case UNCAUGHT -> Crash.report((Throwable) second, Test.current());
+        }
+    }
+}
