@@ -32,17 +32,24 @@ const sites = new Map();
 /** @type {Map<string, string>} */
 const places = new Map();
 
-/** Only one attempt can continue another's task. The others that its result leads to start their own. @param {string} test */
-function findTask(test) {
+/** @param {Frame[]} frames */
+const innermost = (frames) => frames.find(({ own }) => own)?.at;
+
+/**
+ * Only one attempt can continue another's task. The others that its result leads to start their own.
+ * @param {Frame[]} frames @param {string} test
+ */
+function findTask(frames, test) {
   const now = context.current();
   const [earlier, { asked }] = [context.ended(now), now];
   if (earlier && !earlier.continued && earlier.test === test) {
     earlier.continued = true;
     return earlier.task;
   }
-  // Each of these may be a retry or new work: a tick of an interval, and an attempt while an earlier one still waits.
-  const overtakes = !earlier && asked?.test === test && !asked.answered && asked.tick !== context.tick();
-  return { id: now.periodic || overtakes ? NONE : newId(), places: [] };
+  // Each of these may be a retry or new work: a tick of an interval, and the same line again while it still waits.
+  const waiting = !earlier && asked?.test === test && !asked.answered && asked.tick !== context.tick();
+  const overtakes = waiting && [undefined, innermost(asked.frames)].includes(innermost(frames));
+  return { id: now.periodic || overtakes ? NONE : newId(), places: overtakes ? asked.task.places : [] };
 }
 
 /** Records that the program asks for something now. @param {Frame[]} frames @param {() => string} target */
@@ -52,7 +59,7 @@ function begin(frames, target) {
   // A test that ends inside a server's handler would leave that call to all the tests after it.
   const scope = { test: now.test, call: now.call?.test === test ? now.call : undefined };
   /** @type {Attempt} */
-  const attempt = { task: findTask(test), scope, test, frames, target, tick: context.tick(), continued: false };
+  const attempt = { task: findTask(frames, test), scope, test, frames, target, tick: context.tick(), continued: false };
   context.enter({ ...now, asked: attempt, outcome: undefined });
   return attempt;
 }

@@ -53,27 +53,35 @@ class Resource extends Existing {
 
   /** @param {object} promise */
   static settle(promise) {
-    if (#context in promise) return Resource.bind(promise, current);
-    untracked = { asked: current.asked, outcome: current.outcome };
+    if (!(#context in promise)) untracked = { outcome: ended(current) };
     Resource.bind(promise, current);
   }
 
-  /** The context in which a resource's callback runs. @param {any} object @returns {Context} */
-  static resume(object) {
-    const resource = /** @type {object} */ (object);
-    if (!isPromise(resource)) {
-      // An agent wraps the handle of a socket that it reuses.
-      const context = (handles.get(object) ?? handles.get(object.handle))?.();
-      if (context || !(#context in resource)) return context ?? (outer.length > 1 ? current : {});
-      return object._repeat ? { ...resource.#context, periodic: true } : resource.#context;
+  /** The context in which a resource's callback runs. @param {object} resource @returns {Context} */
+  static resume(resource) {
+    if (isPromise(resource)) {
+      if (!(#context in resource)) return untracked;
+      const awaited = resource.#awaited;
+      return awaited && #context in awaited ? wake(resource.#context, awaited.#context) : resource.#context;
     }
-    if (!(#context in resource)) return untracked;
-    const [own, awaited] = [resource.#context, resource.#awaited];
-    const outcome = awaited && #context in awaited ? ended(awaited.#context) : undefined;
-    if (!outcome || outcome.continued || outcome === own.outcome) return own;
-    // A chain that holds a result of its own keeps it when another chain wakes it, as through a lock.
-    return own.outcome?.continued === false && outcome !== own.asked ? own : { ...own, outcome };
+    // An agent wraps the handle of a socket that it reuses.
+    const { handle, _repeat: repeats } = /** @type {any} */ (resource);
+    const result = (handles.get(resource) ?? handles.get(handle))?.();
+    if (result) return result;
+    const nested = outer.length > 1;
+    if (!(#context in resource)) return nested ? current : { periodic: Boolean(repeats) };
+    const own = resource.#context;
+    if (repeats) return { call: own.call, test: own.test, periodic: true };
+    return nested ? wake(own, current) : own;
   }
+}
+
+/** Passes an attempt's result to a chain that waited. @param {Context} own @param {Context} waker */
+function wake(own, waker) {
+  const outcome = ended(waker);
+  if (!outcome || outcome.continued || outcome === own.outcome) return own;
+  // A chain that holds a result of its own keeps it when another chain wakes it, as through a lock.
+  return own.outcome?.continued === false && outcome !== own.asked ? own : { ...own, outcome };
 }
 
 /** The attempt that a context follows on: one that had a result, or was given up without. @param {Context} context */

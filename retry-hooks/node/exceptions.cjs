@@ -2,10 +2,9 @@
 "use strict";
 
 const { executionAsyncResource } = require("node:async_hooks");
-const { readFileSync } = require("node:fs");
 const { isNativeError } = require("node:util").types;
 const context = require("./context.cjs");
-const { encode, isProgram, parse } = require("./frames.cjs");
+const { encode, isProgram, parse, source } = require("./frames.cjs");
 const { NONE, json, send } = require("./notes.cjs");
 const { guarded } = require("./patches.cjs");
 
@@ -19,8 +18,8 @@ function isFault(error, type, thrower) {
   // Of what Node itself throws, the rest is the peer's doing, such as `fetch failed` or a body that is not JSON.
   if (thrower.file.startsWith("node:") || error.code) return BAD_ARGUMENTS.test(error.code);
   // Only the source tells the engine's TypeError from `throw new TypeError`.
-  const line = guarded(readFileSync)(thrower.file, "utf8")?.split("\n")[thrower.line - 1];
-  return line !== undefined && !/\bnew [\w.]*Error\b|^(new |[\w.]*Error\()/.test(line.slice(Math.max(thrower.column - 1, 0)));
+  const text = source(thrower);
+  return Boolean(text) && !/^(throw )?(new [\w.]*Error\b|[\w.]*Error\()/.test(text ?? "");
 }
 
 /** @param {any} error @param {string} [test] @param {import("./context.cjs").Context} [where] */

@@ -38,10 +38,19 @@ function frame(name, url, line, column, awaits = false) {
 /** @param {string | null | undefined} file */
 const isProgram = (file) => /^(\/|file:)/.test(file ?? "") && !file?.startsWith(`${__dirname}/`);
 
-/** The frames of a printed stack, with Node's own. @param {string} stack */
+/** The source from a frame's column to the end of its line, or nothing if the file cannot be read. @param {Frame} frame */
+function source({ file, line, column }) {
+  /** @type {string | undefined} */
+  const text = guarded(readFileSync)(file, "utf8");
+  return text && (text.split("\n", line)[line - 1] ?? "").slice(Math.max(column - 1, 0));
+}
+
+/** The frames of a printed stack, with Node's own. A position that its file does not have loses its line. @param {string} stack */
 function parse(stack) {
   const lines = stack.matchAll(/^ +at (?:async )?(?:(.*?) \()?((?:\/|file:|node:).*):(\d+):(\d+)\)?$/gm);
-  return [...lines].map(([, name, file, line, column]) => frame(name ?? "", file, Number(line), Number(column)));
+  return [...lines]
+    .map(([, name, file, line, column]) => frame(name ?? "", file, Number(line), Number(column)))
+    .map((found) => (found.own && isProgram(found.file) && source(found) === "" ? { ...found, line: 0 } : found));
 }
 
 /** Whether V8 runs other text than the file holds. Node's own stripping of types moves no line. */
@@ -108,4 +117,4 @@ function encode(frames) {
   return `[${items.map(({ text }) => text).join(",")}]`;
 }
 
-module.exports = { cached, capture, encode, isProgram, parse };
+module.exports = { cached, capture, encode, isProgram, parse, source };

@@ -46,8 +46,8 @@ function onClientRequest(request) {
  */
 function onHttp2Stream(stream) {
   if (stream.constructor.name !== "ClientHttp2Stream") return;
-  const attempt = begin(capture(), () => "");
-  attempt.task = { id: NONE, places: [] };
+  const places = context.current().asked?.task.places ?? [];
+  const attempt = Object.assign(begin(capture(), () => ""), { task: { id: NONE, places } });
   const onReady = () => {
     if (flushing) return flushing === stream.session || send(`a${NONE.repeat(5)}0000`);
     flushing = stream.session;

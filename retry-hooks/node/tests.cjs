@@ -8,6 +8,8 @@ const { report } = require("./exceptions.cjs");
 const { NONE, json, newId, send } = require("./notes.cjs");
 const { guarded, intercept, onConstruction } = require("./patches.cjs");
 
+const { runInContext } = vm;
+
 /** Even if every character needs an escape, this many fit in a note. */
 const MAX_NAME = 600;
 
@@ -15,7 +17,7 @@ const MAX_NAME = 600;
 const ids = new WeakMap();
 /** @type {any} */
 let mocha;
-/** The newest vm context, and the newest before it in which Jest runs a test file. @type {WeakRef<any>[]} */
+/** The globals of the newest vm context, and of the newest before it that is Jest's. @type {WeakRef<any>[]} */
 let sandboxes = [];
 let failuresIntercepted = false;
 
@@ -48,7 +50,10 @@ function onAsyncScope(resource) {
 function onMochaRunner(runner) {
   if (!("runSuite" in runner)) return;
   mocha = runner;
-  runner.on("fail", guarded((test, error) => ids.has(test) && report(error, ids.get(test))));
+  // The "fail" event would be too late: by then Mocha has edited the stack.
+  intercept(runner, "fail", (_, test, error) => {
+    if (ids.has(test)) report(error, ids.get(test));
+  });
 }
 
 function mochaTest() {
@@ -105,7 +110,7 @@ function install() {
   onConstruction("runTests", onMochaRunner);
   intercept(vm, "createContext", () => (created) => {
     const jest = sandboxes.find((sandbox) => jestState(sandbox.deref()));
-    sandboxes = [new WeakRef(created), ...(jest ? [jest] : [])];
+    sandboxes = [new WeakRef(runInContext("this", created)), ...(jest ? [jest] : [])];
   });
 }
 
