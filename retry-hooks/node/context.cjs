@@ -7,6 +7,7 @@
 
 const { createHook, executionAsyncResource } = require("node:async_hooks");
 const { isPromise } = require("node:util").types;
+const { guarded } = require("./patches.cjs");
 
 /**
  * @typedef {import("./attempts.cjs").Attempt} Attempt
@@ -25,7 +26,10 @@ let current = {};
 let untracked = {};
 /** @type {Context[]} */
 const outer = [];
-/** Handles whose callbacks belong to whichever attempt now uses them. @type {WeakMap<object, () => Context | undefined>} */
+/**
+ * Handles whose callbacks belong to whichever attempt now uses them.
+ * @type {WeakMap<object, () => Context | undefined>}
+ */
 const handles = new WeakMap();
 let tick = 0;
 let started = false;
@@ -89,6 +93,9 @@ function ended({ outcome, asked }) {
   return outcome ?? (asked?.socket?.destroyed && !asked.answered ? asked : undefined);
 }
 
+/** An exception in an async hook would end the process. */
+const resume = guarded(Resource.resume);
+
 /** Turns the hooks on. They slow every promise, so this waits until there is something to follow. */
 function start() {
   if (started) return;
@@ -105,7 +112,7 @@ function start() {
     before() {
       tick++;
       outer.push(current);
-      current = Resource.resume(executionAsyncResource());
+      current = resume(executionAsyncResource()) ?? {};
     },
     after() {
       const context = outer.pop();
@@ -120,5 +127,5 @@ function enter(context) {
   current = context;
 }
 
-const { bind, resume } = Resource;
+const { bind } = Resource;
 module.exports = { current: () => current, tick: () => tick, start, enter, ended, bind, resume, handles };

@@ -29,7 +29,8 @@ function report(error, test, where = context.current()) {
   // Node 18 names the classes of its own errors so.
   const type = name === "NodeError" ? error.name : name;
   // A message may itself hold lines that look like frames.
-  const frames = parse(String(error.stack).replace(error.message, "")).filter(({ file }) => !file.startsWith(__dirname));
+  const stack = String(error.stack).replace(error.message, "");
+  const frames = parse(stack).filter(({ file }) => !file.startsWith(__dirname));
   const attempt = where.outcome ?? where.asked;
   test ??= attempt?.test ?? NONE;
   const task = attempt?.test === test ? attempt.task.id : NONE;
@@ -45,7 +46,8 @@ function watch() {
   const onUncaught = (/** @type {unknown} */ error, /** @type {string} */ origin) => {
     // Node makes a rejected promise the current resource, but runs no hook for it.
     const resource = executionAsyncResource();
-    report(error, undefined, origin === "unhandledRejection" && resource instanceof Promise ? context.resume(resource) : undefined);
+    const rejected = origin === "unhandledRejection" && resource instanceof Promise;
+    report(error, undefined, rejected ? context.resume(resource) : undefined);
   };
   process.on("uncaughtExceptionMonitor", guarded(onUncaught));
 }

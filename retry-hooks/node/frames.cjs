@@ -7,14 +7,26 @@ const { fileURLToPath } = require("node:url");
 const { json } = require("./notes.cjs");
 const { guarded } = require("./patches.cjs");
 
-/** @typedef {{ name: string, file: string, line: number, own: boolean, awaits: boolean, at: string, column: number }} Frame */
+/**
+ * @typedef {object} Frame
+ * @property {string} name
+ * @property {string} file
+ * @property {number} line 0 if the original line is not known.
+ * @property {number} column
+ * @property {string} at The file and line, to compare frames by.
+ * @property {boolean} own Whether it is outside node_modules.
+ * @property {boolean} awaits Whether it waits for the stack, and is not on it.
+ */
 
 const MAX_FRAMES = 100;
 /** What is left of a note's 4,000 bytes after its other fields. */
 const MAX_BYTES = 3800;
 const MAX_ENTRIES = 5000;
 
-/** A cache that forgets everything when it is full. @template T @param {Map<string, T>} table @param {string} key @param {() => T} make */
+/**
+ * A cache that forgets everything when it is full.
+ * @template T @param {Map<string, T>} table @param {string} key @param {() => T} make
+ */
 function cached(table, key, make) {
   if (!table.has(key)) {
     if (table.size >= MAX_ENTRIES) table.clear();
@@ -29,23 +41,29 @@ const positions = new Map();
 const rewritten = new Map();
 
 /** @param {string} name @param {string} url @param {number} line @param {number} column @returns {Frame} */
-function frame(name, url, line, column, awaits = false) {
+function frame(name, url, line, column) {
   const file = url.startsWith("file:") ? fileURLToPath(url) : url;
   const own = !file.includes("/node_modules/");
-  return { name, file, line: rewritten.get(file) ? 0 : line, column, own, awaits, at: `${file}:${line}` };
+  return { name, file, line: rewritten.get(file) ? 0 : line, column, own, awaits: false, at: `${file}:${line}` };
 }
 
 /** @param {string | null | undefined} file */
 const isProgram = (file) => /^(\/|file:)/.test(file ?? "") && !file?.startsWith(`${__dirname}/`);
 
-/** The source from a frame's column to the end of its line, or nothing if the file cannot be read. @param {Frame} frame */
+/**
+ * The source from a frame's column to the end of its line, or nothing if the file cannot be read.
+ * @param {Frame} frame
+ */
 function source({ file, line, column }) {
   /** @type {string | undefined} */
   const text = guarded(readFileSync)(file, "utf8");
   return text && (text.split("\n", line)[line - 1] ?? "").slice(Math.max(column - 1, 0));
 }
 
-/** The frames of a printed stack, with Node's own. A position that its file does not have loses its line. @param {string} stack */
+/**
+ * The frames of a printed stack, with Node's own. A position that its file does not have loses its line.
+ * @param {string} stack
+ */
 function parse(stack) {
   const lines = stack.matchAll(/^ +at (?:async )?(?:(.*?) \()?((?:\/|file:|node:).*):(\d+):(\d+)\)?$/gm);
   return [...lines]
@@ -57,7 +75,8 @@ function parse(stack) {
 const isRewritten = guarded((site, file) => {
   if (/\.[cm]?ts$/.test(file) && /** @type {any} */ (process.features).typescript) return false;
   const [hash, text] = [site.getScriptHash(), readFileSync(file, "utf8")];
-  const sha256 = (/** @type {string} */ source) => require("node:crypto").createHash("sha256").update(source).digest("hex");
+  const { createHash } = require("node:crypto");
+  const sha256 = (/** @type {string} */ code) => createHash("sha256").update(code).digest("hex");
   return hash !== "" && hash !== sha256(text) && hash !== sha256(text.replace(/^\ufeff/, ""));
 });
 
@@ -71,7 +90,8 @@ function locate(site, url, line, column) {
     const [mapped] = typeof printed === "string" ? parse(printed) : [];
     if (mapped) return { ...mapped, name };
   }
-  const entry = /** @type {Partial<import("node:module").SourceMapping>} */ (findSourceMap(url)?.findEntry(line - 1, column - 1));
+  /** @type {Partial<import("node:module").SourceMapping> | undefined} */
+  const entry = findSourceMap(url)?.findEntry(line - 1, column - 1);
   if (entry?.originalSource) return frame(name, entry.originalSource, Number(entry.originalLine) + 1, 0);
   cached(rewritten, raw.file, () => isRewritten(site, raw.file));
   return frame(name, url, line, column);
@@ -101,12 +121,16 @@ function capture() {
     const url = site.getFileName();
     if (!url || !isProgram(url)) continue;
     const [line, column, awaits] = [site.getLineNumber() ?? 0, site.getColumnNumber() ?? 0, site.isAsync()];
-    frames.push(cached(positions, `${url}:${line}:${column}:${awaits}`, () => ({ ...locate(site, url, line, column), awaits })));
+    const key = `${url}:${line}:${column}:${awaits}`;
+    frames.push(cached(positions, key, () => ({ ...locate(site, url, line, column), awaits })));
   }
   return frames;
 }
 
-/** Frames as a note holds them. If they are too long, libraries' frames go first, from the outside in. @param {Frame[]} frames */
+/**
+ * Frames as a note holds them. If they are too long, libraries' frames go first, from the outside in.
+ * @param {Frame[]} frames
+ */
 function encode(frames) {
   const items = frames.map(({ name, file, line, own }) => ({ own, text: json([name.slice(0, 100), file, line]) }));
   let bytes = items.reduce((sum, { text }) => sum + text.length + 1, 0);

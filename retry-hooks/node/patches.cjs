@@ -20,7 +20,8 @@ function guarded(action) {
 
 /**
  * Shows `observe` the receiver and arguments of each call of a method. It may return a function to run after the call.
- * @param {any} owner @param {string} name @param {(receiver: any, ...args: any[]) => ((result: any) => void) | void} observe
+ * @param {any} owner @param {string} name
+ * @param {(receiver: any, ...args: any[]) => ((result: any) => void) | void} observe
  */
 function intercept(owner, name, observe) {
   const [original, before] = [owner[name], guarded(observe)];

@@ -1,4 +1,4 @@
-// Sees HTTP requests where the program makes them, which is long before their sockets are used, and those that it serves.
+// Sees HTTP requests where the program makes them, long before their sockets are used, and those that it serves.
 "use strict";
 
 const { executionAsyncResource } = require("node:async_hooks");
@@ -45,9 +45,11 @@ function onClientRequest(request) {
  * @param {any} stream
  */
 function onHttp2Stream(stream) {
-  if (stream.constructor.name !== "ClientHttp2Stream") return;
+  // Older versions initialize a duplex stream twice.
+  if (stream.constructor.name !== "ClientHttp2Stream" || attempts.has(stream)) return;
   const places = context.current().asked?.task.places ?? [];
   const attempt = Object.assign(begin(capture(), () => ""), { task: { id: NONE, places } });
+  attempts.set(stream, attempt);
   const onReady = () => {
     if (flushing) return flushing === stream.session || send(`a${NONE.repeat(5)}0000`);
     flushing = stream.session;

@@ -51,7 +51,10 @@ function announceFor(socket) {
   if (attempt) announce(attempt);
 }
 
-/** TCP connects a tick or a DNS query later, perhaps to several addresses, so the note is left to its handle. @param {any} handle */
+/**
+ * TCP connects a tick or a DNS query later, perhaps to several addresses, so the note is left to its handle.
+ * @param {any} handle
+ */
 function interceptHandles(handle) {
   owner = Object.getOwnPropertySymbols(handle).find(({ description }) => description === "owner_symbol");
   for (const method of owner ? ["connect", "connect6"] : []) {
@@ -74,7 +77,7 @@ function onConnect(socket, first, second) {
   expected = undefined;
   clients.set(socket, { attempt });
   if (attempt) attempt.socket = socket;
-  if (socket.encrypted) socket.prependOnceListener("connect", guarded(() => announceFor(socket)));
+  socket.prependOnceListener("connect", guarded(() => onConnected(socket)));
   if (path && !socket.connecting) announceFor(socket);
   return () => {
     const handle = socket._handle._parent ?? socket._handle;
@@ -83,10 +86,18 @@ function onConnect(socket, first, second) {
   };
 }
 
+/** A connection is not yet an answer. TLS writes its greeting next. @param {any} socket */
+function onConnected(socket) {
+  const attempt = clients.get(socket)?.attempt;
+  if (attempt) attempt.answered = false;
+  if (socket.encrypted) announceFor(socket);
+}
+
 /** @param {any} socket */
 function onWrite(socket) {
   // TLS may be started on a socket that is already connected.
-  if (!clients.has(socket) && clients.has(socket._parent)) clients.set(socket, { ...clients.get(socket._parent), read: undefined });
+  const inner = clients.get(socket._parent);
+  if (inner && !clients.has(socket)) clients.set(socket, { ...inner, read: undefined });
   const client = clients.get(socket);
   // Node calls again once it has connected.
   if (!client || socket.connecting || !socket._handle) return;
