@@ -1,5 +1,5 @@
-//! Builds the JVM's hook. The jar is committed, so that installing retryscope needs no JDK, and a stamp beside it ties it
-//! to the sources that it was built from.
+//! Builds the JVM's hook. The jar is committed, so that installing retryscope needs no JDK, and a stamp beside it ties
+//! it to the sources that it was built from.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
 use crate::host;
+use crate::stamp::{files, hex, stamp_of};
 
 const JAR: &str = "retry-hooks/java/agent.jar";
 const STAMP: &str = "retry-hooks/java/stamp";
@@ -98,35 +99,4 @@ fn stamp(shell: &Shell) -> Result<String> {
     sources.extend(files(shell, Path::new(BOOT))?);
     sources.extend(files(shell, Path::new(SOURCES))?);
     stamp_of(shell, &(FLAGS.concat() + ASM_SHA256), sources, JAR)
-}
-
-/// Ties a committed `object` to its `sources`, and to whatever else in `recipe` shapes it.
-pub fn stamp_of(shell: &Shell, recipe: &str, mut sources: Vec<PathBuf>, object: &str) -> Result<String> {
-    sources.sort();
-    let mut digest = Sha256::new_with_prefix(recipe);
-    for file in sources {
-        digest.update(file.as_os_str().as_encoded_bytes());
-        digest.update(Sha256::digest(shell.read_binary_file(file)?));
-    }
-    let object = Sha256::digest(shell.read_binary_file(object)?);
-    Ok(format!("sources {}\nobject {}\n", hex(&digest.finalize()), hex(&object)))
-}
-
-/// Every file under `folder`, in order. Each path starts with `folder` as it was given.
-pub fn files(shell: &Shell, folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in shell.read_dir(folder)? {
-        let path = folder.join(entry.file_name().unwrap_or_default());
-        if entry.is_dir() {
-            found.extend(files(shell, &path)?);
-        } else {
-            found.push(path);
-        }
-    }
-    found.sort();
-    Ok(found)
-}
-
-fn hex(digest: &[u8]) -> String {
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,11 +2,13 @@ package retryscope;
 
 /** All that an {@code a} note says, gathered on the thread that makes the request. */
 final class Attempt {
+    static volatile boolean anyMade;
+
     private final Site site;
     private final String note;
 
     private Attempt(Stack stack, String task, String call) {
-        Crash.watch();
+        anyMade = true;
         site = Site.of(stack);
         String depth = Notes.padded(Integer.toString(Math.min(stack.depth, 9999)), 4);
         note = "a" + site.id + stack.place() + task + call + Test.idOf(Test.current()) + depth;
@@ -15,7 +17,7 @@ final class Attempt {
     /** For a connect or write that this thread is about to make, or null if it may be making it for another. */
     static Attempt onThisThread() {
         Stack stack = Stack.current();
-        if (stack.depth == 0 && !stack.blocking) return null;
+        if (stack.isEmpty() || stack.depth == 0 && !stack.blocking) return null;
         Task task = Task.current();
         // The kernel knows a platform thread, and which request that read last.
         return task.virtual ? new Attempt(stack, task.id(), task.call()) : new Attempt(stack, Notes.NONE, Notes.NONE);
@@ -25,7 +27,7 @@ final class Attempt {
     static Attempt forAnotherThread() {
         Stack stack = Stack.current();
         Task task = Task.current();
-        return stack.frames.isEmpty() ? null : new Attempt(stack, task.id(), task.call());
+        return stack.isEmpty() ? null : new Attempt(stack, task.id(), task.call());
     }
 
     void announce() {

@@ -1,7 +1,6 @@
 package retryscope;
 
 import java.io.IOException;
-import java.lang.instrument.UnmodifiableClassException;
 import java.lang.reflect.InvocationTargetException;
 import java.nio.channels.UnresolvedAddressException;
 import java.util.ArrayList;
@@ -10,28 +9,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
-import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Reports an exception that has ended a thread or a test. */
 final class Crash {
     /** Causes can form a ring. */
     private static final int MOST_CAUSES = 16;
-    private static final AtomicBoolean WATCHING = new AtomicBoolean();
 
     private Crash() {}
 
-    /** Called at each attempt. Thread was loaded before the agent, and a JVM with no attempt need not pay to patch it. */
-    static void watch() {
-        if (WATCHING.get() || WATCHING.getAndSet(true)) return;
-        try {
-            Transformer.instrumentation.retransformClasses(Thread.class);
-        } catch (UnmodifiableClassException | RuntimeException | LinkageError refused) {
-            // Attempts and tests' failures are still reported.
-        }
-    }
-
     static void report(Throwable thrown, Test test) {
-        if (!WATCHING.get()) return;
+        if (!Attempt.anyMade) return;
         for (int count = 0; count < MOST_CAUSES && isWrapper(thrown); count++) thrown = thrown.getCause();
         StackTraceElement[] trace = thrown.getStackTrace();
         boolean fault = isMistake(thrown, trace) && !comesFromPeerOrAssertion(thrown);
@@ -97,8 +84,7 @@ final class Crash {
         List<Frame> frames = new ArrayList<>();
         for (StackTraceElement element : trace) {
             Source source = sources.get(element.getClassName());
-            var frame = new Frame(source, element);
-            if (source != Source.HIDDEN && !frame.isGenerated()) frames.add(frame);
+            if (source != Source.HIDDEN && !Frame.isGenerated(element)) frames.add(new Frame(source, element));
         }
         return frames;
     }

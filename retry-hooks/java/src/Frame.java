@@ -8,7 +8,7 @@ import java.util.StringJoiner;
 
 /** A frame of the program or of a library, and how a list of them is made to fit in a note. */
 final class Frame {
-    final StackTraceElement element;
+    private final StackTraceElement element;
     private final Source source;
 
     Frame(Source source, StackTraceElement element) {
@@ -17,7 +17,7 @@ final class Frame {
     }
 
     /** Whether it is a proxy's, a mock's or a compiler's accessor. */
-    boolean isGenerated() {
+    static boolean isGenerated(StackTraceElement element) {
         return element.getLineNumber() < 0 && element.getClassName().contains("$")
                 || element.getMethodName().startsWith("access$");
     }

@@ -4,9 +4,9 @@ import java.util.function.BiConsumer;
 
 /** The methods that are patched, and what each one tells. One that a version of its class lacks is left out. */
 enum Point implements BiConsumer<Object, Object> {
-    // Datagram sockets use another overload.
+    // Datagram sockets use a third overload, whose third parameter is no SocketAddress.
     SOCKET_CONNECT("sun/nio/ch/Net", "static connect(Ljava/io/FileDescriptor;Ljava/net/InetAddress;I)", 0),
-    CHANNEL_CONNECT("sun/nio/ch/Net", "static connect(Ljava/net/ProtocolFamily;Ljava/io/FileDescriptor;Ljava/net/So", 1),
+    CHANNEL_CONNECT("sun/nio/ch/Net", "static connect(Ljava/net/ProtocolFamily;Ljava/io/FileDescriptor;Ljava/net/S", 1),
     UNIX_CONNECT("sun/nio/ch/UnixDomainSockets", "static connect(Ljava/io/FileDescriptor;Ljava/nio/file/Path;)", 0),
     WRITE("sun/nio/ch/SocketDispatcher", "write(Ljava/io/FileDescriptor;", 1),
     WRITEV("sun/nio/ch/SocketDispatcher", "writev(Ljava/io/FileDescriptor;", 1),

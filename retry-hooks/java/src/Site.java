@@ -15,7 +15,7 @@ final class Site {
     private volatile long definedAt = System.nanoTime() - REPEAT_NANOS;
 
     private Site(Stack stack) {
-        note = "s" + id + Frame.json(stack.frames, Notes.ROOM - 1 - id.length());
+        note = "s" + id + Frame.json(stack.frames(), Notes.ROOM - 1 - id.length());
     }
 
     static Site of(Stack stack) {

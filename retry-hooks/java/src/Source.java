@@ -52,7 +52,8 @@ final class Source {
         if (file != null) return file;
         String type = element.getClassName().replace('.', '/');
         String name = element.getFileName();
-        String path = name == null ? type.split("\\$")[0] + ".java" : type.substring(0, type.lastIndexOf('/') + 1) + name;
+        String folder = type.substring(0, type.lastIndexOf('/') + 1);
+        String path = name == null ? type.split("\\$")[0] + ".java" : folder + name;
         if (!isOwn()) return file = path;
         if (location.getName().endsWith(".java") && location.getName().equals(name)) return file = location.getPath();
         for (File root : sourceRoots()) {
@@ -66,29 +67,29 @@ final class Source {
         List<File> roots = new ArrayList<>();
         int maven = from.lastIndexOf("/target/"), gradle = from.lastIndexOf("/build/");
         if (maven >= 0 || gradle >= 0) {
-            String name = location.getName();
-            String set = name.equals("test-classes") ? "test" : gradle > maven && location.isDirectory() ? name : "main";
+            String set = location.getName().equals("test-classes") ? "test" : "main";
+            if (gradle > maven && location.isDirectory()) set = location.getName();
             for (String language : List.of("java", "kotlin", "scala", "groovy")) {
                 roots.add(new File(from.substring(0, Math.max(maven, gradle)) + "/src/" + set, language));
             }
         }
         roots.add(location.isDirectory() ? location : location.getParentFile());
-        for (String folder : List.of("", "src", "src/main/java", "src/test/java")) {
-            roots.add(new File(folder).getAbsoluteFile());
+        for (String root : List.of("", "src", "src/main/java", "src/test/java")) {
+            roots.add(new File(root).getAbsoluteFile());
         }
         return roots;
     }
 
     private static Source classify(Class<?> type) {
         ClassLoader loader = type.getClassLoader();
-        if (loader == null || loader == Source.class.getClassLoader() || isJdk(type.getModule().getName())) return HIDDEN;
+        if (loader == null || loader == Source.class.getClassLoader()) return HIDDEN;
         CodeSource code = type.getProtectionDomain().getCodeSource();
         URL url = code == null ? null : code.getLocation();
-        if (url == null) return HIDDEN;
+        if (url == null || isJdk(type.getModule().getName())) return HIDDEN;
         if (url.getProtocol().equals("jrt")) return new Source(url.getPath().replace("/", ""), null);
         String path = decoded(url.getPath().replaceFirst("^(file|nested):", ""));
         // Spring Boot's jars hold the program's classes in a folder, and its libraries as jars.
-        if (path.contains("!") && path.contains("-INF/classes")) return new Source(null, new File(path.split("/?!")[0]));
+        if (path.matches(".*!.*-INF/classes.*")) return new Source(null, new File(path.split("/?!")[0]));
         var location = new File(path.endsWith("!/") ? path.substring(0, path.length() - 2) : path);
         boolean own = path.endsWith(".java") || location.isDirectory() || isInMainJar(type.getName(), location);
         return own ? new Source(null, location.getAbsoluteFile()) : new Source(location.getName(), null);
@@ -111,7 +112,8 @@ final class Source {
     private static File mainJar() {
         try {
             var jar = new File(Transformer.CLASS_PATH);
-            return Transformer.COMMAND.startsWith(Transformer.CLASS_PATH) && jar.isFile() ? jar.getCanonicalFile() : null;
+            boolean isCommand = Transformer.COMMAND.startsWith(Transformer.CLASS_PATH);
+            return isCommand && jar.isFile() ? jar.getCanonicalFile() : null;
         } catch (IOException unknown) {
             return null;
         }

@@ -9,9 +9,8 @@ import java.util.function.Consumer;
 final class Stack implements Consumer<StackFrame> {
     private static final StackWalker WALKER = StackWalker.getInstance(StackWalker.Option.RETAIN_CLASS_REFERENCE);
 
-    /** Innermost first. */
-    final List<Frame> frames = new ArrayList<>();
-    /** How many of them are the program's own. */
+    private final List<StackFrame> walked = new ArrayList<>();
+    /** How many frames are the program's own. */
     int depth;
     /** Whether it is in a java.net.Socket, which no event loop uses. */
     boolean blocking;
@@ -28,25 +27,39 @@ final class Stack implements Consumer<StackFrame> {
         return depth == 0 ? Notes.NONE : Notes.id(ownHash);
     }
 
+    boolean isEmpty() {
+        return walked.isEmpty();
+    }
+
+    /** Innermost first. */
+    List<Frame> frames() {
+        List<Frame> frames = new ArrayList<>();
+        for (StackFrame frame : walked) {
+            StackTraceElement element = frame.toStackTraceElement();
+            if (!Frame.isGenerated(element)) frames.add(new Frame(Source.of(frame.getDeclaringClass()), element));
+        }
+        return frames;
+    }
+
     @Override
-    public void accept(StackFrame walked) {
-        Class<?> type = walked.getDeclaringClass();
-        Source source = Source.of(type);
+    public void accept(StackFrame frame) {
+        String type = frame.getDeclaringClass().getName();
+        Source source = Source.of(frame.getDeclaringClass());
         if (source == Source.HIDDEN) {
-            blocking |= type.getName().equals("sun.nio.ch.NioSocketImpl");
+            blocking |= type.equals("sun.nio.ch.NioSocketImpl");
             return;
         }
-        var frame = new Frame(source, walked.toStackTraceElement());
-        if (frame.isGenerated()) return;
-        frames.add(frame);
+        walked.add(frame);
+        // Names and lines are the slow part, so a library's frame is told by its class and offset alone.
+        hash = mix(mix(hash, type.hashCode()), frame.getByteCodeIndex());
+        if (!source.isOwn()) return;
+        StackTraceElement element = frame.toStackTraceElement();
+        if (Frame.isGenerated(element)) return;
         // Code that was compiled without lines still has distinct places.
-        int position = frame.element.getLineNumber() > 0 ? frame.element.getLineNumber() : ~walked.getByteCodeIndex();
-        long step = mix(mix(mix(0, type.getName().hashCode()), frame.element.getMethodName().hashCode()), position);
-        hash = mix(hash, step);
-        if (source.isOwn()) {
-            ownHash = mix(ownHash, step);
-            depth++;
-        }
+        int position = element.getLineNumber() > 0 ? element.getLineNumber() : ~frame.getByteCodeIndex();
+        ownHash = mix(mix(mix(ownHash, type.hashCode()), element.getMethodName().hashCode()), position);
+        hash = mix(hash, ownHash);
+        depth++;
     }
 
     private static long mix(long hash, long value) {

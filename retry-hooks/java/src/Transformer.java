@@ -2,11 +2,12 @@ package retryscope;
 
 import java.lang.instrument.ClassFileTransformer;
 import java.lang.instrument.Instrumentation;
+import java.lang.instrument.UnmodifiableClassException;
 import java.security.ProtectionDomain;
 import java.util.HashSet;
 import java.util.Set;
 
-/** Picks the classes to patch as they load. A JVM that loads none of them runs no more of the agent than this. */
+/** Picks the classes to patch as they load. */
 public final class Transformer implements ClassFileTransformer {
     // Read at once, because launchers such as Surefire's overwrite them.
     static final String CLASS_PATH = System.getProperty("java.class.path", "");
@@ -19,9 +20,11 @@ public final class Transformer implements ClassFileTransformer {
         for (Point point : Point.values()) owners.add(point.owner);
     }
 
-    public static void install(Instrumentation given) {
+    public static void install(Instrumentation given) throws UnmodifiableClassException {
         instrumentation = given;
         given.addTransformer(new Transformer(), true);
+        // Thread is loaded already. If this waited for an attempt, running threads would print no line for Thread.run.
+        given.retransformClasses(Thread.class);
     }
 
     @Override
