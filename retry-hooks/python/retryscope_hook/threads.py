@@ -17,9 +17,10 @@ def remember_test(work: Any, /, *args: Any, **kwargs: Any) -> None:
         work._retryscope_test = test
 
 
-def take_test(work: Any, /, *args: Any) -> bool:
+def take_test(work: Any, /, *args: Any) -> tuple[tests.Test | None]:
+    previous = tests.on_thread()
     tests.switch(vars(work).pop("_retryscope_test", None))
-    return True
+    return (previous,)
 
 
 def thread_ended(*args: Any, **kwargs: Any) -> None:
@@ -43,7 +44,7 @@ def patch_threading(module: Any) -> None:
 def patch_executor(module: Any) -> None:
     """A pool's thread works for whichever test submitted the item, not for the one that happened to start it."""
     wrap(module._WorkItem, "__init__", remember_test)
-    wrap(module._WorkItem, "run", take_test, lambda *_: tests.switch(None))
+    wrap(module._WorkItem, "run", take_test, lambda previous, _result: tests.switch(*previous))
 
 
 def patch_socketserver(module: Any) -> None:
