@@ -30,7 +30,7 @@ pub mod transfer {
 
 /// The flags of a [`CallerEvent`].
 pub mod caller {
-    /// The attempt is a goroutine's, which `goroutine` names unless it is zero.
+    /// The attempt is a goroutine's, which `task` names unless it is zero.
     pub const GO: u8 = 1;
     /// The task works on several requests at once.
     pub const EVENT_LOOP: u8 = 2;
@@ -38,6 +38,8 @@ pub mod caller {
     pub const HAS_BLOCKED: u8 = 4;
     /// Its last timer ran out after its last read from a socket.
     pub const WOKE_ON_TIMER: u8 = 8;
+    /// A hook has followed `call` to the attempt.
+    pub const CALL_IS_KNOWN: u8 = 16;
 }
 
 /// The most bytes of an incoming request that are sent, for its name and its trace id.
@@ -59,6 +61,8 @@ plain! {
         pub unix_address: u32,
         /// `unix_sock.peer`
         pub unix_peer: u32,
+        /// Where `task_struct` has the thread pointer of user space.
+        pub task_thread_pointer: u32,
     }
 }
 
@@ -75,16 +79,20 @@ plain! {
         pub exchanges: u32,
         /// The TCP sequence number of an HTTP/1 request's first byte.
         pub sequence: u32,
-        /// The bytes of stack in use, give or take a constant.
+        /// How deep the stack is, in bytes or in frames.
         pub depth: u32,
         /// Zero if the process is not followed. Of the other fields, only `sequence` is then valid.
         pub followed_since: u64,
-        /// The id of the goroutine that waits for the result.
-        pub goroutine: u64,
+        /// The id of the goroutine that waits for the result, or of the task that a hook has named. Zero for the thread.
+        pub task: u64,
         /// The request that the task read last, or zero.
         pub call: u64,
-        /// A hash of that goroutine's return addresses.
+        /// A hash of the places in the program that lead to the attempt, or zero.
         pub stack: u64,
+        /// The id of the test that is running, or zero.
+        pub test: u64,
+        /// The id of a sample of the stack on which the thread slept after its last failure, or zero.
+        pub wait_site: u64,
         /// The thread's total time on a processor.
         pub on_cpu: u64,
         /// Its total time in the run queue.

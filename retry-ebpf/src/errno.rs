@@ -8,6 +8,7 @@ pub const EINTR: u16 = 4;
 pub const EAGAIN: u16 = 11;
 pub const EACCES: u16 = 13;
 pub const EEXIST: u16 = 17;
+pub const ENOTDIR: u16 = 20;
 pub const ENFILE: u16 = 23;
 pub const EMFILE: u16 = 24;
 pub const ENOSPC: u16 = 28;

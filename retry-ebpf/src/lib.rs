@@ -34,6 +34,8 @@ pub mod errno;
 pub mod exchange;
 pub mod hash;
 pub mod layout;
+pub mod notes;
+pub mod python;
 pub mod ration;
 pub mod returns;
 pub mod samples;

@@ -38,6 +38,8 @@ pub mod sample_flag {
     pub const GO: u32 = 1;
     /// It was taken as a watched function returned.
     pub const RETURNING: u32 = 2;
+    /// `stack` holds [Python's frames](crate::python::FrameHeader), and `base` the minor version that they were read as.
+    pub const PYTHON: u32 = 4;
 }
 
 plain! {

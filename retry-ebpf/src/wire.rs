@@ -24,7 +24,7 @@ pub mod kind {
     pub const REACH: u8 = 8;
     /// A [`CallerEvent`](crate::context::CallerEvent). Another record follows it.
     pub const CALLER: u8 = 9;
-    /// A request has been read. This record and those after it are [`CallEvent`](crate::context::CallEvent)s.
+    /// A request has been read. This record and the next four are [`CallEvent`](crate::context::CallEvent)s.
     pub const INCOMING: u8 = 10;
     /// Its server has begun to reply, or has closed the connection.
     pub const ANSWERED: u8 = 11;
@@ -34,6 +34,8 @@ pub mod kind {
     pub const SAMPLED: u8 = 13;
     /// A request has lost its place in the table, so its end will not be told.
     pub const DISPLACED: u8 = 14;
+    /// A hook has something to say. The record is a [`NoteEvent`](crate::notes::NoteEvent).
+    pub const NOTE: u8 = 15;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.

@@ -182,7 +182,7 @@ impl Probes {
 
         let mut ready = self.events.queue.release(settled);
         self.follow_failing(&ready);
-        self.locator.ask(&ready);
+        self.locator.ask(&ready, &self.events.notes);
         ready.extend(self.locator.answers(settled, is_last));
         ready.push(Observation::Tick(settled).into());
         ready

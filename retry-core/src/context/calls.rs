@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::fan_out::{FanOuts, Sample};
 use super::polls::Polls;
 use super::processes::Serial;
+use super::test_names::TestNames;
 use crate::model::{Attempt, CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
 
 const MOST_CALLS: usize = 65_536;
@@ -55,6 +56,7 @@ pub(crate) struct Calls {
     calls: HashMap<CallId, Call>,
     servers: HashMap<Serial, Server>,
     pub fan_outs: FanOuts,
+    pub tests: TestNames,
     /// Requests that found no room.
     pub evicted: u64,
 }
@@ -155,9 +157,9 @@ impl Calls {
         self.calls.entry(id).and_modify(|call| call.active_at = call.active_at.max(at));
     }
 
-    /// The call that an attempt is for, if its task works on one at a time.
+    /// The call that an attempt is for, if its task works on one at a time or a hook has followed it.
     pub fn of_task(&self, caller: &Caller) -> Option<&Call> {
-        self.get(caller.call.filter(|_| !caller.is_event_loop)?)
+        self.get(caller.call.filter(|_| !caller.is_event_loop || caller.is_call_known)?)
     }
 
     /// The named requests that a process had read by then and has not answered, oldest first.

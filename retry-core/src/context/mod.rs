@@ -8,3 +8,4 @@ mod polls;
 pub mod processes;
 pub mod restarts;
 pub mod sites;
+pub mod test_names;

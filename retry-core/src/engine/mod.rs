@@ -11,7 +11,8 @@ use crate::judge::{Fact, Judge, Progress, Scene, Settings};
 use crate::link::failover::Failovers;
 use crate::link::{Seen, Stitched, Stitcher};
 use crate::model::{
-    Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Pid, Served, Shed, Span, Target, Time,
+    Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Origin, Pid, Served, Shed, SiteId, Span,
+    Target, Thrown, Time, Trace,
 };
 use crate::reporting::Publisher;
 use crate::tally::Tally;
@@ -113,6 +114,9 @@ impl Engine {
             Event::Sampled { at, pid, target, call } => {
                 engine.calls.sampled(engine.processes.resolve(*pid), target, *call, *at)
             }
+            Event::Located { site, trace, origin, .. } => engine.located(*site, trace, origin),
+            Event::Test { id, name, .. } => engine.calls.tests.named(*id, name),
+            Event::Thrown(thrown) => engine.thrown(thrown),
         });
     }
 
@@ -152,11 +156,7 @@ impl Engine {
         match observation {
             Observation::Named { pid, service, .. } => self.processes.named(*pid, service),
             Observation::Scripted { pid, script, .. } => self.processes.scripted(*pid, script),
-            Observation::Located { site, trace, .. } => {
-                self.sites.located(*site, trace);
-                self.has_new_sites = true;
-                self.stitcher.locate(*site, &self.sites);
-            }
+            Observation::Located { site, trace, .. } => self.located(*site, trace, &Origin::default()),
             Observation::Tick(_) | Observation::Reached(_) => {}
             Observation::Forked(process) => {
                 self.process_count += 1;
@@ -179,6 +179,24 @@ impl Engine {
                 self.processes.lost(pid, until);
             }
             Observation::Shed(shed) => self.shed(shed),
+        }
+    }
+
+    fn located(&mut self, site: SiteId, trace: &Trace, origin: &Origin) {
+        self.sites.located(site, trace, origin);
+        self.has_new_sites = true;
+        self.stitcher.locate(site, &self.sites);
+    }
+
+    /// An exception is held against the latest failure of its task, unless a retry has made that good.
+    fn thrown(&mut self, thrown: &Thrown) {
+        let process = self.processes.resolve_at(thrown.pid, thrown.at);
+        let own = self.stitcher.of_process(process).filter(|open| open.episode.last.may_precede(thrown));
+        let latest = own.max_by_key(|open| open.turn).filter(|open| open.expects_retry_at(thrown.at));
+        if let Some(open) = latest.filter(|open| open.episode.last.end >= self.processes.unseen(process).missed) {
+            let progress = Progress::Thrown(thrown.at - open.episode.last.end, &thrown.exception);
+            self.judge.track(open, &progress, scene!(self));
+            self.publisher.update(open.id, classify::classify(&open.episode));
         }
     }
 

@@ -1,16 +1,16 @@
-//! A process dies of its own fault right after it has retried: the code that follows a retry is the least tested of all.
+//! A program dies or throws of its own fault right after it has retried: the code that follows a retry is the least tested of all.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Finder, Progress, Rules, Severity, Verdict};
-use crate::model::Span;
+use crate::model::{Exception, Span};
 use crate::thresholds::check;
 
 /// The settings of `crash_after_retry`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
-    /// The process must die no later than this after its last attempt.
+    /// The process must die, or throw, no later than this after its last attempt.
     #[serde(deserialize_with = "check::time")]
     pub within: Span,
 }
@@ -24,29 +24,45 @@ impl Default for Rule {
 #[derive(Clone, Default)]
 pub(crate) struct Check;
 
-/// How soon after the last attempt its process died, and of which signal.
-type Tracker = Option<(Span, &'static str)>;
+#[derive(Clone, Default)]
+pub(crate) struct Tracker {
+    /// How soon after the last attempt its process died, and of which signal.
+    signal: Option<(Span, &'static str)>,
+    /// The same for the first exception, whether or not that was a fault.
+    pub exception: Option<(Span, Exception)>,
+}
 
 impl Finder for Check {
     type Tracker = Tracker;
 
     fn track(tracker: &mut Tracker, progress: &Progress, _: &Rules) {
-        if let Progress::Exited(after, exit) = progress {
-            *tracker = exit.fault().map(|signal| (*after, signal));
+        match *progress {
+            Progress::Exited(after, exit) => tracker.signal = exit.fault().map(|signal| (after, signal)),
+            Progress::Thrown(after, exception) => _ = tracker.exception.get_or_insert((after, exception.clone())),
+            Progress::Retried { .. } => tracker.exception = None,
         }
     }
 
     fn episode(tracker: &Tracker, case: &Case) -> Option<Verdict> {
-        let rule = &case.rules.crash_after_retry;
-        let (after, signal) = (*tracker)?;
-        (after <= rule.within).then(|| Verdict {
-            severity: Severity::Warning,
-            sentence: format!("{}. The process died of {signal} {after} later.", case.summary()),
-            advice: if case.episode.recovered() {
+        let within = case.rules.crash_after_retry.within;
+        let warning = |sentence, advice| Verdict { severity: Severity::Warning, sentence, advice };
+        if let Some((after, exception)) =
+            tracker.exception.as_ref().filter(|(after, it)| it.is_fault && *after <= within)
+        {
+            let place = exception.thrown_at.as_ref().map(|frame| format!(" in {frame}")).unwrap_or_default();
+            return Some(warning(
+                format!("{}. It ended {after} later with {}{place}.", case.summary(), exception.class),
+                "Test the path on which attempts keep failing. It should end by passing on the peer's error.",
+            ));
+        }
+        let (after, signal) = tracker.signal.filter(|&(after, _)| after <= within)?;
+        Some(warning(
+            format!("{}. The process died of {signal} {after} later.", case.summary()),
+            if case.episode.recovered() {
                 "Look for state that a failed attempt left behind, and reset it before each retry."
             } else {
                 "Handle the case in which every attempt fails, and do not use the result then."
             },
-        })
+        ))
     }
 }

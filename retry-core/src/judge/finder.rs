@@ -5,7 +5,7 @@ use crate::classify::Classification;
 use crate::link::Loop;
 use crate::link::episode::Step;
 use crate::model::report::Outcome;
-use crate::model::{Attempt, Caller, Context, Evidence, Exit, Incoming, Span, Target, Time};
+use crate::model::{Attempt, Caller, Context, Evidence, Exception, Exit, Incoming, Span, Target, Time};
 use crate::tally::Role;
 
 /// A finding's `Check` implements the methods that it needs. Its value is its state across episodes.
@@ -47,6 +47,8 @@ pub(crate) enum Progress<'a> {
     },
     /// Its process has ended this long after it, and had retried nothing else since.
     Exited(Span, Exit),
+    /// An exception has ended its task or its test this long after its last failure.
+    Thrown(Span, &'a Exception),
 }
 
 /// What happens anywhere. Targets are as they are shown.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Verdict};
 use crate::model::report::{ProcessReport, Series};
-use crate::model::{Context, Evidence, Frame, Target};
+use crate::model::{Context, Evidence, Exception, Frame, Retrier, Target};
 
 /// How much a finding matters. A worse one compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -88,6 +88,12 @@ pub struct Finding {
     /// Why it no longer holds, if it was announced and later attempts have shown it to be wrong.
     #[serde(default)]
     pub withdrawn: Option<String>,
+    /// Its episode's.
+    #[serde(default)]
+    pub retried_by: Option<Arc<Retrier>>,
+    /// Its episode's.
+    #[serde(default)]
+    pub exception: Option<Exception>,
 }
 
 impl Finding {
@@ -114,6 +120,8 @@ impl Finding {
             context: None,
             evidence_level: Some(evidence),
             withdrawn: None,
+            retried_by: None,
+            exception: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::classify::{self, Classification};
 use crate::link::episode::{Episode, Step};
 use crate::link::{Loop, LoopId};
 use crate::model::report::Outcome;
-use crate::model::{Evidence, Shape, Target, Time};
+use crate::model::{Evidence, Exception, Shape, Target, Time};
 use crate::tally::{Load, Tally};
 
 /// What the findings keep of one loop. Where events were lost in it, each stretch between losses is judged alone.
@@ -40,6 +40,11 @@ impl Tracked {
         if self.earlier.as_ref().is_none_or(|longest| ended.attempts >= longest.0.attempts) {
             self.earlier = Some(Box::new(((**ended).clone(), trackers)));
         }
+    }
+
+    /// The exception that ended it.
+    pub fn exception(&self) -> Option<&Exception> {
+        self.latest.crash_after_retry.exception.as_ref().map(|(_, exception)| exception)
     }
 
     /// No verdict is stronger than the episode's evidence.

@@ -37,7 +37,7 @@ impl Stitcher {
         let own =
             self.alike_in(call, seen).filter(|(open, _)| open.target == seen.attempt.target && !open.is_disowned());
         let usual = |route| seen.calls.fan_outs.of(&seen.process.service, route, &seen.attempt.target);
-        let made = own.count();
+        let made = own.filter(|(open, _)| !open.is_from_elsewhere(seen, true, &self.rules)).count();
         made == 0 || (seen.attempt.request.is_none() && call.name.as_ref().is_some_and(|route| made < usual(route)))
     }
 
@@ -49,11 +49,12 @@ impl Stitcher {
     /// None if the task has finished with its request, and is doing something else.
     fn in_own_call(&self, call: &Call, seen: &Seen) -> Option<Place> {
         let alike = self.alike_in(call, seen).filter(|(open, _)| self.may_continue(open, seen));
-        let repeated = alike.max_by_key(|(open, likeness)| (*likeness, open.turn)).filter(|(open, _)| {
-            let (last, is_go) = (&open.episode.last, seen.caller.task != Task::Thread);
+        let is_own = |open: &Loop| open.episode.last.is_same_task(seen.attempt, seen.caller);
+        let repeated = alike.max_by_key(|(open, likeness)| (*likeness, is_own(open), open.turn)).filter(|(open, _)| {
+            let (last, is_for_it) = (&open.episode.last, seen.caller.task != Task::Thread || seen.caller.is_call_known);
             let has_waited = last.is_waited_for_by(seen.attempt, seen.caller, &self.rules);
             if call.is_answered {
-                has_waited || is_go || last.is_followed_at_once_by(seen.attempt, seen.caller)
+                has_waited || is_for_it || last.is_followed_at_once_by(seen.attempt, seen.caller)
             } else {
                 has_waited
                     || seen.attempt.busy.is_some()

@@ -5,7 +5,7 @@ use super::handover::Handover;
 use super::index::Owner;
 use super::likeness::Likeness;
 use super::{Loop, LoopId, Place, Seen, Stitcher};
-use crate::model::{Attempt, Exit, Failure};
+use crate::model::{Attempt, Exit, Failure, Task};
 
 /// From this many loops with one request in flight at once, which continues which is a guess.
 const CROWD: usize = 4;
@@ -50,9 +50,7 @@ impl Stitcher {
             // A thread that comes back to its own attempts may overlap the others that they were mixed with.
             // Time-outs overlap in crowds, where a thread that seems to come back does so by chance.
             let returns = open.handover.is_own_rhythm(attempt, caller);
-            let may_overlap = returns
-                && (attempt.failure != Some(Failure::Timeout)
-                    || caller.thread.is_none() && caller.followed_since.is_some());
+            let may_overlap = returns && (attempt.failure != Some(Failure::Timeout) || caller.task != Task::Thread);
             if !may_overlap && !open.has_ended_by(attempt) {
                 in_flight += 1;
                 continue;
@@ -151,6 +149,7 @@ impl Stitcher {
                 actor: mixed.actor.clone(),
                 service: mixed.service.clone(),
                 parent: None,
+                test: mixed.test.clone(),
                 handover: Handover::Pinned,
                 ..*mixed
             }));

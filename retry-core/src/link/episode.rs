@@ -27,6 +27,8 @@ pub(crate) struct Episode {
     pub processes: u64,
     /// Those of its first attempts that had one.
     pub sites: Vec<SiteId>,
+    /// The first place at which it was seen to sleep.
+    pub wait_site: SiteId,
     pub delays: Delays,
     pub grounds: Grounds,
     /// Its latest attempts. A lone failure has none yet.
@@ -65,6 +67,7 @@ impl Episode {
             threads: Vec::new(),
             processes: 1,
             sites: Vec::new(),
+            wait_site: SiteId::default(),
             delays: Delays::default(),
             grounds: Grounds::default(),
             beats: VecDeque::new(),
@@ -99,12 +102,15 @@ impl Episode {
             stretch.extend(attempt, caller, link, rules);
         }
         let (last, gaps) = (self.last, self.last.gaps_before(attempt, caller, rules));
+        if !self.wait_site.is_known() && last.is_slept_after_by(attempt, caller) {
+            self.wait_site = caller.wait_site;
+        }
         self.delays.add(gaps);
         self.beat(attempt, gaps);
         self.processes += u64::from(link.restarted);
         self.grounds.linked(&last, attempt, caller, link, gaps);
         self.count(attempt, caller);
-        if caller.task == Task::Unknown && last.is_goroutine() {
+        if caller.task == Task::Unknown && last.has_own_task() {
             self.last.caller = last.caller;
         }
         Step {

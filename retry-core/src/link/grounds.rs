@@ -74,7 +74,7 @@ pub(crate) struct Grounds {
     pub assumed: u64,
     /// Within a call, or declared by the client.
     pub in_call: u64,
-    /// By the same goroutine, or after the thread's own sleep.
+    /// By the same goroutine or async task, or after the thread's own sleep.
     pub by_own_task: u64,
     /// By a task that did not stop between the failure and the attempt.
     pub at_once: u64,
@@ -104,7 +104,7 @@ impl Grounds {
         let is_declared = last.is_declared_retry(caller);
         let is_same_task = !link.restarted && last.is_same_task(attempt, caller);
         let has_slept = is_same_task && last.is_slept_after_by(attempt, caller);
-        let is_goroutine = is_same_task && last.is_goroutine() && !link.has_other_call;
+        let is_own_task = is_same_task && last.has_own_task() && !link.has_other_call;
         let at_once = !link.restarted && last.is_followed_at_once_by(attempt, caller);
         let is_woken_for_it = link.is_distinct && last.has_timer_woken(caller);
         // `for item in items: connect()` looks like `while not connect()`, even within one call.
@@ -112,7 +112,7 @@ impl Grounds {
         let is_shown = (link.tie.is_sure() && is_same_thing) || is_declared || has_slept;
         let is_alike = is_same_task || link.restarted || attempt.request.is_some() || attempt.busy.is_some();
         let is_likely = match link.tie {
-            Tie::None if is_goroutine || is_woken_for_it => true,
+            Tie::None if is_own_task || is_woken_for_it => true,
             Tie::None => is_alike && !(link.after_request || link.has_other_call || link.crowded || attempt.overlaps),
             tie => tie != Tie::Guess,
         };
@@ -122,12 +122,12 @@ impl Grounds {
             (&mut self.shown, is_shown),
             (&mut self.assumed, !is_shown && !is_likely),
             (&mut self.in_call, in_call),
-            (&mut self.by_own_task, has_slept || is_goroutine),
+            (&mut self.by_own_task, has_slept || is_own_task),
             (&mut self.at_once, at_once),
             (&mut self.unprompted, caller.followed_since.is_some() && !last.timer_before(attempt)),
-            (&mut self.firm, is_shown || in_call || is_goroutine || (is_likely && (at_once || is_plain))),
+            (&mut self.firm, is_shown || in_call || is_own_task || (is_likely && (at_once || is_plain))),
             (&mut self.crowded, link.crowded),
-            (&mut self.overlapping, attempt.overlaps && !has_slept && !is_goroutine && !link.tie.is_sure()),
+            (&mut self.overlapping, attempt.overlaps && !has_slept && !is_own_task && !link.tie.is_sure()),
         ];
         for (count, holds) in counts {
             *count = count.saturating_add(if holds { attempt.count } else { 0 });

@@ -82,7 +82,7 @@ impl Handover {
         if matches!(self, Self::Single) && last.is_other_task(attempt, caller) {
             let first = Part { episode: episode.clone(), request: request.cloned(), steps: Vec::new() };
             *self = Self::Undecided(Box::new(History { first, since: Vec::new(), tasks: vec![*last] }));
-        } else if matches!(self, Self::Single) && last.is_goroutine() && last.is_same_task(attempt, caller) {
+        } else if matches!(self, Self::Single) && last.has_own_task() && last.is_same_task(attempt, caller) {
             self.pin();
         }
         let Self::Undecided(history) = self else { return };
@@ -109,7 +109,7 @@ impl Handover {
         let last = &history.tasks[place];
         let rested = attempt.pauses.rested - last.pauses.rested;
         let spans_others = match &history.tasks[place + 1..] {
-            _ if last.is_goroutine() => return true,
+            _ if last.has_own_task() => return true,
             [] => false,
             // A caller may hand one hidden repeat to a helper, and rest only once that has failed too.
             [helper] => rested > attempt.start - helper.end,
@@ -141,6 +141,6 @@ impl Handover {
 
 impl History {
     fn is_of_goroutines(&self) -> bool {
-        self.first.episode.last.is_goroutine()
+        self.first.episode.last.has_own_task()
     }
 }

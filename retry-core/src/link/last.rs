@@ -1,7 +1,7 @@
 //! The attempt that the next one would repeat, and what the facts of the two say of the time between them.
 
 use super::delay::Gaps;
-use crate::model::{Attempt, Caller, Descriptors, Failure, Pauses, Span, Task, ThreadState, Tid, Time};
+use crate::model::{Attempt, Caller, Descriptors, Failure, Pauses, Span, Task, ThreadState, Thrown, Tid, Time};
 use crate::thresholds::Stitching;
 
 /// Timers run out in a process all the time. A gap that is shorter than any of them was not spent waiting for one.
@@ -35,7 +35,9 @@ impl Last {
     fn has_task_of(&self, next: &Attempt, caller: &Caller) -> Option<bool> {
         match (self.caller.task, caller.task) {
             (Task::Thread, Task::Thread) => Some(self.tid == next.tid),
-            (Task::Goroutine(one), Task::Goroutine(other)) => Some(one == other),
+            (Task::Goroutine(one), Task::Goroutine(other)) | (Task::Async(one), Task::Async(other)) => {
+                Some(one == other)
+            }
             _ => None,
         }
     }
@@ -48,8 +50,19 @@ impl Last {
         self.has_task_of(next, caller) == Some(false)
     }
 
-    pub fn is_goroutine(&self) -> bool {
-        matches!(self.caller.task, Task::Goroutine(_))
+    /// Whether its task is a goroutine or the like, which unlike a thread does one piece of work.
+    pub fn has_own_task(&self) -> bool {
+        matches!(self.caller.task, Task::Goroutine(_) | Task::Async(_))
+    }
+
+    /// Whether an exception is of its task. A runner may report one from outside the task, but within the test.
+    pub fn may_precede(&self, thrown: &Thrown) -> bool {
+        match (self.caller.task, thrown.task, self.caller.test.zip(thrown.test)) {
+            (.., Some((one, other))) => one == other,
+            (Task::Async(one), Task::Async(other), _) => one == other,
+            // Which of a server's tasks has thrown cannot be guessed.
+            _ => self.tid == thrown.tid && !self.caller.is_event_loop,
+        }
     }
 
     /// Whether the next attempt is made deeper in the stack.
@@ -67,7 +80,7 @@ impl Last {
     }
 
     fn thread_of(&self, next: &Attempt, caller: &Caller) -> Option<ThreadState> {
-        caller.thread.filter(|_| self.is_same_task(next, caller))
+        caller.thread.filter(|_| self.tid == next.tid && self.is_same_task(next, caller))
     }
 
     /// Whether a timer ran out anywhere in the process between this attempt and that one.
@@ -91,7 +104,17 @@ impl Last {
     pub fn is_waited_for_by(&self, next: &Attempt, caller: &Caller, rules: &Stitching) -> bool {
         match caller.task {
             Task::Thread => self.is_slept_after_by(next, caller) || self.has_timer_woken(caller),
-            _ => next.start - self.end >= rules.shortest_wait && caller.stack == self.caller.stack,
+            _ => self.may_be_waited_for_by(next, caller, rules) && caller.stack == self.caller.stack,
+        }
+    }
+
+    /// The same, wherever the next attempt is made from. Time on a processor is no wait, however long.
+    pub fn may_be_waited_for_by(&self, next: &Attempt, caller: &Caller, rules: &Stitching) -> bool {
+        let is_long = next.start - self.end >= rules.shortest_wait;
+        match caller.task {
+            Task::Thread => self.is_waited_for_by(next, caller, rules),
+            Task::Async(_) => is_long && self.timer_before(next),
+            _ => is_long,
         }
     }
 

@@ -231,6 +231,7 @@ impl Stitcher {
             service: process.service.clone(),
             process_retried: false,
             parent,
+            test: caller.test.and_then(|test| seen.calls.tests.context(test)),
             owner: Owner::Process(process.serial),
             turn: 0,
             handover: Handover::default(),

@@ -34,6 +34,8 @@ pub(crate) struct Loop {
     /// `process` made more than one of the attempts.
     pub process_retried: bool,
     pub parent: Option<Parent>,
+    /// The test that made its first attempt, if a hook has named that.
+    pub(super) test: Option<Context>,
     /// Where it is indexed if it has no parent.
     pub(super) owner: Owner,
     /// Its place in the order of all attempts.
@@ -64,7 +66,8 @@ impl Parent {
 impl Loop {
     /// The call that it is for, if that is known and not just worked out from counts.
     pub fn context(&self) -> Option<&Context> {
-        self.parent.as_ref().filter(|parent| parent.tie.is_sure())?.context.as_ref()
+        let request = self.parent.as_ref().filter(|parent| parent.tie.is_sure()).and_then(|it| it.context.as_ref());
+        request.or(self.test.as_ref())
     }
 
     pub(super) fn is_disowned(&self) -> bool {
@@ -148,7 +151,8 @@ impl Loop {
     pub(super) fn admits_task(&self, attempt: &Attempt, caller: &Caller) -> bool {
         let last = &self.episode.last;
         // A task that works on one request at a time has gone on to the next.
-        let has_moved_on = !caller.is_event_loop && last.caller.call.zip(caller.call).is_some_and(|(a, b)| a != b);
+        let is_one_call = !caller.is_event_loop || (caller.is_call_known && last.caller.is_call_known);
+        let has_moved_on = is_one_call && last.caller.call.zip(caller.call).is_some_and(|(a, b)| a != b);
         // A runtime moves a loop to another thread when it waits. Without a wait, system calls are their thread's own.
         let may_hand_over = !self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt));
         !has_moved_on && (!last.is_other_task(attempt, caller) || may_hand_over)
@@ -164,7 +168,7 @@ impl Loop {
     /// Whether the attempt's own task or headers say that it goes on with this loop.
     pub(super) fn is_plainly_retried_by(&self, seen: &Seen) -> bool {
         let (Seen { attempt, caller, .. }, last) = (*seen, &self.episode.last);
-        let is_task_itself = last.is_goroutine() || (attempt.busy.is_some() && !caller.is_event_loop);
+        let is_task_itself = last.has_own_task() || (attempt.busy.is_some() && !caller.is_event_loop);
         last.is_declared_retry(caller)
             || last.is_slept_after_by(attempt, caller)
             || (is_task_itself && last.is_same_task(attempt, caller))
@@ -189,17 +193,19 @@ impl Loop {
             || (differ(before.credential, now.credential) && !is_renewed && attempt.failure.is_some())
     }
 
-    /// Whether the attempt is made from another place in the code. Recursion and unrolled retries are too, but those go
-    /// deeper, or come next after a wait.
+    /// Whether the attempt is made by another test, or from another place in the code. Recursion and unrolled retries are
+    /// from another place too, but those go deeper, or come next after a wait.
     pub(super) fn is_from_elsewhere(&self, seen: &Seen, is_next: bool, rules: &Stitching) -> bool {
         let (Seen { attempt, caller, .. }, last) = (*seen, &self.episode.last);
+        let is_other_test = last.caller.test.zip(caller.test).is_some_and(|(one, other)| one != other);
         let is_comparable =
             last.caller.stack != 0 && caller.stack != 0 && last.has_request == attempt.request.is_some();
-        is_comparable
-            && self.process == seen.process.serial
+        let is_other_place = is_comparable
             && last.caller.stack != caller.stack
             && !last.is_above(caller)
-            && (!is_next || attempt.start - last.end < rules.shortest_wait)
+            && !last.is_declared_retry(caller)
+            && !(is_next && last.may_be_waited_for_by(attempt, caller, rules));
+        self.process == seen.process.serial && (is_other_test || is_other_place)
     }
 
     /// Whether an attempt could hardly be another loop's.

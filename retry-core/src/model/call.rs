@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pid, Span, Time};
+use super::{Pid, SiteId, Span, Time};
 
 /// Names one incoming request among all that are observed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CallId(pub u64);
+
+/// Names one run of a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TestId(pub u64);
 
 /// What runs the code that makes an attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,6 +25,8 @@ pub enum Task {
     Goroutine(u64),
     /// A goroutine that could not be found.
     Unknown,
+    /// A task that a hook has named: an async one, a virtual thread, or a thread for which another does the sending.
+    Async(u64),
 }
 
 /// What is known of whoever makes an attempt, as it starts. The default is that nothing is.
@@ -40,7 +46,7 @@ pub struct Caller {
     pub is_event_loop: bool,
     /// A hash of the places in the code that lead to the attempt, where they are known exactly. Otherwise zero.
     pub stack: u64,
-    /// The bytes of stack in use, give or take a constant. It grows under recursion.
+    /// How deep the stack is, in a unit that depends on the runtime. It grows under recursion.
     pub depth: u32,
     /// How the thread has spent its time. None for a goroutine.
     pub thread: Option<ThreadState>,
@@ -50,6 +56,12 @@ pub struct Caller {
     pub sequence: u32,
     /// What the request says of itself.
     pub headers: Headers,
+    /// A hook has followed `call` to the attempt, so that holds even in an event loop.
+    pub is_call_known: bool,
+    /// The test that is running.
+    pub test: Option<TestId>,
+    /// Where the thread slept after its last failure.
+    pub wait_site: SiteId,
 }
 
 /// What the scheduler and the timers say of a thread.
@@ -141,6 +153,8 @@ pub struct Context {
 pub enum ContextKind {
     /// An incoming request.
     Request,
+    /// A test.
+    Test,
 }
 
 /// Why attempts are held to be retries, from the weakest reason to the strongest.

@@ -1,8 +1,12 @@
 //! The engine's input. Recordings store it: add variants only at the end.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, CallEnd, CallId, Caller, Incoming, Observation, Pid, Target, Time};
+use super::{
+    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace,
+};
 
 /// Something that the engine is told.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +38,28 @@ pub enum Event {
         /// The request that the task read last. None if it has read none, or is an event loop.
         call: Option<CallId>,
     },
+    /// What a site's id stands for.
+    Located {
+        /// When this is told, which may be after the attempts that name the site.
+        at: Time,
+        /// The id that attempts carry.
+        site: SiteId,
+        /// The frames behind that id.
+        trace: Trace,
+        /// What else they show.
+        origin: Origin,
+    },
+    /// A hook names a test, before any of its attempts.
+    Test {
+        /// When.
+        at: Time,
+        /// What its attempts will name it by.
+        id: TestId,
+        /// Its runner's own name for it.
+        name: Arc<str>,
+    },
+    /// A hook has seen an exception end something.
+    Thrown(Thrown),
 }
 
 impl Event {
@@ -43,6 +69,7 @@ impl Event {
             Self::Observed(observation) => observation.at(),
             Self::Attempt(attempt, _) => attempt.end,
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
+            Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }
     }
 
@@ -59,6 +86,7 @@ impl Event {
         match self {
             Self::Observed(observation) => Some(observation),
             Self::Attempt(attempt, _) => Some(Observation::Attempt(attempt)),
+            Self::Located { at, site, trace, .. } => Some(Observation::Located { at, site, trace }),
             _ => None,
         }
     }

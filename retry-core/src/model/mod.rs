@@ -5,6 +5,7 @@ mod call;
 mod event;
 mod failure;
 mod observation;
+mod origin;
 mod queue;
 mod reach;
 pub(crate) mod report;
@@ -13,13 +14,16 @@ pub(crate) mod time;
 mod trace;
 pub mod wording;
 
-pub use self::call::{CallEnd, CallId, Caller, Context, ContextKind, Evidence, Headers, Incoming, Task, ThreadState};
+pub use self::call::{
+    CallEnd, CallId, Caller, Context, ContextKind, Evidence, Headers, Incoming, Task, TestId, ThreadState,
+};
 pub use self::event::Event;
 pub(crate) use self::failure::Class;
 pub use self::failure::Failure;
 pub use self::observation::{
     Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
 };
+pub use self::origin::{Exception, Origin, Retrier, Runtime, Thrown};
 pub use self::queue::EventQueue;
 pub use self::reach::{Program, Reach};
 pub(crate) use self::report::Shape;

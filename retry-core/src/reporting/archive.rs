@@ -9,6 +9,7 @@ use super::summary::fill_site;
 use crate::context::sites::Sites;
 use crate::judge::{Finding, Severity};
 use crate::model::report::{Beat, MOST_STACKS};
+use crate::model::{ContextKind, Frame};
 
 /// An episode with its findings.
 #[derive(Clone)]
@@ -25,6 +26,32 @@ impl Judged {
         let worst = self.findings.iter().map(|finding| finding.severity).max();
         (Reverse(worst), Reverse(self.episode.attempts), self.episode.id)
     }
+}
+
+/// Tests start their servers on any port, so there the code alone says which fault it is.
+fn is_anywhere(finding: &Finding) -> bool {
+    is_in_test(finding) && finding.call_site.as_ref().is_some_and(|site| site.line.is_some())
+}
+
+fn is_in_test(finding: &Finding) -> bool {
+    finding.context.as_ref().is_some_and(|context| context.kind == ContextKind::Test)
+}
+
+/// Two lines of code are two faults. An episode with no site may be either.
+fn is_same_code(one: &Finding, other: &Finding) -> bool {
+    let is_same = |a: &Frame, b: &Frame| (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line);
+    let Some((a, b)) = one.retried_by.as_deref().zip(other.retried_by.as_deref()) else {
+        return one.call_site.as_ref().zip(other.call_site.as_ref()).is_none_or(|(a, b)| is_same(a, b));
+    };
+    // A test only meets the fault.
+    let is_test = |frame: &Frame| {
+        let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_lowercase();
+        is_in_test(one) && (name.contains("test") || name.contains("spec"))
+    };
+    a.library == b.library
+        && (a.library.is_some() || is_same(&a.frame, &b.frame))
+        && (a.called_from.as_ref().zip(b.called_from.as_ref()))
+            .is_none_or(|(a, b)| is_same(a, b) || (is_test(a) && is_test(b)))
 }
 
 #[derive(Clone, Default)]
@@ -58,7 +85,7 @@ impl Archive {
     }
 
     pub fn locate(&mut self, sites: &Sites) {
-        for judged in self.kept.iter_mut().filter(|judged| judged.episode.call_site.is_none()) {
+        for judged in &mut self.kept {
             fill_site(sites, &mut judged.episode, &mut judged.findings);
         }
     }
@@ -70,14 +97,9 @@ impl Archive {
         for Judged { mut episode, findings, .. } in self.kept {
             for finding in findings {
                 let fault = (finding.kind, finding.severity, episode.process.service.clone());
-                let alike: &mut Vec<usize> =
-                    places.entry((fault, episode.target.clone(), episode.scope.clone())).or_default();
-                // Two lines of code are two faults. An episode with no site may be either.
-                let is_at = |other: &Finding| {
-                    let both = other.call_site.as_ref().zip(finding.call_site.as_ref());
-                    both.is_none_or(|(a, b)| (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line))
-                };
-                match alike.iter().copied().find(|&place| is_at(&folded[place])) {
+                let target = (!is_anywhere(&finding)).then(|| (episode.target.clone(), episode.scope.clone()));
+                let alike: &mut Vec<usize> = places.entry((fault, target)).or_default();
+                match alike.iter().copied().find(|&place| is_same_code(&folded[place], &finding)) {
                     Some(place) => {
                         let worst = &mut folded[place];
                         (worst.episodes, worst.cleared) = (worst.episodes + 1, worst.cleared && finding.cleared);

@@ -92,7 +92,7 @@ impl Board {
 
     pub(crate) fn locate(&mut self, sites: &Sites) {
         for Sighting { finding, episode, .. } in self.open.values_mut().map(|entry| &mut entry.sighting) {
-            if let Some(episode) = episode.as_mut().filter(|_| finding.call_site.is_none()) {
+            if let Some(episode) = episode.as_mut().filter(|it| it.call_site.is_some() || finding.call_site.is_none()) {
                 fill_site(sites, episode, std::slice::from_mut(finding));
             }
         }

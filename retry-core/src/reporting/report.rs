@@ -1,12 +1,13 @@
 //! What the engine has found. These types are the JSON report: a field that has been released stays.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::judge::Finding;
 use crate::model::report::{EpisodeReport, TargetReport};
-use crate::model::{Context, Evidence};
+use crate::model::{Context, Evidence, Exception, Retrier, Runtime, SiteId};
 
 /// Everything that has been found so far, and how much was missed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +49,20 @@ pub struct Episode {
     /// Why its attempts are held to be retries. None in an episode that an earlier release stored.
     #[serde(default)]
     pub evidence: Option<Evidence>,
+    /// The code that retries, where that is known and is not the call site itself.
+    #[serde(default)]
+    pub retried_by: Option<Arc<Retrier>>,
+    /// The exception that ended it, if a hook has seen one.
+    #[serde(default)]
+    pub exception: Option<Exception>,
+    /// What runs its program, if that is an interpreter for which there is a hook.
+    #[serde(default)]
+    pub runtime: Option<Runtime>,
+    /// Where it slept, and how many of its sites had been told of when it was last filled in.
+    #[serde(skip)]
+    pub(super) wait_site: SiteId,
+    #[serde(skip)]
+    pub(super) sites_told: usize,
 }
 
 impl Deref for Episode {
@@ -60,6 +75,15 @@ impl Deref for Episode {
 
 impl From<EpisodeReport> for Episode {
     fn from(summary: EpisodeReport) -> Self {
-        Self { summary, context: None, evidence: None }
+        Self {
+            summary,
+            context: None,
+            evidence: None,
+            retried_by: None,
+            exception: None,
+            runtime: None,
+            wait_site: SiteId::default(),
+            sites_told: 0,
+        }
     }
 }

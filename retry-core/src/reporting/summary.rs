@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Episode;
 use super::archive::Judged;
 use super::overview::TargetRow;
+use super::{Episode, retrier};
 use crate::classify::{self, Classification};
 use crate::context::sites::Sites;
 use crate::judge::{Finding, Judge, Scene, Tracked};
 use crate::link::Loop;
 use crate::model::report::{DelayReport, EpisodeReport, ErrorCount, LoadReport, Outcome, ProcessReport, TargetReport};
-use crate::model::{Frame, Target};
+use crate::model::{Context, ContextKind, Frame, Target};
 use crate::tally::Load;
 
 const WAITS_SHOWN: usize = 10;
@@ -20,7 +20,13 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
     let (class, shown) = (classify::classify(&open.episode), scene.settings.shown(&open.target));
     let outcome = classify::outcome(open, scene.processes, may_go_on.then_some(scene.now));
     let summary = summarise(open, id, class, outcome, &shown, scene);
-    let mut episode = Episode { summary, context: open.context().cloned(), evidence: Some(class.evidence()) };
+    let mut episode = Episode {
+        context: open.context().cloned(),
+        evidence: Some(class.evidence()),
+        exception: tracked.exception().cloned(),
+        wait_site: open.episode.wait_site,
+        ..summary.into()
+    };
     fill_site(scene.sites, &mut episode, &mut []);
 
     let mut verdicts = tracked.verdicts(open, class, outcome, scene.rules_of(open));
@@ -38,6 +44,8 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
         cleared: outcome != Outcome::Ongoing,
         call_site: episode.call_site.clone(),
         context: episode.context.clone(),
+        retried_by: episode.retried_by.clone(),
+        exception: episode.exception.clone(),
         ..Finding::new(kind, verdict, &shown, class.evidence())
     };
     let findings = verdicts.into_iter().map(finding).collect();
@@ -90,14 +98,22 @@ fn summarise(
     }
 }
 
-/// Gives an episode and its findings their call site, if that has become known.
+/// Gives an episode and its findings what their stacks show, if more of those have become known.
 pub(super) fn fill_site(sites: &Sites, episode: &mut Episode, findings: &mut [Finding]) {
-    if episode.call_site.is_none()
-        && let Some(trace) = sites.trace(&episode.sites)
-    {
+    let (ids, wait) = (&episode.summary.sites, sites.trace(&[episode.wait_site]));
+    let told = sites.known(ids).count() + usize::from(wait.is_some());
+    let is_of_script = episode.processes > 1 && episode.sites_told == 0 && episode.call_site.is_some();
+    if let Some((trace, origin)) = sites.best(ids).filter(|_| told > episode.sites_told && !is_of_script) {
+        let test = origin.test.clone().map(|name| Context { kind: ContextKind::Test, name });
+        (episode.context, episode.runtime) = (episode.context.take().or(test), origin.runtime);
+        episode.retried_by = retrier::find(sites.known(ids), wait).filter(|_| episode.processes == 1).map(Arc::new);
         (episode.summary.call_site, episode.summary.stack) = (trace.call_site.clone(), trace.stack.clone());
+        episode.sites_told = told;
     }
-    findings.iter_mut().for_each(|finding| finding.call_site.clone_from(&episode.call_site));
+    for finding in findings {
+        finding.call_site.clone_from(&episode.call_site);
+        (finding.context, finding.retried_by) = (episode.context.clone(), episode.retried_by.clone());
+    }
 }
 
 fn rates(target: &Target, load: &Load, scene: &Scene) -> LoadReport {

@@ -7,7 +7,7 @@ use retry_ebpf::wire::{Peer, kind};
 
 use crate::following::{self, CONTEXT};
 use crate::kernel::{Slots, current_task, offset, setting};
-use crate::{clocks, goroutines, incoming, ring};
+use crate::{clocks, goroutines, incoming, notes, python, ring};
 
 /// For records that have no caller.
 pub static NOBODY: CallerEvent = CallerEvent { kind: kind::CALLER, ..CallerEvent::ZERO };
@@ -50,7 +50,8 @@ pub fn note_system_call(into: &mut CallerEvent, pid: u32, now: u64) {
 
 #[inline(never)]
 fn describe(into: &mut CallerEvent, via: Via, now: u64) {
-    (into.flags, into.goroutine, into.call, into.stack) = (0, 0, 0, 0);
+    (into.flags, into.task, into.call, into.stack) = (0, 0, 0, 0);
+    (into.test, into.wait_site) = (0, 0);
     if goroutines::running() != 0 {
         into.flags = caller::GO;
         return find_goroutine(into, via, now);
@@ -63,6 +64,16 @@ fn describe(into: &mut CallerEvent, via: Via, now: u64) {
     into.depth = (goroutines::saved_registers().get::<u64>(offset!(regs_stack)) as u32).wrapping_neg();
     clocks::describe(tid, into);
     tie(into, tid.into(), now);
+    add_interpreter(into, now);
+}
+
+/// Adds what Python's frames and the hooks say. True if a library makes the attempt in a task of its own.
+#[inline(always)]
+pub fn add_interpreter(into: &mut CallerEvent, now: u64) -> bool {
+    let task = current_task();
+    let is_helper = python::describe(task.get(offset!(task_tgid)), into);
+    notes::describe(task.get(offset!(task_pid)), into, now);
+    is_helper
 }
 
 /// A connection that was dialled for one goroutine may be given to another, so its first request is looked at too.
@@ -82,10 +93,10 @@ fn find_goroutine(into: &mut CallerEvent, via: Via, now: u64) {
     let found = if is_own { running } else { goroutines::waiting_for(running) };
     // A helper may run before its caller has begun to wait.
     if found != 0 {
-        (into.goroutine, into.call) = (goroutines::id(found), 0);
+        (into.task, into.call) = (goroutines::id(found), 0);
         let walked = goroutines::walk_stack(found, running);
         (into.stack, into.depth) = (walked >> goroutines::DEPTH_BITS, walked as u32 % (1 << goroutines::DEPTH_BITS));
-        tie(into, incoming::goroutine_key(pid, into.goroutine), now);
+        tie(into, incoming::goroutine_key(pid, into.task), now);
     }
 }
 
@@ -111,17 +122,20 @@ pub fn sample(caller: &CallerEvent, pid: u32, peer: &Peer, now: u64) {
 fn tell_sample(caller: &CallerEvent, pid: u32, peer: &Peer, now: u64) {
     let Some(following) = following::of(pid, now).filter(|it| it.samples > 0 && it.serves != 0) else { return };
     following.samples -= 1;
-    let call = if caller.flags & caller::EVENT_LOOP == 0 { caller.call } else { 0 };
+    let is_unsure = caller.flags & (caller::EVENT_LOOP | caller::CALL_IS_KNOWN) == caller::EVENT_LOOP;
+    let call = if is_unsure { 0 } else { caller.call };
     ring::send_call(pid, |event| (event.kind, event.at, event.call, event.peer) = (kind::SAMPLED, now, call, *peer));
 }
 
-/// What failures must have in common to be counted as one run: a task, and the request that it serves.
+/// What failures must have in common to be counted as one run: a task, and the request or test that it serves.
 #[inline(always)]
 pub fn streak_owner(caller: &CallerEvent, pid: u32, tid: u32) -> u64 {
     use retry_ebpf::hash::mix;
     match caller.followed_since {
         0 => tid.into(),
-        _ if caller.flags & caller::GO != 0 => mix(incoming::goroutine_key(pid, caller.goroutine), caller.call),
-        _ => mix(tid.into(), caller.call),
+        _ if caller.flags & caller::GO != 0 || caller.task != 0 => {
+            mix(incoming::goroutine_key(pid, caller.task), caller.call)
+        }
+        _ => mix(tid.into(), caller.call ^ caller.test),
     }
 }

@@ -18,7 +18,11 @@ pub struct ThreadClock {
     /// When it last read from a socket, and how often it had blocked by then or by its last attempt.
     read_at: u64,
     blocks: u64,
+    /// Where it first slept after its last failure: a site, or `AWAITED` until then.
+    wait_site: u64,
 }
+
+const AWAITED: u64 = 1;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -27,8 +31,16 @@ struct LastTimer {
     at: u64,
 }
 
-static THREADS: Slots<ThreadClock, 8192> =
-    Slots::new(ThreadClock { tid: 0, slept: 0, rested: 0, awake_at: 0, timer_at: 0, read_at: 0, blocks: 0 });
+static THREADS: Slots<ThreadClock, 8192> = Slots::new(ThreadClock {
+    tid: 0,
+    slept: 0,
+    rested: 0,
+    awake_at: 0,
+    timer_at: 0,
+    read_at: 0,
+    blocks: 0,
+    wait_site: 0,
+});
 static PROCESSES: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
 /// By the parent of the process that slept.
 static CHILDREN: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 });
@@ -37,7 +49,33 @@ static CHILDREN: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 }
 #[inline(always)]
 pub fn of_thread(tid: u32) -> Option<&'static mut ThreadClock> {
     let clock = THREADS.slot(tid.into());
-    (clock.tid == u64::from(tid)).then_some(clock)
+    let found = (clock.tid == u64::from(tid)).then_some(clock);
+    // SAFETY: the copy takes the place of the original. It makes callers test the pointer, as the verifier needs, and not
+    // the ids again.
+    unsafe { core::ptr::read_volatile(&found) }
+}
+
+#[inline(always)]
+pub fn note_failure(tid: u32) {
+    if let Some(clock) = of_thread(tid) {
+        clock.wait_site = AWAITED;
+    }
+}
+
+/// Whether the thread has failed since it last slept.
+#[inline(always)]
+pub fn take_failure(tid: u32) -> bool {
+    let clock = THREADS.slot(tid.into());
+    let has_failed = clock.tid == u64::from(tid) && clock.wait_site == AWAITED;
+    if has_failed {
+        clock.wait_site = 0;
+    }
+    has_failed
+}
+
+#[inline(always)]
+pub fn note_wait(tid: u32, site: u64) {
+    THREADS.slot(tid.into()).wait_site = site;
 }
 
 #[inline(always)]
@@ -56,6 +94,7 @@ pub fn read(pid: u32, tid: u32, now: u64) -> Pauses {
     let clock = THREADS.slot(tid.into());
     if clock.tid != u64::from(tid) {
         (clock.tid, clock.slept, clock.rested, clock.timer_at) = (tid.into(), 0, 0, 0);
+        clock.wait_site = 0;
     }
     clock.awake_at = now;
     Pauses { slept: clock.slept, rested: clock.rested, timer_at: last_timer(&PROCESSES, pid) }
@@ -94,7 +133,8 @@ pub fn note_read(tid: u32, now: u64) {
 pub fn describe(tid: u32, into: &mut CallerEvent) {
     let (clock, blocks) = (THREADS.slot(tid.into()), blocks());
     let has_blocked = core::mem::replace(&mut clock.blocks, blocks) != blocks;
-    into.timer_at = clock.timer_at;
+    let wait_site = core::mem::take(&mut clock.wait_site);
+    (into.timer_at, into.wait_site) = (clock.timer_at, if wait_site == AWAITED { 0 } else { wait_site });
     into.flags |= (caller::HAS_BLOCKED * u8::from(has_blocked))
         | (caller::WOKE_ON_TIMER * u8::from(clock.timer_at > clock.read_at));
 }

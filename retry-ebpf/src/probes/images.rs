@@ -15,12 +15,17 @@ const MOST_STEPS: u32 = 16 * 1024;
 const EXECUTABLE: u64 = 4;
 const GRANULE_BITS: u32 = 18;
 const COMPONENT_ROOM: usize = 256;
+/// How the names of their files start.
+const LIBRARY_OF_PYTHON: u64 = u64::from_le_bytes(*b"libpytho");
+const PROGRAM_OF_PYTHON: u64 = u64::from_le_bytes(*b"\0\0python");
 
 #[map]
 static SITE_IMAGES: Array<Image> = Array::with_max_entries(IMAGES, 0);
 /// By the hash that an id is made from.
 static IDS: Slots<u64, 1024> = Slots::new(0);
 static NEXT: Slots<u32, 1> = Slots::new(0);
+/// By their place in the table: the ids of the images that have a file of Python's.
+static WITH_PYTHON: Slots<u64, { IMAGES as usize }> = Slots::new(0);
 
 /// A walk's place. It is kept in a map, where the verifier does not follow its values.
 #[repr(C)]
@@ -34,6 +39,12 @@ pub struct Survey {
     granules: [u64; 2],
     program: Address,
     names_len: u32,
+    has_python: u32,
+}
+
+#[inline(always)]
+pub fn has_python(image: &Image) -> bool {
+    *WITH_PYTHON.slot(image.id) == image.id
 }
 
 #[inline(always)]
@@ -65,7 +76,9 @@ pub fn of_current_task(survey: &mut Survey) -> Option<&'static mut Image> {
     *next = next.wrapping_add(1);
     let id = samples::id(hash, *next, IMAGES);
     let image = entry(id)?;
+    survey.has_python = 0;
     describe(image, survey);
+    *WITH_PYTHON.slot(id) = if survey.has_python == 0 { 0 } else { id };
     (image.id_again, image.id, *IDS.slot(hash)) = (id, id, id);
     Some(image)
 }
@@ -178,6 +191,10 @@ impl Walk<'_> {
         // SAFETY: the length is the buffer's.
         let written =
             unsafe { helper::bpf_probe_read_kernel_str(room.as_mut_ptr().cast(), COMPONENT_ROOM as u32, name) };
+        if mapping.names_len == 0 {
+            let name = Address(name as u64).get::<u64>(0);
+            survey.has_python |= u32::from(name == LIBRARY_OF_PYTHON || name << 16 == PROGRAM_OF_PYTHON);
+        }
         (survey.dentry, survey.names_len) = (parent, survey.names_len.wrapping_add(written as u32));
         mapping.names_len = mapping.names_len.wrapping_add(written as u32);
         written > 0

@@ -28,7 +28,9 @@ static TRANSFERS: [u8; CALL_LIMIT] = [0; CALL_LIMIT];
 static REQUESTS: Slots<Request, 16384> =
     Slots::new(Request { socket: 0, call: 0, at: 0, pid: 0, state: 0, is_http: 0 });
 /// By thread or goroutine.
-static READERS: Slots<Reader, 8192> = Slots::new(Reader { task: 0, socket: 0, call: 0, at: 0, is_event_loop: 0 });
+static READERS: Slots<Reader, 8192> = Slots::new(Reader::NONE);
+/// By the id that a hook has given to a request, which stands in for the task.
+static NAMED: Slots<Reader, 4096> = Slots::new(Reader::NONE);
 
 /// The states of a request.
 const ANSWERED: u16 = 0;
@@ -70,6 +72,23 @@ pub fn reader(task: u64) -> Option<&'static mut Reader> {
 }
 
 #[inline(always)]
+pub fn name_call(tid: u32, id: u64) {
+    if let Some(reader) = reader(tid.into()) {
+        *NAMED.slot(mix(1, id) >> 32) = Reader { task: id, ..*reader };
+    }
+}
+
+#[inline(always)]
+pub fn named_call(id: u64) -> Option<&'static mut Reader> {
+    Some(NAMED.slot(mix(1, id) >> 32)).filter(|reader| reader.task == id)
+}
+
+#[inline(always)]
+pub fn transfer_of(call: &Call) -> u8 {
+    TRANSFERS.get(call.number as usize).map_or(0, setting)
+}
+
+#[inline(always)]
 fn place_of(socket: u64) -> &'static mut Request {
     REQUESTS.slot(mix(1, socket) >> 32)
 }
@@ -80,6 +99,8 @@ fn request_on(socket: u64) -> Option<&'static mut Request> {
 }
 
 impl Reader {
+    const NONE: Self = Self { task: 0, socket: 0, call: 0, at: 0, is_event_loop: 0 };
+
     #[inline(always)]
     fn awaited(&self) -> Option<&'static mut Request> {
         request_on(self.socket).filter(|request| request.call == self.call && request.state == AWAITED)
@@ -126,7 +147,7 @@ pub fn polled(tid: u32) {
 
 #[inline(always)]
 pub fn on_exit(call: &Call) {
-    let how = TRANSFERS.get(call.number as usize).map_or(0, setting);
+    let how = transfer_of(call);
     if how == 0 || call.result == -i64::from(EAGAIN) {
         return;
     }

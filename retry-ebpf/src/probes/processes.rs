@@ -8,7 +8,7 @@ use aya_log_ebpf::debug;
 use retry_ebpf::wire::{ProcessEvent, kind};
 
 use crate::kernel::{Address, Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
-use crate::{following, launches, plaintext, ring, watch};
+use crate::{following, launches, notes, plaintext, ring, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
@@ -34,6 +34,7 @@ pub fn process_exec(context: BtfTracePointContext) -> i32 {
     if current_task_is_observed() {
         debug!(&context, "process {} runs a new program", current_task().get::<u32>(offset!(task_tgid)));
         following::process_starts(current_task().get(offset!(task_tgid)), now());
+        notes::forget(current_task().get(offset!(task_pid)));
         plaintext::sight(current_task(), false);
         tell(kind::PROCESS_EXECUTED, current_task());
         launches::tell(current_task(), Address(context.arg(2)));

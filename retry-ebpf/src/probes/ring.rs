@@ -3,15 +3,17 @@
 use aya_ebpf::bindings::{
     BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_CONS_POS, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_PROD_POS,
 };
+use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{LruHashMap, RingBuf};
 use retry_ebpf::context::{CallEvent, CallerEvent};
+use retry_ebpf::notes::{NOTE_ROOM, NoteEvent};
 use retry_ebpf::ration::{Fill, Ration};
 use retry_ebpf::streak::{Delivery, Streak};
-use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag};
+use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag, kind};
 
 use crate::following;
-use crate::kernel::{Slots, VIEWPOINT, setting};
+use crate::kernel::{Slots, VIEWPOINT, now, setting};
 use crate::overflow::{count_attempt, count_dropped, count_lost};
 use crate::segment::{Segment, Source};
 
@@ -155,6 +157,27 @@ pub fn send_call_with<const ROOM: usize>(pid: u32, head: &Segment<impl Source>, 
     record.event = CallEvent { pid, ..CallEvent::ZERO };
     describe(&mut record.event);
     record.event.len = head.load(&mut record.head) as u16;
+    entry.submit(wake_flag());
+}
+
+#[repr(C)]
+struct WithNote {
+    event: NoteEvent,
+    text: [u8; NOTE_ROOM],
+}
+
+/// `note` is the address of a string in the calling program.
+#[inline(always)]
+pub fn send_note(pid: u32, tid: u32, note: u64) {
+    let Some(mut entry) = reserve::<WithNote>(pid) else {
+        count_dropped(pid, 1);
+        return;
+    };
+    // SAFETY: ring memory is always initialised, and any bytes are valid for these integers.
+    let record = unsafe { entry.assume_init_mut() };
+    // SAFETY: the length is the buffer's.
+    let len = unsafe { bpf_probe_read_user_str(record.text.as_mut_ptr().cast(), NOTE_ROOM as u32, note as *const _) };
+    record.event = NoteEvent { kind: kind::NOTE, reserved: [0; 3], len: (len - 1) as u32, pid, tid, at: now() };
     entry.submit(wake_flag());
 }
 

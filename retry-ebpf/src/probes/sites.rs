@@ -13,7 +13,7 @@ use retry_ebpf::{MILLISECOND, SECOND};
 use crate::goroutines::{self, Chains};
 use crate::images::{self, Survey};
 use crate::kernel::{Slots, Step, VIEWPOINT, current_task, offset, opaque, read_user, repeat, setting};
-use crate::{areas, census};
+use crate::{areas, census, python};
 
 /// The stack is read in parts, since a page that it has never touched cannot be read.
 const PART: usize = 512;
@@ -88,6 +88,14 @@ pub extern "C" fn look(flags: u32) -> u64 {
     let Some(desk) = SITE_DESK.get_ptr_mut(0).map(|desk| unsafe { &mut *desk }) else { return 0 };
     desk.flags = flags.into();
     let Some(image) = images::of_current_task(&mut desk.survey) else { return 0 };
+    if images::has_python(image) {
+        python::expect();
+        let frames = python::walk_python();
+        if frames != 0 {
+            (desk.hash, desk.flags) = (mix(image.id, frames), sample_flag::PYTHON.into());
+            return keep(desk, image.id);
+        }
+    }
     prepare(desk);
     // A worker of io_uring has no stack in user space.
     if desk.len == 0 {
@@ -139,7 +147,9 @@ fn keep(desk: &Desk, image: u64) -> u64 {
     let Some(sample) = entry(id) else { return 0 };
     (sample.id_again, sample.id, sample.image, sample.registers) = (0, 0, image, desk.registers);
     (sample.base, sample.len, sample.flags) = (desk.base, desk.len as u32, desk.flags as u32);
-    if sample.flags & sample_flag::GO != 0 {
+    if sample.flags & sample_flag::PYTHON != 0 {
+        python::copy(sample);
+    } else if sample.flags & sample_flag::GO != 0 {
         let (returns, len) = (desk.chains.returns.as_ptr().cast(), size_of_val(&desk.chains.returns) as u32);
         // SAFETY: the chains are shorter than the room for a stack.
         unsafe { helper::bpf_probe_read_kernel(sample.stack.as_mut_ptr().cast(), len, returns) };

@@ -20,7 +20,7 @@ use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, o
 use crate::objects::{self, Object};
 use crate::sites::{self, Reason};
 use crate::{
-    callers, clocks, connection, descriptors, following, incoming, outstanding, processes, ring, timers, watch,
+    callers, clocks, connection, descriptors, following, incoming, notes, outstanding, processes, ring, timers, watch,
 };
 
 #[unsafe(no_mangle)]
@@ -93,6 +93,7 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
         }
     }
     match result {
+        _ if result == -i64::from(ENOTDIR) && notes::are_read() && is_observed() && notes::take(&call) => {}
         -4095..0 if class.role != role::FUTEX => failed(&call, -result as u16),
         _ if !is_observed() => {}
         _ if class.role >= role::FIRST_TIMED => {
@@ -103,6 +104,7 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
         0 if class.role == role::READ => failed(&call, END_OF_FILE),
         _ => succeeded(&call),
     }
+    notes::use_up(&call);
     0
 }
 
@@ -259,10 +261,11 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         pauses: clocks::read(call.pid, call.tid, now),
         ..AttemptEvent::ZERO
     };
-    callers::note_system_call(caller, call.pid, now);
-    if error.is_some() && is_worth_a_look(call, found, held > 0, now) {
+    event.site = notes::site();
+    if event.site == 0 && error.is_some() && is_worth_a_look(call, found, held > 0, now) {
         event.site = sites::look(0);
     }
+    callers::note_system_call(caller, call.pid, now);
     if found.kind == object::PEER {
         objects::read_peer(call, &mut event.peer);
         return connection::report_without_request(event, caller);

@@ -5,10 +5,13 @@ use retry_ebpf::{MICROSECOND, MILLISECOND, SECOND, errno};
 
 use crate::clocks;
 use crate::kernel::{current_task, now, offset, read_user};
+use crate::sites::{self, Reason};
 use crate::syscalls::Call;
 
 /// Runtimes nap for microseconds all day. Such a nap says nothing of what the process's other threads wait for.
 const SHORTEST_SHARED_SLEEP: u64 = 500 * MICROSECOND;
+/// In place of a target, so that waits have a ration of looks of their own.
+const WAITS: u64 = u64::MAX;
 const TIMER_ABSTIME: u64 = 1;
 const FUTEX_COMMAND: u64 = 0x7f;
 const FUTEX_WAIT: u64 = 0;
@@ -55,12 +58,25 @@ pub fn on_exit(call: &Call) {
         clock.rested += if timer == Timer::Shared { 0 } else { length };
         (clock.awake_at, clock.timer_at) = (now, now);
     }
+    if timer != Timer::Shared {
+        locate_wait(call.pid, call.tid, now);
+    }
     if length == UNKNOWN || length >= SHORTEST_SHARED_SLEEP {
         clocks::note_timer(call.pid, now);
         if timer == Timer::Sleep && call.pid == call.tid {
             clocks::note_child_sleep(current_task().follow(offset!(task_real_parent)).get(offset!(task_tgid)), now);
         }
     }
+}
+
+/// The function that both sleeps and attempts is the one that retries.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn locate_wait(pid: u32, tid: u32, now: u64) -> u32 {
+    if clocks::take_failure(tid) && sites::is_wanted(Reason::Retry, pid, WAITS, now) {
+        clocks::note_wait(tid, sites::look(0));
+    }
+    0
 }
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use retry_ebpf::wire::Peer;
 use crate::connection::Connection;
 use crate::kernel::{Slots, current_task, offset};
 use crate::sites::{self, Reason};
-use crate::{following, neighbours, outstanding};
+use crate::{callers, clocks, following, neighbours, notes, outstanding};
 
 const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 /// For how long a peer's failure has attempts on it looked at for their site.
@@ -54,13 +54,28 @@ fn mark(pid: u32, tid: u32, peer: &Peer, at: u64) {
     let hash = hash_of(peer);
     (*FAILED_AT.slot(hash), *FAILED_AT.slot(any_replica(peer)), *FAILED_BY.slot(tid.into())) = (at, at, hash);
     neighbours::note_failure(pid, hash, at);
+    clocks::note_failure(tid);
 }
 
 impl Connection {
     /// Notes the site of the connect or the request that the calling thread is making, if that is worth a look.
-    #[inline(always)]
+    #[inline(never)]
     pub fn locate(&mut self, now: u64) {
-        self.site = if self.is_worth_a_look(now) { sites::look(0) } else { 0 };
+        let is_followed = self.caller.followed_since != 0;
+        // A first request need not come from where its connect did. If a helper sends it, the connect says more.
+        let is_first_request = is_followed && self.exchange.first && !self.exchange.is_connecting();
+        let is_helper = is_first_request && callers::add_interpreter(&mut self.caller, now);
+        match notes::site() {
+            0 if is_helper && self.site != 0 => {}
+            0 if self.is_worth_a_look(now) => {
+                self.site = sites::look(0);
+                // Only a look finds an interpreter.
+                if is_followed && self.caller.stack == 0 {
+                    callers::add_interpreter(&mut self.caller, now);
+                }
+            }
+            site => self.site = site,
+        }
     }
 
     #[inline(never)]

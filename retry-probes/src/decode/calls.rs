@@ -1,6 +1,6 @@
 //! Turns the kernel's records of callers and of incoming requests into the engine's. A request's bytes go no further.
 
-use retry_core::model::{CallEnd, CallId, Caller, Event, Incoming, Pid, Span, Task, ThreadState, Time};
+use retry_core::model::{CallEnd, CallId, Caller, Event, Incoming, Pid, SiteId, Span, Task, TestId, ThreadState, Time};
 use retry_core::protocols::http1;
 use retry_ebpf::context::{CallEvent, CallerEvent, caller};
 use retry_ebpf::wire::kind;
@@ -22,9 +22,12 @@ pub fn split_caller(record: &[u8]) -> (Caller, &[u8]) {
     (found.followed_since, found.call) = (Some(Time(event.followed_since)), call(event.call));
     (found.is_event_loop, found.exchanges) = (has(caller::EVENT_LOOP), event.exchanges);
     (found.stack, found.depth) = (event.stack, event.depth);
+    (found.is_call_known, found.wait_site) = (has(caller::CALL_IS_KNOWN), SiteId(event.wait_site));
+    found.test = (event.test != 0).then_some(TestId(event.test));
     if has(caller::GO) {
-        found.task = if event.goroutine == 0 { Task::Unknown } else { Task::Goroutine(event.goroutine) };
+        found.task = if event.task == 0 { Task::Unknown } else { Task::Goroutine(event.task) };
     } else {
+        found.task = if event.task == 0 { Task::Thread } else { Task::Async(event.task) };
         let thread: &mut ThreadState = found.thread.insert(ThreadState::default());
         (thread.on_cpu, thread.queued, thread.timer_at) =
             (Span(event.on_cpu), Span(event.queued), Time(event.timer_at));

@@ -3,6 +3,7 @@
 mod calls;
 pub mod flows;
 mod names;
+pub mod notes;
 mod pieces;
 mod records;
 mod spins;
@@ -12,6 +13,7 @@ use retry_core::model::{Event, EventQueue, Observation};
 use retry_core::protocols::{Fingerprinter, Listener};
 use retry_ebpf::wire::{flag, kind};
 
+use self::notes::Notes;
 use self::records::{Decoded, Decoder};
 use self::spins::Spins;
 use crate::host::Namespaces;
@@ -20,6 +22,7 @@ pub struct EventDecoder {
     pub decoder: Decoder,
     pub spins: Spins,
     pub parsers: Listener,
+    pub notes: Notes,
     pub queue: EventQueue,
     pub malformed: u64,
 }
@@ -31,6 +34,7 @@ impl EventDecoder {
             decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
             spins: Spins::default(),
             parsers: Listener::new(Fingerprinter::new(key)),
+            notes: Notes::default(),
             queue: EventQueue::default(),
             malformed: 0,
         }
@@ -42,6 +46,7 @@ impl EventDecoder {
             Some(&kind::PIECE) => {
                 pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out))
             }
+            Some(&kind::NOTE) => self.notes.take(record, out),
             Some(kind::INCOMING..) => calls::decode(record, &self.decoder).map(|event| out.push(event)),
             _ => self.decoder.decode(record, &mut caller.headers).map(|decoded| match decoded {
                 Decoded::Attempt(attempt, event) => {

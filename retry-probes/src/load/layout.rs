@@ -27,6 +27,7 @@ mod architecture {
         ("pt_regs.r11", 0),
     ];
     pub const GOROUTINE: (&str, u32) = ("pt_regs.r14", 0);
+    pub const THREAD_POINTER: &str = "task_struct.thread.fsbase";
     /// The instruction, stack, frame and link registers.
     pub const UNWINDING: [(&str, u32); 4] =
         [("pt_regs.ip", 0), ("pt_regs.sp", 0), ("pt_regs.bp", 0), ("pt_regs.sp", 0)];
@@ -53,6 +54,7 @@ mod architecture {
         ("pt_regs.regs", 64),
     ];
     pub const GOROUTINE: (&str, u32) = ("pt_regs.regs", 28 * 8);
+    pub const THREAD_POINTER: &str = "task_struct.thread.uw.tp_value";
     pub const UNWINDING: [(&str, u32); 4] =
         [("pt_regs.pc", 0), ("pt_regs.sp", 0), ("pt_regs.regs", 29 * 8), ("pt_regs.regs", 30 * 8)];
 }
@@ -73,6 +75,7 @@ pub fn context(types: &Types, follows: u32) -> Context {
         task_queued: at("task_struct.sched_info.run_delay"),
         unix_address: at("unix_sock.addr"),
         unix_peer: at("unix_sock.peer"),
+        task_thread_pointer: at(architecture::THREAD_POINTER),
     }
 }
 

@@ -1,6 +1,7 @@
-//! Call sites. A failure names a stack sample in the kernel; this fetches it, once, and has it read on another thread.
+//! Call sites. A failure names a stack sample in the kernel, or frames that a hook has sent; this fetches it, once, and has it read on another thread.
 
 mod files;
+mod python;
 mod worker;
 
 use std::collections::VecDeque;
@@ -11,9 +12,11 @@ use anyhow::Result;
 use aya::maps::{Array, MapData};
 use foldhash::HashSet;
 use nix::sys::signal::{SigSet, SigmaskHow};
-use retry_core::model::{Event, Observation, REMEMBERED_SITES, SiteId, Time, Trace};
+use retry_core::model::{Event, Frame, Observation, Origin, REMEMBERED_SITES, SiteId, Time, Trace};
 use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
 use zerocopy::transmute;
+
+use crate::decode::notes::Notes;
 
 /// Each takes 60 KB.
 const MOST_WAITING: usize = 128;
@@ -44,10 +47,12 @@ impl Audience {
 
 pub type Table<T> = Array<MapData, T>;
 
-struct Job {
-    sample: Box<Sample>,
-    image: Box<Image>,
+enum Job {
+    Sampled(Box<Sample>, Box<Image>),
+    Noted(SiteId, Vec<Frame>),
 }
+
+type Answer = (Trace, Origin);
 
 pub struct Locator {
     audience: Audience,
@@ -57,7 +62,7 @@ pub struct Locator {
     order: VecDeque<(Instant, SiteId)>,
     jobs: SyncSender<Job>,
     /// There are never more of them than there were jobs waiting.
-    answers: Receiver<(SiteId, Trace)>,
+    answers: Receiver<(SiteId, Answer)>,
     unanswered: usize,
 }
 
@@ -87,23 +92,26 @@ impl Locator {
     }
 
     /// Takes note of the sites that attempts name. One that there is no room for is asked for by a later attempt.
-    pub fn ask(&mut self, events: &[Event]) {
+    pub fn ask(&mut self, events: &[Event], notes: &Notes) {
         let is_stale = |(at, _): &mut (Instant, _)| at.elapsed() > TOLD_FOR;
         while let Some((_, site)) = self.order.pop_front_if(is_stale) {
             self.asked.remove(&site);
         }
         let mut gone = HashSet::default();
-        for event in events {
-            let site = match event {
-                Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => attempt.site,
-                Event::Observed(Observation::Reached(reach)) => reach.site,
-                _ => continue,
-            };
+        let named = events.iter().flat_map(|event| match event {
+            Event::Attempt(attempt, caller) if !attempt.target.is_optional_service() => {
+                [attempt.site, caller.wait_site]
+            }
+            Event::Observed(Observation::Reached(reach)) => [reach.site, SiteId::default()],
+            _ => Default::default(),
+        });
+        for site in named {
             let is_new = site.is_known() && !self.asked.contains(&site) && !gone.contains(&site);
             if !is_new || self.unanswered >= MOST_WAITING {
                 continue;
             }
-            if self.fetch(site).is_none_or(|job| self.jobs.try_send(job).is_err()) {
+            let job = notes.frames(site).map(|frames| Job::Noted(site, frames)).or_else(|| self.fetch(site));
+            if job.is_none_or(|job| self.jobs.try_send(job).is_err()) {
                 gone.insert(site);
                 continue;
             }
@@ -121,7 +129,7 @@ impl Locator {
         let sample: Box<Sample> = Box::new(transmute!(self.samples.get(&samples::index(id, SAMPLES), 0).ok()?));
         let image: Box<Image> = Box::new(transmute!(self.images.get(&samples::index(sample.image, IMAGES), 0).ok()?));
         ([sample.id, sample.id_again] == [id; 2] && [image.id, image.id_again] == [sample.image; 2])
-            .then_some(Job { sample, image })
+            .then_some(Job::Sampled(sample, image))
     }
 
     /// The sites that have been found. Whoever ran a command gets the rest too, at its end.
@@ -129,10 +137,11 @@ impl Locator {
         let patience = if is_last && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
         let (deadline, mut found) = (Instant::now() + patience, Vec::new());
         while self.unanswered > 0
-            && let Ok((site, trace)) = self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            && let Ok((site, (trace, origin))) =
+                self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
             self.unanswered -= 1;
-            found.push(Observation::Located { at, site, trace }.into());
+            found.push(Event::Located { at, site, trace, origin });
         }
         found
     }

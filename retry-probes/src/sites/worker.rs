@@ -4,19 +4,20 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use clap::ValueEnum;
 use foldhash::HashMap;
+use retry_core::model::{Origin, Runtime};
 use retry_core::{Frame, SiteId, Trace};
-use retry_ebpf::samples::{CHAIN, Mapping, Sample, sample_flag};
+use retry_ebpf::samples::{CHAIN, Image, Mapping, Sample, sample_flag};
 use retry_symbols::command_line;
 use retry_symbols::stacks::question::{self, Code, MOST_FILES, Question, Stack};
 use retry_symbols::{Identity, Opened};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::thread::CapabilitySet;
 
-use super::{Audience, Job, files};
+use super::{Answer, Audience, Job, files, python};
 use crate::host::{self, Namespaces};
 
 /// The reader's memory goes back once it has been idle for this long.
@@ -34,12 +35,13 @@ struct Reader {
 struct Worker {
     audience: Audience,
     mount_namespace: Option<u32>,
+    began: SystemTime,
     reader: Option<Reader>,
     /// How many fresh readers have died on each program.
-    crash_counts: HashMap<Identity, u32>,
+    crash_counts: HashMap<Option<Identity>, u32>,
 }
 
-pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, Trace)>) {
+pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, Answer)>) {
     let opening = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE | CapabilitySet::CHECKPOINT_RESTORE;
     if audience == Audience::Daemon
         && let Err(error) = host::keep_only(opening | CapabilitySet::SETUID | CapabilitySet::SETGID)
@@ -47,7 +49,8 @@ pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, T
         return log::warn!("going on without call sites: {error:#}");
     }
     let mount_namespace = Namespaces::own().ok().map(|own| own.mount);
-    let mut worker = Worker { audience, mount_namespace, reader: None, crash_counts: HashMap::default() };
+    let mut worker =
+        Worker { audience, mount_namespace, began: SystemTime::now(), reader: None, crash_counts: HashMap::default() };
     let mut rested_at = Instant::now();
     loop {
         let job = match jobs.recv_timeout(if worker.reader.is_some() { IDLE } else { Duration::MAX }) {
@@ -59,7 +62,10 @@ pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, T
             Err(RecvTimeoutError::Disconnected) => return,
         };
         let began = Instant::now();
-        let _ = answers.send((SiteId(job.sample.id), worker.locate(&job)));
+        let _ = answers.send(match job {
+            Job::Sampled(sample, image) => (SiteId(sample.id), worker.locate(&sample, &image)),
+            Job::Noted(site, frames) => (site, worker.describe(frames)),
+        });
         rested_at = rested_at.max(began) + began.elapsed() * PARTS;
         if audience == Audience::Daemon {
             std::thread::sleep(rested_at.saturating_duration_since(Instant::now() + LONGEST_STRETCH * PARTS));
@@ -68,8 +74,28 @@ pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, T
 }
 
 impl Worker {
-    fn locate(&mut self, Job { sample, image }: &Job) -> Trace {
+    fn describe(&mut self, frames: Vec<Frame>) -> Answer {
+        let question = Question {
+            stack: Stack::Interpreted { frames, python: None },
+            is_returning: false,
+            code: Vec::new(),
+            perf_map: None,
+            is_interpreter: true,
+            script: None,
+            wants_lines: false,
+            scripts_as_of: Some(self.began),
+        };
+        self.ask(question, &[]).unwrap_or_default()
+    }
+
+    fn locate(&mut self, sample: &Sample, image: &Image) -> Answer {
         let mappings = image.mappings.get(..image.count as usize).unwrap_or_default();
+        let (trace, mut origin) = self.read(sample, image, mappings);
+        origin.runtime = mappings.iter().find_map(|mapping| runtime(image, mapping));
+        (trace, origin)
+    }
+
+    fn read(&mut self, sample: &Sample, image: &Image, mappings: &[Mapping]) -> Answer {
         let program = mappings.first().map(|program| files::seen_path(image, program)).unwrap_or_default();
         let is_interpreter = command_line::is_interpreter(&program.file_name().unwrap_or_default().to_string_lossy());
         // The last word may have been cut.
@@ -80,12 +106,16 @@ impl Worker {
             call_site: script.filter(|_| is_interpreter).map(|it| Frame::script(it).into()),
             ..Trace::default()
         };
-        if is_interpreter && opened.is_empty() {
+        let (unread, is_python) = ((unread, Origin::default()), sample.flags & sample_flag::PYTHON != 0);
+        if is_interpreter && opened.is_empty() && !is_python {
             return unread;
         }
 
         let (perf_map, words) = ((!opened.is_empty()).then_some(0), words(sample));
-        let is_used = |mapping: &Mapping| words.iter().any(|word| (mapping.start..=mapping.end).contains(word));
+        let is_used = |mapping: &Mapping| match is_python {
+            true => runtime(image, mapping) == Some(Runtime::Python),
+            false => words.iter().any(|word| (mapping.start..=mapping.end).contains(word)),
+        };
         let used = mappings.iter().enumerate().filter(|&(place, mapping)| place == 0 || is_used(mapping));
         let code = used.take(MOST_FILES - 1).map(|(place, mapping)| Code {
             start: mapping.start,
@@ -105,34 +135,50 @@ impl Worker {
             perf_map,
             is_interpreter,
             script: script.map(str::to_owned),
-            wants_lines: true,
+            wants_lines: !is_python,
+            scripts_as_of: Some(self.began).filter(|_| self.mount_namespace == Some(image.mount_namespace)),
         };
         self.ask(question, &opened).unwrap_or(unread)
     }
 
     /// A reader may die of what earlier programs have left in its memory, of debug information, or of any other part.
-    fn ask(&mut self, mut question: Question, files: &[Opened]) -> Option<Trace> {
-        let program = files[question.code.first()?.file?].identity;
+    fn ask(&mut self, mut question: Question, files: &[Opened]) -> Option<Answer> {
+        let program = match question.code.first() {
+            Some(program) => Some(files[program.file?].identity),
+            None => None,
+        };
         let descriptors: Vec<_> = files.iter().map(|opened| opened.file().as_fd()).collect();
         loop {
             let (crashes, is_fresh) = (self.crash_counts.get(&program).copied().unwrap_or(0), self.reader.is_none());
             if crashes > 1 {
                 return None;
             }
-            question.wants_lines = crashes == 0;
+            question.wants_lines &= crashes == 0;
             let reader = self.reader.take().or_else(|| Reader::start(self.audience))?;
             let socket = reader.socket.as_ref()?;
             let sent = question::send(socket, &question, &descriptors);
-            if let Some((trace, _)) = sent.ok().and_then(|()| question::receive(socket)) {
+            if let Some((answer, _)) = sent.ok().and_then(|()| question::receive(socket)) {
                 self.reader = Some(reader);
-                return Some(trace);
+                return Some(answer);
             }
-            log::debug!("{} was too much for the reader of call sites", question.code[0].path.escape_debug());
+            let path = question.code.first().map_or("a script", |program| &program.path);
+            log::debug!("{} was too much for the reader of call sites", path.escape_debug());
             if self.crash_counts.len() == MOST_CRASH_COUNTS {
                 self.crash_counts.clear();
             }
             self.crash_counts.insert(program, crashes + u32::from(is_fresh));
         }
+    }
+}
+
+fn runtime(image: &Image, mapping: &Mapping) -> Option<Runtime> {
+    let path = files::seen_path(image, mapping);
+    let name = path.file_name()?.to_str()?;
+    match name.strip_prefix("lib").unwrap_or(name).split(|it: char| !it.is_ascii_alphabetic()).next()? {
+        "python" => Some(Runtime::Python),
+        "node" | "nodejs" => Some(Runtime::Node),
+        "jvm" => Some(Runtime::Jvm),
+        _ => None,
     }
 }
 
@@ -149,6 +195,9 @@ fn stack(sample: &Sample) -> Stack {
         return Stack::Go { instruction, running: chain(0), waiting: chain(CHAIN) };
     }
     let bytes = sample.stack.get(..sample.len as usize).unwrap_or_default().to_vec();
+    if sample.flags & sample_flag::PYTHON != 0 {
+        return Stack::Interpreted { frames: python::frames(&bytes), python: Some(sample.base as u8) };
+    }
     Stack::Raw {
         instruction,
         stack: registers.stack,

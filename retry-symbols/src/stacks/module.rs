@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use addr2line::Context;
+use foldhash::HashSet;
 use gimli::{EndianSlice, NativeEndian};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
@@ -16,6 +17,8 @@ use retry_core::Frame;
 use crate::binary::{Opened, demangled, go};
 
 const LONGEST_BUILD_ID: usize = 32;
+const MOST_PATHS: usize = 65_536;
+const LONGEST_PATH: usize = 200;
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 type Elf = ElfFile64<'static, object::Endianness>;
@@ -30,6 +33,7 @@ pub struct Module {
     lines: OnceCell<Option<Context<EndianSlice<'static, NativeEndian>>>>,
     /// By address.
     symbols: OnceCell<Vec<(Range<u64>, &'static [u8])>>,
+    dependencies: OnceCell<HashSet<String>>,
 }
 
 fn map(file: &File) -> Option<Elf> {
@@ -80,6 +84,7 @@ impl Module {
             go: go::Table::of(&elf),
             lines: if wants_lines { OnceCell::new() } else { OnceCell::from(None) },
             symbols: OnceCell::new(),
+            dependencies: OnceCell::new(),
             elf,
             companion,
         })
@@ -131,6 +136,36 @@ impl Module {
             outermost.function = self.symbol(address);
         }
         (frames, false)
+    }
+
+    /// Whether a Rust program was built with this crate from a registry. Even without debug information, the messages of
+    /// its panics hold their files' paths.
+    pub fn has_dependency(&self, name: &str) -> bool {
+        let find = || {
+            let constants = self.section(".rodata").map_or(&[][..], |(_, bytes)| bytes);
+            let paths = memchr::memmem::find_iter(constants, "/registry/src/").take(MOST_PATHS);
+            let package = |at: usize| {
+                let path = String::from_utf8_lossy(&constants[at..constants.len().min(at + LONGEST_PATH)]);
+                Some(Frame::script(path.split(".rs").next()?).package()?.replace('-', "_"))
+            };
+            paths.filter_map(package).collect()
+        };
+        self.dependencies.get_or_init(find).contains(name)
+    }
+
+    /// The minor version, if this is CPython 3.9 or later. It is read from the symbols that even a stripped one exports.
+    pub fn python(&self) -> Option<u8> {
+        let exported = |name| self.elf.dynamic_symbols().find(|it| it.is_definition() && it.name() == Ok(name));
+        let Some(version) = exported("Py_Version") else {
+            // Each of these was new in its version.
+            return [("PyAIter_Check", 10), ("PyCMethod_New", 9)]
+                .iter()
+                .find_map(|&(name, it)| exported(name).and(Some(it)));
+        };
+        match self.elf.section_by_index(version.section_index()?).ok()?.data_range(version.address(), 4).ok()?? {
+            &[_, _, minor, 3] => Some(minor),
+            _ => None,
+        }
     }
 
     fn symbol(&self, address: u64) -> Option<String> {

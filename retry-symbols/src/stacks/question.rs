@@ -3,7 +3,9 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::SystemTime;
 
+use retry_core::Frame;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub const MOST_FILES: usize = 32;
 const LONGEST_MESSAGE: usize = 96 * 1024;
 
-/// A stack sample to be named. The answer is a `Trace`.
+/// A stack sample to be named. The answer is a `Trace` and an `Origin`.
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     /// What the probes copied.
@@ -32,6 +34,8 @@ pub struct Question {
     pub script: Option<String>,
     /// False for a program whose debug information has proved too much.
     pub wants_lines: bool,
+    /// A script that has changed since then may not be what runs. None if its paths mean other files here.
+    pub scripts_as_of: Option<SystemTime>,
 }
 
 /// A thread's stack at an attempt.
@@ -60,6 +64,13 @@ pub enum Stack {
         running: Vec<u64>,
         /// Empty if none waits.
         waiting: Vec<u64>,
+    },
+    /// Frames that already have their names and lines.
+    Interpreted {
+        /// Innermost first.
+        frames: Vec<Frame>,
+        /// They were read as those of this version of Python 3, which one of the files must bear out.
+        python: Option<u8>,
     },
 }
 
