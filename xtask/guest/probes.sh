@@ -5,7 +5,7 @@
 
 step retryscope doctor
 retryscope doctor >/tmp/report
-shows 'ok  *tls  *saw' 'This host is ready'
+shows 'ok  *tls  *saw' 'ok  *python  *saw' 'This host is ready'
 
 step 'Redis, DNS, a crash loop, functions in C and Go, and TLS in Go'
 script redis 'read -r _; printf -- "-LOADING\r\n"; sleep 1'
@@ -32,6 +32,16 @@ retryscope run --probes sockets,syscalls,tls --function /bin/stock:reserve_stock
 stop $redis $https
 shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTTP 503  *1  *6 ' \
     'returned -5  *1  *4 ' 'at main (.*stock.c:26' 'returned an error  *1  *4 ' 'at main.main (.*stock.go:41'
+
+step 'a hook in Python'
+cat >overflow.py <<'SCRIPT'
+import socket, time
+for attempt in range(9):
+    socket.socket().connect_ex(("127.0.0.1", 1))
+    time.sleep(min(0.1, 1e99**attempt))
+SCRIPT
+retryscope run --hooks -- python3 overflow.py >report 2>&1 || true
+shows 'crash_after_retry' 'OverflowError' 'at <module> (overflow.py:3)'
 
 step retryscope inject
 httpd -f -p 127.0.0.1:8000 -h /tmp &

@@ -13,7 +13,7 @@ use crate::stamp::{files, hex, stamp_of};
 const JAR: &str = "retry-hooks/java/agent.jar";
 const STAMP: &str = "retry-hooks/java/stamp";
 const MANIFEST: &str = "retry-hooks/java/MANIFEST.MF";
-const ASM_LICENSE: &str = "retry-hooks/java/LICENSE-ASM";
+pub const ASM_LICENSE: &str = "retry-hooks/java/LICENSE-ASM";
 /// Built for Java 8, so that an old JVM can load the entry point, and so that the bridge may be in `java.lang`.
 const BOOT: &str = "retry-hooks/java/boot";
 const SOURCES: &str = "retry-hooks/java/src";

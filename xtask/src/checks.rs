@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
-use crate::{api, cycles, host, probes};
+use crate::{agent, api, cycles, host, probes, pythons, stamp};
 
+const JUNIT: [&str; 2] = ["/usr/share/java/junit4.jar", "/usr/share/java/junit-jupiter-api.jar"];
 const JAVASCRIPT_LINTERS: &str = "xtask/javascript";
 
 /// The real programs that the end-to-end tests watch or set up with, and their Debian packages.
@@ -19,8 +20,10 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("g++", "g++"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
+    ("javac", "default-jdk-headless"),
     ("mariadbd", "mariadb-server-core"),
     ("my_print_defaults", "mariadb-client-core"),
+    ("node", "nodejs"),
     ("openssl", "openssl"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),
@@ -34,14 +37,20 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("/usr/lib/python3/dist-packages/grpc", "python3-grpcio"),
     ("/usr/lib/python3/dist-packages/psycopg2", "python3-psycopg2"),
     ("/usr/lib/python3/dist-packages/pymysql", "python3-pymysql"),
+    ("/usr/lib/python3/dist-packages/pytest", "python3-pytest"),
     ("/usr/lib/python3/dist-packages/redis", "python3-redis"),
+    ("/usr/lib/python3/dist-packages/requests", "python3-requests"),
+    (JUNIT[0], "junit4"),
+    (JUNIT[1], "junit5"),
 ];
 
 pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     probes::check_fresh(shell)?;
+    agent::check_fresh(shell)?;
     host::require(shell, TEST_PROGRAMS)?;
     let runner = host::runner();
     cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...}")
+        .env("RETRYSCOPE_TEST_PYTHONS", pythons::all(shell)?)
         // Most of them wait for a program that they watch.
         .env("RUST_TEST_THREADS", shell.var("RUST_TEST_THREADS").unwrap_or("4".into()))
         .run()?;
@@ -51,6 +60,7 @@ pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
 /// The loop for a developer: no root, and no packages.
 pub fn quick(shell: &Shell) -> Result<()> {
     probes::check_fresh(shell)?;
+    agent::check_fresh(shell)?;
     lint_rust(shell, &["--exclude=retry-fuzz"])?;
     // The simulator's sweeps take longer than all other tests together.
     cmd!(shell, "cargo test --quiet --locked --workspace --exclude retry-fuzz -- --skip ::sweep").run()?;
@@ -74,6 +84,7 @@ pub fn lint(shell: &Shell) -> Result<()> {
     api::check(shell)?;
     lint_javascript(shell)?;
     lint_java(shell)?;
+    agent::lint(shell)?;
     for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
         cmd!(shell, "go vet {source}").run()?;
         ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");
@@ -113,7 +124,7 @@ fn lint_javascript(shell: &Shell) -> Result<()> {
 /// They come from npm, since Debian 12's eslint cannot parse `?.`.
 fn javascript_linters(shell: &Shell) -> Result<PathBuf> {
     let lock = Sha256::digest(shell.read_binary_file(format!("{JAVASCRIPT_LINTERS}/package-lock.json"))?);
-    let version: String = lock[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let version = stamp::hex(&lock[..6]);
     let tools = shell.create_dir(host::cache(shell)?.join(format!("javascript-{version}")))?;
     for file in ["eslint.config.mjs", "package.json", "package-lock.json"] {
         shell.copy_file(Path::new(JAVASCRIPT_LINTERS).join(file), &tools)?;
@@ -128,12 +139,17 @@ fn javascript_linters(shell: &Shell) -> Result<PathBuf> {
 
 /// Each folder is compiled by itself, since programs in two of them may share a name.
 fn lint_java(shell: &Shell) -> Result<()> {
-    let (sources, mut folders) = (cmd!(shell, "git ls-files *.java").quiet().read()?, BTreeMap::<_, Vec<_>>::new());
+    let (sources, mut folders) =
+        (cmd!(shell, "git ls-files *.java :!retry-hooks").quiet().read()?, BTreeMap::<_, Vec<_>>::new());
     sources.lines().for_each(|source| folders.entry(Path::new(source).parent()).or_default().push(source));
     for sources in folders.into_values() {
-        host::require(shell, &[("javac", "default-jdk-headless")])?;
+        host::require(shell, &[("javac", "default-jdk-headless"), (JUNIT[0], "junit4"), (JUNIT[1], "junit5")])?;
+        let libraries = [JUNIT[0], JUNIT[1], "/usr/share/java/apiguardian-api.jar"].join(":");
         let classes = shell.create_temp_dir()?;
-        cmd!(shell, "javac -Xlint:all -Werror -encoding UTF-8 -d").arg(classes.path()).args(sources).run()?;
+        cmd!(shell, "javac -Xlint:all,-path -Werror -encoding UTF-8 -cp {libraries} -d")
+            .arg(classes.path())
+            .args(sources)
+            .run()?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
 mod accuracy;
+mod agent;
 mod api;
 mod audit;
 mod bench;
@@ -11,7 +12,9 @@ mod fuzz;
 mod host;
 mod picture;
 mod probes;
+mod pythons;
 mod staging;
+mod stamp;
 mod tmux;
 mod vm;
 
@@ -46,6 +49,8 @@ enum Task {
     Dist(dist::Options),
     /// Rebuild the committed probe object from its sources
     Probes,
+    /// Rebuild the committed jar of the JVM's hook
+    Agent,
     /// Fuzz all that is parsed
     Fuzz {
         /// Run only this target, such as redis
@@ -107,6 +112,7 @@ fn run(task: Task) -> Result<()> {
         Task::Lint => checks::lint(&shell),
         Task::Dist(options) => dist::run(&shell, options),
         Task::Probes => probes::build(&shell),
+        Task::Agent => agent::build(&shell),
         Task::Vm(options) => vm::run(&shell, options),
     }
 }

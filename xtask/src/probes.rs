@@ -1,14 +1,13 @@
 //! Builds the probes. The object is committed, so that installing retryscope needs only stable Rust, and a stamp beside
 //! it ties it to the sources that it was built from.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
 use crate::host;
+use crate::stamp::{files, stamp_of};
 
 const OBJECT: &str = "retry-probes/probes/probes.bpf.o";
 const STAMP: &str = "retry-probes/probes/stamp";
@@ -107,28 +106,7 @@ fn linker(shell: &Shell) -> Result<PathBuf> {
 }
 
 fn stamp(shell: &Shell) -> Result<String> {
-    let root = shell.current_dir();
-    let mut files = vec![PathBuf::from("retry-ebpf/Cargo.toml")];
-    collect_sources(&root, Path::new("retry-ebpf/src"), &mut files)?;
-    files.sort();
-    let mut sources = Sha256::new_with_prefix(FLAGS.concat());
-    for file in files {
-        sources.update(file.as_os_str().as_encoded_bytes());
-        sources.update(Sha256::digest(fs::read(root.join(file))?));
-    }
-    let hex = |digest: &[u8]| digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let object = Sha256::digest(shell.read_binary_file(OBJECT)?);
-    Ok(format!("sources {}\nobject {}\n", hex(&sources.finalize()), hex(&object)))
-}
-
-fn collect_sources(root: &Path, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(root.join(folder))? {
-        let path = folder.join(entry?.file_name());
-        if root.join(&path).is_dir() {
-            collect_sources(root, &path, files)?;
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            files.push(path);
-        }
-    }
-    Ok(())
+    let sources = files(shell, Path::new("retry-ebpf/src"))?.into_iter();
+    let sources = sources.filter(|path| path.extension().is_some_and(|extension| extension == "rs"));
+    stamp_of(shell, &FLAGS.concat(), sources.chain(["retry-ebpf/Cargo.toml".into()]).collect(), OBJECT)
 }

@@ -18,6 +18,7 @@ pub struct Beginning {
     /// The last part of its path. Arguments may hold secrets, and are never kept.
     pub program: String,
     pub probes: Vec<ProbeStatus>,
+    pub has_hooks: bool,
 }
 
 /// Recordings store this: add fields only at the end.

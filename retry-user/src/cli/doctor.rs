@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use retry_core::judge::Severity;
 use retry_core::report::EpisodeReport;
+use retry_ebpf::python::VERSIONS;
 use retry_probes::Probe;
 use retry_probes::cgroup::Hierarchy;
 use retry_probes::host;
@@ -36,6 +37,7 @@ pub fn run() -> Result<u8> {
         Some(Ok(summary)) => {
             gaps += PROBES.iter().filter(|&&probe| !tell(&probe.to_string(), &proof(probe, &summary))).count();
             tell_of_tls();
+            tell_of_python();
         }
         Some(Err(error)) => gaps += usize::from(!tell("self-test", &Err(error))),
         None => PROBES.iter().for_each(|probe| to_stdout(&format!("--   {probe:11} not tried\n"))),
@@ -54,7 +56,6 @@ fn tell(name: &str, result: &Result<String>) -> bool {
     result.is_ok()
 }
 
-/// The probe is optional, so a host without it is still ready.
 fn tell_of_tls() {
     let proved = Testbed::with_probes(&[Probe::Sockets, Probe::Tls], drop).and_then(|testbed| {
         let client = testbed.start(Role::Secure)?;
@@ -64,11 +65,34 @@ fn tell_of_tls() {
         ensure!(!(is_loaded && has_failed), "loaded, but not tried: this host has no OpenSSL to try it on");
         proof(Probe::Tls, &summary)
     });
-    match proved {
-        Ok(_) => _ = tell("tls", &proved),
-        Err(error) => to_stdout(&format!("--   {:11} {}\n", Probe::Tls, Inert(&format!("{error:#}")))),
+    tell_optional("tls", &proved, &TLS_COVERAGE);
+}
+
+fn tell_of_python() {
+    let proved = Testbed::new(drop).and_then(|testbed| {
+        let client = testbed.start_python().ok().context("not tried: there is no python3 on the PATH")?;
+        let summary = testbed.observe("the self-test", client, Duration::from_secs(30), |_| {})?;
+        let mut sites = summary.report.episodes.iter().filter_map(|episode| episode.call_site.as_ref());
+        ensure!(
+            sites.any(|site| site.line == Some(2)),
+            "this host's python3 is not a version whose frames can be read"
+        );
+        Ok("saw the line that retried in this host's python3".to_owned())
+    });
+    let (oldest, newest) = (VERSIONS[0].minor, VERSIONS[VERSIONS.len() - 1].minor);
+    let known = format!(
+        "Lines are named in CPython 3.{oldest} to 3.{newest}, unless it is a free-threaded build. In any other"
+    );
+    tell_optional("python", &proved, &[&known, "Python, retries are still found, and their call site is the script."]);
+}
+
+/// A host without this is still ready.
+fn tell_optional(name: &str, result: &Result<String>, coverage: &[&str]) {
+    match result {
+        Ok(_) => _ = tell(name, result),
+        Err(error) => to_stdout(&format!("--   {name:11} {}\n", Inert(&format!("{error:#}")))),
     }
-    TLS_COVERAGE.iter().for_each(|line| to_stdout(&format!("{:17}{line}\n", "")));
+    coverage.iter().for_each(|line| to_stdout(&format!("{:17}{line}\n", "")));
 }
 
 fn kernel() -> String {

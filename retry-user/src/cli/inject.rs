@@ -74,6 +74,9 @@ pub struct Options {
     /// Pass what CMD prints on to stderr
     #[arg(long)]
     show_output: bool,
+    /// Load no hook into Python, Node and the JVM
+    #[arg(long)]
+    no_hooks: bool,
     #[command(flatten)]
     flags: SessionFlags,
     /// A command that succeeds, such as a test suite, with its arguments
@@ -111,6 +114,7 @@ pub fn run(options: Options) -> Result<u8> {
     let conditions = Conditions {
         settings,
         user,
+        has_hooks: !options.no_hooks && options.flags.probes.contains(&Probe::Syscalls),
         shows_output: options.show_output,
         is_by_request: options.each_request,
         time_limit: options.time_limit.into(),

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use retry_probes::Audience;
+use retry_probes::{Audience, Probe};
 use retry_symbols::functions::{self, Wanted};
 
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
@@ -36,6 +36,9 @@ pub struct Options {
     /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
     #[arg(long = "function", value_name = "BINARY:SYMBOL[=FAILURE]")]
     functions: Vec<Wanted>,
+    /// Load a hook into Python, Node and the JVM through their environment, to learn lines, tasks, tests and exceptions
+    #[arg(long)]
+    hooks: bool,
     #[command(flatten)]
     flags: SessionFlags,
     /// The command to observe, with its arguments
@@ -45,6 +48,8 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<u8> {
     let settings = options.flags.settings()?;
+    let has_syscalls = options.flags.probes.contains(&Probe::Syscalls);
+    ensure!(has_syscalls || !options.hooks, "--hooks needs the syscalls probe; add it to --probes");
     let functions = functions::find_all(&options.functions)?;
     let invoker = Invoker::find();
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
@@ -56,6 +61,9 @@ pub fn run(options: Options) -> Result<u8> {
     let mut session = Session::prepare(&options.flags.probes, Audience::Invoker, &settings.limits)?;
     session.check_not_blind()?;
     session.add_functions(&functions)?;
+    if options.hooks {
+        session.add_hooks()?;
+    }
     for (probe, problem) in session.statuses().iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         log::warn!("going on without the {probe} probe: {problem}");
     }
@@ -64,6 +72,7 @@ pub fn run(options: Options) -> Result<u8> {
         at: session.began,
         program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         probes: session.statuses().to_vec(),
+        has_hooks: options.hooks,
     };
     let mut command = Command::new(program);
     command.args(&options.command[1..]);

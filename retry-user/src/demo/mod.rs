@@ -17,8 +17,9 @@ use retry_core::judge::Settings;
 use retry_probes::Probe;
 use tempfile::TempDir;
 
-use self::clients::Role;
+use self::clients::{Role, SELF_TEST_ATTEMPTS};
 use crate::analysis::{Analysis, Beginning, Summary};
+use crate::invoker::Invoker;
 use crate::loopback::{ClosedPort, LOOPBACK_REMEDY};
 use crate::session::Session;
 
@@ -56,6 +57,14 @@ impl Testbed {
         self.session.launch(command, None)
     }
 
+    /// Has `python3` be refused a few times, from the second line of a script.
+    pub fn start_python(&self) -> Result<Child> {
+        let refused = format!("_socket.socket().connect_ex(('{}', {}))", self.server.ip(), self.closed.port);
+        let mut command = Command::new("python3");
+        command.args(["-I", "-c", &format!("import _socket\nfor _ in range({SELF_TEST_ATTEMPTS}): {refused}")]);
+        self.session.launch(command, Invoker::find().as_ref())
+    }
+
     /// Observes until `lead` exits or `limit` has passed, and then ends every client.
     pub fn observe(
         mut self,
@@ -64,8 +73,12 @@ impl Testbed {
         limit: Duration,
         mut tell: impl FnMut(&[Finding]),
     ) -> Result<Summary> {
-        let beginning =
-            Beginning { at: self.session.began, program: title.into(), probes: self.session.statuses().to_vec() };
+        let beginning = Beginning {
+            at: self.session.began,
+            program: title.into(),
+            probes: self.session.statuses().to_vec(),
+            has_hooks: false,
+        };
         let mut analysis = Analysis::new(beginning, Settings::default());
         let ending = self.session.follow(lead, Some(limit), |events, _| {
             events.iter().for_each(|event| analysis.handle(event));

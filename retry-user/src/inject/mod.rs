@@ -35,6 +35,7 @@ const HELD_AT_MOST: Span = Span::seconds(2);
 pub struct Conditions {
     pub settings: Settings,
     pub user: Option<Invoker>,
+    pub has_hooks: bool,
     pub shows_output: bool,
     pub is_by_request: bool,
     /// For an untouched run.
@@ -60,7 +61,10 @@ struct Watched {
 
 impl Injector {
     pub fn prepare(probes: &[Probe], conditions: Conditions) -> Result<Self> {
-        let session = Session::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
+        let mut session = Session::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
+        if conditions.has_hooks {
+            session.add_hooks()?;
+        }
         for ProbeStatus { name, problem } in session.statuses() {
             match problem {
                 Some(problem) if *name == Probe::Sockets => bail!("the sockets probe cannot load: {problem}"),

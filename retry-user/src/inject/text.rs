@@ -26,7 +26,7 @@ pub fn title(
         operation.map(|operation| Inert(operation).to_string()),
         call_site
             .filter(|site| site.function.is_some() || site.file.is_some())
-            .map(|site| format!("at {}", text::call_site(site))),
+            .map(|site| format!("at {}", crate::output::code::call_site(site))),
         line.map(|line| format!("(line {line})")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")

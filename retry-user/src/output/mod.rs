@@ -1,5 +1,7 @@
 //! What people and their scripts read.
 
+mod caveats;
+pub mod code;
 pub mod file;
 pub mod json;
 pub mod live;

@@ -2,20 +2,20 @@
 
 use std::fmt::Write;
 use std::hash::Hash;
-use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
 use retry_core::judge::{Finding, Severity};
-use retry_core::model::{Context, Evidence};
+use retry_core::model::ContextKind;
 use retry_core::report::{EpisodeReport, Outcome, ProcessReport};
 use retry_core::reporting::{Episode, Report};
 use retry_core::wording::{counted, number};
-use retry_core::{Frame, Shape, Span};
+use retry_core::{Shape, Span};
 use retry_probes::Probe;
 
-use super::load;
+use super::code::{self, call_site, grounds};
 use super::table::{self, Align};
+use super::{caveats, load};
 use crate::analysis::Summary;
 use crate::printable::Inert;
 
@@ -116,6 +116,9 @@ pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episod
             let _ = writeln!(out, "    {DIM}{line} |{DIM:#} {}", Inert(source));
         }
     }
+    if let Some(retrier) = &finding.retried_by {
+        let _ = writeln!(out, "  {}", code::retrier(retrier));
+    }
     if let Some(grounds) = grounds(finding.context.as_ref(), finding.evidence_level) {
         let _ = writeln!(out, "  {DIM}{grounds}{DIM:#}");
     }
@@ -131,31 +134,15 @@ pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episod
     paragraph(out, "  ", &Inert(&finding.advice).to_string());
 }
 
-/// `while serving GET /checkout; evidence: shown`
-pub fn grounds(context: Option<&Context>, evidence: Option<Evidence>) -> Option<String> {
-    let parts = [context.map(serving), evidence.map(|evidence| format!("evidence: {}", evidence.name()))];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
-}
-
-fn serving(context: &Context) -> String {
-    format!("while serving {}", Inert(&context.name))
-}
-
-/// A file below the working directory is given from there.
-pub fn call_site(frame: &Frame) -> String {
-    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
-    let below = |file: &String| Some(Path::new(file).strip_prefix(here?).ok()?.to_str()?.to_owned());
-    let file = frame.file.as_ref().and_then(below).or_else(|| frame.file.clone());
-    Inert(&Frame { file, ..frame.clone() }.to_string()).to_string()
-}
-
 fn episodes(out: &mut String, report: &Report) {
     if report.episodes.is_empty() {
         return;
     }
     let groups = fold(report.episodes.iter(), |&episode| {
         let EpisodeReport { process, target, scope, operation, error, outcome, doubt, .. } = &episode.summary;
-        (&process.name, target, scope, operation, error, outcome, doubt, &episode.context)
+        // Each of a suite's tests would be a row of its own.
+        let request = episode.context.as_ref().filter(|context| context.kind != ContextKind::Test);
+        (&process.name, target, scope, operation, error, outcome, doubt, request)
     });
     let (shown, rest) = groups.split_at(groups.len().min(MOST_EPISODES));
     let rows: Vec<_> = shown.iter().map(|group| row(group)).collect();
@@ -175,11 +162,13 @@ fn episodes(out: &mut String, report: &Report) {
     table::draw(&mut drawn, columns, &rows);
     for (line, group) in drawn.lines().zip([None].into_iter().chain(shown.iter().map(Some))) {
         let _ = writeln!(out, "{line}");
-        let site = group.and_then(|group| site_of(group)).map(|site| format!("at {}", call_site(site)));
-        let below: Vec<_> =
-            site.into_iter().chain(group.and_then(|group| group[0].context.as_ref()).map(serving)).collect();
-        if !below.is_empty() {
-            let _ = writeln!(out, "    {DIM}{}{DIM:#}", below.join(", "));
+        let Some(group) = group else { continue };
+        let site = shared(group, |episode| Some(format!("at {}", call_site(episode.call_site.as_ref()?))));
+        let call = shared(group, |episode| episode.context.as_ref().map(code::call));
+        let retrier = shared(group, |episode| episode.retried_by.as_deref().map(code::retrier));
+        let place = Some(site.into_iter().chain(call).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
+        for below in place.into_iter().chain(retrier) {
+            let _ = writeln!(out, "    {DIM}{below}{DIM:#}");
         }
     }
     if !rest.is_empty() {
@@ -198,10 +187,10 @@ fn episodes(out: &mut String, report: &Report) {
     }
 }
 
-/// None if they are not all at one.
-fn site_of<'a>(group: &[&'a Episode]) -> Option<&'a Frame> {
-    let mut sites = group.iter().filter_map(|episode| episode.call_site.as_deref());
-    sites.next().filter(|first| sites.all(|site| site.to_string() == first.to_string()))
+/// What all of them say that say anything. None if they differ.
+fn shared(group: &[&Episode], text: impl Fn(&Episode) -> Option<String>) -> Option<String> {
+    let mut texts = group.iter().filter_map(|episode| text(episode));
+    texts.next().filter(|first| texts.all(|other| other == *first))
 }
 
 fn row(group: &[&Episode]) -> [String; 8] {
@@ -284,7 +273,7 @@ fn conclusion(out: &mut String, summary: &Summary) {
         counted(attempts, "attempt"),
         counted(report.targets.len() as u64, "target"),
     );
-    for sentence in [watched].into_iter().chain(caveats(summary)) {
+    for sentence in [watched].into_iter().chain(caveats::all(summary)) {
         paragraph(out, "  ", &sentence);
     }
 }
@@ -294,41 +283,4 @@ pub fn listed(words: &[String]) -> String {
         Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
         _ => words.concat(),
     }
-}
-
-/// Each way in which the report may fall short of what happened.
-fn caveats(summary: &Summary) -> impl Iterator<Item = String> {
-    let (report, ending) = (&summary.report, summary.ending.as_ref());
-    let down = summary.beginning.probes.iter().filter_map(|probe| {
-        let problem = Inert(probe.problem.as_ref()?);
-        Some(format!("The {} probe did not load, so {} went unseen: {problem}.", probe.name, probe.name.sees()))
-    });
-    let counts = [
-        (report.lost_events, "Lost ", "event", ", so counts may be low."),
-        (report.shed_attempts, "To keep up, retryscope only counted ", "attempt", ", which no episode holds."),
-        (
-            report.evictions,
-            "To stay within its bounds, retryscope forgot ",
-            "thing",
-            " early: loops, processes or findings.",
-        ),
-        (report.ignored_findings, "The config ignores ", "finding", "."),
-        (report.omitted_episodes, "Left out ", "lesser episode", ". The targets' totals still count them."),
-        (ending.map_or(0, |ending| ending.left_running), "Left ", "process", " running, and no longer watched."),
-    ];
-    let counts = counts.into_iter().filter(|count| count.0 > 0);
-    let remarks = [
-        (ending.is_none(), "The recording is cut off or damaged: this is the report of the part that is whole."),
-        (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
-        (
-            report.episodes.is_empty() && summary.beginning.probes.iter().all(|probe| probe.name != Probe::Tls),
-            "Error replies inside TLS are seen only with --probes sockets,syscalls,tls.",
-        ),
-        (
-            report.episodes.is_empty(),
-            "Only descendants are watched. Containers started through a Docker daemon are not descendants.",
-        ),
-    ];
-    down.chain(counts.map(|(count, before, noun, after)| format!("{before}{}{after}", counted(count, noun))))
-        .chain(remarks.into_iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()))
 }

@@ -16,6 +16,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use retry_core::model::Event;
 use retry_core::{Limits, Time};
+use retry_hooks::Hooks;
 use retry_probes::Audience;
 use retry_probes::cgroup::Cgroup;
 use retry_probes::host;
@@ -40,6 +41,7 @@ pub struct Session {
     probes: Probes,
     namer: Namer,
     cgroup: Cgroup,
+    hooks: Option<Hooks>,
     signals: SignalFd,
     original_mask: SigSet,
     pub began: Time,
@@ -65,6 +67,7 @@ impl Session {
             probes,
             namer: Namer::by_executable(),
             cgroup,
+            hooks: None,
             signals,
             original_mask,
             began: host::now(),
@@ -76,6 +79,12 @@ impl Session {
         self.probes.add_functions(functions)
     }
 
+    /// Commands that are launched from now on load the hooks.
+    pub fn add_hooks(&mut self) -> Result<()> {
+        self.hooks = Some(Hooks::unpack()?);
+        Ok(())
+    }
+
     pub fn statuses(&self) -> &[ProbeStatus] {
         self.probes.statuses()
     }
@@ -84,8 +93,9 @@ impl Session {
         self.probes.check_not_blind()
     }
 
-    pub fn launch(&self, command: Command, user: Option<&Invoker>) -> Result<Child> {
+    pub fn launch(&self, mut command: Command, user: Option<&Invoker>) -> Result<Child> {
         self.probes.expect(&command);
+        self.hooks.iter().for_each(|hooks| hooks.load_into(&mut command));
         launch(command, &self.cgroup, user, self.original_mask)
     }
 
@@ -112,11 +122,13 @@ impl Session {
             Some(status) => exit_code(status),
             None => self.stop(&mut child).map(|()| 0)?,
         };
+        let left_running = if status.is_some() { self.cgroup.members().len() as u64 } else { 0 };
+        self.hooks.take_if(|_| left_running > 0).into_iter().for_each(Hooks::keep);
         Ok(Ending {
             at: ended,
             exit_code,
             stopped_at_duration: status.is_none(),
-            left_running: if status.is_some() { self.cgroup.members().len() as u64 } else { 0 },
+            left_running,
             skipped_hook_runs: self.probes.skipped_hook_runs(),
         })
     }

@@ -9,6 +9,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const RETRYSCOPE: &str = env!("CARGO_BIN_EXE_retryscope");
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
+pub const URL: &str = "http://127.0.0.1:8080";
 pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/programs.py");
 
 pub struct Lab {
@@ -44,7 +46,7 @@ impl Lab {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("RETRYSCOPE", RETRYSCOPE).env("PROGRAMS", PROGRAMS);
+        command.env("RETRYSCOPE", RETRYSCOPE).env("PROGRAMS", PROGRAMS).env("URL", URL);
         command
     }
 
@@ -97,6 +99,15 @@ impl Run {
     /// The given fields of each episode, as sorted lines.
     pub fn episodes(&self, fields: &[&str]) -> Vec<String> {
         self.list("episodes", fields)
+    }
+
+    /// The comment that ends the source line of a frame, such as `site` for `ask()  # site`.
+    #[track_caller]
+    pub fn mark(&self, frame: &str) -> String {
+        let frame = self.report.pointer(frame).filter(|it| it["line"].is_u64()).expect(&self.stderr);
+        let source = std::fs::read_to_string(frame["file"].as_str().unwrap()).unwrap();
+        let line = source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap();
+        line.rsplit_once("# ").or(line.rsplit_once("// ")).map_or(line, |(_, mark)| mark).to_owned()
     }
 
     /// The kinds of the findings that are warnings or worse.

@@ -17,7 +17,7 @@ fn the_demo_shows_two_bugs_and_a_proper_backoff() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn the_doctor_proves_each_probe() {
     let run = Lab::new().retryscope(&["doctor"]);
-    assert_eq!((run.status, run.stdout.matches(" saw ").count()), (Some(0), 4), "{}", run.stdout);
+    assert_eq!((run.status, run.stdout.matches(" saw ").count()), (Some(0), 5), "{}", run.stdout);
     assert!(run.stdout.contains("Java, rustls"));
 }
 

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use crate::harness::{Lab, Run};
+use crate::harness::{Lab, Run, SOURCES};
 use crate::site::{Site, eventually};
 
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
 const CONNECTS: &str = "int result = connect(descriptor, (struct sockaddr *)&peer, sizeof peer);";
 const PLACE: &[&str] = &["call_site/function", "call_site/source"];
 
@@ -109,14 +108,11 @@ fn a_program_in_a_container_has_its_line() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn an_interpreter_has_its_script_and_a_shell_loop_too() {
     let lab = built("-g");
-    std::fs::write(
-        lab.path("pay.py"),
-        "import socket\nfor _ in range(3): socket.socket().connect_ex(('127.0.0.1', 8080))",
-    )
-    .unwrap();
-    let run = lab.observe("python3 pay.py secret");
-    assert_eq!(run.episodes(&["call_site/file", "call_site/function", "stack"]), ["pay.py null []"]);
-    assert_eq!(site(&lab.observe("python3 -c \"$(cat pay.py)\"")), &Value::Null);
+    let script = "use IO::Socket; IO::Socket::INET->new('127.0.0.1:8080') for 1..3";
+    std::fs::write(lab.path("pay.pl"), script).unwrap();
+    let run = lab.observe("perl pay.pl secret");
+    assert_eq!(run.episodes(&["call_site/file", "call_site/function", "stack"]), ["pay.pl null []"]);
+    assert_eq!(site(&lab.observe("perl -e \"$(cat pay.pl)\"")), &Value::Null);
     std::fs::write(lab.path("wait"), "#!/bin/sh\nfor n in 1 2 3; do ./dial mail; sleep 0.2; done").unwrap();
     assert_eq!(lab.observe("chmod +x wait; ./wait").episodes(&["call_site/file"]), ["./wait"]);
 }

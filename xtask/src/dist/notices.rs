@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::host;
+use crate::{agent, host};
 
 pub fn gather(shell: &Shell) -> Result<String> {
     let tree = cmd!(shell, "cargo tree --locked --package retry-user --edges normal,no-proc-macro --prefix none");
@@ -31,5 +31,6 @@ pub fn gather(shell: &Shell) -> Result<String> {
             }
         }
     }
+    texts.entry(shell.read_file(agent::ASM_LICENSE)?.trim().to_owned()).or_default().push("ASM, in the JVM's hook");
     Ok(texts.iter().fold(list, |all, (text, crates)| format!("{all}\n---- {}\n\n{text}\n", crates.join(", "))))
 }

@@ -39,6 +39,8 @@ pub struct Finding {
     pub opened: SystemTime,
     /// The N of a sentence that starts "One call became N attempts".
     pub attempts_per_call: Option<usize>,
+    /// The text at its call site. Empty if it names no line.
+    pub line: String,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,6 +101,11 @@ impl<'a> Daemon<'a> {
     }
 }
 
+fn text_at(site: &Value) -> Option<String> {
+    let source = fs::read_to_string(site["file"].as_str()?).ok()?;
+    source.lines().nth((site["line"].as_u64()? as usize).checked_sub(1)?).map(str::to_owned)
+}
+
 impl Finding {
     fn parse(finding: &Value) -> Result<Self> {
         let text = |field| finding[field].as_str().with_context(|| format!("a finding has no `{field}`"));
@@ -106,6 +113,7 @@ impl Finding {
         let mut texts = finding.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
         let count = texts.find_map(|text| Some(text.strip_prefix("One call became ")?.split_once(" attempts")?.0));
         Ok(Self {
+            line: text_at(&finding["call_site"]).unwrap_or_default(),
             kind: text("kind")?.into(),
             severity: text("severity")?.into(),
             target: text("target").unwrap_or_default().into(),

@@ -64,6 +64,8 @@ pub enum Expected {
     RetriesOn(Service),
     /// An `abandoned_call` finding of any severity.
     AbandonedCall,
+    /// A `no_delay` note that names a line that holds this text.
+    Line(&'static str),
 }
 
 const fn retry(service: Service, attempts: usize, first_wait_ms: u32) -> Policy {
@@ -102,6 +104,8 @@ pub const INCIDENTS: &[Incident] = &[
     with_retries("backoff-node", &[retry(Gateway, 3, 100)], Expected::RetriesOn(Catalog)),
     with_retries("backoff-go", &[retry(Checkout, 3, 100)], Expected::RetriesOn(Orders)),
     with_retries("backoff-jvm", &[retry(Orders, 3, 100)], Expected::RetriesOn(Stock)),
+    with_retries("line-gunicorn", &[retry(Shop, 3, 0)], Expected::Line("requests.request(")),
+    with_retries("line-asyncio", &[retry(Catalog, 3, 0)], Expected::Line("self.session.get(")),
     Incident {
         users: Users::IMPATIENT,
         ..with_retries("abandoned", &[retry(Gateway, 4, 400)], Expected::AbandonedCall)

@@ -45,6 +45,7 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
                     is_nested(finding) && finding.is_warning_or_worse() && finding.attempts_per_call == Some(per_call)
                 }
                 Expected::AbandonedCall => finding.kind == "abandoned_call",
+                Expected::Line(text) => finding.kind == "no_delay" && finding.line.contains(text),
                 Expected::NoWarning | Expected::RetriesOn(_) => false,
             }
     };
@@ -61,11 +62,14 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
             ("retries ±10%", "retries", truth.retries_on(service.address()), Some(reported))
         }
         Expected::AbandonedCall => ("abandoned_call", "late retries", truth.retries_after_hang_ups(), None),
+        Expected::Line(_) => ("the line", "retries", truth.retries(), Some(report.metrics.retries() as usize)),
     };
 
     let mut mistakes = Vec::new();
     match incident.expected {
-        Expected::NestedRetries | Expected::AbandonedCall if !was_found => mistakes.push(format!("missed {expected}")),
+        Expected::NestedRetries | Expected::AbandonedCall | Expected::Line(_) if !was_found => {
+            mistakes.push(format!("missed {expected}"))
+        }
         Expected::RetriesOn(service)
             if reported_figure.unwrap_or(0).abs_diff(true_figure) as f64 > TOLERANCE * true_figure as f64 =>
         {
@@ -105,7 +109,7 @@ fn why_void(incident: &Incident, truth: &Truth, true_figure: usize) -> Option<St
     let is_as_planned = match incident.expected {
         Expected::NoWarning => true_figure == 0,
         Expected::NestedRetries => true_figure == incident.policies.iter().map(|it| it.attempts).product::<usize>(),
-        Expected::RetriesOn(_) | Expected::AbandonedCall => true_figure >= ENOUGH,
+        Expected::RetriesOn(_) | Expected::AbandonedCall | Expected::Line(_) => true_figure >= ENOUGH,
     };
     if attempts < ENOUGH {
         Some("there was hardly any traffic".into())

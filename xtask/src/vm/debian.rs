@@ -8,7 +8,7 @@ use xshell::{Cmd, Shell, cmd};
 use super::machine::{Machine, archive};
 use crate::host;
 
-const PROGRAMS: [&str; 5] = ["busybox-static", "libgcc-s1", "nftables", "openssl", "util-linux"];
+const PROGRAMS: [&str; 6] = ["busybox-static", "libgcc-s1", "nftables", "openssl", "python3", "util-linux"];
 /// What a redirect with nftables needs. Each brings what it depends on.
 const MODULES: [&str; 3] = ["crc32c_generic", "nft_chain_nat", "nft_redir"];
 
@@ -51,7 +51,7 @@ impl<'a> Debian<'a> {
 
     /// An archive of the programs and their libraries.
     pub fn userland(&self) -> Result<Vec<u8>> {
-        let (shell, kept) = (self.shell, self.folder.join("userland.cpio"));
+        let (shell, kept) = (self.shell, self.folder.join(PROGRAMS.join("_") + ".cpio"));
         if !kept.exists() {
             self.update()?;
             let plan = self.apt("apt-get").args(["install", "-s", "--no-install-recommends"]).args(PROGRAMS).read()?;

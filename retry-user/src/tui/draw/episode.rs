@@ -10,7 +10,7 @@ use retry_core::wording::{counted, number};
 
 use super::theme::{self, BOLD, COOL, DIM, WARM, inert};
 use super::{put, stack, timeline};
-use crate::output::text;
+use crate::output::{code, text};
 
 pub fn draw(frame: &mut Frame, area: Rect, episode: &Episode, beats: &[Beat]) {
     let mut lines = facts(episode, area.width);
@@ -53,13 +53,15 @@ fn facts(episode: &Episode, width: u16) -> Vec<Line<'static>> {
         BOLD,
     )];
     lines[0].extend(
-        text::grounds(episode.context.as_ref(), episode.evidence).map(|it| Span::styled(format!("  {it}"), DIM)),
+        code::grounds(episode.context.as_ref(), episode.evidence).map(|it| Span::styled(format!("  {it}"), DIM)),
     );
     lines.extend(theme::wrapped(&story, Default::default(), width));
     lines.extend(
         episode.doubt.iter().flat_map(|why| theme::wrapped(&format!("These may not be retries: {why}."), WARM, width)),
     );
     lines.extend(episode.call_site.iter().flat_map(|site| stack::call_site(site, width)));
+    lines
+        .extend(episode.retried_by.iter().flat_map(|it| theme::wrapped(&code::retrier(it), Default::default(), width)));
     lines
 }
 

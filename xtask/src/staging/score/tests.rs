@@ -31,7 +31,14 @@ fn add(truth: &mut Truth, service: Service, line: &str) {
 
 fn warning(kind: &str, target: Service, attempts_per_call: Option<usize>) -> Finding {
     let target = target.address().into();
-    Finding { kind: kind.into(), severity: "warning".into(), target, opened: at(105), attempts_per_call }
+    Finding {
+        line: String::new(),
+        kind: kind.into(),
+        severity: "warning".into(),
+        target,
+        opened: at(105),
+        attempts_per_call,
+    }
 }
 
 fn score(name: &str, truth: &Truth, findings: Vec<Finding>, retries: usize) -> Score {
