@@ -24,6 +24,10 @@ final class Frame {
 
     /** As many of the frames as fit in {@code room} bytes, in their order. */
     static String json(List<Frame> frames, int room) {
+        var all = new StringJoiner(",", "[", "]");
+        for (Frame frame : frames) all.add(frame.json());
+        if (all.length() <= room) return all.toString();
+
         String[] kept = new String[frames.size()];
         room -= "[]".length();
         for (int index : byWorth(frames)) {
@@ -65,6 +69,14 @@ final class Frame {
     }
 
     private String json() {
+        // Not by the element itself, which may keep its class from being unloaded.
+        String key = element.getMethodName() + ":" + element.getLineNumber();
+        String json = source.spelt.get(key);
+        if (json == null) source.spelt.put(key, json = spell());
+        return json;
+    }
+
+    private String spell() {
         String type = element.getClassName();
         String function = type.substring(type.lastIndexOf('.') + 1) + "." + element.getMethodName();
         String jar = source.isOwn() ? "" : "," + Notes.quoted(source.jar);

@@ -8,6 +8,8 @@ import java.nio.charset.StandardCharsets;
 import java.security.CodeSource;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.jar.JarFile;
 
 /** Whose code a class is, and where its source file lies. */
@@ -26,6 +28,8 @@ final class Source {
 
     /** A library's jar, or null for the program's own code. */
     final String jar;
+    /** The JSON of this class's frames, since most recur in every test's stack. It goes when the class does. */
+    final Map<String, String> spelt = new ConcurrentHashMap<>();
     /** The folder, jar or source file that own code was loaded from. */
     private final File location;
     private volatile String file;
@@ -87,9 +91,11 @@ final class Source {
         URL url = code == null ? null : code.getLocation();
         if (url == null || isJdk(type.getModule().getName())) return HIDDEN;
         if (url.getProtocol().equals("jrt")) return new Source(url.getPath().replace("/", ""), null);
-        String path = decoded(url.getPath().replaceFirst("^(file|nested):", ""));
+        String path = decoded(url.getPath());
+        if (path.startsWith("file:") || path.startsWith("nested:")) path = path.substring(path.indexOf(':') + 1);
         // Spring Boot's jars hold the program's classes in a folder, and its libraries as jars.
-        if (path.matches(".*!.*-INF/classes.*")) return new Source(null, new File(path.split("/?!")[0]));
+        boolean nested = path.contains("!") && path.contains("-INF/classes");
+        if (nested) return new Source(null, new File(path.split("/?!")[0]));
         var location = new File(path.endsWith("!/") ? path.substring(0, path.length() - 2) : path);
         boolean own = path.endsWith(".java") || location.isDirectory() || isInMainJar(type.getName(), location);
         return own ? new Source(null, location.getAbsoluteFile()) : new Source(location.getName(), null);
