@@ -49,10 +49,7 @@ static CHILDREN: Slots<LastTimer, 4096> = Slots::new(LastTimer { pid: 0, at: 0 }
 #[inline(always)]
 pub fn of_thread(tid: u32) -> Option<&'static mut ThreadClock> {
     let clock = THREADS.slot(tid.into());
-    let found = (clock.tid == u64::from(tid)).then_some(clock);
-    // SAFETY: the copy takes the place of the original. It makes callers test the pointer, as the verifier needs, and not
-    // the ids again.
-    unsafe { core::ptr::read_volatile(&found) }
+    (clock.tid == u64::from(tid)).then_some(clock)
 }
 
 #[inline(always)]

@@ -5,7 +5,8 @@
 use core::ffi::c_void;
 
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::{btf_tracepoint, cgroup_sock};
+use aya_ebpf::macros::{btf_tracepoint, cgroup_sock, map};
+use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::{BtfTracePointContext, SockContext};
 use retry_ebpf::MILLISECOND;
 use retry_ebpf::context::CallerEvent;
@@ -25,6 +26,9 @@ const UDP: u16 = 17;
 /// A walk through the search domains is over by then.
 const QUICK_SEARCH: u64 = 10 * MILLISECOND;
 
+/// It is too big for the stack of old kernels.
+#[map]
+static QUERY_CALLER: PerCpuArray<CallerEvent> = PerCpuArray::with_max_entries(1, 0);
 /// The cookies of the sockets that have asked, by themselves.
 static ASKERS: Slots<u64, 8192> = Slots::new(0);
 /// By name: since when it has been asked for in vain.
@@ -42,10 +46,11 @@ pub fn sent(datagram: &Segment<Packet>) {
     let mut pauses = clocks::read(pid, tid, now);
     pauses.timer_at = pauses.timer_at.max(clocks::last_sleep_nearby(task));
     let site = if is_worth_a_look(&datagram.head().0, pid, now) { sites::look(0) } else { 0 };
-    let mut caller = CallerEvent::ZERO;
+    // SAFETY: the value is this CPU's, and lives as long as the map.
+    let Some(caller) = QUERY_CALLER.get_ptr_mut(0).map(|caller| unsafe { &mut *caller }) else { return };
     following::heed_user_space(pid, now);
-    callers::note_system_call(&mut caller, pid, now);
-    send(datagram, &caller, PieceEvent { pid, tid, pauses, site, connection: socket, ..PieceEvent::ZERO });
+    callers::note_system_call(caller, pid, now);
+    send(datagram, caller, PieceEvent { pid, tid, pauses, site, connection: socket, ..PieceEvent::ZERO });
 }
 
 #[inline(always)]

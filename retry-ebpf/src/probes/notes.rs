@@ -132,6 +132,10 @@ pub fn describe(tid: u32, into: &mut CallerEvent, now: u64) {
     }
     // Digits compare as their number does.
     (into.stack, into.depth, into.task) = (id(next.place), u32::from_be_bytes(next.depth), id(next.task));
+    // What a thread has read says nothing of a task that it only sends for.
+    if into.task != 0 {
+        into.call = 0;
+    }
     if let Some(reader) = incoming::named_call(next.call).filter(|reader| reader.at >= into.followed_since) {
         (into.call, into.flags) = (reader.call, into.flags | caller::CALL_IS_KNOWN);
         reader.check_for_hang_up(now);

@@ -18,8 +18,6 @@ const PASS: i32 = 1;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const UDP_HEADER: u32 = 8;
-/// For a packet of another protocol. An `Option` would leave a register unset, which the verifier refuses to see copied.
-const PAST_ANY_END: u32 = 1 << 30;
 
 #[cgroup_skb]
 pub fn packet_out(context: SkBuffContext) -> i32 {
@@ -143,15 +141,14 @@ fn peek<const LEN: usize>(packet: Packet, offset: u32) -> [u8; LEN] {
 
 /// The packet, and where the header of this protocol starts in it.
 #[inline(always)]
-fn transport(context: &SkBuffContext, protocol: u8) -> (Packet, u32) {
+fn transport(context: &SkBuffContext, protocol: u8) -> Option<(Packet, u32)> {
     let packet = Packet(context.skb.skb.cast_const().cast());
     let ip = peek::<10>(packet, 0);
-    let offset = match ip[0] >> 4 {
-        4 if ip[9] == protocol => u32::from(ip[0] & 0xf) * 4,
-        6 if ip[6] == protocol => 40,
-        _ => PAST_ANY_END,
-    };
-    (packet, offset)
+    match ip[0] >> 4 {
+        4 if ip[9] == protocol => Some((packet, u32::from(ip[0] & 0xf) * 4)),
+        6 if ip[6] == protocol => Some((packet, 40)),
+        _ => None,
+    }
 }
 
 #[inline(always)]
@@ -161,7 +158,7 @@ fn payload(context: &SkBuffContext, source: Packet, offset: u32) -> Option<Segme
 
 #[inline(always)]
 fn datagram(context: &SkBuffContext) -> Option<Segment<Packet>> {
-    let (packet, offset) = transport(context, UDP);
+    let (packet, offset) = transport(context, UDP)?;
     payload(context, packet, offset + UDP_HEADER)
 }
 
@@ -169,7 +166,7 @@ fn datagram(context: &SkBuffContext) -> Option<Segment<Packet>> {
 #[inline(always)]
 fn tcp_payload(context: &SkBuffContext) -> Option<(Segment<Packet>, u32)> {
     const SYN: u8 = 2;
-    let (packet, offset) = transport(context, TCP);
+    let (packet, offset) = transport(context, TCP)?;
     let tcp = peek::<16>(packet, offset);
     // With TCP Fast Open, data rides on the SYN, which has a sequence number of its own.
     let sequence = u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]]).wrapping_add((tcp[13] & SYN != 0).into());

@@ -92,9 +92,15 @@ pub fn load(
     let (sites, takes_census) = (if shows_stacks { looks } else { look::NEVER }, (looks == look::EVERYWHERE).into());
     let ring_bytes = (ring_kib << 10).max(rustix::param::page_size()).next_power_of_two() as u32;
     let verbose = log::log_enabled!(log::Level::Debug);
+    // The whole log can overflow on Linux 6.1, which then fails the load. The short one still has the error.
+    let verifier_log = match log::max_level() {
+        log::LevelFilter::Trace => VerifierLogLevel::default(),
+        log::LevelFilter::Debug => VerifierLogLevel::STATS,
+        _ => VerifierLogLevel::DISABLE,
+    };
     let mut ebpf = EbpfLoader::new()
         .btf(Some(&btf))
-        .verifier_log_level(if verbose { VerifierLogLevel::default() } else { VerifierLogLevel::DISABLE })
+        .verifier_log_level(verifier_log)
         .override_global("LAYOUT", layout.as_bytes(), true)
         .override_global(
             "VIEWPOINT",
