@@ -135,7 +135,12 @@ impl Point {
         (self.program.name.clone(), self.peer.to_string(), site.map(ToString::to_string), operation)
     }
 
-    /// An interpreter's only call site is its script, whichever code in that makes the call.
+    /// Whether its call site is in a script, whose tests are apt to share it.
+    pub fn is_interpreted(&self) -> bool {
+        self.call_site.as_deref().is_some_and(|site| site.file.is_some() && site.offset.is_none())
+    }
+
+    /// Where an interpreter's frames cannot be read, its only call site is its script.
     pub fn is_whole_script(&self) -> bool {
         self.call_site.as_deref().is_some_and(Frame::is_script)
     }

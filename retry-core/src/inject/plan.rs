@@ -34,7 +34,7 @@ pub fn cover(commands: &[Baseline], is_by_command: bool) -> Vec<(usize, &Point)>
 /// The places of commands that have a point which another covers, though it may stand for other code.
 pub fn passed_over(commands: &[Baseline], covered: &[(usize, &Point)]) -> Vec<usize> {
     let mut covering = BTreeMap::<_, BTreeSet<_>>::new();
-    for &(place, point) in covered.iter().filter(|(_, point)| point.is_whole_script()) {
+    for &(place, point) in covered.iter().filter(|(_, point)| point.is_interpreted()) {
         covering.entry(point.identity()).or_default().insert(place);
     }
     let is_left = |place, point: &Point| covering.get(&point.identity()).is_some_and(|by| !by.contains(&place));

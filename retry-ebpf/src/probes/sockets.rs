@@ -5,7 +5,6 @@
 
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use aya_log_ebpf::trace;
 use retry_ebpf::exchange::{Transition, state};
 use retry_ebpf::wire::dialect;
 
@@ -38,14 +37,6 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
             neighbours::note_refusal(connection.flow_hash(), socket.address(), ending.at);
         }
         connection.conclude(ending, &Segment::EMPTY);
-        trace!(
-            &context,
-            "process {}: TCP state {} to {} ends an attempt with outcome {}",
-            connection.flow.pid,
-            from,
-            to,
-            ending.outcome
-        );
     }
     0
 }

@@ -192,7 +192,7 @@ fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_ov
         (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),
         (!passed_over.is_empty()).then(|| {
             let commands = counted(passed_over.len() as u64, "command");
-            format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")
+            format!("Passed over {commands}, since a quicker one reaches the same peer from the same place in a script. If it runs other code there, add --each-command.")
         }),
         injector.interruption().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
         (injector.lost_events > 0)
