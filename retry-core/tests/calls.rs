@@ -2,7 +2,8 @@
 
 use retry_core::engine::Engine;
 use retry_core::judge::{Finding, Kind, Settings, Severity};
-use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Task, ThreadState};
+use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Task, TestId, ThreadState};
+use retry_core::model::{Exception, Thrown};
 use retry_core::reporting::{Board, Change, Report};
 use retry_core::{Attempt, Exit, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
 
@@ -373,4 +374,65 @@ fn commands_that_a_shell_starts_side_by_side_are_no_loop() {
         counts(&report([forked(Time(0), 1, 0, "sh").into()].into_iter().chain((1..=20).flat_map(run)))).1
     };
     assert_eq!([retries(10), retries(100)], [19, 0]);
+}
+
+fn in_test(id: u64) -> Caller {
+    caller(|it| it.test = Some(TestId(id)))
+}
+
+#[test]
+fn each_test_is_a_call_of_its_own() {
+    let once = (1..=25).map(|test| unavailable(test * 2, in_test(test)));
+    let named = Event::Test { at: millis(90), id: TestId(26), name: "test_again".into() };
+    let report = report(once.chain([named]).chain([100, 102, 104].map(|at| unavailable(at, in_test(26)))));
+    assert_eq!(counts(&report), (vec![3], 2));
+    assert_eq!(report.episodes[0].context.as_ref().map(|it| &*it.name), Some("test_again"));
+}
+
+#[test]
+fn a_server_in_the_clients_own_process_does_not_explain_its_loop() {
+    let asked = |caller: Caller| {
+        (1..=30).flat_map(move |call| {
+            let sent = Attempt { end: millis(call * 4 + 3), ..attempt(millis(call * 4), request(0), UNAVAILABLE) };
+            [read(call * 4 + 1, call, "GET /"), answered(call * 4 + 2, call), Event::Attempt(sent, caller)]
+        })
+    };
+    // An earlier test has left a request unanswered.
+    let left = [read(1, 99, "GET /"), ended(2, 99, CallEnd::HungUp)];
+    for report in [report(asked(caller(|_| {}))), report(asked(in_test(1)).chain(left))] {
+        assert_eq!(find(&report, Kind::TightLoop).map(|it| it.severity), Some(Severity::Warning));
+        assert!(find(&report, Kind::AbandonedCall).is_none() && report.episodes[0].context.is_none());
+    }
+}
+
+#[test]
+fn an_async_task_keeps_its_own_loop_and_its_request_after_the_answer() {
+    let task = |id| {
+        caller(|it| {
+            (it.task, it.call, it.is_event_loop, it.is_call_known) = (Task::Async(id), Some(CallId(id)), true, true)
+        })
+    };
+    let attempts = [(10, 1), (12, 2), (60, 1), (160, 1)].map(|(at, id)| unavailable(at, task(id)));
+    let calls = [read(8, 1, "GET /checkout"), read(9, 2, "GET /browse"), answered(14, 2), answered(100, 1)];
+    let report = report(attempts.into_iter().chain(calls));
+    assert_eq!(counts(&report), (vec![3], 2));
+    assert_eq!(
+        find(&report, Kind::AbandonedCall).and_then(|it| Some(&*it.context.as_ref()?.name)),
+        Some("GET /checkout")
+    );
+}
+
+#[test]
+fn only_a_fault_that_ends_the_tasks_own_episode_is_a_crash() {
+    let crashes = |at, tid, is_fault, last: Option<Failure>| {
+        let thrown = Thrown::new(millis(at), Pid(1), Tid(tid), Exception::new("OverflowError".into(), is_fault, None));
+        let attempts = [(10, UNAVAILABLE), (60, UNAVAILABLE), (110, last)]
+            .map(|(at, failure)| Event::Attempt(attempt(millis(at), request(0), failure), caller(|_| {})));
+        find(&report(attempts.into_iter().chain([Event::Thrown(thrown)])), Kind::CrashAfterRetry).is_some()
+    };
+    assert!(crashes(120, 1, true, UNAVAILABLE));
+    assert!(!crashes(120, 1, false, UNAVAILABLE), "it has passed the error on");
+    assert!(!crashes(120, 2, true, UNAVAILABLE), "another thread has thrown");
+    assert!(!crashes(120, 1, true, None), "it had recovered");
+    assert!(!crashes(1200, 1, true, UNAVAILABLE), "it had gone on for too long");
 }

@@ -1,5 +1,6 @@
 //! The requests that each process is serving.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -13,6 +14,8 @@ use crate::model::{Attempt, CallEnd, CallId, Caller, Context, ContextKind, Incom
 const MOST_CALLS: usize = 65_536;
 /// Of one process. An attempt of an event loop is compared with each.
 const MOST_OPEN: usize = 2048;
+/// Requests of one process whose times are kept.
+const MOST_READS: usize = 8;
 /// How long a call is kept once its caller has gone and nothing more is tried for it.
 const KEPT_ENDED: Span = Span::seconds(15);
 /// The same for one that is open, since its end may go unseen.
@@ -42,7 +45,8 @@ pub(crate) struct Call {
 struct Server {
     /// The named requests that it has not answered, oldest first.
     open: Vec<CallId>,
-    read_at: Time,
+    /// When it read its latest requests, oldest first.
+    reads: VecDeque<Time>,
     followed_since: Time,
     failed_at: Time,
     polls: Polls,
@@ -82,7 +86,10 @@ impl Calls {
         if request.followed_since > std::mem::replace(&mut server.followed_since, request.followed_since) {
             server.open.clear();
         }
-        server.read_at = request.at;
+        if server.reads.len() == MOST_READS {
+            server.reads.pop_front();
+        }
+        server.reads.push_back(request.at);
         if self.calls.len() >= MOST_CALLS {
             return self.evicted += 1;
         }
@@ -172,10 +179,14 @@ impl Calls {
         self.servers.contains_key(&process)
     }
 
-    /// Whether a process may have read a request since then, seen or not.
-    pub fn has_read_since(&self, process: Serial, time: Time, caller: &Caller) -> bool {
-        let is_unseen = caller.followed_since.is_none_or(|since| since > time);
-        self.servers.get(&process).is_some_and(|server| server.read_at > time || is_unseen)
+    /// Whether a process may have read a request between two attempts, seen or not. One that it read later caused neither,
+    /// and where a test has its server in the same process, that is the attempt itself.
+    pub fn has_read_between(&self, process: Serial, [from, to]: [Time; 2], caller: &Caller) -> bool {
+        let is_unseen = caller.followed_since.is_none_or(|since| since > from);
+        self.servers.get(&process).is_some_and(|Server { reads, .. }| {
+            let before = reads.iter().rfind(|&&at| at <= to);
+            is_unseen || before.map_or(reads.len() == MOST_READS, |&at| at > from)
+        })
     }
 
     pub fn note_first_attempt(&mut self, process: Serial, is_delayed: bool) {
@@ -201,7 +212,7 @@ impl Calls {
         let mut stale: Vec<_> = self.calls.extract_if(|_, call| is_stale(call)).map(|(id, _)| id).collect();
         self.servers.retain(|_, server| {
             server.open.retain(|id| self.calls.contains_key(id));
-            now - server.read_at <= SERVES_FOR
+            server.reads.back().is_some_and(|&at| now - at <= SERVES_FOR)
         });
         stale.sort_unstable();
         stale

@@ -133,7 +133,11 @@ impl Stitcher {
         }
         let repeated = failures.iter().max_by_key(rank)?;
         let is_plain = is_at_once(repeated.1)
-            && !seen.calls.has_read_since(seen.process.serial, repeated.1.episode.last.end, seen.caller);
+            && !seen.calls.has_read_between(
+                seen.process.serial,
+                [repeated.1.episode.last.end, attempt.end],
+                seen.caller,
+            );
         Some(link(repeated, if is_plain { 1 } else { failures.len() }))
     }
 
@@ -191,7 +195,7 @@ impl Stitcher {
 /// The open requests that the attempt may be for, and what says so. None if there are none.
 fn possible_calls<'a>(seen: &Seen<'a>) -> Option<(Vec<&'a Call>, Tie)> {
     // An answer may have gone unseen while the process was not followed.
-    let since = seen.caller.followed_since?;
+    let since = seen.caller.followed_since.filter(|_| !seen.is_tests_own())?;
     let open = seen.calls.open(seen.process.serial, seen.attempt.start);
     let mut calls: Vec<_> = open.filter(|call| call.began >= since).collect();
     let (trace, operation) = (seen.caller.headers.trace, seen.attempt.request.as_ref().map(|it| &it.operation));

@@ -51,6 +51,13 @@ pub(crate) struct Seen<'a> {
     pub lookalikes: &'a Lookalikes,
 }
 
+impl Seen<'_> {
+    /// Whether a test makes the attempt itself. A server that it has started in its process is then beside the point.
+    fn is_tests_own(&self) -> bool {
+        self.caller.test.is_some() && self.caller.call.is_none()
+    }
+}
+
 /// Where an attempt belongs.
 enum Place {
     Continues(LoopId, Link),

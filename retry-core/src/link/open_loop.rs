@@ -217,8 +217,11 @@ impl Loop {
     pub(super) fn extend(&mut self, seen: &Seen, link: Link, rules: &Stitching) -> Step {
         let Seen { attempt, caller, process, calls, .. } = *seen;
         // Another of a server's tasks may have been handed its request long before.
-        let is_handed = calls.serves(process.serial) && self.episode.last.is_other_task(attempt, caller);
-        let after_request = is_handed || calls.has_read_since(process.serial, self.episode.last.end, caller);
+        let (last, serves) = (&self.episode.last, calls.serves(process.serial) && !seen.is_tests_own());
+        let until = if attempt.busy.is_some() { attempt.end } else { attempt.start };
+        let after_request = serves
+            && (last.is_other_task(attempt, caller)
+                || calls.has_read_between(process.serial, [last.end, until], caller));
         let link = Link { after_request, ..link };
         self.process_retried = !link.restarted;
         match &mut self.parent {
@@ -240,7 +243,7 @@ impl Loop {
             idle_share: (episode.delays.total.as_seconds() / episode.duration().max(Span(1)).as_seconds()).min(1.0),
         };
         episode.grounds.comparison = seen.paces.compare(process, &self.target, &self.mark, &progress, seen.lookalikes);
-        episode.grounds.serves = calls.serves(process.serial);
+        episode.grounds.serves = serves;
         episode.grounds.polled_every = calls.polls_every(process.serial, &self.target);
         step
     }

@@ -85,6 +85,7 @@ impl Source {
             match words.clone().find(|&word| !matches!(word, "" | "async")) {
                 // What a loop goes over is worked out once.
                 Some("for") if is_own_line && !code.contains(';') => {}
+                Some("for") if is_over_items(code) => {}
                 Some("for" | "while" | "do" | "loop") => return true,
                 _ if is_own_line => {}
                 _ if words.any(|word| matches!(word, "def" | "class" | "fn" | "func" | "function")) => return false,
@@ -94,6 +95,13 @@ impl Source {
         }
         false
     }
+}
+
+/// Whether a `for` goes over a collection, unless that is one of numbers or is named for retrying.
+fn is_over_items(header: &str) -> bool {
+    let header = header.to_lowercase();
+    let has_any = |parts: &str| parts.split('|').any(|part| header.contains(part));
+    has_any(" in | of | : |, ") && !has_any(";|range(|count(|..|attempt|retr|tries|delay|wait|backoff")
 }
 
 /// Keeps every line in its place.
@@ -227,9 +235,11 @@ mod tests {
     #[test]
     fn a_line_is_in_a_loop_only_within_its_own_function() {
         for (source, is_in_loop) in [
-            ("def f():\n  for n in r:\n    try:\n\n      ask()", true),
-            ("def f():\n  for n in r:\n    pass\n  ask()", false),
-            ("for n in r:\n  def f():\n    ask()", false),
+            ("def f():\n  for n in range(9):\n    try:\n\n      ask()", true),
+            ("def f():\n  for n in range(9):\n    pass\n  ask()", false),
+            ("for n in range(9):\n  def f():\n    ask()", false),
+            ("def f():\n  for hook in hooks:\n    ask()", false),
+            ("def f():\n  for delay in DELAYS:\n    ask()", true),
             ("def f():\n  while not ask():", true),
             ("def f():\n  for n in ask():", false),
             ("void f() {\n  for (int n = 0; !ask(); n++) {}", true),

@@ -78,6 +78,17 @@ fn a_go_program_has_its_line_stripped_or_not_and_through_net_http() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
+fn a_go_test_is_the_call_and_its_own_server_hides_no_loop() {
+    let lab = Lab::new();
+    lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go test -c -o tests {SOURCES}/orders_test.go"));
+    let run = lab.observe("./tests");
+    assert_eq!(run.episodes(&["attempts", "context/kind", "context/name"]), ["120 test TestOrders"], "{}", run.stderr);
+    assert_eq!(["call_site", "retried_by/frame"].map(|it| run.mark(&format!("/episodes/0/{it}"))), ["site", "loop"]);
+    assert!(run.warnings().contains(&"unbounded".into()), "{}", run.stderr);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
 fn a_stripped_program_has_a_build_id_and_an_offset() {
     let lab = built("-g -Wl,--build-id=0xabcdef01");
     lab.prepare("objcopy --only-keep-debug dial elsewhere; strip dial");
