@@ -39,7 +39,7 @@ pub fn choose(frames: &mut [Frame]) -> Option<usize> {
         // Libraries compile strings too.
         let is_generated = file(frame).starts_with('<') && !is_main;
         let is_library = frame.package().is_some() || frame.binary.is_some() || is_standard_library(file(frame));
-        frame.own = frame.file.is_some() && !is_library && !is_generated && !(is_main && is_launcher);
+        frame.own = !(frame.file.is_none() || is_library || is_generated || (is_main && is_launcher));
     }
     let is_client = |package: &str| CLIENTS.split_whitespace().any(|client| client == package);
     let frames = &frames[..task];

@@ -5,16 +5,14 @@ import socket
 import sys
 import threading
 import time
+import traceback
 
 seen = []
 
 
 def note_stack():
-    frame, stack = sys._getframe(1), []
-    while frame:
-        stack.append(f"{frame.f_code.co_name} {frame.f_code.co_filename}:{frame.f_lineno}")
-        frame = frame.f_back
-    seen.append(stack)
+    stack = traceback.walk_stack(sys._getframe(1))
+    seen.append([f"{frame.f_code.co_name} {frame.f_code.co_filename}:{line}" for frame, line in stack])
 
 
 class Dialer:
