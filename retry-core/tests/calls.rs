@@ -423,16 +423,43 @@ fn an_async_task_keeps_its_own_loop_and_its_request_after_the_answer() {
 }
 
 #[test]
-fn only_a_fault_that_ends_the_tasks_own_episode_is_a_crash() {
-    let crashes = |at, tid, is_fault, last: Option<Failure>| {
-        let thrown = Thrown::new(millis(at), Pid(1), Tid(tid), Exception::new("OverflowError".into(), is_fault, None));
-        let attempts = [(10, UNAVAILABLE), (60, UNAVAILABLE), (110, last)]
-            .map(|(at, failure)| Event::Attempt(attempt(millis(at), request(0), failure), caller(|_| {})));
-        find(&report(attempts.into_iter().chain([Event::Thrown(thrown)])), Kind::CrashAfterRetry).is_some()
+fn only_a_fault_that_cuts_the_tasks_own_retrying_short_is_a_crash() {
+    let frame = |function: &str| Frame { function: Some(function.into()), line: Some(1), ..Frame::script("a.py") };
+    let crashes = |at, tid, is_fault, function, last: Option<Failure>| {
+        let exception = Exception::new("OverflowError".into(), is_fault, None);
+        let mut thrown = Thrown::new(millis(at), Pid(1), Tid(tid), exception);
+        thrown.frames = [frame(function)].into();
+        let trace = Trace { call_site: Some(frame("pay").into()), stack: [frame("pay"), frame("main")].into() };
+        let located = Observation::Located { at: Time(0), site: SiteId(1), trace }.into();
+        let attempts = [(10, UNAVAILABLE), (60, UNAVAILABLE), (110, last)].map(|(at, failure)| {
+            Event::Attempt(Attempt { site: SiteId(1), ..attempt(millis(at), request(0), failure) }, caller(|_| {}))
+        });
+        find(&report(attempts.into_iter().chain([located, Event::Thrown(thrown)])), Kind::CrashAfterRetry).is_some()
     };
-    assert!(crashes(120, 1, true, UNAVAILABLE));
-    assert!(!crashes(120, 1, false, UNAVAILABLE), "it has passed the error on");
-    assert!(!crashes(120, 2, true, UNAVAILABLE), "another thread has thrown");
-    assert!(!crashes(120, 1, true, None), "it had recovered");
-    assert!(!crashes(1200, 1, true, UNAVAILABLE), "it had gone on for too long");
+    assert!(crashes(120, 1, true, "pay", UNAVAILABLE));
+    assert!(!crashes(120, 1, false, "pay", UNAVAILABLE), "it has passed the error on");
+    assert!(!crashes(120, 1, true, "main", UNAVAILABLE), "it had given up, and its caller has thrown");
+    assert!(!crashes(120, 2, true, "pay", UNAVAILABLE), "another thread has thrown");
+    assert!(!crashes(120, 1, true, "pay", None), "it had recovered");
+    assert!(!crashes(1200, 1, true, "pay", UNAVAILABLE), "it had gone on for too long");
+}
+
+#[test]
+fn a_decorator_is_a_fault_for_each_function_and_not_for_each_test() {
+    let frame =
+        |function: &str, file: &str| Frame { function: Some(function.into()), line: Some(1), ..Frame::script(file) };
+    let library = Frame { own: false, ..frame("call", "/site-packages/tenacity/a.py") };
+    let tests = (1..).zip(["prices", "prices", "stock"]).flat_map(|(test, function)| {
+        let (site, at) = (frame(function, "shop.py"), test * 100);
+        let stack = [site.clone(), library.clone(), frame(&format!("test_{test}"), "test_shop.py")].into();
+        let trace = Trace { call_site: Some(site.into()), stack };
+        let attempts = [1, 3, 5].map(|after| {
+            let failed = attempt(millis(at + after), request(0), UNAVAILABLE);
+            Event::Attempt(Attempt { site: SiteId(test), ..failed }, in_test(test))
+        });
+        let named = Event::Test { at: millis(at), id: TestId(test), name: "test".into() };
+        attempts.into_iter().chain([named, Observation::Located { at: millis(at), site: SiteId(test), trace }.into()])
+    });
+    let folded: Vec<_> = report(tests).findings.iter().map(|it| (it.kind, it.episodes)).collect();
+    assert_eq!(folded, [(Kind::NoDelay, 2), (Kind::NoDelay, 1)]);
 }

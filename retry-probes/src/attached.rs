@@ -183,7 +183,10 @@ impl Probes {
         let mut ready = self.events.queue.release(settled);
         self.follow_failing(&ready);
         self.locator.ask(&ready, &self.events.notes);
-        ready.extend(self.locator.answers(settled, is_last));
+        // An exception is judged by the stacks of the attempts before it, so it waits for those.
+        let thrown = ready.iter().position(|event| matches!(event, Event::Thrown(_)));
+        let (place, at) = thrown.map_or((ready.len(), settled), |place| (place, ready[place].at()));
+        ready.splice(place..place, self.locator.answers(at, is_last || thrown.is_some()));
         ready.push(Observation::Tick(settled).into());
         ready
     }

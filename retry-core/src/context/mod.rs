@@ -7,5 +7,6 @@ pub mod pace;
 mod polls;
 pub mod processes;
 pub mod restarts;
+pub mod retrier;
 pub mod sites;
 pub mod test_names;

@@ -5,8 +5,8 @@ use crate::context::calls::Calls;
 use crate::context::hostnames::Hostnames;
 use crate::context::pace::Paces;
 use crate::context::processes::{Processes, Serial};
-use crate::context::restarts;
 use crate::context::sites::Sites;
+use crate::context::{restarts, retrier};
 use crate::judge::{Fact, Judge, Progress, Scene, Settings};
 use crate::link::failover::Failovers;
 use crate::link::{Seen, Stitched, Stitcher};
@@ -188,11 +188,14 @@ impl Engine {
         self.stitcher.locate(site, &self.sites);
     }
 
-    /// An exception is held against the latest failure of its task, unless a retry has made that good.
+    /// An exception is held against the latest failure of its task, if it has passed through the code that
+    /// retries that.
     fn thrown(&mut self, thrown: &Thrown) {
         let process = self.processes.resolve_at(thrown.pid, thrown.at);
         let own = self.stitcher.of_process(process).filter(|open| open.episode.last.may_precede(thrown));
         let latest = own.max_by_key(|open| open.turn).filter(|open| open.expects_retry_at(thrown.at));
+        let latest = latest
+            .filter(|open| retrier::is_among(&thrown.frames, &self.sites, &open.episode.sites, open.episode.wait_site));
         if let Some(open) = latest.filter(|open| open.episode.last.end >= self.processes.unseen(process).missed) {
             let progress = Progress::Thrown(thrown.at - open.episode.last.end, &thrown.exception);
             self.judge.track(open, &progress, scene!(self));

@@ -113,7 +113,10 @@ impl Last {
         let is_long = next.start - self.end >= rules.shortest_wait;
         match caller.task {
             Task::Thread => self.is_waited_for_by(next, caller, rules),
-            Task::Async(_) => is_long && self.timer_before(next),
+            // An event loop's timers run out for its other tasks too.
+            Task::Async(_) => {
+                is_long && self.timer_before(next) && (!caller.is_event_loop || self.has_timer_woken(caller))
+            }
             _ => is_long,
         }
     }

@@ -79,6 +79,8 @@ pub struct Thrown {
     pub test: Option<TestId>,
     /// What was thrown.
     pub exception: Exception,
+    /// The frames that it was thrown through, innermost first.
+    pub frames: Arc<[Frame]>,
 }
 
 impl Exception {
@@ -91,7 +93,7 @@ impl Exception {
 impl Thrown {
     /// One that is known only by its thread.
     pub fn new(at: Time, pid: Pid, tid: Tid, exception: Exception) -> Self {
-        Self { at, pid, tid, task: Task::Thread, test: None, exception }
+        Self { at, pid, tid, task: Task::Thread, test: None, exception, frames: Arc::default() }
     }
 }
 

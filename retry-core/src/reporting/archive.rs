@@ -9,7 +9,7 @@ use super::summary::fill_site;
 use crate::context::sites::Sites;
 use crate::judge::{Finding, Severity};
 use crate::model::report::{Beat, MOST_STACKS};
-use crate::model::{ContextKind, Frame};
+use crate::model::{ContextKind, Frame, Retrier};
 
 /// An episode with its findings.
 #[derive(Clone)]
@@ -37,9 +37,18 @@ fn is_in_test(finding: &Finding) -> bool {
     finding.context.as_ref().is_some_and(|context| context.kind == ContextKind::Test)
 }
 
+/// The call site, if the library that retries has called it.
+fn decorated<'a>(finding: &'a Finding, retrier: &Retrier) -> Option<&'a Frame> {
+    let is_caller = |site: &Frame| retrier.called_from.as_ref().is_some_and(|caller| is_same(caller, site));
+    finding.call_site.as_deref().filter(|site| !is_caller(site))
+}
+
+fn is_same(a: &Frame, b: &Frame) -> bool {
+    (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
+}
+
 /// Two lines of code are two faults. An episode with no site may be either.
 fn is_same_code(one: &Finding, other: &Finding) -> bool {
-    let is_same = |a: &Frame, b: &Frame| (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line);
     let Some((a, b)) = one.retried_by.as_deref().zip(other.retried_by.as_deref()) else {
         return one.call_site.as_ref().zip(other.call_site.as_ref()).is_none_or(|(a, b)| is_same(a, b));
     };
@@ -48,10 +57,13 @@ fn is_same_code(one: &Finding, other: &Finding) -> bool {
         let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_lowercase();
         is_in_test(one) && (name.contains("test") || name.contains("spec"))
     };
-    a.library == b.library
-        && (a.library.is_some() || is_same(&a.frame, &b.frame))
-        && (a.called_from.as_ref().zip(b.called_from.as_ref()))
-            .is_none_or(|(a, b)| is_same(a, b) || (is_test(a) && is_test(b)))
+    // A library's settings are with its caller, or on the function that it decorates.
+    let is_same_policy = match a.library {
+        Some(_) => decorated(one, a).zip(decorated(other, b)).is_none_or(|(a, b)| is_same(a, b)),
+        None => is_same(&a.frame, &b.frame),
+    };
+    let callers = a.called_from.as_ref().zip(b.called_from.as_ref());
+    a.library == b.library && is_same_policy && callers.is_none_or(|(a, b)| is_same(a, b) || (is_test(a) && is_test(b)))
 }
 
 #[derive(Clone, Default)]

@@ -5,7 +5,6 @@ pub(crate) mod board;
 pub(crate) mod overview;
 mod publisher;
 mod report;
-mod retrier;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::Episode;
 use super::archive::Judged;
 use super::overview::TargetRow;
-use super::{Episode, retrier};
 use crate::classify::{self, Classification};
+use crate::context::retrier;
 use crate::context::sites::Sites;
 use crate::judge::{Finding, Judge, Scene, Tracked};
 use crate::link::Loop;

@@ -363,7 +363,7 @@ pub fn report_without_request(event: &mut AttemptEvent, caller: &CallerEvent) {
         ring::send(event, caller);
         return;
     }
-    ring::coalesce(streak, event, |event| {
+    ring::coalesce(streak, caller.stack as u32, event, |event| {
         outstanding::grant(event.pid, mix(peer, ANY_REQUEST), 1, event.end);
         trouble::note(event.pid, event.tid, &event.peer, event.end);
         await_own_retry(event.pid, peer, caller, event.end);

@@ -115,7 +115,7 @@ fn returned(context: &impl EbpfContext) {
         ring::send(&event, &NOBODY);
         return;
     }
-    ring::coalesce(streak, &mut event, |event| {
+    ring::coalesce(streak, 0, &mut event, |event| {
         if sites::is_wanted(Reason::Retry, pid, number.into(), event.end) {
             event.site = sites::look(sample_flag::RETURNING);
         }

@@ -181,9 +181,9 @@ pub fn send_note(pid: u32, tid: u32, note: u64) {
     entry.submit(wake_flag());
 }
 
-/// Counts a failure in its streak, or else has `send` send it.
+/// Counts a failure in its streak, or else has `send` send it. One from another `place` in the program starts over.
 #[inline(always)]
-pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut AttemptEvent) -> bool) {
+pub fn coalesce(key: u64, place: u32, event: &mut AttemptEvent, send: impl FnOnce(&mut AttemptEvent) -> bool) {
     let mut streak = streak(key);
     if streak.is_none() {
         // Losing the race to insert is as good as winning it.
@@ -191,7 +191,7 @@ pub fn coalesce(key: u64, event: &mut AttemptEvent, send: impl FnOnce(&mut Attem
         streak = self::streak(key);
     }
     if let Some(streak) = &mut streak {
-        match streak.record(error_of(event.outcome, event.code), event.start, event.end, event.pauses.slept) {
+        match streak.record(error_of(event.outcome, event.code) ^ place, event.start, event.end, event.pauses.slept) {
             Delivery::Counted if event.held == 0 => return,
             // What was held back still has to be told, in place of the failure that has just been counted.
             Delivery::Counted => (event.held, event.flags) = (event.held - 1, event.flags | flag::COALESCING),

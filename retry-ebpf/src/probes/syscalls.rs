@@ -277,7 +277,7 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         objects::send(found, event, caller);
         return;
     }
-    ring::coalesce(streak, event, |event| {
+    ring::coalesce(streak, 0, event, |event| {
         descriptors::count(&mut event.descriptors);
         watch::of(call.pid).expect(call.number);
         outstanding::grant(call.pid, aim, 1, now);

@@ -51,6 +51,14 @@ fn bounded(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
 }
 
+/// A test's name may hold its parameters, and so a URL with a password or a query.
+fn without_secrets(name: &str) -> String {
+    let Some((start, url)) = name.split_once("://") else { return name.to_owned() };
+    let (url, query) = url.split_once('?').map_or((url, ""), |(url, _)| (url, "?…"));
+    let (user, url) = url.rsplit_once('@').map_or(("", url), |(_, url)| ("…@", url));
+    format!("{start}://{user}{url}{query}")
+}
+
 impl Notes {
     /// None for a note that makes no sense.
     pub fn take(&mut self, record: &[u8], out: &mut Vec<Event>) -> Option<()> {
@@ -61,15 +69,17 @@ impl Notes {
             letter::SITE => self.define(SiteId(id?), rest),
             letter::TEST => {
                 let name: String = serde_json::from_slice(rest).ok()?;
-                out.push(Event::Test { at, id: TestId(id?), name: bounded(&name).into() });
+                out.push(Event::Test { at, id: TestId(id?), name: bounded(&without_secrets(&name)).into() });
             }
             letter::EXCEPTION => {
                 let (test, rest) = split_id(rest)?;
                 let noted: NotedException = serde_json::from_slice(rest).ok()?;
-                let thrown_at = interpreted::thrown_at(frames(noted.frames)).map(Into::into);
+                let frames = frames(noted.frames);
+                let thrown_at = interpreted::thrown_at(frames.clone()).map(Into::into);
                 let exception = Exception::new(bounded(&noted.r#type).into(), noted.fault, thrown_at);
                 let mut thrown = Thrown::new(at, Pid(event.pid), Tid(event.tid), exception);
                 (thrown.task, thrown.test) = (id.map_or(Task::Thread, Task::Async), test.map(TestId));
+                thrown.frames = frames.into();
                 out.push(Event::Thrown(thrown));
             }
             _ => return None,
@@ -110,6 +120,13 @@ mod tests {
         let [Event::Thrown(thrown)] = &take(&mut Notes::default(), &note).unwrap()[..] else { panic!() };
         assert_eq!(thrown.exception.thrown_at.as_ref().unwrap().to_string(), "Shop.pay (Shop.java:41)");
         assert!(matches!((thrown.task, thrown.test), (Task::Async(_), None)));
+    }
+
+    #[test]
+    fn a_tests_name_keeps_no_password_or_query() {
+        assert_eq!(without_secrets("test_dsn[postgres://app:p@ss@db/shop]"), "test_dsn[postgres://…@db/shop]");
+        assert_eq!(without_secrets("gets http://a/b?key=1 twice"), "gets http://a/b?…");
+        assert_eq!(without_secrets("is it up?"), "is it up?");
     }
 
     #[test]

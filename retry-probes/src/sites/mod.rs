@@ -132,9 +132,9 @@ impl Locator {
             .then_some(Job::Sampled(sample, image))
     }
 
-    /// The sites that have been found. Whoever ran a command gets the rest too, at its end.
-    pub fn answers(&mut self, at: Time, is_last: bool) -> Vec<Event> {
-        let patience = if is_last && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
+    /// The sites that have been found. Whoever ran a command can wait for the rest too.
+    pub fn answers(&mut self, at: Time, wants_all: bool) -> Vec<Event> {
+        let patience = if wants_all && self.audience != Audience::Daemon { LAST_WITHIN } else { Duration::ZERO };
         let (deadline, mut found) = (Instant::now() + patience, Vec::new());
         while self.unanswered > 0
             && let Ok((site, (trace, origin))) =

@@ -112,11 +112,14 @@ fn without_text(source: &str, language: Language) -> String {
         let (before, rest) = source.split_at(at);
         let (len, shown) = match (next, language) {
             ('#', Python) => (rest.find('\n'), ""),
-            ('"' | '\'', Python | Java) if rest.starts_with("\"\"\"") || rest.starts_with("'''") => {
-                (quoted_len(rest, &rest[..3]), "\"…\"")
-            }
-            ('"', Python | JavaScript | Java) => (quoted_len(rest, "\""), "\"…\""),
-            ('\'', Python | JavaScript | Java) => (quoted_len(rest, "'"), "'…'"),
+            ('"' | '\'', Python | JavaScript | Java) => match scripts_string_len(before, rest, language) {
+                Ok(len) => (len, if next == '"' { "\"…\"" } else { "'…'" }),
+                // A quote has been misread, so what was taken for code in this line may be a string.
+                Err(rest_of_line) => {
+                    code.truncate(code.rfind('\n').map_or(0, |end| end + 1));
+                    (Some(rest_of_line), "")
+                }
+            },
             (_, Python) => (Some(next.len_utf8()), &rest[..next.len_utf8()]),
             ('/', _) if rest.starts_with("//") => (rest.find('\n'), ""),
             ('/', _) if rest.starts_with("/*") => (comment_len(rest, language == Rust), ""),
@@ -124,14 +127,11 @@ fn without_text(source: &str, language: Language) -> String {
             ('`', JavaScript) => (template_len(rest), "`…`"),
             ('`', _) => (len_through(rest, "`"), "`…`"),
             ('"', _) => (
-                raw_end(before, rest, language == Rust)
-                    .map_or_else(|| quoted_len(rest, "\""), |end| len_through(rest, &end)),
+                raw_end(before, rest, language == Rust).map_or_else(|| quoted_len(rest), |end| len_through(rest, &end)),
                 "\"…\"",
             ),
             // Others mark a lifetime, or part the digits of a number.
-            ('\'', _) if rest[1..].starts_with('\\') || rest.chars().nth(2) == Some('\'') => {
-                (quoted_len(rest, "'"), "'…'")
-            }
+            ('\'', _) if rest[1..].starts_with('\\') || rest.chars().nth(2) == Some('\'') => (quoted_len(rest), "'…'"),
             _ => (Some(next.len_utf8()), &rest[..next.len_utf8()]),
         };
         let taken = &rest[..len.unwrap_or(rest.len())];
@@ -140,6 +140,28 @@ fn without_text(source: &str, language: Language) -> String {
         at += taken.len();
     }
     code
+}
+
+/// None if it goes on to the end of the file. An error, with the length up to there, if its line ends first and may not.
+fn scripts_string_len(before: &str, text: &str, language: Language) -> Result<Option<usize>, usize> {
+    let is_long = language != Language::JavaScript && (text.starts_with("\"\"\"") || text.starts_with("'''"));
+    let quote = &text[..if is_long { 3 } else { 1 }];
+    // From Python 3.12 the fields of an f-string may hold its own quotes.
+    let has_fields =
+        language == Language::Python && before.trim_end_matches(['r', 'R']).ends_with(['f', 'F', 't', 'T']);
+    let (mut braces, mut inner_quote) = (0, None);
+    for (at, byte) in unescaped(text, quote.len()) {
+        match byte {
+            b'\n' if !is_long => return Err(at),
+            _ if inner_quote.is_some() => _ = inner_quote.take_if(|quote| *quote == byte),
+            b'"' | b'\'' if braces > 0 => inner_quote = Some(byte),
+            b'{' if has_fields => braces += if braces == 1 && text.as_bytes()[at - 1] == b'{' { -1 } else { 1 },
+            b'}' if braces > 0 => braces -= 1,
+            _ if text.as_bytes()[at..].starts_with(quote.as_bytes()) => return Ok(Some(at + quote.len())),
+            _ => {}
+        }
+    }
+    Ok(None)
 }
 
 /// Each byte after the first `skipped` that no backslash escapes, with its place.
@@ -179,10 +201,8 @@ fn len_through(text: &str, end: &str) -> Option<usize> {
     Some(1 + text[1..].find(end)? + end.len())
 }
 
-fn quoted_len(text: &str, quote: &str) -> Option<usize> {
-    unescaped(text, quote.len())
-        .find(|&(at, _)| text.as_bytes()[at..].starts_with(quote.as_bytes()))
-        .map(|(at, _)| at + quote.len())
+fn quoted_len(text: &str) -> Option<usize> {
+    unescaped(text, 1).find(|&(_, byte)| byte == text.as_bytes()[0]).map(|(at, _)| at + 1)
 }
 
 /// What ends the string that starts here, if it is a raw one of Rust's or of C++'s.
@@ -226,6 +246,8 @@ mod tests {
                 "f('…', a // 2, \"…\"\n) \ng(\"…\")",
             ),
             (JavaScript, r#"f(/['/]`/, a / 2, `k${g(`key`, {})}`, 'key')"#, "f(/…/, a / 2, `…`, '…')"),
+            (Python, r#"f(f"{{{a["key"]}", f"{"'".join(b)}", 'key')"#, r#"f(f"…", f"…", '…')"#),
+            (JavaScript, "if (a) /'/.test('key')\nf('key')", "\nf('…')"),
             (Java, "f('\"', \"\"\"\n\"key\"\n\"\"\");", "f('…', \"…\"\n\n);"),
         ] {
             assert_eq!(without_text(source, language), shown);

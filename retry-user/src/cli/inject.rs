@@ -130,7 +130,7 @@ pub fn run(options: Options) -> Result<u8> {
             to_stderr(&format!("{DIM}retryscope:{DIM:#} {}\n", campaign::forecast(&steps, &choices)));
         }
         let summary = campaign::carry_out(&mut injector, &steps, &choices)?;
-        let report = text::render(&summary);
+        let report = text::render(&summary, &injector.origins);
         (summary, report)
     };
 
@@ -165,16 +165,25 @@ pub fn run(options: Options) -> Result<u8> {
             .into_iter()
             .for_each(|(all, more)| all.append(more));
         // Each rests on an injected fault. A finding's `evidence` is its sentence.
-        for (list, field) in [("episodes", "evidence"), ("findings", "evidence_level")] {
-            for item in document[list].as_array_mut().into_iter().flatten() {
+        let of_episodes = summary.episodes.iter().map(|it| injector.origins.of(it)).collect::<Vec<_>>();
+        let of_findings = summary.findings.iter().map(|it| injector.origins.of_finding(it, &summary)).collect();
+        for (list, field, origins) in
+            [("episodes", "evidence", of_episodes), ("findings", "evidence_level", of_findings)]
+        {
+            for (item, origin) in document[list].as_array_mut().into_iter().flatten().zip(origins) {
                 item[field] = json!(Evidence::Shown);
-                item["context"] = json!(null);
+                item["context"] = json!(origin.map(|it| &it.context));
+                item["retried_by"] = json!(origin.map(|it| &it.retried_by));
+                item["exception"] = json!(origin.map(|it| &it.exception));
             }
         }
         json::write_value(&document, file)?;
     }
     let failing = options.flags.fail_on.unwrap_or(Severity::Warning);
-    junit_file.as_mut().map(|file| junit::write(&summary, failing, is_complete, file)).transpose()?;
+    junit_file
+        .as_mut()
+        .map(|file| junit::write(&summary, &injector.origins, failing, is_complete, file))
+        .transpose()?;
 
     Ok(match injector.interruption() {
         Some(signal) => 128 + signal,

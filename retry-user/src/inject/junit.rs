@@ -8,11 +8,18 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use retry_core::inject::{InjectedFinding, Run, Summary};
 use retry_core::judge::Severity;
 
+use super::origins::Origins;
 use super::text;
 use crate::output::file::{OutputFile, failure};
 
 /// Findings of `failing` or worse are failures. What is inconclusive or cut short is an error, never a pass.
-pub fn write(summary: &Summary, failing: Severity, is_complete: bool, file: &mut OutputFile) -> Result<()> {
+pub fn write(
+    summary: &Summary,
+    origins: &Origins,
+    failing: Severity,
+    is_complete: bool,
+    file: &mut OutputFile,
+) -> Result<()> {
     let mut report = Report::new("retryscope");
     for (place, dependency) in summary.dependencies.iter().enumerate() {
         let mut suite = TestSuite::new(text::title_of(dependency));
@@ -20,11 +27,11 @@ pub fn write(summary: &Summary, failing: Severity, is_complete: bool, file: &mut
             let fault = runs[0].trial.fault;
             let findings = summary.findings.iter().filter(|it| it.dependency == place && it.faults.contains(&fault));
             let (failed, notes): (Vec<_>, Vec<_>) = findings.partition(|it| it.finding.severity >= failing);
-            let mut case = TestCase::new(fault.to_string(), status(runs, &failed, summary));
+            let mut case = TestCase::new(fault.to_string(), status(runs, &failed, summary, origins));
             let told = runs.iter().map(|run| format!("failing {}: {}\n", run.trial.times, text::reaction(&run.trial)));
             case.set_classname(text::title_of(dependency))
                 .set_time(Duration::from_secs_f64(runs.iter().map(|run| run.trial.duration_ms / 1e3).sum()))
-                .set_system_out(told.collect::<String>() + &describe(&notes, summary));
+                .set_system_out(told.collect::<String>() + &describe(&notes, summary, origins));
             suite.add_test_case(case);
         }
         report.add_test_suite(suite);
@@ -42,8 +49,8 @@ pub fn write(summary: &Summary, failing: Severity, is_complete: bool, file: &mut
     file.write_all(report.to_string()?.as_bytes()).map_err(|error| failure(file.path(), &error))
 }
 
-fn describe(findings: &[&InjectedFinding], summary: &Summary) -> String {
-    findings.iter().map(|it| format!("{}\n{}", it.finding.kind, text::body(it, summary))).collect()
+fn describe(findings: &[&InjectedFinding], summary: &Summary, origins: &Origins) -> String {
+    findings.iter().map(|it| format!("{}\n{}", it.finding.kind, text::body(it, summary, origins))).collect()
 }
 
 fn problem(kind: NonSuccessKind, name: &str, message: &str) -> TestCaseStatus {
@@ -52,11 +59,11 @@ fn problem(kind: NonSuccessKind, name: &str, message: &str) -> TestCaseStatus {
     status
 }
 
-fn status(runs: &[Run], failed: &[&InjectedFinding], summary: &Summary) -> TestCaseStatus {
+fn status(runs: &[Run], failed: &[&InjectedFinding], summary: &Summary, origins: &Origins) -> TestCaseStatus {
     match (failed.first(), runs.iter().find(|run| run.inconclusive)) {
         (Some(worst), _) => {
             let mut status = problem(NonSuccessKind::Failure, worst.finding.kind.name(), &worst.finding.evidence);
-            status.set_description(describe(failed, summary));
+            status.set_description(describe(failed, summary, origins));
             status
         }
         (None, Some(run)) => problem(NonSuccessKind::Error, "inconclusive", &text::reaction(&run.trial)),

@@ -3,6 +3,7 @@
 pub mod campaign;
 pub mod junit;
 mod network;
+pub mod origins;
 mod responder;
 mod status;
 pub mod suite;
@@ -22,6 +23,7 @@ use retry_probes::Audience;
 use retry_probes::host;
 use retry_probes::{Diverter, Probe, ProbeStatus};
 
+use self::origins::Origins;
 use self::responder::{Orders, Responder};
 use self::status::Status;
 use self::suite::Case;
@@ -48,6 +50,7 @@ pub struct Injector {
     pub conditions: Conditions,
     runs: u32,
     pub lost_events: u64,
+    pub origins: Origins,
 }
 
 /// What is known of any run.
@@ -72,7 +75,14 @@ impl Injector {
                 None => {}
             }
         }
-        Ok(Self { diverter: session.diverter()?.into(), session, conditions, runs: 0, lost_events: 0 })
+        Ok(Self {
+            diverter: session.diverter()?.into(),
+            session,
+            conditions,
+            runs: 0,
+            lost_events: 0,
+            origins: Origins::default(),
+        })
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {
@@ -183,6 +193,8 @@ impl Injector {
         let (run, mut progress) = (run?, progress());
         // A client that was ended has left its connection, and that is no time-out.
         progress.timeout.take_if(|_| end == Some(End::Waiting));
+        let report = run.engine.report();
+        self.origins.add(&report);
         Ok(Evidence {
             fault,
             times,
@@ -192,7 +204,7 @@ impl Injector {
             took: run.ended - run.began,
             lasted: run.ended - progress.first_at.max(run.began),
             census: run.census,
-            report: run.engine.report().into(),
+            report: report.into(),
         })
     }
 }

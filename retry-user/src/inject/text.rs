@@ -7,6 +7,7 @@ use retry_core::judge::{Finding, Severity};
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Span};
 
+use super::origins::Origins;
 use crate::output::table::{self, Align};
 use crate::output::text::{self, BOLD, DIM, paragraph};
 use crate::printable::Inert;
@@ -75,11 +76,12 @@ pub fn unreached(out: &mut String, all: &[Unreached]) {
     }
 }
 
-pub fn render(summary: &Summary) -> String {
+pub fn render(summary: &Summary, origins: &Origins) -> String {
     let mut out = String::new();
     summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
     for finding in summary.findings.iter().filter(|finding| is_worth_showing(finding, summary)) {
-        let _ = write!(out, "\n{}\n{}", text::headline(&finding.finding.clone().into()), body(finding, summary));
+        let _ =
+            write!(out, "\n{}\n{}", text::headline(&finding.finding.clone().into()), body(finding, summary, origins));
     }
     out
 }
@@ -90,10 +92,13 @@ fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
     is_loud(it) || !summary.findings.iter().any(|other| other.dependency == it.dependency && is_loud(other))
 }
 
-pub fn body(it: &InjectedFinding, summary: &Summary) -> String {
+pub fn body(it: &InjectedFinding, summary: &Summary, origins: &Origins) -> String {
     let (mut out, episode) =
         (String::new(), summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode));
     let mut finding = Finding::from(it.finding.clone());
+    if let Some(origin) = origins.of_finding(it, summary) {
+        (finding.context, finding.retried_by) = (origin.context.clone(), origin.retried_by.clone());
+    }
     if let Some(operation) = summary.dependencies[it.dependency].operation.as_ref().filter(|_| episode.is_none()) {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }

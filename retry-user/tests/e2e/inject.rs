@@ -132,6 +132,8 @@ fn a_loop_behind_other_calls_or_a_quicker_command_is_found() {
     assert!(plan.stdout.contains("Passed over 1 command") && plan.report["passed_over"][0].is_u64(), "{}", plan.stdout);
     let run = inject(&lab, "--commands suite --each-command --fault refused");
     assert_eq!((run.warnings(), run.report["passed_over"].to_string()), (vec!["unbounded".into()], "[]".into()));
+    assert_eq!(run.report["findings"][0]["retried_by"]["frame"]["function"], "tries", "{}", run.stdout);
+    assert!(run.stdout.contains("  retried by tries ("), "{}", run.stdout);
     assert!(run.stdout.contains("in the command on line 2. To see it again: --each-command"), "{}", run.stdout);
 }
 

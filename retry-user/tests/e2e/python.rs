@@ -109,6 +109,10 @@ fn the_daemon_names_the_line_and_the_loop() {
 fn other_lines_and_other_tests_are_other_calls() {
     let lab = Lab::new();
     assert_eq!(retrier(&lab, "three_lines").episodes(&["attempts"]), [""; 0]);
+    let lines = "import socket\n".to_owned() + &"socket.socket().connect_ex(('127.0.0.1', 8080))\n".repeat(60);
+    std::fs::write(lab.path("lines.py"), lines).unwrap();
+    assert_eq!(lab.observe("python3 lines.py").episodes(&["attempts"]), [""; 0], "too many to be sent singly");
+    assert_eq!(retrier(&lab, "through_a_pool").episodes(&["attempts"]), ["4"], "no runner has called that function");
     let tests = "import pytest, time, urllib.request\n\
         def ask():\n    with pytest.raises(OSError): urllib.request.urlopen('http://127.0.0.1:8080')\n\
         @pytest.mark.parametrize('n', range(60))\ndef test_once(n): ask()\n\

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.request import urlopen
 
 
@@ -42,6 +43,15 @@ def three_lines():
     sum(range(3_000_000))
     ask()
     ask()
+
+
+def test_connection():
+    return ask()
+
+
+def through_a_pool():
+    with ThreadPoolExecutor(1) as pool:
+        again(lambda: pool.submit(test_connection).result(), 0)
 
 
 globals()[sys.argv[1]]()

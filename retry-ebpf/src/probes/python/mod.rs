@@ -45,7 +45,8 @@ struct Walk {
     all: u64,
     own: u64,
     test: u64,
-    /// The last frame's code, if it may be a test.
+    /// What stands for the test if a runner turns out to have called it, and the last frame's code if that may be one.
+    candidate: u64,
     callee: u64,
     depth: u32,
     /// The frames from here on only run the task.
@@ -127,7 +128,7 @@ pub extern "C" fn walk_python() -> u64 {
         return 0;
     }
     (walk.next, walk.budget, walk.depth, walk.is_past_task) = (walk.innermost, TABLE_BUDGET, 0, 0);
-    (walk.all, walk.own, walk.test, walk.callee) = (0, 0, 0, 0);
+    (walk.all, walk.own, walk.test, walk.candidate, walk.callee) = (0, 0, 0, 0, 0);
     repeat(MOST_FRAMES, &mut Hashing(walk));
     walk.all
 }
@@ -161,12 +162,15 @@ impl Step for Hashing<'_> {
             }
             if walk.place.is_library() && walk.callee != 0 {
                 // Runners keep the test's own object there, which tells one parameter's run from the next.
-                walk.test = mix(walk.callee, member(walk.frame, walk.version.frame_locals)) | 1 << 63;
+                walk.candidate = mix(walk.callee, member(walk.frame, walk.version.frame_locals)) | 1 << 63;
+            }
+            if walk.place.is_runner() {
+                walk.test = walk.candidate;
             }
             walk.callee = 0;
             match walk.place.role {
                 role::TEST => walk.callee = walk.code,
-                role::ASYNC_TEST => walk.test = walk.code | 1 << 63,
+                role::ASYNC_TEST => walk.candidate = walk.code | 1 << 63,
                 role::SCHEDULER => walk.is_past_task = 1,
                 _ => {}
             }

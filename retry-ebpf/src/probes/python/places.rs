@@ -18,10 +18,13 @@ const IS_COROUTINE: u32 = 0x80;
 /// In a `bytes` object.
 const SIZE: u16 = 16;
 const CONTENT: u64 = 32;
-/// What a path holds: a part of the standard library's or a built-in module's, of an installed package's, or of asyncio's.
+/// What a path holds: a part of the standard library's or a built-in module's, the two parts of `-packages/`, a part of
+/// asyncio's, or of a test runner's.
 const STANDARD: u16 = 1;
-const INSTALLED: u16 = 2;
-const ASYNCIO: u16 = 4;
+const HYPHEN: u16 = 2;
+const PACKAGES: u16 = 4;
+const ASYNCIO: u16 = 8;
+const RUNNER: u16 = 16;
 
 static PLACES: Slots<Place, 8192> = Slots::new(Place { key: 0, line: 0, marks: 0, role: 0 });
 
@@ -37,7 +40,12 @@ pub struct Place {
 impl Place {
     #[inline(always)]
     pub fn is_library(&self) -> bool {
-        self.marks & (STANDARD | INSTALLED) != 0
+        self.marks & STANDARD != 0 || self.marks & (HYPHEN | PACKAGES) == HYPHEN | PACKAGES
+    }
+
+    #[inline(always)]
+    pub fn is_runner(&self) -> bool {
+        self.marks & RUNNER != 0
     }
 }
 
@@ -102,9 +110,11 @@ impl Step for Path<'_> {
             self.0.window = self.0.window << 8 | u64::from(byte);
         }
         let is = |part: &[u8; 8]| u16::from(self.0.window == u64::from_be_bytes(*part));
-        self.0.place.marks |= ((is(b"/python3") | is(b"<frozen ")) * STANDARD)
-            | (is(b"-package") * INSTALLED)
-            | (is(b"/asyncio") * ASYNCIO);
+        self.0.place.marks |= ((is(b"lib/pyth") | is(b"b64/pyth") | is(b"<frozen ")) * STANDARD)
+            | (is(b"-package") * HYPHEN)
+            | (is(b"ackages/") * PACKAGES)
+            | (is(b"/asyncio") * ASYNCIO)
+            | ((is(b"/_pytest") | is(b"nittest/")) * RUNNER);
         true
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the frame that retries, among the stacks of an episode's attempts and of its wait.
 
-use crate::model::{Evidence, Frame, Origin, Retrier, Trace};
+use super::sites::Sites;
+use crate::model::{Evidence, Frame, Origin, Retrier, SiteId, Trace};
 
 /// Libraries whose one job is to retry, beside those that say so in their names.
 const RETRYING: [&str; 5] = ["backoff", "backon", "failsafe", "stamina", "tenacity"];
@@ -10,7 +11,7 @@ const SCHEDULERS: [&str; 7] = ["anyio", "async-std", "eventlet", "gevent", "mio"
 type Site = (Trace, Origin);
 
 /// None if it is not known, or is the call site itself.
-pub(super) fn find<'a>(sites: impl Iterator<Item = &'a Site> + Clone, wait: Option<&Trace>) -> Option<Retrier> {
+pub(crate) fn find<'a>(sites: impl Iterator<Item = &'a Site> + Clone, wait: Option<&Trace>) -> Option<Retrier> {
     let first = &sites.clone().next()?.0.stack;
     let by = |evidence, place: &dyn Fn(&Site) -> Option<usize>| {
         sites
@@ -28,9 +29,20 @@ pub(super) fn find<'a>(sites: impl Iterator<Item = &'a Site> + Clone, wait: Opti
     let called_from = trace.stack[place..].iter().find(|outer| outer.own && !is_same_function(outer, frame));
     let library = frame.package().filter(|_| !frame.own).map(|package| match package {
         "urllib3" => "urllib3 `Retry`".to_owned(),
+        // It has no retries of its own, and the code that sends again has left the stack.
+        "axios" => "an interceptor of axios".to_owned(),
         _ => package.to_owned(),
     });
     Some(Retrier { library, frame: frame.clone(), called_from: called_from.cloned(), evidence })
+}
+
+/// Whether an exception has passed through the function that retries, and so has cut its work short.
+pub(crate) fn is_among(frames: &[Frame], sites: &Sites, ids: &[SiteId], wait: SiteId) -> bool {
+    let retrier = find(sites.known(ids), sites.trace(&[wait]));
+    let frame = retrier.as_ref().map(|it| &it.frame).or_else(|| sites.trace(ids)?.call_site.as_deref());
+    // Before 3.11 only a hook knows a Python method's class.
+    let name = |frame: &Frame| frame.function.as_deref().and_then(|it| it.rsplit('.').next()).map(str::to_owned);
+    frame.is_some_and(|frame| frames.iter().any(|other| other.file == frame.file && name(other) == name(frame)))
 }
 
 fn is_same_function(one: &Frame, other: &Frame) -> bool {
