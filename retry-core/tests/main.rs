@@ -15,6 +15,7 @@ mod injection;
 mod load;
 mod metastability;
 mod model;
+mod origins;
 mod protocols;
 mod scene;
 mod settings;
