@@ -44,7 +44,9 @@ def ask_checkout(path: str, body: bytes = b"") -> Reply:
         text, status = attempt(flask.g.call, number, path, headers, body)
         if status < 500 or not waits:
             return text, status
-        time.sleep(waits.pop(0))
+        # Even a sleep of no length is a wait to the kernel.
+        if wait := waits.pop(0):
+            time.sleep(wait)
         number += 1
 
 
