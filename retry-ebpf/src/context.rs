@@ -26,6 +26,10 @@ pub mod transfer {
     pub const FLAGS: u8 = 16;
     /// It moves nothing, but tells how a connect has ended.
     pub const RESULT: u8 = 32;
+    /// It closes its descriptor.
+    pub const CLOSES: u8 = 64;
+    /// It shuts a socket down, in the directions that its second argument names.
+    pub const SHUTS_DOWN: u8 = 128;
 }
 
 /// The flags of a [`CallerEvent`].
@@ -61,6 +65,12 @@ plain! {
         pub unix_address: u32,
         /// `unix_sock.peer`
         pub unix_peer: u32,
+        /// `unix_address.len`
+        pub unix_name_len: u32,
+        /// `unix_address.name`
+        pub unix_name: u32,
+        /// `task_struct.ioac.wchar`
+        pub task_written: u32,
         /// Where `task_struct` has the thread pointer of user space.
         pub task_thread_pointer: u32,
     }

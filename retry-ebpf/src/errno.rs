@@ -24,3 +24,5 @@ pub const EDQUOT: u16 = 122;
 pub const FIRST_INTERNAL: u16 = 512;
 pub const ENOTTY: u16 = 25;
 pub const ESPIPE: u16 = 29;
+pub const EADDRINUSE: u16 = 98;
+pub const EALREADY: u16 = 114;

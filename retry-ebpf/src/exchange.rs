@@ -8,6 +8,7 @@ use crate::{MILLISECOND, SECOND, errno};
 pub mod state {
     pub const ESTABLISHED: u32 = 1;
     pub const SYN_SENT: u32 = 2;
+    pub const SYN_RECV: u32 = 3;
     pub const FIN_WAIT1: u32 = 4;
     pub const FIN_WAIT2: u32 = 5;
     pub const CLOSE: u32 = 7;
@@ -172,6 +173,12 @@ impl Exchange {
         }
     }
 
+    /// A proxy has connected the client to its origin, and the attempt goes on as if the connection were new.
+    #[inline(always)]
+    pub fn tunnel(&mut self, now: u64) {
+        *self = Self { start: self.start, active_at: now, phase: Phase::Connected, first: true, ..Self::NONE };
+    }
+
     /// The peer has said something, and the attempt stays open to see what follows.
     #[inline(always)]
     pub fn hear(&mut self, now: u64) {
@@ -298,7 +305,6 @@ impl Exchange {
             return None;
         }
         if self.http && (100..200).contains(&status) && status != SWITCHING_PROTOCOLS {
-            self.heard = true;
             return None;
         }
         self.phase = if status == SWITCHING_PROTOCOLS { Phase::Over } else { Phase::Settled };

@@ -33,14 +33,17 @@ pub mod dialogue;
 pub mod errno;
 pub mod exchange;
 pub mod hash;
+pub mod heads;
 pub mod layout;
 pub mod notes;
+pub mod proxies;
 pub mod python;
 pub mod ration;
 pub mod returns;
 pub mod samples;
 pub mod streak;
 pub mod suspect;
+pub mod unread;
 pub mod wire;
 
 /// In nanoseconds, the unit of all the probes' times.

@@ -7,6 +7,22 @@ pub const NOTE_ROOM: usize = 4000;
 /// The id that stands for none. Any other id is its 8 characters, taken as a little-endian number.
 pub const NO_ID: u64 = u64::from_le_bytes(*b"00000000");
 
+/// How a write starts with which the JVM's hook shows plaintext. Eight bytes of a session's id follow, then one of
+/// [`plaintext`], and then the bytes.
+pub const PLAINTEXT_MARK: u64 = u64::from_le_bytes(*b"\0rscope1");
+
+/// What the bytes after [`PLAINTEXT_MARK`] are.
+pub mod plaintext {
+    /// None: the thread is about to send this session's records.
+    pub const CALL: u8 = b'c';
+    /// The start of the session's ClientHello, which some thread will send.
+    pub const HELLO: u8 = b'h';
+    /// What the program sends.
+    pub const WRITTEN: u8 = b'w';
+    /// What it has received.
+    pub const READ: u8 = b'r';
+}
+
 /// The kinds of note.
 pub mod letter {
     /// Describes the thread's next attempt.

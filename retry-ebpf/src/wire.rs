@@ -36,6 +36,8 @@ pub mod kind {
     pub const DISPLACED: u8 = 14;
     /// A hook has something to say. The record is a [`NoteEvent`](crate::notes::NoteEvent).
     pub const NOTE: u8 = 15;
+    /// The name of a Unix socket. The record is an attempt's, whose `peer` stands for that name from now on.
+    pub const UNIX_NAME: u8 = 16;
 }
 
 /// What an attempt was aimed at, and so what its two byte ranges hold.
@@ -55,6 +57,8 @@ pub mod object {
     pub const FUNCTION: u8 = 6;
     /// An executable, with the ranges of a file. `detail` is a hash of its arguments, and with `BODY_HASHED` of its input.
     pub const PROGRAM: u8 = 7;
+    /// The address that `bind` was given, in `peer`.
+    pub const LISTENER: u8 = 8;
 }
 
 /// How an attempt ended, and so what its `code` means.
@@ -101,7 +105,7 @@ pub mod flag {
 
 /// The protocols that the probes follow message by message.
 pub mod dialect {
-    /// None has been recognised, or it is HTTP/1, which is not followed by message.
+    /// None has been recognised, or it is HTTP/1. Its pieces go on with the reply of an attempt that has failed.
     pub const NONE: u8 = 0;
     /// RESP, the protocol of Redis.
     pub const REDIS: u8 = 1;
@@ -146,6 +150,12 @@ pub mod piece {
     /// With `TURN`: the turn before it was tapped too.
     pub const UNBROKEN: u16 = 1024;
 }
+
+/// In place of a [`Peer`]'s port, for a Unix socket. Its address is then a hash of the socket's name.
+pub const UNIX_PORT: u32 = 1 << 16;
+
+/// The size of a value in the `PLAINTEXTS` map, whose keys have the process's id in their high half.
+pub const PLAINTEXT_BYTES: usize = 2176;
 
 /// The most bytes in one piece.
 pub const PIECE_ROOM: usize = 4096;
@@ -286,7 +296,7 @@ plain! {
     pub struct ProcessEvent {
         /// One of the `PROCESS_` codes of [`kind`].
         pub kind: u8,
-        /// Padding, which means nothing.
+        /// For an exit, the first is one if the process has written nothing at all. The rest is padding.
         pub reserved: [u8; 3],
         /// The process's id, which is that of its thread group.
         pub pid: u32,
@@ -369,8 +379,12 @@ pub mod tls_call {
     pub const COUNTS_APART: u64 = 4;
     /// It follows Go's calling convention.
     pub const GO: u64 = 8;
+    /// It returns the library's verdict on the peer's certificate.
+    pub const VERIFIES: u64 = 16;
     /// The bits above these number the attachments.
     pub const BITS: u32 = 8;
+    /// The bits from here on say how far the stack has grown since the function's entry.
+    pub const DEPTH_SHIFT: u32 = 48;
 }
 
 /// Indexes into the per-CPU `COUNTERS` map.
@@ -380,3 +394,14 @@ pub mod counter {
     /// Not a counter: how many entries the map has.
     pub const COUNT: u32 = 1;
 }
+
+/// Indexes into the per-CPU `TLS_TRAPS` map, which counts how often the TLS probes have run.
+pub mod trap {
+    /// In an observed process.
+    pub const OBSERVED: u32 = 0;
+    /// In any other.
+    pub const OUTSIDE: u32 = 1;
+}
+
+/// The programs in the `STREAM_PROGRAMS` map, by their index. The system call probe hands over to them.
+pub const STREAM_PROGRAMS: [&str; 3] = ["unix_call", "stream_sent", "stream_received"];

@@ -20,6 +20,7 @@ use retry_symbols::functions::Found;
 
 use crate::decode::EventDecoder;
 use crate::decode::flows::Flows;
+use crate::decode::unread::UnreadFlows;
 use crate::decode::unsent::UnsentTable;
 use crate::host::{self, Namespaces};
 use crate::load::diverter::Diverter;
@@ -53,6 +54,7 @@ pub struct Probes {
     locator: Locator,
     wakers: Epoll,
     flows: Flows,
+    unread: UnreadFlows,
     unsent: [UnsentTable; 2],
     polled_at: Time,
     lost_told: u64,
@@ -60,22 +62,26 @@ pub struct Probes {
 
 impl Probes {
     /// Starts to observe a cgroup and all below it. Targets in the `home` namespaces have no scope.
+    ///
+    /// Probes that are `listed` are kept to exactly. Otherwise TLS is read if the host allows it, and by a daemon only
+    /// while it has reason to.
     pub fn attach(
         cgroup: BorrowedFd,
         home: Namespaces,
-        chosen: &[Probe],
+        listed: Option<&[Probe]>,
         audience: Audience,
         limits: &Limits,
     ) -> Result<Self> {
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let (mut ebpf, statuses) = load::load(cgroup, chosen, home.pid, audience.looks(), limits.ring_kib)?;
+        let usual: Vec<_> = Probe::DEFAULT.into_iter().chain(host::check_uprobes().is_ok().then_some(Probe::Tls)).collect();
+        let (mut ebpf, statuses) = load::load(cgroup, listed.unwrap_or(&usual), home.pid, audience.looks(), limits.ring_kib)?;
         let (ring, wakers): (RingBuf<_>, _) =
             (take_map(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
         wakers.add(&ring, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
         let reads_tls = statuses.iter().any(|probe| probe.name == Probe::Tls && probe.problem.is_none());
-        let sightings = reads_tls.then(|| take_map(&mut ebpf, "SIGHTINGS")).transpose()?;
+        let tls_tables = reads_tls.then(|| tls::Tables::take(&mut ebpf)).transpose()?;
         let mut probes = Self {
             locator: Locator::start(
                 take_map(&mut ebpf, "SITE_SAMPLES")?,
@@ -90,6 +96,7 @@ impl Probes {
             counters: take_map(&mut ebpf, "COUNTERS")?,
             wanted: take_map(&mut ebpf, "FOLLOW_WANTED")?,
             flows: Flows::new(take_map(&mut ebpf, "FLOWS")?),
+            unread: UnreadFlows::new(take_map(&mut ebpf, "UNREAD")?),
             unsent: [take_map(&mut ebpf, "SHED")?, take_map(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
@@ -97,7 +104,8 @@ impl Probes {
             polled_at: host::now(),
             lost_told: 0,
         };
-        probes.libraries = sightings.map(|ring| tls::Libraries::start(probes.ebpf.clone(), ring)).transpose()?;
+        let needs_reason = listed.is_none() && audience == Audience::Daemon;
+        probes.libraries = tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
         Ok(probes)
     }
 
@@ -168,12 +176,13 @@ impl Probes {
         }
         self.events.spins.forget_idle(now);
         // A failure that a parser keeps back holds up all that came after it.
-        let settled =
-            self.events.parsers.flush(if is_last { now + FINAL_FLUSH } else { now }, &mut self.events.queue.waiting);
+        let settled = self.events.flush(if is_last { now + FINAL_FLUSH } else { now });
         let settled = settled.min(if is_last { now } else { now - EventQueue::LONGEST_STRAGGLE });
-        let is_attempt = |pending: &Event| pending.attempt().is_some_and(|one| !one.target.is_local());
+        let is_attempt = |pending: &Event| pending.attempt().is_some_and(|one| one.target.is_peer());
+        let mut opaque = Vec::new();
         if is_last || self.flows.is_due(now, self.events.queue.waiting.iter().any(is_attempt)) {
             self.flows.read(now, &self.events.decoder, &mut self.events.queue.waiting);
+            opaque = self.unread.read(now, &self.events.decoder, &mut self.events.queue.waiting);
         }
         self.unsent.iter_mut().for_each(|table| table.read(now, &self.events.decoder, &mut self.events.queue.waiting));
         self.note_losses();
@@ -182,6 +191,7 @@ impl Probes {
 
         let mut ready = self.events.queue.release(settled);
         self.follow_failing(&ready);
+        self.libraries.iter().for_each(|libraries| libraries.tell(&ready, opaque.drain(..)));
         self.locator.ask(&ready, &self.events.notes);
         // An exception is judged by the stacks of the attempts before it, so it waits for those.
         let thrown = ready.iter().position(|event| matches!(event, Event::Thrown(_)));
@@ -194,7 +204,7 @@ impl Probes {
     /// Has the probes follow the processes whose failures only the parsers can see.
     fn follow_failing(&mut self, events: &[Event]) {
         let failures =
-            events.iter().filter_map(Event::attempt).filter(|it| it.failure.is_some() && !it.target.is_local());
+            events.iter().filter_map(Event::attempt).filter(|it| it.failure.is_some() && it.target.is_peer());
         for pid in failures.map(|failure| failure.pid.0).collect::<foldhash::HashSet<_>>() {
             // The index is within the array.
             let _ = self.wanted.set(pid % WANTED_SLOTS, pid, 0);

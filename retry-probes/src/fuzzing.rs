@@ -13,7 +13,7 @@ use crate::tls;
 pub fn decode(records: impl IntoIterator<Item = Vec<u8>>) -> Vec<Event> {
     let mut events = EventDecoder::new(Namespaces { pid: 0, net: 0, mount: 0 }, [1; 16]);
     records.into_iter().for_each(|record| events.push(&record));
-    events.parsers.flush(Time(u64::MAX), &mut events.queue.waiting);
+    events.flush(Time(u64::MAX));
     events.queue.release(Time(u64::MAX))
 }
 

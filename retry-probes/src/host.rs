@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use nix::time::{ClockId, clock_gettime};
@@ -17,8 +18,16 @@ const PROC_REMEDY: &str = "cannot read /proc/self; mount proc at /proc";
 /// The probes' clock.
 pub fn now() -> Time {
     let since_boot = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from).unwrap_or_default();
-    Time(since_boot.as_nanos() as u64)
+    Time((since_boot.as_nanos() as u64).wrapping_add_signed(-*CLOCK_OFFSET))
 }
+
+/// How far a time namespace has put this process's clock ahead of the kernel's, in nanoseconds.
+static CLOCK_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let mut numbers = offsets.lines().filter_map(|line| line.strip_prefix("monotonic")).flat_map(str::split_whitespace);
+    let [seconds, nanoseconds] = [(); 2].map(|()| numbers.next().and_then(|it| it.parse::<i64>().ok()).unwrap_or(0));
+    seconds * 1_000_000_000 + nanoseconds
+});
 
 /// A process's PID, network and mount namespaces, by their inode numbers.
 #[derive(Clone, Copy)]
@@ -90,19 +99,6 @@ pub(crate) fn check_uprobes() -> Result<()> {
         "the kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS"
     );
     Ok(())
-}
-
-pub(crate) fn check_return_probes() -> Result<()> {
-    check_uprobes()?;
-    ensure!(
-        !(cfg!(target_arch = "x86_64") && kills_under_seccomp(kernel().1)),
-        "on this kernel a return probe kills programs that run under seccomp; upgrade to Linux 6.12.14, 6.13.3 or later"
-    );
-    Ok(())
-}
-
-fn kills_under_seccomp(version: [u32; 3]) -> bool {
-    matches!(version, [6, 11, _] | [6, 12, ..14] | [6, 13, ..3])
 }
 
 /// The kernel's BTF, unparsed.

@@ -10,24 +10,24 @@ use serde::{Deserialize, Serialize};
 pub enum Probe {
     /// TCP connections, DNS, and the errors of protocols in the clear
     Sockets,
-    /// Locks, files, Unix sockets, spins and sleeps
+    /// Unix sockets, locks, files, spins and sleeps
     Syscalls,
     /// Forks, execs and exits. It is always on
     #[value(skip)]
     Processes,
-    /// The errors inside TLS, for OpenSSL and Go. Needs sockets
+    /// The errors inside TLS, for OpenSSL, GnuTLS, Go and rustls. Needs sockets
     Tls,
 }
 
 impl Probe {
-    /// Those that run unless the user chooses others.
+    /// Those that run unless the user lists others. [`Probe::Tls`] is added where the host allows it.
     pub const DEFAULT: [Self; 2] = [Self::Sockets, Self::Syscalls];
 
     /// What goes unseen without it.
     pub fn sees(self) -> &'static str {
         match self {
             Self::Sockets => "network retries",
-            Self::Syscalls => "local retries, spins and sleeps",
+            Self::Syscalls => "Unix sockets, local retries, spins and sleeps",
             Self::Processes => "process names and shell loops",
             Self::Tls => "error replies inside TLS",
         }

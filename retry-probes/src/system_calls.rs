@@ -2,7 +2,7 @@
 
 use retry_ebpf::calls::operand::{ADDRESS, DESCRIPTOR, NONE, PATH, PATH_AT};
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, role};
-use retry_ebpf::context::transfer::{FLAGS, MESSAGE, READS, RESULT, VECTOR, WRITES};
+use retry_ebpf::context::transfer::{CLOSES, FLAGS, MESSAGE, READS, RESULT, SHUTS_DOWN, VECTOR, WRITES};
 use syscalls::Sysno;
 
 /// A role, an operand, and the calls that have them. A name that this architecture lacks is passed over.
@@ -22,6 +22,7 @@ const CLASSES: &[(u8, u8, &str)] = &[
     (role::FLOCK, DESCRIPTOR, "flock"),
     (role::FCNTL, DESCRIPTOR, "fcntl"),
     (role::CONNECT, ADDRESS, "connect"),
+    (role::OTHER, ADDRESS, "bind"),
     (role::LOOK, PATH, "stat lstat"),
     (role::LOOK, PATH_AT, "newfstatat fstatat statx"),
     (role::NANOSLEEP, NONE, "nanosleep"),
@@ -34,7 +35,7 @@ const CLASSES: &[(u8, u8, &str)] = &[
     (
         role::OTHER,
         DESCRIPTOR,
-        "close dup dup2 dup3 ioctl lseek fstat fstatfs fchdir fchmod fchown fgetxattr fsetxattr bind listen shutdown \
+        "close dup dup2 dup3 ioctl lseek fstat fstatfs fchdir fchmod fchown fgetxattr fsetxattr listen shutdown \
          getsockopt setsockopt getsockname getpeername epoll_ctl inotify_add_watch io_uring_enter",
     ),
     (
@@ -70,6 +71,8 @@ pub fn transfers() -> [u8; CALL_LIMIT] {
         (Sysno::sendmsg, WRITES | MESSAGE),
         (Sysno::connect, RESULT),
         (Sysno::getsockopt, RESULT),
+        (Sysno::close, CLOSES),
+        (Sysno::shutdown, SHUTS_DOWN),
     ] {
         table[call.id() as usize] = how;
     }

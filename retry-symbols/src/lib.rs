@@ -10,4 +10,4 @@ pub mod command_line;
 pub mod functions;
 pub mod stacks;
 
-pub use self::binary::{Binary, Function, Identity, Instructions, Opened, Signature, demangled};
+pub use self::binary::{Binary, Ends, Function, Identity, Instructions, Opened, Signature, demangled};

@@ -9,8 +9,9 @@ use crate::link::episode::Episode;
 use crate::model::report::Outcome;
 use crate::model::{Evidence, Failure, Span, Time};
 
-/// Reading past the end of a stream a few times is sloppy, but it is not retrying.
-const FEWEST_HASTY_READS: u64 = 20;
+/// Reading or writing past the end of a stream a few times is sloppy, but it is not retrying.
+const FEWEST_PAST_THE_END: u64 = 20;
+const BROKEN_PIPE: Failure = Failure::Errno(32);
 /// Asking the same thing twice is not yet a shape.
 const FEWEST_DROPS: u64 = 3;
 const FEWEST_RESTARTS: u64 = 3;
@@ -67,8 +68,10 @@ pub(crate) fn classify(episode: &Episode) -> Classification {
         of_restarts(episode)
     } else if grounds.stacks.differ && episode.processes == 1 && !delays.has_waits() {
         Some(NotARetry("each attempt was made from another place in the program"))
+    } else if episode.is_system_call() && is_housekeeping(episode) {
+        Some(NotARetry("a few quick repeats of a system call are housekeeping"))
     } else if episode.local {
-        is_housekeeping(episode).then_some(NotARetry("a few quick repeats of a system call are housekeeping"))
+        None
     } else if episode.fails_over() {
         Some(NotARetry("another target served each failed attempt at once"))
     } else if grounds.unseen_bodies.max(grounds.overlapping) >= delays.gaps && delays.waits == 0 {
@@ -110,7 +113,7 @@ fn of_restarts(episode: &Episode) -> Option<Classification> {
 
 /// Healthy programs try a lock and then wait for it, or clear a file out of the way, all day.
 fn is_housekeeping(episode: &Episode) -> bool {
-    let fewest_hasty = if episode.error() == Failure::EndOfFile { FEWEST_HASTY_READS } else { 3 };
+    let fewest_hasty = if matches!(episode.error(), Failure::EndOfFile | BROKEN_PIPE) { FEWEST_PAST_THE_END } else { 3 };
     episode.attempts < fewest_hasty && episode.delays.timed == 0 && episode.processes == 1
 }
 

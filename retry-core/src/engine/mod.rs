@@ -12,7 +12,7 @@ use crate::link::failover::Failovers;
 use crate::link::{Seen, Stitched, Stitcher};
 use crate::model::{
     Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Origin, Pid, Served, Shed, SiteId, Span,
-    Target, Thrown, Time, Trace,
+    Target, Thrown, Time, Trace, Unread,
 };
 use crate::reporting::Publisher;
 use crate::tally::Tally;
@@ -32,6 +32,8 @@ pub struct Engine {
     next_sweep: Time,
     processes: Processes,
     process_count: u64,
+    /// The process whose exit comes next, if it has written nothing.
+    silent: Option<Pid>,
     calls: Calls,
     paces: Paces,
     hostnames: Hostnames,
@@ -71,6 +73,7 @@ impl Engine {
             next_sweep: began,
             processes: Processes::new(limits.processes),
             process_count: 0,
+            silent: None,
             calls: Calls::default(),
             paces: Paces::new(limits.paces),
             hostnames: Hostnames::default(),
@@ -117,6 +120,8 @@ impl Engine {
             Event::Located { site, trace, origin, .. } => engine.located(*site, trace, origin),
             Event::Test { id, name, .. } => engine.calls.tests.named(*id, name),
             Event::Thrown(thrown) => engine.thrown(thrown),
+            Event::Unread(unread) => engine.unread(unread),
+            Event::Silent { pid, .. } => engine.silent = Some(*pid),
         });
     }
 
@@ -211,6 +216,7 @@ impl Engine {
     }
 
     fn exited(&mut self, pid: Pid, at: Time, exit: Exit) {
+        let is_silent = self.silent.take() == Some(pid);
         let Some(process) = self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial)) else {
             return;
         };
@@ -236,19 +242,30 @@ impl Engine {
         let run = parent
             .and_then(|parent| Some((parent.serial, restarts::attempt(process, parent, &self.settings.stitching)?)));
         if let Some((parent, run)) = &run {
-            self.link(run, &Caller::default(), *parent, &[]);
+            self.link(run, &Caller { is_silent, ..Caller::default() }, *parent, &[]);
         }
         self.processes.ran(serial, run.as_ref().map(|(_, run)| run));
     }
 
     fn served(&mut self, served: &Served) {
         let process = self.processes.resolve(served.pid);
-        let Some(process) = self.processes.get(process) else { return };
+        let Some(process) = self.processes.get(process).filter(|_| !served.target.is_optional_service()) else { return };
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
         self.tally.served(served, &process.service, &self.settings.shown(&served.target));
     }
 
+    fn unread(&mut self, unread: &Unread) {
+        let process = self.processes.resolve(unread.pid);
+        let Some(process) = self.processes.get(process).filter(|_| !unread.target.is_optional_service()) else { return };
+        let target = &self.settings.shown(&unread.target);
+        self.tally.unread(unread, &process.service, target);
+        self.judge.observe(&Fact::Unread { unread, target }, scene!(self));
+    }
+
     fn shed(&mut self, shed: &Shed) {
+        if shed.target.is_optional_service() {
+            return;
+        }
         let Shed { pid, failure, count, since, until, .. } = *shed;
         self.shed_attempts = self.shed_attempts.saturating_add(count);
         let target = shed.target.clone();
@@ -272,13 +289,13 @@ impl Engine {
         // Runtimes try calls such as `pkey_alloc` as they start, and do without.
         let explains = attempt.failure.is_some() && !matches!(attempt.target.address, Address::Call(_));
         self.processes.remember(process, explains);
-        if attempt.target.is_local() {
+        if !attempt.target.is_peer() {
             self.link(attempt, caller, process, &[]);
             return;
         }
         let Some(service) = self.processes.get(process).map(|known| known.service.clone()) else { return };
         let replicas = self.hostnames.replicas(&attempt.target, &service);
-        self.note_pace(attempt, process, &replicas);
+        self.note_pace(attempt, caller, process, &replicas);
         let stitched = self.link(attempt, caller, process, &replicas);
 
         let open = stitched.and_then(|stitched| self.stitcher.get(stitched.id));
@@ -294,7 +311,7 @@ impl Engine {
     }
 
     /// What must be known of an attempt on a peer before it is linked.
-    fn note_pace(&mut self, attempt: &Attempt, process: Serial, replicas: &[Target]) {
+    fn note_pace(&mut self, attempt: &Attempt, caller: &Caller, process: Serial, replicas: &[Target]) {
         let (target, rules) = (&attempt.target, &self.settings.lookalikes);
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
@@ -302,8 +319,10 @@ impl Engine {
             return self.paces.failed(known, target, attempt.count, attempt.end);
         }
         let interval = self.paces.interval(known, target, rules);
-        for id in self.failovers.succeeded(process, attempt, replicas, interval, rules.failover_within) {
-            self.stitcher.failed_over(id);
+        if !caller.reports_failure {
+            for id in self.failovers.succeeded(process, attempt, replicas, interval, rules.failover_within) {
+                self.stitcher.failed_over(id);
+            }
         }
         self.paces.succeeded(known, target, attempt.count, [attempt.end; 2], None);
     }

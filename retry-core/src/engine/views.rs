@@ -6,10 +6,10 @@ use super::Engine;
 use crate::classify;
 use crate::judge::{Fact, Finding, Judge, Scene};
 use crate::model::{Span, Target, Time};
-use crate::reporting::overview::{Focus, Overview};
+use crate::reporting::overview::{Focus, Overview, UnreadRow};
 use crate::reporting::{Board, Detail, Report, Sighting, describe, target_row};
 use crate::tally::Tally;
-use crate::tally::meter::Readings;
+use crate::tally::meter::{Readings, UnreadTraffic};
 
 impl Engine {
     /// The findings that have arisen, grown worse or been withdrawn since the last call, and those on targets that have
@@ -64,6 +64,21 @@ impl Engine {
         self.tally.meter.take()
     }
 
+    /// The same for the attempts whose replies were not read.
+    pub fn read_unread(&mut self) -> UnreadTraffic {
+        self.tally.meter.take_unread()
+    }
+
+    /// The peers in the [`overview`](Self::overview) whose latest replies were not all read.
+    pub fn unread_rows(&self) -> Vec<UnreadRow> {
+        let rows = self.tally.loads.iter().filter_map(|(target, load)| {
+            let (replies, per_second) = load.unread_rate()?;
+            let scope = target.scope.map(|scope| scope.to_string());
+            Some(UnreadRow { target: target.address.to_string(), scope, replies, per_second })
+        });
+        rows.collect()
+    }
+
     /// The time of the latest event.
     pub fn now(&self) -> Time {
         self.now
@@ -105,7 +120,7 @@ impl Engine {
                 let mut tally = self.tally.only(target);
                 self.end_open_loops(&mut tally, None, |it| it == target);
                 let (mut report, load) = (tally.totals.totals_of(target), tally.loads.get(target)?);
-                describe(&mut report, target, Some(load), &self.judge, scene!(self));
+                describe(&mut report.totals, target, Some(load), &self.judge, scene!(self));
                 Some(Detail::Target(report, load.series(self.began)))
             }
         }

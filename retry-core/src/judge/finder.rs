@@ -5,7 +5,7 @@ use crate::classify::Classification;
 use crate::link::Loop;
 use crate::link::episode::Step;
 use crate::model::report::Outcome;
-use crate::model::{Attempt, Caller, Context, Evidence, Exception, Exit, Incoming, Span, Target, Time};
+use crate::model::{Attempt, Caller, Context, Evidence, Exception, Exit, Incoming, Span, Target, Time, Unread};
 use crate::tally::Role;
 
 /// A finding's `Check` implements the methods that it needs. Its value is its state across episodes.
@@ -67,6 +67,10 @@ pub(crate) enum Fact<'a> {
         open: &'a Loop,
         class: Classification,
         outcome: Outcome,
+        target: &'a Target,
+    },
+    Unread {
+        unread: &'a Unread,
         target: &'a Target,
     },
     /// More call sites are known.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Finder, Progress, Rules, Severity, Verdict};
-use crate::model::Span;
+use crate::model::{Attempt, Span};
 use crate::model::wording::counted;
 
 /// The settings of `ignores_retry_after`.
@@ -54,10 +54,10 @@ impl Finder for Check {
         let Tracker { early, example: (asked, waited) } = *tracker;
         (early > 0).then(|| Verdict {
             severity: Severity::Warning,
-            sentence: format!(
-                "{} came too soon: told to wait {asked}, it came back after {waited}.",
-                counted(early, "retry")
-            ),
+            sentence: match (counted(early, "retry"), asked) {
+                (retries, Attempt::NEVER) => format!("{retries} came although the server said not to retry."),
+                (retries, _) => format!("{retries} came too soon: told to wait {asked}, it came back after {waited}."),
+            },
             advice: "Wait at least as long as Retry-After says, or give up.",
         })
     }

@@ -100,7 +100,7 @@ impl Drawing {
             self.points = self.points.chunks_exact(2).map(|pair| sum(pair[0], pair[1])).collect();
             self.step *= 2;
         }
-        let point = ([second.first_attempts(), second.retries, second.goodput], 1);
+        let point = ([second.first_attempts(), second.retries, second.read_goodput()], 1);
         match self.points.last_mut() {
             Some(last) if last.1 < self.step => *last = sum(*last, point),
             _ => self.points.push(point),

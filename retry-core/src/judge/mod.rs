@@ -123,6 +123,7 @@ findings! {
     AbandonedCall => abandoned_call,
     NoDelay => no_delay,
     NoBackoff => no_backoff,
+    UnreadBurst => unread_burst,
 }
 
 // rustfmt does not look into a macro for modules.
@@ -141,6 +142,7 @@ pub mod permanent_error;
 pub mod storm;
 pub mod tight_loop;
 pub mod unbounded;
+pub mod unread_burst;
 
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

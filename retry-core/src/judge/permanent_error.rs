@@ -36,6 +36,11 @@ impl Finder for Check {
         let rule = &case.rules.permanent_error;
         let permanent = || case.episode.errors.iter().filter(|(failure, _)| rule.is_permanent(*failure));
         let attempts = permanent().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+        // The reply said to wait, time did heal it, or a check took the answer for a good one.
+        let attempts = attempts.saturating_sub(case.episode.invited);
+        if case.episode.recovered() || case.episode.is_mostly(case.episode.content) {
+            return None;
+        }
         let errors: Vec<_> = permanent().map(|(failure, _)| failure.to_string()).collect();
         (attempts >= rule.attempts.max(1)).then(|| Verdict {
             severity: Severity::Warning,

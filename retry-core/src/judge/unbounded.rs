@@ -55,6 +55,10 @@ impl Finder for Check {
         let lately = if case.shape == crate::model::Shape::None { Span::ZERO } else { delays.lately() };
         let has_grown =
             episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
+        if episode.is_question() && episode.is_mostly(delays.waits) {
+            let advice = "That is normal for a poll. If a caller is waiting, give it a deadline.";
+            return Some(Verdict { severity: Severity::Info, sentence, advice });
+        }
         Some(if lately >= rule.long_wait || (has_grown && lately >= rule.grown_wait) {
             let advice =
                 "That is normal for a connection that must come back. If a caller is waiting, give it a deadline.";

@@ -92,10 +92,7 @@ impl Stitcher {
         let Seen { attempt, process, processes, .. } = *seen;
         let is_predecessor = |open: &Loop| {
             processes.get(open.process).is_some_and(|earlier| {
-                // A program that exits well after a local failure did without. One that fetches need not say so.
-                let minded = !attempt.target.is_local() || earlier.ended.is_some_and(|(_, exit)| exit != Exit::Code(0));
-                minded
-                    && open.may_be_inherited(earlier, &self.rules)
+                open.may_be_inherited(earlier, &self.rules)
                     && !attempt.target.is_program()
                     && earlier.name == process.name
                     && processes.restarter(earlier.serial, process.serial).is_some()
@@ -113,7 +110,8 @@ impl Stitcher {
         }
         let alike = self.alike(Owner::Exited, seen).filter(|(open, _)| is_predecessor(open));
         let (open, likeness) = alike.max_by_key(|(open, likeness)| (*likeness, open.turn))?;
-        Some((open.id, Link { restarted: true, ..Link::of(likeness) }))
+        let exit = processes.get(open.process).and_then(|earlier| earlier.ended).map(|(_, exit)| exit);
+        Some((open.id, Link { restarted: true, after_success: exit == Some(Exit::Code(0)), ..Link::of(likeness) }))
     }
 
     fn alike<'a>(&'a self, owner: Owner, seen: &'a Seen) -> impl Iterator<Item = (&'a Loop, Likeness)> {

@@ -19,10 +19,17 @@ const MOST_THREADS: usize = 64;
 pub(crate) struct Episode {
     pub operation: Option<Arc<str>>,
     pub local: bool,
+    is_unix: bool,
     pub start: Time,
     pub last: Last,
     pub attempts: u64,
     pub errors: Vec<(Failure, u64)>,
+    /// Failures that deny the request, and whose reply said to wait and ask again.
+    pub invited: u64,
+    /// Runs of a command that wrote nothing at all, as `grep -q` and `test` do.
+    pub silent: u64,
+    /// Processes that exited with 0 in spite of their failure.
+    pub content: u64,
     pub threads: Vec<Tid>,
     pub processes: u64,
     /// Those of its first attempts that had one.
@@ -59,11 +66,15 @@ impl Episode {
     pub(super) fn begin(attempt: &Attempt, caller: &Caller) -> (Self, Option<Step>) {
         let mut episode = Self {
             operation: None,
-            local: attempt.target.is_local(),
+            local: !attempt.target.is_peer(),
+            is_unix: attempt.target.is_unix(),
             start: attempt.start,
             last: Last::of(attempt, caller),
             attempts: 0,
             errors: Vec::new(),
+            invited: 0,
+            silent: 0,
+            content: 0,
             threads: Vec::new(),
             processes: 1,
             sites: Vec::new(),
@@ -108,6 +119,7 @@ impl Episode {
         self.delays.add(gaps);
         self.beat(attempt, gaps);
         self.processes += u64::from(link.restarted);
+        self.content += u64::from(link.after_success);
         self.grounds.linked(&last, attempt, caller, link, gaps);
         self.count(attempt, caller);
         if caller.task == Task::Unknown && last.has_own_task() {
@@ -190,6 +202,8 @@ impl Episode {
             self.sites.push(attempt.site);
         }
         let Some(failure) = attempt.failure else { return };
+        self.invited += u64::from(attempt.retry_after.is_some_and(|wait| wait != Attempt::NEVER) && !failure.is_fault());
+        self.silent += u64::from(caller.is_silent);
         if let Some((_, count)) = self.errors.iter_mut().find(|(known, _)| *known == failure) {
             *count = count.saturating_add(attempt.count);
         } else if self.errors.len() < MOST_ERRORS {
@@ -200,6 +214,16 @@ impl Episode {
     /// The most frequent failure, and of several the earliest.
     pub fn error(&self) -> Failure {
         self.errors.iter().rev().max_by_key(|(_, count)| count).map_or(Failure::Closed, |(failure, _)| *failure)
+    }
+
+    /// Whether its failures were those of system calls on this host, with no request made.
+    pub fn is_system_call(&self) -> bool {
+        self.local || (self.is_unix && self.operation.as_deref().is_none_or(|operation| operation == "connect"))
+    }
+
+    /// Whether it asks a question whose usual answer is no: whether a page is there yet, or a file has a line.
+    pub fn is_question(&self) -> bool {
+        self.error() == Failure::Http(404) || (self.error() == Failure::Exited(1) && self.is_mostly(self.silent))
     }
 
     /// Whether only its shape says that its attempts failed.

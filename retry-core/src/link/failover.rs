@@ -30,7 +30,7 @@ pub(crate) struct Failovers(HashMap<Serial, VecDeque<Unfollowed>>);
 
 impl Failovers {
     pub fn failed(&mut self, process: Serial, id: LoopId, attempt: &Attempt, spacing: Span) {
-        if attempt.target.port().is_none() {
+        if !attempt.target.is_socket() {
             return;
         }
         let recent = self.0.entry(process).or_default();
@@ -58,7 +58,7 @@ impl Failovers {
         interval: Option<Span>,
         within: Span,
     ) -> Vec<LoopId> {
-        let Some(recent) = self.0.get_mut(&process).filter(|_| success.target.port().is_some()) else {
+        let Some(recent) = self.0.get_mut(&process).filter(|_| success.target.is_socket()) else {
             return Vec::new();
         };
         let (mut tried, mut made_good, mut next_start) = (vec![success.target.clone()], Vec::new(), success.start);

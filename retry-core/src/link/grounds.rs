@@ -51,6 +51,8 @@ pub(crate) struct Link {
     pub moved: bool,
     /// It was made by a new process.
     pub restarted: bool,
+    /// The process before that one exited with 0.
+    pub after_success: bool,
     /// Events were lost in between, and a success may have been among them.
     pub across_loss: bool,
 }

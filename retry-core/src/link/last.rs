@@ -31,6 +31,11 @@ impl Last {
         Self { tid, start, end, failure, retry_after, pauses, descriptors, has_request, caller: *caller }
     }
 
+    /// How long its peer asked it to wait.
+    pub fn asked_wait(&self) -> Span {
+        self.retry_after.filter(|&wait| wait != Attempt::NEVER).unwrap_or_default()
+    }
+
     /// None if that cannot be said, as when one of the two is a goroutine that was not found.
     fn has_task_of(&self, next: &Attempt, caller: &Caller) -> Option<bool> {
         match (self.caller.task, caller.task) {

@@ -95,7 +95,11 @@ impl Loop {
     /// Whether a new run of its program may carry it on, once `process` has exited.
     pub(super) fn may_be_inherited(&self, process: &Known, rules: &Stitching) -> bool {
         process.ended.is_some_and(|(at, exit)| {
-            let has_done_without = exit == Exit::Code(0) && self.process_retried;
+            // A check that a database is up takes a refused login for a yes.
+            let is_check = self.episode.operation.as_deref() == Some("login") && !self.episode.error().is_fault();
+            // A program that exits well after a local failure did without. One that fetches need not say so.
+            let is_optional = self.process_retried || is_check || self.episode.is_system_call();
+            let has_done_without = exit == Exit::Code(0) && is_optional;
             self.parent.is_none() && !has_done_without && at - process.started <= rules.short_process
         })
     }
@@ -121,7 +125,7 @@ impl Loop {
 
     /// The silence that shows a loop with its waits to have ended.
     pub fn quiet_for(&self, rules: &Stitching) -> Span {
-        let expected = self.episode.delays.longest.max(self.episode.last.retry_after.unwrap_or_default());
+        let expected = self.episode.delays.longest.max(self.episode.last.asked_wait());
         (expected * 4).min(rules.quiet_at_most).max(rules.quiet_at_least)
     }
 
@@ -129,7 +133,7 @@ impl Loop {
     pub fn expects_retry_at(&self, at: Time) -> bool {
         let (last, delays) = (&self.episode.last, &self.episode.delays);
         let is_answered = self.parent.as_ref().and_then(|parent| parent.answered_at).is_some_and(|at| at >= last.start);
-        let wait = delays.longest.max(last.retry_after.unwrap_or_default());
+        let wait = delays.longest.max(last.asked_wait());
         let one_attempt = (self.episode.duration() - delays.total) / self.episode.attempts;
         !is_answered && at - last.end <= (wait + one_attempt) * 4 + Span::seconds(1)
     }
@@ -143,7 +147,7 @@ impl Loop {
         let last = &self.episode.last;
         let is_late = last.failure == Some(Failure::Timeout);
         let grace = if is_late { LATE_CLOSE.min((last.end - last.start) / 4) } else { Span::ZERO };
-        let is_call = attempt.target.is_local() && !attempt.target.is_program();
+        let is_call = !attempt.target.is_peer() && !attempt.target.is_program();
         attempt.busy.is_some() || is_call || last.end <= attempt.start + grace
     }
 
@@ -154,7 +158,7 @@ impl Loop {
         let is_one_call = !caller.is_event_loop || (caller.is_call_known && last.caller.is_call_known);
         let has_moved_on = is_one_call && last.caller.call.zip(caller.call).is_some_and(|(a, b)| a != b);
         // A runtime moves a loop to another thread when it waits. Without a wait, system calls are their thread's own.
-        let may_hand_over = !self.handover.is_pinned() && (!attempt.target.is_local() || last.timer_before(attempt));
+        let may_hand_over = !self.handover.is_pinned() && (attempt.target.is_peer() || last.timer_before(attempt));
         !has_moved_on && (!last.is_other_task(attempt, caller) || may_hand_over)
     }
 

@@ -62,6 +62,11 @@ pub struct Caller {
     pub test: Option<TestId>,
     /// Where the thread slept after its last failure.
     pub wait_site: SiteId,
+    /// The request's body tells of the process's last failure, as a line for a log does.
+    pub reports_failure: bool,
+    /// The attempt is a run of a command that wrote nothing at all.
+    #[serde(skip)]
+    pub(crate) is_silent: bool,
 }
 
 /// What the scheduler and the timers say of a thread.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace,
+    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace, Unread,
 };
 
 /// Something that the engine is told.
@@ -60,6 +60,15 @@ pub enum Event {
     },
     /// A hook has seen an exception end something.
     Thrown(Thrown),
+    /// Some of the attempts that were served had replies that could not be read.
+    Unread(Unread),
+    /// A process that is about to exit has written nothing at all.
+    Silent {
+        /// When.
+        at: Time,
+        /// Which process.
+        pid: Pid,
+    },
 }
 
 impl Event {
@@ -69,6 +78,7 @@ impl Event {
             Self::Observed(observation) => observation.at(),
             Self::Attempt(attempt, _) => attempt.end,
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
+            Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } => *at,
             Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }
     }

@@ -12,6 +12,7 @@ pub(crate) mod report;
 mod target;
 pub(crate) mod time;
 mod trace;
+mod unread;
 pub mod wording;
 
 pub use self::call::{
@@ -27,6 +28,8 @@ pub use self::origin::{Exception, Origin, Retrier, Runtime, Thrown};
 pub use self::queue::EventQueue;
 pub use self::reach::{Program, Reach};
 pub(crate) use self::report::Shape;
+pub use self::report::TargetSummary;
 pub use self::target::{Address, Scope, Target};
 pub use self::time::{Span, Time};
 pub use self::trace::{Frame, REMEMBERED_SITES, SiteId, Trace};
+pub use self::unread::{Replies, Unread};

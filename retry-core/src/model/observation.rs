@@ -190,7 +190,7 @@ pub struct Attempt {
     pub end: Time,
     /// None for a success.
     pub failure: Option<Failure>,
-    /// How long the peer asked the client to wait. None if it did not say.
+    /// How long the peer asked the client to wait. None if it did not ask, and zero if it named no time.
     pub retry_after: Option<Span>,
     /// Its thread's waiting so far. The difference between two attempts is the waiting between them.
     pub pauses: Pauses,
@@ -207,6 +207,9 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// As `retry_after`: the peer has said not to retry at all.
+    pub const NEVER: Span = Span(u64::MAX);
+
     /// One that takes no time, and of which nothing more is known.
     pub fn bare(pid: Pid, target: Target, at: Time, failure: Option<Failure>) -> Self {
         Self {

@@ -147,6 +147,29 @@ pub struct TargetReport {
     pub forecast: Option<Forecast>,
 }
 
+/// A target's totals, and how far they can be trusted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TargetSummary {
+    /// What was counted.
+    #[serde(flatten)]
+    pub totals: TargetReport,
+    /// Whether all its replies were read.
+    #[serde(default)]
+    pub replies: super::Replies,
+    /// Attempts that were answered, and of which it is not known whether they failed.
+    #[serde(default)]
+    pub unread_attempts: u64,
+}
+
+impl std::ops::Deref for TargetSummary {
+    type Target = TargetReport;
+
+    fn deref(&self) -> &TargetReport {
+        &self.totals
+    }
+}
+
 /// One service's traffic to one peer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallerReport {

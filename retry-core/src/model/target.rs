@@ -22,7 +22,7 @@ pub enum Address {
     Peer(SocketAddr),
     /// A path, or `@` and an abstract name.
     Unix(Arc<str>),
-    /// A file, by its path.
+    /// A file, by its path. For `bind`, the address that it was given.
     File(Arc<str>),
     /// A descriptor that has no path, by its number.
     Descriptor(i32),
@@ -67,9 +67,23 @@ const OPTIONAL_SOCKETS: [&str; 10] = [
 ];
 
 impl Target {
-    /// Whether attempts on it are calls within this host, as opposed to exchanges with a peer.
+    /// Whether attempts on it are calls within this host, as opposed to exchanges over the network.
     pub fn is_local(&self) -> bool {
         !matches!(self.address, Address::Peer(_) | Address::Named { .. } | Address::Dns(_))
+    }
+
+    /// Whether attempts on it are exchanges, over the network or a Unix socket, whose successes are counted too.
+    pub fn is_peer(&self) -> bool {
+        !self.is_local() || self.is_unix()
+    }
+
+    pub(crate) fn is_unix(&self) -> bool {
+        matches!(self.address, Address::Unix(_))
+    }
+
+    /// Whether another target could stand in for it.
+    pub(crate) fn is_socket(&self) -> bool {
+        self.port().is_some() || self.is_unix()
     }
 
     pub(crate) fn is_program(&self) -> bool {

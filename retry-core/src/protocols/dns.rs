@@ -105,6 +105,7 @@ fn answer(bytes: &[u8], exchanges: &mut Exchanges) -> Option<()> {
     {
         exchanges.notices.push(Notice::Resolved { pid: exchange.origin.pid, name: name.clone(), addresses });
     }
-    exchanges.close(place, Answer::of(failure));
+    let is_empty = flags & 0xf == 0 && bytes.get(6..8) == Some(&[0, 0]);
+    exchanges.close(place, if is_empty { Answer::Empty } else { Answer::of(failure) });
     Some(())
 }

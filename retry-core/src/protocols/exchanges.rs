@@ -62,6 +62,8 @@ pub(super) struct Exchange {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Answer {
     Success,
+    /// A name exists, and has no record of the type that was asked for.
+    Empty,
     Failure(Failure, Option<Span>),
     Unknown,
 }

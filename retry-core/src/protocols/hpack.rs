@@ -2,7 +2,8 @@
 
 use loona_hpack::Decoder;
 
-use super::{Fingerprinter, headers};
+use super::{Fingerprinter, headers, throttling};
+use crate::model::{Attempt, Span};
 
 const USUAL_TABLE: usize = 4096;
 const LARGEST_TABLE: usize = 64 * 1024;
@@ -22,7 +23,8 @@ pub(super) struct Headers {
     pub date: Option<Vec<u8>>,
     pub is_grpc: bool,
     pub grpc_status: Option<u64>,
-    pub grpc_pushback_ms: Option<u64>,
+    pub grpc_pushback: Option<Span>,
+    pub is_throttled: bool,
     /// Some field refers to an entry that was made unseen.
     pub has_unknown: bool,
     pub of_call: crate::model::Headers,
@@ -71,7 +73,11 @@ impl Table {
                 b"retry-after" => headers.retry_after = text(),
                 b"date" => headers.date = text(),
                 b"grpc-status" => headers.grpc_status = number(),
-                b"grpc-retry-pushback-ms" => headers.grpc_pushback_ms = number(),
+                // Anything but a number from zero up says not to retry at all.
+                b"grpc-retry-pushback-ms" => {
+                    headers.grpc_pushback = Some(number().map_or(Attempt::NEVER, |ms: u64| Span::millis(ms.min(1 << 32))))
+                }
+                name if throttling::is_in_header(name, &value) => headers.is_throttled = true,
                 name => headers::read(&mut headers.of_call, name, &value, fingerprinter),
             }
         });

@@ -6,8 +6,11 @@ use std::time::SystemTime;
 
 use memchr::memmem;
 
-use super::{Fingerprinter, headers, operation};
+use super::{Fingerprinter, headers, operation, throttling};
 use crate::model::{Body, Headers, Request, Span};
+
+const COMMON_METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "PATCH"];
+const LONGEST_METHOD: usize = 24;
 
 struct Message<'a> {
     first_line: &'a [u8],
@@ -27,6 +30,27 @@ impl<'a> Message<'a> {
         Self { first_line, headers: &rest[..memchr::memrchr(b'\n', rest).unwrap_or(0)], body }
     }
 
+    /// Each header's name in lower case, and its value.
+    fn all_headers(&self) -> impl Iterator<Item = (Vec<u8>, &'a [u8])> {
+        self.headers.split(|&byte| byte == b'\n').filter_map(|line| {
+            let (name, value) = line.split_at(memchr::memchr(b':', line)?);
+            Some((name.to_ascii_lowercase(), value[1..].trim_ascii()))
+        })
+    }
+
+    /// Of a reply.
+    fn status(&self) -> u16 {
+        self.first_line.get(9..12).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).unwrap_or(0)
+    }
+
+    /// Of a request. Other protocols have commands of the same form, whose argument may be a password.
+    fn method_and_target(&self) -> Option<(&'a [u8], &'a [u8])> {
+        let mut words = self.first_line.split(|&byte| byte == b' ');
+        let (method, target) = (words.next()?, words.next()?);
+        let is_common = COMMON_METHODS.iter().any(|common| common.as_bytes() == method);
+        (is_common || words.next()?.starts_with(b"HTTP/1.")).then_some((method, target))
+    }
+
     fn header(&self, name: &str) -> Option<&'a str> {
         self.headers.split(|&byte| byte == b'\n').find_map(|line| {
             let (key, value) = line.split_at_checked(name.len())?;
@@ -39,8 +63,7 @@ impl<'a> Message<'a> {
 /// `kernel_hash` is the probes' hash of the body, where they took one.
 pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerprinter) -> Option<Request> {
     let message = Message::split(bytes);
-    let mut words = message.first_line.split(|&byte| byte == b' ');
-    let (method, target) = (words.next()?, words.next()?);
+    let (method, target) = message.method_and_target()?;
     let host = message.header("host").unwrap_or_default();
 
     let length = message.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
@@ -61,30 +84,21 @@ pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerpri
 /// A request's method and path, as they may be shown. None unless the whole path is there, since the start of a token may
 /// read like a word.
 pub fn operation(bytes: &[u8]) -> Option<Arc<str>> {
-    let mut words = Message::split(bytes).first_line.splitn(3, |&byte| byte == b' ');
-    let (method, target) = (words.next()?, words.next()?);
-    (words.next().is_some() || target.contains(&b'?')).then(|| shown(method, target))?
+    let message = Message::split(bytes);
+    let (method, target) = message.method_and_target()?;
+    (message.first_line.len() > method.len() + 1 + target.len() || target.contains(&b'?')).then(|| shown(method, target))?
 }
 
 fn shown(method: &[u8], target: &[u8]) -> Option<Arc<str>> {
-    let method =
-        str::from_utf8(method).ok().filter(|it| it.len() <= 7 && it.bytes().all(|byte| byte.is_ascii_uppercase()))?;
+    let is_word = method.len() <= LONGEST_METHOD && method.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'-');
+    let method = str::from_utf8(method).ok().filter(|_| is_word)?;
     Some(format!("{method} {}", operation::shown_path(target)).into())
 }
 
 /// What a request's headers say of its call.
 pub fn headers(bytes: &[u8], fingerprinter: &Fingerprinter) -> Headers {
     let mut found = Headers::default();
-    for line in Message::split(bytes).headers.split(|&byte| byte == b'\n') {
-        if let Some(colon) = memchr::memchr(b':', line) {
-            headers::read(
-                &mut found,
-                &line[..colon].to_ascii_lowercase(),
-                line[colon + 1..].trim_ascii(),
-                fingerprinter,
-            );
-        }
-    }
+    Message::split(bytes).all_headers().for_each(|(name, value)| headers::read(&mut found, &name, value, fingerprinter));
     found
 }
 
@@ -133,10 +147,54 @@ fn top_level_id(json: &[u8]) -> Option<(usize, usize)> {
     None
 }
 
-/// How long a reply asks its client to wait. A date counts from the reply's own, so that clocks need not agree.
+/// How long a reply asks its client to wait: zero if it throttles and names no time. A date counts from the reply's own,
+/// so that clocks need not agree.
 pub fn retry_after(reply: &[u8], now: SystemTime) -> Option<Span> {
     let message = Message::split(reply);
-    wait(message.header("retry-after")?.as_bytes(), message.header("date").map(str::as_bytes), Some(now))
+    let date = message.header("date").map(str::as_bytes);
+    let is_throttled = || {
+        throttling::may_be_meant_by(message.status())
+            && (message.all_headers().any(|(name, value)| throttling::is_in_header(&name, value))
+                || message.body.is_some_and(throttling::is_in_text))
+    };
+    let stated = message.header("retry-after").and_then(|value| wait(value.as_bytes(), date, Some(now)));
+    stated.or_else(|| is_throttled().then_some(Span::ZERO))
+}
+
+/// Whether no more of a failure's reply can matter.
+pub(super) fn says_all(reply: &[u8]) -> bool {
+    let message = Message::split(reply);
+    let length = message.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(usize::MAX);
+    message.body.is_some_and(|body| {
+        !throttling::may_be_meant_by(message.status())
+            || body.len() >= length.min(throttling::BODY_ROOM)
+            || body.ends_with(b"0\r\n\r\n")
+    })
+}
+
+pub(super) fn body(message: &[u8]) -> &[u8] {
+    Message::split(message).body.unwrap_or_default()
+}
+
+pub(super) fn has_credentials(request: &[u8]) -> bool {
+    let message = Message::split(request);
+    message.header("authorization").or_else(|| message.header("proxy-authorization")).is_some()
+}
+
+/// Whether a reply is a step of a login, and not its verdict: it asks for credentials that were not sent, or it goes on
+/// with a scheme that takes several rounds.
+pub(super) fn is_challenge(reply: &[u8], has_credentials: bool) -> bool {
+    let message = Message::split(reply);
+    let asking: &[u8] = match message.status() {
+        401 => b"www-authenticate",
+        407 => b"proxy-authenticate",
+        _ => return false,
+    };
+    message.all_headers().filter(|(name, _)| name == asking).any(|(_, value)| {
+        let value = value.to_ascii_lowercase();
+        let goes_on = value.starts_with(b"ntlm ") || value.starts_with(b"negotiate ");
+        !has_credentials || goes_on || memmem::find(&value, b"stale=true").is_some()
+    })
 }
 
 pub(super) fn wait(retry_after: &[u8], date: Option<&[u8]>, now: Option<SystemTime>) -> Option<Span> {
@@ -178,6 +236,12 @@ mod tests {
         assert_ne!(first, parse("GET /a?page=2 HTTP/1.1\r\nHost: x\r\n\r\n"));
         assert_ne!(first, parse("GET /a?page=1 HTTP/1.1\r\nHost: y\r\n\r\n"));
         assert_ne!(post("order=1"), post("order=2"));
+    }
+
+    #[test]
+    fn any_method_is_shown_but_no_other_protocols_command() {
+        assert_eq!(&*parse("VERSION-CONTROL /a HTTP/1.1\r\n\r\n").operation, "VERSION-CONTROL /a");
+        assert_eq!(request(b"PASS /secret\r\n", None, &Fingerprinter::new([7; 16])), None);
     }
 
     #[test]

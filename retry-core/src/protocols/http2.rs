@@ -4,7 +4,7 @@
 use super::conversation::SHORTEST_TIMEOUT;
 use super::exchanges::{Answer, Exchange, Exchanges, Role, unknown_request};
 use super::hpack::{Headers, Table};
-use super::{Fingerprinter, Grammar, Message, Side, grpc, http1};
+use super::{Fingerprinter, Grammar, Message, Side, grpc, http1, throttling};
 use crate::model::Class;
 use crate::model::{Body, Caller, Failure, Span};
 
@@ -62,6 +62,9 @@ pub(super) struct Http2 {
     /// By side: the compression state, and a header block that goes on.
     tables: [Table; 2],
     blocks: [Option<(Frame, Vec<u8>)>; 2],
+    /// The last stream whose reply came with no request. On a Unix socket, one thread's read may be seen before
+    /// another's write.
+    answered_early: u32,
 }
 
 fn number(bytes: &[u8], at: usize) -> Option<u32> {
@@ -83,7 +86,7 @@ fn content(frame: Frame, mut payload: &[u8]) -> Option<&[u8]> {
 
 impl Http2 {
     pub fn new(fingerprinter: Fingerprinter) -> Self {
-        Self { fingerprinter, tables: [Table::new(), Table::new()], blocks: [None, None] }
+        Self { fingerprinter, tables: [Table::new(), Table::new()], blocks: [None, None], answered_early: 0 }
     }
 
     fn fragment(&mut self, side: Side, frame: Frame, fragment: Option<&[u8]>, exchanges: &mut Exchanges) {
@@ -108,6 +111,7 @@ impl Http2 {
         match (first.kind, side, exchanges.find(first.stream)) {
             (HEADERS, Side::Client, None) => self.request(first, &headers, exchanges),
             (HEADERS, Side::Peer, Some(place)) if first.stream != 0 => response(first, &headers, place, exchanges),
+            (HEADERS, Side::Peer, None) => self.answered_early = first.stream,
             _ => {}
         }
     }
@@ -126,6 +130,22 @@ impl Http2 {
             caller: Caller { headers: headers.of_call, ..exchange.caller },
             ..exchange
         });
+        if frame.stream == self.answered_early {
+            exchanges.close(exchanges.open.len() - 1, Answer::Unknown);
+        }
+    }
+
+    /// The HTTP/1 request that asked for an upgrade is the first stream's.
+    fn upgrade(&self, bytes: &[u8], exchanges: &mut Exchanges) {
+        let mut request = http1::request(bytes, None, &self.fingerprinter).unwrap_or_else(unknown_request);
+        request.body = match request.body {
+            Body::Read { length: 0, .. } => Body::Read { length: 0, hash: 0 },
+            Body::Read { hash, .. } => Body::Hashed { length: 0, hash },
+            _ => Body::Unseen { length: 0 },
+        };
+        let exchange = exchanges.exchange(Some(request), Role::Request);
+        let caller = Caller { headers: http1::headers(bytes, &self.fingerprinter), ..exchange.caller };
+        exchanges.add(Exchange { id: 1, caller, ..exchange });
     }
 
     /// Only a stream's first frame is seen. A body that goes on past it stays unseen.
@@ -146,13 +166,11 @@ fn response(frame: Frame, headers: &Headers, place: usize, exchanges: &mut Excha
     let (now, exchange) = (exchanges.origin.at, &mut exchanges.open[place]);
     let answer = match (headers.status, headers.grpc_status) {
         (_, Some(0)) => Answer::Success,
-        (_, Some(status)) => Answer::Failure(
-            Failure::Grpc(status.min(255) as u8),
-            headers.grpc_pushback_ms.map(|it| Span::millis(it.min(1 << 32))),
-        ),
+        (_, Some(status)) => Answer::Failure(Failure::Grpc(status.min(255) as u8), headers.grpc_pushback),
         (Some(status @ 400..600), _) => {
             let wait = headers.retry_after.as_deref().and_then(|wait| http1::wait(wait, headers.date.as_deref(), None));
-            Answer::Failure(Failure::Http(status as u16), wait)
+            let is_throttled = headers.is_throttled && throttling::may_be_meant_by(status as u16);
+            Answer::Failure(Failure::Http(status as u16), wait.or(is_throttled.then_some(Span::ZERO)))
         }
         (Some(100..200), _) => return,
         (Some(_), _) if !exchange.has_trailers => Answer::Success,
@@ -188,6 +206,10 @@ impl Grammar for Http2 {
 
     fn read(&mut self, Message { side, bytes, is_whole }: Message, exchanges: &mut Exchanges) {
         const STREAM_BITS: u32 = u32::MAX >> 1;
+        // No frame is so long that its first byte is a letter.
+        if side == Side::Client && bytes[0].is_ascii_uppercase() && http1::operation(bytes).is_some() {
+            return self.upgrade(bytes, exchanges);
+        }
         let Some((&[_, _, _, kind, flags, a, b, c, d], payload)) = bytes.split_first_chunk() else { return };
         let frame = Frame { kind, flags, stream: u32::from_be_bytes([a, b, c, d]) & STREAM_BITS };
         let content = content(frame, payload).filter(|_| is_whole);

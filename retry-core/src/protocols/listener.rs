@@ -57,7 +57,7 @@ impl Listener {
 
     /// Takes note of an attempt that the probes judged, since its retry may be in a tapped connection.
     pub fn note(&mut self, attempt: &Attempt) {
-        if attempt.failure.is_some() && !attempt.target.is_local() {
+        if attempt.failure.is_some() && attempt.target.is_peer() && !attempt.target.is_optional_service() {
             self.filter.failed(attempt);
         }
     }
@@ -106,7 +106,7 @@ impl Listener {
     fn tell(&mut self, Verdict { exchange, answer, end }: Verdict, out: &mut Vec<Event>) {
         let (failure, retry_after) = match answer {
             Answer::Failure(failure, retry_after) => (Some(failure), retry_after),
-            Answer::Success | Answer::Unknown => (None, None),
+            Answer::Success | Answer::Empty | Answer::Unknown => (None, None),
         };
         let (origin, caller, request) = (exchange.origin, exchange.caller, exchange.request);
         let attempt = Attempt {
@@ -136,7 +136,7 @@ impl Listener {
                     self.filter.wants_request(&attempt, origin.is_first).then_some(Event::Attempt(attempt, caller)),
                 );
             }
-            Answer::Success => self.filter.wants(&attempt, origin.is_first),
+            Answer::Success | Answer::Empty => self.filter.wants(&attempt, origin.is_first),
             Answer::Unknown => false,
         };
         if is_told { out.push(Event::Attempt(attempt, caller)) } else { self.count(attempt, out) }

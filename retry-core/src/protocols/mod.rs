@@ -11,13 +11,16 @@ mod hpack;
 pub mod http1;
 mod http2;
 mod listener;
+mod mentions;
 mod mysql;
 mod operation;
 mod postgres;
 mod redis;
+mod replies;
 mod search;
 mod sql;
 mod success_filter;
+mod throttling;
 mod tls;
 
 use std::hash::Hasher;
@@ -28,6 +31,7 @@ pub use self::conversation::SHORTEST_TIMEOUT;
 use self::exchanges::Exchanges;
 pub use self::exchanges::Origin;
 pub use self::listener::Listener;
+pub use self::replies::HeldReplies;
 use crate::model::Failure;
 
 /// What a tapped connection speaks. HTTP/1 is not tapped: see [`http1`].
@@ -148,7 +152,7 @@ trait Grammar: Send {
 impl Protocol {
     fn grammar(self, fingerprinter: Fingerprinter) -> Box<dyn Grammar> {
         match self {
-            Self::Redis => Box::new(redis::Redis { fingerprinter }),
+            Self::Redis => Box::new(redis::Redis::new(fingerprinter)),
             Self::Postgres => Box::new(postgres::Postgres::new(fingerprinter)),
             Self::Mysql => Box::new(mysql::Mysql::new(fingerprinter)),
             Self::Http2 => Box::new(http2::Http2::new(fingerprinter)),

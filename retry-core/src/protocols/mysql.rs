@@ -22,7 +22,7 @@ const FULL_PACKET: usize = 0xff_ffff;
 pub(crate) fn class(number: u16) -> Class {
     match number {
         // Access denied to a database, user, host, table, column or privilege; syntax; a locked or expired account.
-        1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1698 | 1064 | 1149 | 1820 | 1862 | 3118 => Class::Permanent,
+        1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1698 | 1064 | 1149 | 1820 | 1862 | 3118 | 4151 => Class::Permanent,
         // Too many connections, for the server or the user; out of memory or threads.
         1040 | 1203 | 1226 | 1037 | 1041 | 1135 => Class::Shed,
         // A lock wait or a statement timed out, or was killed.

@@ -9,8 +9,9 @@ use crate::model::{Body, Failure, Request};
 
 pub(crate) fn class(state: &[u8; 5]) -> Class {
     match state {
-        // A table, column, function or database may yet be created.
-        b"42P01" | b"42703" | b"42883" | b"42704" | b"42P07" | b"42710" | b"42P05" => Class::Rejected,
+        // What is missing may yet be created, and what exists already may be dropped.
+        b"42P01" | b"42703" | b"42883" | b"42704" => Class::Rejected,
+        b"42701" | b"42710" | b"42723" | b"42P03" | b"42P04" | b"42P05" | b"42P06" | b"42P07" => Class::Rejected,
         // Authorization, syntax and access rules, bad data, and unsupported features.
         [b'2', b'8' | b'2', ..] | [b'4', b'2', ..] | [b'0', b'A', ..] | b"25P02" => Class::Permanent,
         [b'5', b'3', ..] => Class::Shed,

@@ -1,11 +1,13 @@
 //! Redis (RESP2 and RESP3). A request is a command with its arguments, and replies come in order. A failure is an error
 //! reply. Only the error's first word is kept, and only if it is a known one, since a script may put anything there.
 
-use super::exchanges::{Answer, Exchanges, Role};
+use super::exchanges::{Answer, Exchange, Exchanges, Role};
 use super::{Fingerprinter, Grammar, Message, Side};
 use crate::model::Class;
-use crate::model::{Body, Failure, Request};
+use crate::model::{Body, Failure, Request, Span, Time};
 
+/// Stands for the null with which `EXEC` says that a watched key has changed. No error starts so.
+const CONFLICT: &str = "\r";
 /// What an error starts with, its name, and its class. Recordings store the place: add to the end.
 const ERRORS: &[(&str, &str, Class)] = &[
     ("", "ERR", Class::Rejected),
@@ -31,6 +33,7 @@ const ERRORS: &[(&str, &str, Class)] = &[
     ("BUSYKEY", "BUSYKEY", Class::Rejected),
     ("NOGROUP", "NOGROUP", Class::Rejected),
     ("UNBLOCKED", "UNBLOCKED", Class::Fault),
+    (CONFLICT, "WATCH", Class::Rejected),
 ];
 /// Errors that deny nothing: a redirection, a call for the script, "it exists", and the echo of an earlier error.
 const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXECABORT"];
@@ -54,6 +57,8 @@ const PATIENT: [&str; 14] = [
     "SHUTDOWN",
 ];
 const LONGEST_VERB: usize = 24;
+/// The same command is another caller's, unless the first has waited this long.
+const ASKED_AGAIN_AFTER: Span = Span::millis(100);
 
 pub(crate) fn name(code: u8) -> Option<&'static str> {
     ERRORS.get(usize::from(code)).map(|error| error.1)
@@ -64,7 +69,9 @@ pub(crate) fn class(code: u8) -> Class {
 }
 
 pub(super) struct Redis {
-    pub fingerprinter: Fingerprinter,
+    fingerprinter: Fingerprinter,
+    /// Since `MULTI`: the first command that was queued, once there is one. It tells one `EXEC` from another.
+    transaction: Option<Option<u64>>,
 }
 
 /// An element's type, its text, and what follows it.
@@ -102,13 +109,21 @@ impl Grammar for Redis {
     fn read(&mut self, message: Message, exchanges: &mut Exchanges) {
         match message.side {
             Side::Client => self.command(message, exchanges),
-            Side::Peer => reply(message.bytes, exchanges),
+            Side::Peer => reply(message, exchanges),
         }
+    }
+
+    fn lose_track(&mut self) {
+        self.transaction = None;
     }
 }
 
 impl Redis {
-    fn command(&self, Message { bytes, is_whole, .. }: Message, exchanges: &mut Exchanges) {
+    pub fn new(fingerprinter: Fingerprinter) -> Self {
+        Self { fingerprinter, transaction: None }
+    }
+
+    fn command(&mut self, Message { bytes, is_whole, .. }: Message, exchanges: &mut Exchanges) {
         let mut words =
             std::iter::successors(element(bytes), |(.., rest)| element(rest)).skip(1).map(|(_, text, _)| text);
         let is_verb = |word: &&[u8]| {
@@ -124,21 +139,58 @@ impl Redis {
             exchanges.caller.headers.credential = self.fingerprinter.hash([bytes]);
         }
         let head = self.fingerprinter.hash([verb.as_bytes(), key.unwrap_or_default()]);
-        let body = if is_whole {
-            Body::Hashed { length: 0, hash: self.fingerprinter.hash([all]) }
-        } else {
-            Body::Unseen { length: 0 }
+        let hash = match &*verb {
+            "EXEC" => self.transaction.take().flatten(),
+            _ => is_whole.then(|| self.fingerprinter.hash([all])),
         };
+        self.transaction = if verb == "MULTI" { Some(None) } else { self.transaction.map(|first| first.or(Some(head))) };
+        let body = hash.map_or(Body::Unseen { length: 0 }, |hash| Body::Hashed { length: 0, hash });
         let role = match () {
             () if is_greeting && exchanges.origin.is_first => Role::Greeting,
             () if PATIENT.contains(&&*verb) => Role::Patient,
             () => Role::Request,
         };
-        exchanges.ask(Some(Request { operation: verb.into(), head, body }), role);
+        let request = Some(Request { operation: verb.into(), head, body });
+        // Some clients give up on a command and keep the connection. A timer then leads them to send it again.
+        let now = &exchanges.origin;
+        let is_given_up = |earlier: &Exchange| {
+            (earlier.role, &earlier.request, earlier.is_judged) == (Role::Request, &request, false)
+                && now.at - earlier.origin.at >= ASKED_AGAIN_AFTER
+                && now.pauses.timer_at - earlier.origin.at >= ASKED_AGAIN_AFTER
+        };
+        if let Some(place) = exchanges.open.iter().position(is_given_up) {
+            exchanges.judge(place, Answer::of(Some(Failure::Timeout)));
+        }
+        exchanges.ask(request, role);
     }
 }
 
-fn reply(bytes: &[u8], exchanges: &mut Exchanges) {
+fn is_verb(exchange: &Exchange, verb: &str) -> bool {
+    exchange.request.as_ref().is_some_and(|request| &*request.operation == verb)
+}
+
+/// What decides a transaction: its first error, or a null in place of its results. None if that is still to come, since
+/// the probes forward the reply's first line by itself.
+fn result_of_exec<'a>(reply: Message<'a>, exec: &mut Exchange, now: Time) -> Option<&'a [u8]> {
+    let is_first_line = matches!(element(reply.bytes), Some((b'*', _, [])));
+    if is_first_line && !reply.is_whole && exec.heard_at.is_none() {
+        exec.heard_at = Some(now);
+        return None;
+    }
+    if exec.heard_at.is_none() && matches!(reply.bytes, b"*-1\r\n" | b"_\r\n") {
+        return Some(b"-\r");
+    }
+    let mut elements = std::iter::successors(Some(reply.bytes), |rest| Some(element(rest)?.2));
+    Some(elements.find(|rest| matches!(rest, [b'-' | b'!', ..])).unwrap_or(reply.bytes))
+}
+
+fn reply(message: Message, exchanges: &mut Exchanges) {
+    let now = exchanges.origin.at;
+    let bytes = match exchanges.open.front_mut().filter(|oldest| is_verb(oldest, "EXEC")) {
+        Some(exec) => result_of_exec(message, exec, now),
+        None => Some(message.bytes),
+    };
+    let Some(bytes) = bytes else { return };
     let error = match bytes {
         [b'-', text @ ..] => Some(text),
         [b'!', rest @ ..] => Some(&rest[memchr::memchr(b'\n', rest).map_or(0, |end| end + 1)..]),
@@ -156,7 +208,9 @@ fn reply(bytes: &[u8], exchanges: &mut Exchanges) {
     if bytes.starts_with(b">") && !is_subscription {
         return;
     }
-    if exchange.role == Role::Greeting && OLD_SERVER.into_iter().any(starts_with) {
+    // A client names itself on each new connection, and does without if it may not.
+    let is_optional = is_verb(exchange, "CLIENT") && failure.is_some_and(|it| !it.is_fault()) && !starts_with("DENIED");
+    if exchange.role == Role::Greeting && (is_optional || OLD_SERVER.into_iter().any(starts_with)) {
         exchanges.open.pop_front();
     } else if NOT_FAILURES.into_iter().any(starts_with) {
         exchanges.close(0, Answer::Unknown);

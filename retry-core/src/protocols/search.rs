@@ -1,5 +1,6 @@
 //! Search domains. A resolver that is told "no such name" and at once asks for the same name in another domain has not
-//! failed yet. So each NXDOMAIN is kept back for a moment, and a whole search is one attempt.
+//! failed yet. So each NXDOMAIN is kept back for a moment, and a whole search is one attempt. A search goes on past an
+//! empty answer too, and has then not failed, however it ends.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use super::exchanges::{Answer, Exchange, Origin, Verdict};
 use crate::model::{Address, Caller, Span, Time};
 
 const GOES_ON_WITHIN: Span = Span::millis(50);
+/// A resolver that asks for two types at once goes on only when it has both answers.
+const OTHER_ANSWER_WITHIN: Span = Span::seconds(2);
 const MOST_SEARCHES: usize = 256;
 const MOST_DOMAINS: usize = 32;
 const MOST_ALIASES: usize = 4096;
@@ -20,6 +23,10 @@ struct Search {
     origin: Origin,
     caller: Caller,
     names: Vec<Arc<str>>,
+    /// The first of them that exists.
+    existing: Option<Arc<str>>,
+    /// When it is given up for ended.
+    due: Time,
 }
 
 #[derive(Default)]
@@ -27,6 +34,7 @@ pub(super) struct Searches {
     /// With their last answer, or their last question.
     withheld: VecDeque<(Search, Verdict)>,
     going_on: VecDeque<(Search, Exchange)>,
+    unanswered: VecDeque<Exchange>,
     /// What a program asked for, by each name that was tried for it in vain.
     aliases: HashMap<Arc<str>, Arc<str>>,
 }
@@ -37,6 +45,11 @@ fn name_of(exchange: &Exchange) -> Option<&Arc<str>> {
 
 fn is_same_asker(one: &Exchange, other: &Exchange) -> bool {
     one.origin.pid == other.origin.pid && one.request == other.request
+}
+
+/// Whether one process asks both of one name.
+fn is_pair(one: &Exchange, other: &Exchange) -> bool {
+    (one.origin.pid, &one.origin.target) == (other.origin.pid, &other.origin.target)
 }
 
 impl Search {
@@ -58,6 +71,10 @@ impl Search {
 impl Searches {
     pub fn asked(&mut self, question: &Exchange) {
         let Some(name) = name_of(question) else { return };
+        if self.unanswered.len() == MOST_SEARCHES {
+            self.unanswered.pop_front();
+        }
+        self.unanswered.push_back(question.clone());
         let fitting = self
             .withheld
             .iter()
@@ -74,31 +91,40 @@ impl Searches {
 
     pub fn judged(&mut self, verdict: Verdict, out: &mut Vec<Verdict>) {
         let Some(name) = name_of(&verdict.exchange).cloned() else { return out.push(verdict) };
-        let place = self
-            .going_on
-            .iter()
-            .position(|(_, question)| question.id == verdict.exchange.id && question.origin == verdict.exchange.origin);
+        let is_it = |question: &Exchange| question.id == verdict.exchange.id && question.origin == verdict.exchange.origin;
+        self.unanswered.retain(|question| !is_it(question));
+        let is_awaited = self.unanswered.iter().any(|question| is_pair(question, &verdict.exchange));
+        let due = verdict.end + if is_awaited { OTHER_ANSWER_WITHIN } else { GOES_ON_WITHIN };
+        for (other, _) in self.withheld.iter_mut().filter(|(_, last)| !is_awaited && is_pair(&last.exchange, &verdict.exchange)) {
+            other.due = other.due.min(due);
+        }
+        let place = self.going_on.iter().position(|(_, question)| is_it(question));
         let search = place.and_then(|place| self.going_on.remove(place)).map(|(search, _)| search);
         let mut search = search.unwrap_or_else(|| Search {
             origin: verdict.origin().clone(),
             caller: verdict.exchange.caller,
             names: Vec::new(),
+            existing: None,
+            due,
         });
         search.names.push(name.clone());
-        if verdict.answer != Answer::of(Some(NXDOMAIN)) {
+        search.due = due;
+        if verdict.answer == Answer::Empty {
+            search.existing.get_or_insert(name);
+        } else if verdict.answer != Answer::of(Some(NXDOMAIN)) {
             let name = self.aliases.get(&name).cloned().unwrap_or(name);
             return out.push(as_one_attempt(search, verdict, name));
         }
         if self.withheld.len() == MOST_SEARCHES {
-            self.release_oldest(out);
+            self.release_at(0, out);
         }
         self.withheld.push_back((search, verdict));
     }
 
     /// Gives the searches that have not gone on.
     pub fn release(&mut self, now: Time, out: &mut Vec<Verdict>) {
-        while self.withheld_since().is_some_and(|since| now - since >= GOES_ON_WITHIN) {
-            self.release_oldest(out);
+        while let Some(place) = self.withheld.iter().position(|(search, _)| search.due <= now) {
+            self.release_at(place, out);
         }
     }
 
@@ -106,8 +132,12 @@ impl Searches {
         self.withheld.front().map(|(_, verdict)| verdict.end)
     }
 
-    fn release_oldest(&mut self, out: &mut Vec<Verdict>) {
-        let Some((search, verdict)) = self.withheld.pop_front() else { return };
+    fn release_at(&mut self, place: usize, out: &mut Vec<Verdict>) {
+        let Some((search, verdict)) = self.withheld.remove(place) else { return };
+        if let Some(name) = &search.existing {
+            let name = self.aliases.get(name).unwrap_or(name).clone();
+            return out.push(as_one_attempt(search, Verdict { answer: Answer::Success, ..verdict }, name));
+        }
         let asked_for = search.asked_for();
         if self.aliases.len() >= MOST_ALIASES {
             self.aliases.clear();

@@ -56,7 +56,7 @@ impl SuccessFilter {
                 .into_iter()
                 .for_each(|pid| self.add(pid, wanted, successes, MOST_SUCCESSES, failed.end));
         }
-        if target.port().is_some() {
+        if target.is_socket() {
             for wanted in [Wanted::Replica(target.port()), Wanted::Failover, Wanted::Mark(target)] {
                 self.add(Some(failed.pid), wanted, 1, 1, failed.end);
             }
@@ -75,7 +75,7 @@ impl SuccessFilter {
         let (pid, target) = (success.pid, &success.target);
         let failed_at = |wanted| self.wanted.get(&self.hasher.hash_one((Some(pid), wanted))).map(|&(_, at)| at);
         let elsewhere = |wanted| {
-            failed_at(wanted).filter(|&at| target.port().is_some() && Some(at) > failed_at(Wanted::Mark(target)))
+            failed_at(wanted).filter(|&at| target.is_socket() && Some(at) > failed_at(Wanted::Mark(target)))
         };
         let is_failover = elsewhere(Wanted::Failover).is_some_and(|at| success.start - at < LATEST_FAILOVER);
         let is_replica = is_first && elsewhere(Wanted::Replica(target.port())).is_some();

@@ -24,8 +24,9 @@ const ALERTS: [(u8, &str, Class); 21] = [
     (120, "no_application_protocol", Class::Permanent),
     // The peer answered in another protocol.
     (254, "not_spoken", Class::Permanent),
-    // The client broke off the handshake with an alert that is encrypted.
-    (255, "alert", Class::Rejected),
+    // An encrypted alert in place of the client's Finished, or in answer to its certificate. By then all else is agreed,
+    // so one side has rejected the other's certificate.
+    (255, "alert", Class::Permanent),
 ];
 
 pub(crate) fn name(description: u8) -> Option<&'static str> {

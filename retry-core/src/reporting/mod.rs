@@ -8,7 +8,7 @@ mod report;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};
-pub use self::overview::Detail;
+pub use self::overview::{Detail, UnreadRow};
 pub(crate) use self::publisher::Publisher;
 pub use self::report::{Episode, Report};
 pub(crate) use self::summary::{describe, target_row};

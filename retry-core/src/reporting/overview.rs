@@ -6,7 +6,8 @@ use super::Episode;
 use super::archive::Judged;
 use crate::judge::Severity;
 use crate::model::Shape;
-use crate::model::report::{Beat, LoadReport, Outcome, ProcessReport, Series, TargetReport};
+use crate::model::report::{Beat, LoadReport, Outcome, ProcessReport, Series, TargetSummary};
+use crate::model::Replies;
 
 /// The rows of a live view at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +70,20 @@ pub struct TargetRow {
     pub severity: Option<Severity>,
 }
 
+/// A peer whose latest replies were not read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UnreadRow {
+    /// As in its [`TargetRow`].
+    pub target: String,
+    /// As in its [`TargetRow`].
+    pub scope: Option<String>,
+    /// Why not.
+    pub replies: Replies,
+    /// How many a second.
+    pub per_second: f64,
+}
+
 /// The row of which a [`Detail`] is wanted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,7 +102,7 @@ pub enum Detail {
     /// With its latest attempts.
     Episode(Episode, Vec<Beat>),
     /// A peer's totals, with its load second by second.
-    Target(TargetReport, Series),
+    Target(TargetSummary, Series),
 }
 
 impl EpisodeRow {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::Finding;
-use crate::model::report::{EpisodeReport, TargetReport};
+use crate::model::report::{EpisodeReport, TargetSummary};
 use crate::model::{Context, Evidence, Exception, Retrier, Runtime, SiteId};
 
 /// Everything that has been found so far, and how much was missed.
@@ -28,7 +28,7 @@ pub struct Report {
     /// Worst first, as are the findings.
     pub episodes: Vec<Episode>,
     /// Each target's totals, most retried first.
-    pub targets: Vec<TargetReport>,
+    pub targets: Vec<TargetSummary>,
     /// Those about episodes and those about whole targets, worst first.
     pub findings: Vec<Finding>,
     /// Warnings that were announced while observation went on, and that later attempts disproved.

@@ -7,7 +7,7 @@ use super::capacity::Capacity;
 use super::timeline::{self, Second, Timeline, rounded};
 use crate::link::LoopId;
 use crate::model::report::{Forecast, LoadReport, Series};
-use crate::model::{Attempt, Class, Failure, Served, Span, Time};
+use crate::model::{Attempt, Class, Failure, Replies, Served, Span, Time, Unread};
 
 /// The sliding window of the reported rates.
 const WINDOW: usize = 10;
@@ -38,6 +38,9 @@ pub(crate) struct Load {
     /// Above zero while a finding about it stands, and the higher the worse that is.
     pub(super) priority: u8,
     pub latest_fault: Option<Failure>,
+    /// Why its latest unread replies were not read, and the most that has been read to be served in a second.
+    replies: Replies,
+    peak_read: f64,
     /// Inferred retries that are still to be counted. It is negative for those that have been counted as linked first.
     uncounted: f64,
     /// Those of the present rise in load that have been counted, and not linked since.
@@ -57,6 +60,8 @@ impl Load {
             active_at: at,
             priority: 0,
             latest_fault: None,
+            replies: Replies::Read,
+            peak_read: 0.0,
             uncounted: 0.0,
             unconfirmed: 0,
             inferred_amplification: 0.0,
@@ -68,6 +73,17 @@ impl Load {
         self.active_at = self.active_at.max(served.last);
         self.callers.attempted(caller, served.count, 0);
         self.timeline.count(served.count, [served.first, served.last], |second, share| second.goodput += share);
+    }
+
+    pub fn unread(&mut self, unread: &Unread) {
+        self.replies = unread.replies;
+        self.timeline.count_unread(unread.count, [unread.first, unread.last]);
+    }
+
+    /// None if all its latest replies were read.
+    pub fn unread_rate(&self) -> Option<(Replies, f64)> {
+        let rate = Second::mean(self.timeline.last(WINDOW)).unread;
+        (rate > 0.0).then(|| (self.replies, rounded(rate)))
     }
 
     pub fn attempted(&mut self, attempt: &Attempt, role: Role, caller: &Arc<str>) {
@@ -108,6 +124,7 @@ impl Load {
     pub(super) fn advance(&mut self, now: Time, is_final: bool, mut each_second: impl FnMut(&mut Self) -> u8) {
         while self.timeline.close_one(now, is_final) {
             let second = self.timeline.closed[self.timeline.closed.len() - 1];
+            self.peak_read = self.peak_read.max(second.read_goodput());
             if self.latest_fault.is_some() || second.retries > 0.0 {
                 self.weigh(&second);
             }
@@ -157,7 +174,7 @@ impl Load {
             window_ms: (timeline::SECOND * self.timeline.last(WINDOW).count() as u64).as_millis(),
             first_attempts_per_s: rounded(recent.first_attempts()),
             retries_per_s: rounded(recent.retries),
-            goodput_per_s: rounded(recent.goodput),
+            goodput_per_s: rounded(recent.read_goodput()),
             faults_per_s: rounded(recent.faults),
             fault: self.latest_fault.filter(|_| recent.faults > 0.0).map(|fault| fault.to_string()),
             amplification: rounded(recent.amplification()),
@@ -165,7 +182,7 @@ impl Load {
             inferred: recent.inferred > 0.0,
             top_retrier: self.callers.loudest().filter(|_| recent.retries > 0.0).map(|(name, _)| name.to_string()),
             healthy_per_s: self.timeline.healthy_rate().map(rounded),
-            peak_goodput_per_s: rounded(self.timeline.peak_goodput),
+            peak_goodput_per_s: rounded(self.timeline.peak_goodput.min(self.peak_read)),
         }
     }
 
@@ -182,7 +199,7 @@ impl Load {
             step_ms: timeline::SECOND.as_millis(),
             first_attempts: line(Second::first_attempts),
             retries: line(|second| second.retries),
-            goodput: line(|second| second.goodput),
+            goodput: line(Second::read_goodput),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::model::report::Outcome;
-use crate::model::{Failure, Span, Target};
+use crate::model::{Failure, Replies, Span, Target, Unread};
 
 /// Past this many entries of a kind since the last reading, detail is dropped. Traffic is then added up under no name.
 const MOST_ENTRIES: usize = 1 << 16;
@@ -32,11 +32,26 @@ pub struct Readings {
     pub waits: Vec<(Span, u64)>,
 }
 
+/// Attempts whose replies were not read, by service and target, and by the reason.
+pub type UnreadTraffic = HashMap<(Option<(Arc<str>, Target)>, Replies), u64>;
+
 /// Counts nothing until it has been read once.
 #[derive(Clone, Default)]
-pub(crate) struct Meter(Option<Readings>);
+pub(crate) struct Meter(Option<Readings>, UnreadTraffic);
 
 impl Meter {
+    pub fn take_unread(&mut self) -> UnreadTraffic {
+        std::mem::take(&mut self.1)
+    }
+
+    pub fn unread(&mut self, service: &Arc<str>, target: &Target, unread: &Unread) {
+        if self.0.is_some() {
+            let key = (self.1.len() < MOST_ENTRIES).then(|| (service.clone(), target.clone()));
+            let count = self.1.entry((key, unread.replies)).or_default();
+            *count = count.saturating_add(unread.count);
+        }
+    }
+
     pub fn take(&mut self) -> Readings {
         self.0.replace(Readings::default()).unwrap_or_default()
     }

@@ -22,7 +22,7 @@ use self::totals::{Counts, Totals};
 use crate::classify::{self, Classification};
 use crate::link::{Loop, LoopId, Stitched};
 use crate::model::report::Outcome;
-use crate::model::{Attempt, Evidence, Failure, Served, Target, Time};
+use crate::model::{Attempt, Evidence, Failure, Served, Target, Time, Unread};
 use crate::thresholds::Limits;
 
 /// What has been counted of an open loop, and under which target.
@@ -65,6 +65,12 @@ impl Tally {
     pub fn served(&mut self, served: &Served, service: &Arc<str>, target: &Target) {
         self.count(service, target, Counts { attempts: served.count, ..Counts::default() }, None);
         self.loads.of(target, served.first, self.totals.now).served(served, service);
+    }
+
+    pub fn unread(&mut self, unread: &Unread, service: &Arc<str>, target: &Target) {
+        self.totals.of(target).add(Counts { unread: unread.count, replies: unread.replies, ..Counts::default() });
+        self.meter.unread(service, target, unread);
+        self.loads.of(target, unread.first, self.totals.now).unread(unread);
     }
 
     /// An attempt that was counted as served has been told again.
@@ -135,7 +141,7 @@ impl Tally {
         // Local successes are not seen, nor most local failures, so there only episodes are counted.
         let attempts = if episode.local && is_chain { episode.attempts.saturating_sub(before.attempts) } else { 0 };
         let failures = attempts.saturating_sub(episode.recovered().into());
-        let more = Counts { attempts, failures, retries, unclear: repeats - retries, inferred: 0 };
+        let more = Counts { attempts, failures, retries, unclear: repeats - retries, ..Counts::default() };
         let mut inferred = 0;
         if let Some(load) = self.loads.get_mut(target).filter(|_| retries > 0) {
             load.callers.retried(&open.service, retries);

@@ -17,7 +17,9 @@ const CATCH_UP: u32 = 2;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Second {
     pub attempts: f64,
+    /// Attempts that showed no failure, including `unread`.
     pub goodput: f64,
+    pub unread: f64,
     /// Failures, but for answers to bad requests.
     pub faults: f64,
     pub timeouts: f64,
@@ -43,6 +45,11 @@ impl Second {
         (self.attempts - self.retries).max(0.0)
     }
 
+    /// What reports call goodput: the attempts that are known to have been served.
+    pub fn read_goodput(&self) -> f64 {
+        (self.goodput - self.unread).max(0.0)
+    }
+
     pub fn amplification(&self) -> f64 {
         (self.attempts / self.first_attempts().max(1.0)).max(1.0)
     }
@@ -62,6 +69,7 @@ impl Second {
         Self {
             attempts: of(|second| second.attempts),
             goodput: of(|second| second.goodput),
+            unread: of(|second| second.unread),
             faults: of(|second| second.faults),
             timeouts: of(|second| second.timeouts),
             shed: of(|second| second.shed),
@@ -131,7 +139,20 @@ impl Timeline {
     }
 
     /// Spreads `count` attempts evenly from `first` to `last`. `add` is given each second, with its share.
-    pub fn count(&mut self, count: u64, [first, last]: [Time; 2], mut add: impl FnMut(&mut Second, f64)) {
+    pub fn count(&mut self, count: u64, span: [Time; 2], mut add: impl FnMut(&mut Second, f64)) {
+        self.spread(count, span, |open, (start, end), share| {
+            open.span = Some(open.span.map_or((start, end), |(since, until)| (since.min(start), until.max(end))));
+            open.counts.attempts += share;
+            add(&mut open.counts, share);
+        });
+    }
+
+    /// For attempts that are counted as served too.
+    pub fn count_unread(&mut self, count: u64, span: [Time; 2]) {
+        self.spread(count, span, |open, _, share| open.counts.unread += share);
+    }
+
+    fn spread(&mut self, count: u64, [first, last]: [Time; 2], mut add: impl FnMut(&mut Open, (Time, Time), f64)) {
         let place = |at: Time| ((at - self.closed_until).0 / SECOND.0).min(MOST_OPEN - 1);
         let (from, to) = (place(first.min(last)), place(last));
         self.open.resize(self.open.len().max(to as usize + 1), Open::default());
@@ -139,10 +160,7 @@ impl Timeline {
             let start = if index == from { first } else { self.closed_until + SECOND * index };
             let end = if index == to { last } else { self.closed_until + SECOND * (index + 1) };
             let share = count as f64 * if from == to { 1.0 } else { (end - start).0 as f64 / (last - first).0 as f64 };
-            let open = &mut self.open[index as usize];
-            open.span = Some(open.span.map_or((start, end), |(since, until)| (since.min(start), until.max(end))));
-            open.counts.attempts += share;
-            add(&mut open.counts, share);
+            add(&mut self.open[index as usize], (start, end), share);
         }
     }
 

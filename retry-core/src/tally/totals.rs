@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::model::report::TargetReport;
-use crate::model::{Target, Time};
+use crate::model::report::{TargetReport, TargetSummary};
+use crate::model::{Replies, Target, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counts {
@@ -13,6 +13,9 @@ pub(crate) struct Counts {
     pub retries: u64,
     pub inferred: u64,
     pub unclear: u64,
+    pub unread: u64,
+    /// Why the latest of those were not read.
+    pub replies: Replies,
 }
 
 impl Counts {
@@ -22,6 +25,8 @@ impl Counts {
         self.retries = self.retries.saturating_add(more.retries);
         self.inferred = self.inferred.saturating_add(more.inferred);
         self.unclear = self.unclear.saturating_add(more.unclear);
+        self.unread = self.unread.saturating_add(more.unread);
+        self.replies = if more.unread > 0 { more.replies } else { self.replies };
     }
 
     /// So many retries that were inferred have been linked since.
@@ -71,36 +76,36 @@ impl Totals {
         self.counts.retain(|_, (_, active_at)| *active_at >= time);
     }
 
-    pub fn totals_of(&self, target: &Target) -> TargetReport {
+    pub fn totals_of(&self, target: &Target) -> TargetSummary {
         let counts = self.counts.get(target).map(|(counts, _)| *counts).unwrap_or_default();
-        TargetReport {
-            scope: target.scope.map(|scope| scope.to_string()),
-            ..totals(target.address.to_string(), &counts)
-        }
+        totals(target.address.to_string(), target.scope.map(|scope| scope.to_string()), &counts)
     }
 
     /// The most retried first. `describe` adds what is known of a target beyond its totals.
-    pub fn report(&self, describe: impl Fn(&Target, &mut TargetReport)) -> Vec<TargetReport> {
+    pub fn report(&self, describe: impl Fn(&Target, &mut TargetReport)) -> Vec<TargetSummary> {
         let described = self.counts.keys().map(|target| {
             let mut report = self.totals_of(target);
-            describe(target, &mut report);
+            describe(target, &mut report.totals);
             (target, report)
         });
         let mut listed: Vec<_> = described.collect();
         listed.sort_unstable_by_key(|(target, report)| (std::cmp::Reverse((report.retries, report.attempts)), *target));
-        let all = listed.into_iter().map(|(_, report)| report).chain([totals("other".to_owned(), &self.other)]);
+        let all = listed.into_iter().map(|(_, report)| report).chain([totals("other".to_owned(), None, &self.other)]);
         all.filter(|report| report.attempts > 0).collect()
     }
 }
 
-fn totals(target: String, &Counts { attempts, failures, retries, inferred, unclear }: &Counts) -> TargetReport {
-    TargetReport {
+fn totals(target: String, scope: Option<String>, counts: &Counts) -> TargetSummary {
+    let Counts { attempts, failures, retries, inferred, unclear, unread, replies } = *counts;
+    let totals = TargetReport {
         target,
+        scope,
         attempts,
         failures,
         retries,
         inferred_retries: inferred,
         unclear_attempts: unclear,
         ..TargetReport::default()
-    }
+    };
+    TargetSummary { totals, replies, unread_attempts: unread.min(attempts) }
 }

@@ -70,7 +70,7 @@ impl Engine {
     pub fn detail(&self, focus: &Focus) -> Option<Detail> {
         Some(match self.0.detail(focus)? {
             reporting::Detail::Episode(episode, beats) => Detail::Episode(episode.summary, beats),
-            reporting::Detail::Target(report, series) => Detail::Target(report, series),
+            reporting::Detail::Target(report, series) => Detail::Target(report.totals, series),
         })
     }
 

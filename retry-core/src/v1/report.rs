@@ -42,7 +42,7 @@ impl From<reporting::Report> for Report {
             omitted_episodes: report.omitted_episodes,
             ignored_findings: report.ignored_findings,
             episodes: report.episodes.into_iter().map(|episode| episode.summary).collect(),
-            targets: report.targets,
+            targets: report.targets.into_iter().map(|target| target.totals).collect(),
             findings: report.findings.into_iter().filter_map(Finding::of).collect(),
         }
     }

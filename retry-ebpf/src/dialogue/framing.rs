@@ -1,6 +1,6 @@
 //! How long each protocol's units are, and what their first bytes mean for the count of requests and answers.
 
-use super::{Cursor, Dialogue, HEAD, mark};
+use super::{Cursor, Dialogue, HEAD, mark, recognise};
 use crate::wire::dialect;
 
 /// The unit ends the answer to the oldest open request.
@@ -35,19 +35,7 @@ impl Cursor {
     /// The length of the head's first line, or zero if it goes on.
     #[inline(always)]
     fn line(&self) -> u32 {
-        const ONES: u64 = u64::MAX / 255;
-        let within = |word: u64| {
-            let word = word ^ (ONES * u64::from(b'\n'));
-            let found = word.wrapping_sub(ONES) & !word & (ONES << 7);
-            // One bit for each byte up to the first that was found, added up.
-            (((found.wrapping_sub(1) ^ found) & ONES).wrapping_mul(ONES) >> 56) as u32 * u32::from(found != 0)
-        };
-        let (words, _) = self.head.as_chunks();
-        match (within(u64::from_le_bytes(words[0])), within(u64::from_le_bytes(words[1]))) {
-            (0, 0) => 0,
-            (0, second) => 8 + second,
-            (first, _) => first,
-        }
+        recognise::line_len(&self.head.as_chunks().0[0])
     }
 
     /// The count after a Redis type byte. A null's is zero.
@@ -135,10 +123,22 @@ impl Dialogue {
             }
             return false;
         }
+        let is_error = matches!(kind, b'-' | b'!');
+        // A transaction's results are the elements of its reply. It is answered by the first error or else the last of
+        // them, and only its first line and the start of that element are forwarded.
+        if starts {
+            self.is_in_exec = is_awaiting && self.answered.wrapping_add(1) == self.exec && matches!(kind, b'*' | b'_');
+        }
+        if self.is_in_exec {
+            let is_aborted = starts && (kind == b'_' || cursor.head[1] == b'-');
+            self.is_in_exec = !is_error && cursor.units > 0;
+            cursor.wanted = cursor.left.min(HEAD as u32) * u32::from(starts || !self.is_in_exec);
+            cursor.marks |= ANSWER * u32::from(!self.is_in_exec);
+            return is_error || is_aborted;
+        }
         if !starts {
             return false;
         }
-        let is_error = matches!(kind, b'-' | b'!');
         // A server that is full says so before it is asked anything.
         let is_answer = (is_awaiting && (kind != b'>' || self.is_last)) || (is_error && !self.has_spoken);
         cursor.wanted = if !is_answer {
@@ -161,6 +161,9 @@ impl Dialogue {
         if is(b"HELLO") || is(b"AUTH\r") || is(b"SELEC") || is(b"CLIEN") || is(b"READO") || is(b"INFO\r") {
             self.greetings +=
                 u32::from(self.asked == self.greetings + 1 && self.asked <= MOST_GREETINGS && !self.is_joined);
+        }
+        if is(b"EXEC\r") {
+            self.exec = self.asked;
         }
         // After these the server talks unasked. Verbs of ten letters start a byte later.
         self.is_last |= is(b"SUBSC") || is(b"\nPSUB") || is(b"\nSSUB") || is(b"MONIT") || is(b"PSYNC") || is(b"SYNC\r");

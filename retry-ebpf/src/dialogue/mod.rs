@@ -126,6 +126,12 @@ pub struct Dialogue {
     /// It is over with the next answer.
     is_last: bool,
     has_columns: bool,
+    /// The peer has spoken last in a login, so it is the client that has to go on.
+    pub is_challenged: bool,
+    /// The Redis reply that is passing answers an `EXEC`.
+    is_in_exec: bool,
+    /// The number of the latest `EXEC` among the requests.
+    exec: u32,
 }
 
 impl Cursor {
@@ -193,6 +199,12 @@ impl Dialogue {
         self.answered.wrapping_sub(self.answered_before_turn)
     }
 
+    /// Whether the last answer was to a statement, or to Redis's `EXEC`.
+    #[inline(always)]
+    pub fn may_be_in_transaction(&self) -> bool {
+        self.dialect != dialect::REDIS || self.exec == self.answered
+    }
+
     /// Whether the client has sent only part of a message.
     #[inline(always)]
     pub fn is_mid_request(&self) -> bool {
@@ -225,6 +237,7 @@ impl Dialogue {
     pub fn begin_segment(&mut self, side: Side, len: u32) {
         let cursor = &mut self.cursors[side as usize];
         (cursor.at, cursor.len, cursor.marks, cursor.range_len) = (0, len, 0, 0);
+        self.is_challenged = side == Side::Peer && self.is_logging_in;
         if side == Side::Peer {
             self.served = 0;
         }
@@ -315,7 +328,7 @@ impl Dialogue {
         self.patience = self.patience.saturating_sub(1);
         self.is_tapped &= self.patience > 0;
         self.answered = self.answered.wrapping_add(1);
-        (self.is_heard, self.is_logging_in, self.has_columns) = (false, false, false);
+        (self.is_heard, self.is_logging_in, self.has_columns, self.is_challenged) = (false, false, false, false);
         self.served += u32::from(!self.is_tapped && self.answered.wrapping_sub(self.greetings) as i32 > 0);
     }
 }

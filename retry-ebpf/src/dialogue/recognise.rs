@@ -6,7 +6,7 @@ use crate::wire::dialect;
 const HTTP2_PREFACE: u32 = 24;
 
 #[inline(always)]
-fn starts_with<const LEN: usize>(head: &[u8; HEAD], prefix: &[u8; LEN]) -> bool {
+pub(crate) fn starts_with<const LEN: usize>(head: &[u8; HEAD], prefix: &[u8; LEN]) -> bool {
     let (mut wanted, mut mask) = ([0; HEAD], [0; HEAD]);
     wanted[..LEN].copy_from_slice(prefix);
     mask[..LEN].fill(0xff);
@@ -19,24 +19,50 @@ fn big_endian(bytes: [u8; 4]) -> u32 {
     u32::from_be_bytes(bytes)
 }
 
+/// The length of the first line, or zero if it goes on.
+#[inline(always)]
+pub fn line_len(head: &[u8; HEAD]) -> u32 {
+    const ONES: u64 = u64::MAX / 255;
+    let within = |word: u64| {
+        let word = word ^ (ONES * u64::from(b'\n'));
+        let found = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        // One bit for each byte up to the first that was found, added up.
+        (((found.wrapping_sub(1) ^ found) & ONES).wrapping_mul(ONES) >> 56) as u32 * u32::from(found != 0)
+    };
+    let (words, _) = head.as_chunks();
+    match (within(u64::from_le_bytes(words[0])), within(u64::from_le_bytes(words[1]))) {
+        (0, 0) => 0,
+        (0, second) => 8 + second,
+        (first, _) => first,
+    }
+}
+
 /// A method, a space and the start of a target. Inline commands of other protocols have no slash there.
-#[inline(never)]
+#[inline(always)]
 pub fn is_http_request(head: &[u8; HEAD]) -> bool {
-    starts_with(head, b"GET /")
-        || starts_with(head, b"POST /")
-        || starts_with(head, b"PUT /")
-        || starts_with(head, b"HEAD /")
-        || starts_with(head, b"PATCH /")
-        || starts_with(head, b"DELETE /")
-        || starts_with(head, b"OPTIONS ")
-        // The forms that a proxy is sent.
-        || starts_with(head, b"CONNECT ") && head[8] != b'{'
-        || starts_with(head, b"GET http")
-        || starts_with(head, b"POST htt")
-        || starts_with(head, b"PUT http")
-        || starts_with(head, b"HEAD htt")
-        || starts_with(head, b"PATCH ht")
-        || starts_with(head, b"DELETE h")
+    let (words, _) = head.as_chunks();
+    starts_http_request(u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])) != 0
+}
+
+/// It is global in the probes, so that the verifier checks it only once.
+#[cfg_attr(target_arch = "bpf", unsafe(no_mangle))]
+#[inline(never)]
+extern "C" fn starts_http_request(mut low: u64, mut high: u64) -> u32 {
+    const CONNECT: u64 = u64::from_le_bytes(*b"CONNECT ");
+    if low == CONNECT {
+        // NATS greets with the same word.
+        return (high as u8 != b'{').into();
+    }
+    for len in 0..HEAD {
+        let [byte, target @ ..] = (low as u32).to_le_bytes();
+        match (byte, target) {
+            (b'A'..=b'Z' | b'-', _) => (low, high) = (low >> 8 | high << 56, high >> 8),
+            (b' ', [b'/', ..] | [b'*', b' ', _] | [b'h', b't', b't']) => return (len >= 3).into(),
+            // The longest methods leave no room for a target.
+            _ => return (byte == b' ' && len >= HEAD - 3).into(),
+        }
+    }
+    1
 }
 
 /// The status in `HTTP/1.x NNN`, or zero.
@@ -107,7 +133,7 @@ pub fn from_peer(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32) {
         }
         // Some servers send their settings before they are spoken to.
         [0, 0, settings, 4, 0, 0, 0, 0, 0, ..] if settings % 6 == 0 && u32::from(settings) + 9 <= len => {
-            (dialogue.dialect, dialogue.is_tapped, dialogue.cursors[0].left) = (dialect::HTTP2, true, HTTP2_PREFACE)
+            dialogue.expect_http2_preface()
         }
         _ if starts_with(head, b"-ERR max number ") || starts_with(head, b"-DENIED Redis") => {
             dialogue.dialect = dialect::REDIS
@@ -117,6 +143,12 @@ pub fn from_peer(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32) {
 }
 
 impl Dialogue {
+    /// Takes the connection for HTTP/2, whose preface the client has still to send.
+    #[inline(always)]
+    pub fn expect_http2_preface(&mut self) {
+        (self.dialect, self.is_tapped, self.cursors[0].left) = (dialect::HTTP2, true, HTTP2_PREFACE);
+    }
+
     /// Takes the connection for MySQL, with its login as an open request that is no attempt of its own.
     #[inline(always)]
     pub fn expect_mysql_login(&mut self) {

@@ -65,6 +65,23 @@ pub struct Records {
     /// The client's Finished is still to come, behind its certificate.
     is_proving: bool,
     expects_tickets: bool,
+    /// The client has been asked for a certificate, and the peer has said nothing since.
+    awaits_verdict: bool,
+    /// The client has sent a request or a goodbye.
+    has_spoken: bool,
+}
+
+/// The alert that goes with a result of OpenSSL's check of a certificate. Zero if that found no fault.
+#[inline(always)]
+pub fn alert_for(verdict: i32) -> u8 {
+    match verdict {
+        0 => 0,
+        // certificate_expired, certificate_revoked, unknown_ca and bad_certificate
+        10 => 45,
+        23 => 44,
+        2 | 18..=21 => 48,
+        _ => 42,
+    }
 }
 
 impl Records {
@@ -101,6 +118,7 @@ impl Records {
             _ => mark::LOST,
         };
         cursor.marks |= marks;
+        self.has_spoken |= !PEER && marks & (SPOKE | PARTING) != 0;
         if marks & SPOKE != 0 {
             (self.parted, cursor.marks) = (Party::Neither, cursor.marks & !PARTING);
         }
@@ -121,11 +139,12 @@ impl Records {
             (false, true) => self.alerted(UNREADABLE),
             (false, false) => {
                 (self.is_established, self.expects_tickets, self.is_proving) = (true, true, !is_finished);
+                self.awaits_verdict = !is_finished;
                 ESTABLISHED
             }
             (true, true) => PARTING,
             _ if self.is_proving && is_finished => {
-                (self.is_proving, *earlier) = (false, *earlier & !(SPOKE | EARNEST));
+                (self.is_proving, self.has_spoken, *earlier) = (false, false, *earlier & !(SPOKE | EARNEST));
                 ESTABLISHED
             }
             _ => SPOKE | (EARNEST * u32::from(len >= SHORTEST_REQUEST)),
@@ -139,8 +158,10 @@ impl Records {
         if !self.is_established {
             return 0;
         }
+        // In TLS 1.3 a server judges the client's certificate only after the client's handshake is over.
+        let is_verdict = core::mem::take(&mut self.awaits_verdict) && self.parted == Party::Neither;
         if len == ALERT_LEN {
-            return PARTING;
+            return if is_verdict { self.alerted(UNREADABLE) } else { PARTING };
         }
         let off_by = len.abs_diff(self.ticket_len);
         let is_as_before =
@@ -159,6 +180,12 @@ impl Records {
         }
         (self.expects_tickets, self.doubted_len, self.doubted_at) = (false, 0, 0);
         SPOKE
+    }
+
+    /// Whether the client has said nothing since its handshake, not even goodbye.
+    #[inline(always)]
+    pub fn is_unspoken(&self) -> bool {
+        !self.has_spoken
     }
 
     /// Whether `sent` needs `has_unread` to be set.

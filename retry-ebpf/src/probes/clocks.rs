@@ -117,6 +117,13 @@ fn blocks() -> u64 {
     current_task().get(offset!(task_nvcsw))
 }
 
+/// Whether the current thread is known not to have blocked since its last read or attempt. A `select` has overwritten its
+/// time-out as it returns, so only this tells that it had none.
+#[inline(always)]
+pub fn has_not_blocked(tid: u32) -> bool {
+    of_thread(tid).is_some_and(|clock| clock.blocks == blocks())
+}
+
 /// The current thread has read from a socket, or has learned how a connect ended.
 #[inline(always)]
 pub fn note_read(tid: u32, now: u64) {

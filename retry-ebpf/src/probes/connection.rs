@@ -8,18 +8,19 @@ use aya_ebpf::maps::HashMap;
 use retry_ebpf::context::{CallerEvent, caller};
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
+use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{
     AttemptEvent, Descriptors, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
 use retry_ebpf::{MILLISECOND, add_shared};
 
 use crate::callers::{self, Via};
-use crate::kernel::{Address, Step, Typed, offset, opaque, repeat};
+use crate::kernel::{Address, Step, Typed, current_task, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
 use crate::trouble::{self, any_replica, hash_of, in_trouble};
 use crate::unframed::Brief;
-use crate::{clocks, neighbours, outstanding, processes};
+use crate::{clocks, descriptors, neighbours, outstanding, processes};
 
 /// The most that one segment adds to the copy of a request that it did not start.
 pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
@@ -65,6 +66,12 @@ pub struct Connection {
     /// The open attempt came right after a failure elsewhere, or before the last refusal was read.
     pub follows_failure: bool,
     pub overlaps: bool,
+    /// It has been counted as served, and may yet fail.
+    pub is_counted: bool,
+    /// Why the open exchange cannot be read, if it cannot.
+    pub unread: u8,
+    /// The lengths of the latest segments of its request and of its reply.
+    pub sizes: [u32; 2],
 }
 
 #[map]
@@ -91,8 +98,32 @@ pub const fn mapped(ipv4: u32) -> [u32; 4] {
 impl Connection {
     #[inline(always)]
     pub fn open(&mut self, id: u64, peer: Peer) {
-        (self.id, self.flow.peer, self.brief) = (id, peer, Brief::BEGUN);
-        (self.request_bytes, self.copied, self.lead, self.hashing_body, self.follows_failure) = (0, 0, 0, false, false);
+        (self.id, self.flow.peer, self.follows_failure) = (id, peer, false);
+        self.forget_request();
+    }
+
+    #[inline(always)]
+    pub fn forget_request(&mut self) {
+        (self.request_bytes, self.copied, self.lead, self.hashing_body) = (0, 0, 0, false);
+        (self.brief, self.is_counted, self.unread) = (Brief::BEGUN, false, cause::NONE);
+    }
+
+    /// The current task starts the attempt that makes the connection.
+    #[inline(always)]
+    pub fn connect(&mut self, now: u64) {
+        let task = current_task();
+        self.exchange.connect(now);
+        self.assign(task, Via::Connect, now);
+        self.locate(now);
+        if self.is_success_awaited(now) {
+            descriptors::count(&mut self.descriptors);
+        }
+        self.pauses.timer_at = self.pauses.timer_at.max(clocks::last_sleep_nearby(task));
+    }
+
+    #[inline(always)]
+    pub fn is_connect(&self) -> bool {
+        matches!(self.request, [b'C', b'O', b'N', b'N', ..])
     }
 
     /// Keeps a copy of the start of a request.
@@ -190,6 +221,9 @@ impl Connection {
     /// For an attempt whose request cannot be read.
     #[inline(never)]
     pub fn conclude_unread(&self, ending: Ending) {
+        if self.unread != cause::NONE && matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
+            self.count_unread(ending.at);
+        }
         let mut event = self.event(&ending);
         let ends_drops = ending.outcome == outcome::SUCCESS && self.ends_drops(&mut event);
         if ends_drops || self.is_wanted(&ending) || !self.count_served(1, ending.at, false) {
@@ -310,7 +344,9 @@ impl Connection {
             kind: kind::ATTEMPT,
             object: object::PEER,
             outcome: ending.outcome,
-            flags: (flag::BODY_HASHED * u8::from(self.hashing_body)) | (flag::OVERLAPS * u8::from(self.overlaps)),
+            flags: (flag::BODY_HASHED * u8::from(self.hashing_body))
+                | (flag::OVERLAPS * u8::from(self.overlaps))
+                | (flag::COUNTED * u8::from(self.is_counted && ending.outcome != outcome::SUCCESS)),
             code: ending.code,
             pid: self.flow.pid,
             tid: self.tid,

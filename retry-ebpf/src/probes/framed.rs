@@ -2,6 +2,7 @@
 //!
 //! A quiet turn costs a copy of its requests and a look at each message's head. It sends nothing.
 
+use retry_ebpf::MILLISECOND;
 use retry_ebpf::dialogue::{Courier, Dialogue, HEAD, Side, mark};
 use retry_ebpf::exchange::{Ending, Transition, state};
 use retry_ebpf::hash::mix;
@@ -17,13 +18,19 @@ use crate::{following, outstanding, ring};
 /// A segment of 64 KiB with more units than this has no usual ones.
 const MOST_UNITS: u32 = 32 * 1024;
 /// Turns that are tapped after a failure, whatever they ask. A transaction is retried from its start.
-const REDIS_TURNS: u64 = 4;
-const SQL_TURNS: u64 = 16;
+const COMMAND_TURNS: u64 = 4;
+const TRANSACTION_TURNS: u64 = 16;
+/// A client that asks again after this much silence may have given up on its last command.
+const LONG_SILENCE: u64 = 100 * MILLISECOND;
 
 impl Stream {
     #[inline(always)]
     pub fn before_request<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool, now: u64) {
         let Self { connection, dialogue, .. } = self;
+        let is_overdue = dialogue.is_awaiting() && now.saturating_sub(connection.exchange.active_at) >= LONG_SILENCE;
+        if is_overdue && dialogue.dialect == dialect::REDIS {
+            dialogue.tap(&mut Sender { connection, segment: &Segment::EMPTY, now });
+        }
         let starts = dialogue.is_between_requests() && connection.exchange.ask(now, dialogue.is_unused());
         if (starts || connection.flow.pid == 0) && in_caller {
             if dialogue.is_always_tapped() {
@@ -69,7 +76,7 @@ impl Stream {
     #[inline(never)]
     fn pay_for_retries(&self, now: u64) {
         let (connection, peer) = (&self.connection, self.connection.peer_hash());
-        let turns = if self.dialogue.dialect == dialect::REDIS { REDIS_TURNS } else { SQL_TURNS };
+        let turns = if self.dialogue.may_be_in_transaction() { TRANSACTION_TURNS } else { COMMAND_TURNS };
         connection.note_trouble(now);
         outstanding::grant(connection.flow.pid, mix(peer, connection.lead_hash()), 1, now);
         outstanding::grant(connection.flow.pid, mix(peer, NEXT_REQUESTS), turns, now);
@@ -81,10 +88,12 @@ impl Stream {
     #[inline(always)]
     pub fn end_dialogue(&mut self, cause: Ending, change: &Transition) {
         let (dialogue, is_last) = (&self.dialogue, change.to != state::CLOSE_WAIT);
+        // A check that the server is up leaves when it is asked to log in.
+        let has_left = dialogue.is_challenged && cause.outcome == outcome::TIMEOUT;
         let is_turned_away = dialogue.may_be_turned_away()
             && cause.outcome != outcome::TIMEOUT
             && self.connection.exchange.is_recent(cause.at);
-        if (is_turned_away || dialogue.is_awaiting()) && !dialogue.is_always_tapped() {
+        if (is_turned_away || (dialogue.is_awaiting() && !has_left)) && !dialogue.is_always_tapped() {
             let mut courier = Sender { connection: &self.connection, segment: &Segment::EMPTY, now: cause.at };
             self.dialogue.tap(&mut courier);
             self.pay_for_retries(cause.at);
@@ -93,7 +102,7 @@ impl Stream {
         if dialogue.is_known {
             let flags = (piece::LAST * u16::from(is_last))
                 | (piece::TURN * u16::from(!dialogue.is_tapped))
-                | (piece::HEARD * u16::from(dialogue.is_heard))
+                | (piece::HEARD * u16::from(dialogue.is_heard || has_left))
                 | (piece::TURNED_AWAY * u16::from(is_turned_away));
             self.send_ending(cause, flags);
         }
@@ -166,7 +175,7 @@ impl<S: Source> Courier for Sender<'_, S> {
 }
 
 #[inline(never)]
-fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Segment<S>, flags: u16, at: u64) {
+pub fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Segment<S>, flags: u16, at: u64) {
     let from_peer = flags & piece::FROM_PEER != 0;
     let starts_turn = !from_peer && core::mem::take(&mut dialogue.starts_turn);
     let [client, peer] = &mut dialogue.cursors;
@@ -184,7 +193,7 @@ fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Seg
 }
 
 #[inline(always)]
-fn describe(event: &mut PieceEvent, connection: &Connection, dialogue: &Dialogue, flags: u16, at: u64) {
+pub fn describe(event: &mut PieceEvent, connection: &Connection, dialogue: &Dialogue, flags: u16, at: u64) {
     (event.kind, event.dialect, event.outcome, event.code) = (kind::PIECE, dialogue.dialect, 0, 0);
     event.flags =
         flags | (piece::FIRST * u16::from(connection.exchange.first)) | (piece::JOINED * u16::from(dialogue.is_joined));

@@ -15,10 +15,10 @@ use crate::following::{self, CONTEXT};
 use crate::kernel::{Address, Slots, Typed, current_task, now, offset, read_user, setting};
 use crate::segment::{Segment, UserMemory};
 use crate::syscalls::Call;
-use crate::{clocks, goroutines, objects, processes, ring};
+use crate::{accepted, clocks, goroutines, objects, processes, ring};
 
 const AF_UNIX: u16 = 1;
-const MSG_PEEK: u64 = 2;
+pub const MSG_PEEK: u64 = 2;
 const RECEIVE_SHUT_DOWN: u8 = 1;
 
 #[unsafe(no_mangle)]
@@ -148,7 +148,7 @@ pub fn polled(tid: u32) {
 #[inline(always)]
 pub fn on_exit(call: &Call) {
     let how = transfer_of(call);
-    if how == 0 || call.result == -i64::from(EAGAIN) {
+    if how & (transfer::READS | transfer::WRITES | transfer::RESULT) == 0 || call.result == -i64::from(EAGAIN) {
         return;
     }
     if call.result > 0 {
@@ -187,9 +187,9 @@ fn transferred(call: &Call, how: u8) {
 }
 
 #[inline(always)]
-fn is_accepted(socket: Address) -> bool {
+pub fn is_accepted(socket: Address) -> bool {
     if socket.get::<u16>(offset!(sock_family)) != AF_UNIX {
-        return socket.get::<u32>(offset!(sock_max_ack_backlog)) != 0;
+        return socket.get::<u32>(offset!(sock_max_ack_backlog)) != 0 || accepted::is_marked(socket.0);
     }
     // It has its listener's address, and its client has none.
     let (address, peer) = (setting(&CONTEXT.unix_address) as usize, setting(&CONTEXT.unix_peer) as usize);
@@ -198,20 +198,20 @@ fn is_accepted(socket: Address) -> bool {
 
 /// The first buffer, and its room.
 #[inline(always)]
-fn bytes_of(call: &Call, how: u8) -> (u64, u64) {
+pub fn bytes_of(call: &Call, how: u8) -> (u64, u64) {
     const VECTOR_OF_MESSAGE: u64 = 16;
     let mut at = call.argument(1);
     if how & transfer::MESSAGE != 0 {
         at = read_user(at.wrapping_add(VECTOR_OF_MESSAGE));
     }
     if how & (transfer::VECTOR | transfer::MESSAGE) == 0 {
-        return (at, u32::MAX.into());
+        return (at, call.argument(2));
     }
     (read_user(at), read_user(at.wrapping_add(8)))
 }
 
 #[inline(always)]
-fn flags_of(call: &Call, how: u8) -> u64 {
+pub fn flags_of(call: &Call, how: u8) -> u64 {
     match how & (transfer::MESSAGE | transfer::FLAGS) {
         0 => 0,
         transfer::MESSAGE => call.argument(2),

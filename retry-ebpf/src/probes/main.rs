@@ -7,6 +7,7 @@
 #![no_main]
 #![allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on a stack of 512 bytes")]
 
+mod accepted;
 mod areas;
 mod callers;
 mod census;
@@ -19,10 +20,12 @@ mod following;
 mod framed;
 mod functions;
 mod goroutines;
+mod handshakes;
 mod images;
 mod incoming;
 mod kernel;
 mod launches;
+mod locks;
 mod neighbours;
 mod notes;
 mod objects;
@@ -40,8 +43,13 @@ mod sockets;
 mod stream;
 mod syscalls;
 mod timers;
+mod tls_calls;
+mod transfers;
 mod trouble;
 mod unframed;
+mod unix;
+mod unix_names;
+mod unread;
 mod watch;
 
 #[unsafe(link_section = "license")]

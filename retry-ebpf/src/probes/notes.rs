@@ -2,14 +2,15 @@
 //!
 //! Those about the next attempt stay here, so a healthy attempt costs no event. A daemon reads none of them.
 
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use retry_ebpf::calls::{operand, role};
 use retry_ebpf::context::{CallerEvent, caller, transfer};
-use retry_ebpf::notes::{NO_ID, PREFIX, letter};
+use retry_ebpf::notes::{NO_ID, PLAINTEXT_MARK, PREFIX, letter, plaintext as shown};
 use retry_ebpf::samples::look;
 
 use crate::kernel::{Slots, VIEWPOINT, current_task, offset, read_user, setting};
 use crate::syscalls::Call;
-use crate::{incoming, ring};
+use crate::{incoming, ring, syscalls, transfers};
 
 static THREADS: Slots<Thread, 4096> = Slots::new(Thread { tid: 0, is_pending: 0, test: 0, next: Next::NONE });
 
@@ -93,6 +94,36 @@ pub extern "C" fn take_note(path: u64, pid: u32, tid: u32) -> u32 {
         _ => ring::send_note(pid, tid, note),
     }
     1
+}
+
+/// Takes a write with which the JVM's hook shows plaintext, and gives the program that is to read it.
+#[inline(always)]
+pub fn plaintext(call: &Call) -> Option<u32> {
+    const HEADER: i64 = 17;
+    let is_write = are_read() && call.result >= HEADER && incoming::transfer_of(call) == transfer::WRITES;
+    if !(is_write && read_user::<u64>(call.argument(1)) == PLAINTEXT_MARK && syscalls::is_observed()) {
+        return None;
+    }
+    Some(take_plaintext(call.argument(1) + HEADER as u64, (call.result - HEADER) as u32)).filter(|&program| program != 0)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn take_plaintext(bytes: u64, len: u32) -> u32 {
+    let ids = bpf_get_current_pid_tgid();
+    let session = crate::plaintext::session_key(ids, read_user(bytes - 9));
+    transfers::of_plaintext(session, bytes, len);
+    match read_user::<u8>(bytes - 1) {
+        shown::CALL => crate::plaintext::note_call(ids, session, 0),
+        shown::HELLO => crate::plaintext::note_hello(&read_user(bytes), session),
+        shown::READ => return transfers::RECEIVED,
+        shown::WRITTEN => {
+            crate::plaintext::note_written(session);
+            return transfers::SENT;
+        }
+        _ => {}
+    }
+    0
 }
 
 /// A note is for the next connect or write alone. A later attempt may be one that the hook has not seen.

@@ -6,12 +6,14 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use retry_ebpf::calls::{operand, role};
 use retry_ebpf::context::CallerEvent;
+use retry_ebpf::errno::EALREADY;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, Peer, flag, object};
 
 use crate::kernel::{Address, Step, current_task, offset, opaque, read_user, repeat};
+use crate::ring::WithRanges;
 use crate::syscalls::Call;
-use crate::{clocks, connection, paths, ring};
+use crate::{clocks, connection, goroutines, paths, ring, syscalls};
 
 /// Calls on longer paths are not observed.
 const NAME_LIMIT: usize = 1024;
@@ -19,13 +21,15 @@ const UNIX_NAME_LIMIT: usize = 108;
 const AT_FDCWD: i32 = -100;
 const FILE_TYPE: u16 = 0o170_000;
 const SOCKET: u16 = 0o140_000;
-const AF_UNIX: u16 = 1;
+pub const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
 
 /// The path of the call in hand, with room to zero a word after it. Only `sys_exit` uses it, and that never nests.
 #[map]
 static NAME: PerCpuArray<[u64; NAME_LIMIT / 8 + 1]> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+static OBJECT: PerCpuArray<[u64; size_of::<Object>().div_ceil(8)]> = PerCpuArray::with_max_entries(1, 0);
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -45,9 +49,34 @@ impl Object {
         Self { identity: 0, request: 0, base: Address(0), name_len: 0, kind: object::CALL, is_stream: false };
 }
 
+/// The object that was identified last.
+#[inline(always)]
+pub fn in_hand() -> Option<&'static mut Object> {
+    // SAFETY: the value is this CPU's, and lives as long as the map. It starts as zeros, which are a valid `Object`.
+    OBJECT.get_ptr_mut(0).map(|stored| unsafe { &mut *stored.cast::<Object>() })
+}
+
+/// The object of the call that is returning.
+#[inline(always)]
+pub fn identify() -> Option<&'static mut Object> {
+    identify_object();
+    in_hand()
+}
+
+#[unsafe(no_mangle)]
 #[inline(never)]
-pub fn identify(call: &Call, found: &mut Object) {
-    found.request = call.request();
+pub extern "C" fn identify_object() -> u32 {
+    if let Some(call) = Call::current()
+        && let Some(found) = in_hand()
+    {
+        identify_operand(&call, found);
+    }
+    0
+}
+
+#[inline(always)]
+fn identify_operand(call: &Call, found: &mut Object) {
+    *found = Object { request: call.request(), ..Object::NONE };
     match call.class.operand {
         operand::DESCRIPTOR => identify_descriptor(call, found),
         operand::ADDRESS => identify_address(call, found),
@@ -117,15 +146,41 @@ fn identify_address(call: &Call, found: &mut Object) {
             found.kind = object::UNIX;
             identify_name(AT_FDCWD, found);
         }
+        AF_INET | AF_INET6 if call.class.role != role::CONNECT => {
+            let [port, high, low] = words_of(call.argument(1));
+            (found.kind, found.identity) = (object::LISTENER, mix(mix(mix(1, port), high), low));
+        }
         AF_INET | AF_INET6 => {
             // The socket probes see every connect that got a source port. Resolvers connect UDP sockets to test routes.
             let file = file(call.argument(0) as i32);
             let socket = file.follow(offset!(file_private_data)).follow(offset!(socket_sk));
             found.kind = object::PEER;
-            found.identity = (is_stream_socket(file) && socket.get::<u16>(offset!(inet_sport)) == 0).into();
+            found.identity = match call.result == -i64::from(EALREADY) {
+                true => mix(1, socket.0),
+                false => (is_stream_socket(file) && socket.get::<u16>(offset!(inet_sport)) == 0).into(),
+            };
         }
         _ => {}
     }
+}
+
+/// What tells one IP address and port from another.
+#[inline(always)]
+fn words_of(address: u64) -> [u64; 3] {
+    let first: u64 = read_user(address);
+    if first as u16 == AF_INET { [first, 0, 0] } else { [first, read_user(address + 8), read_user(address + 16)] }
+}
+
+/// Identifies a `sockaddr_un` of the kernel's.
+#[inline(always)]
+pub fn identify_bound(address: Address, len: u32, found: &mut Object) {
+    let Some(buffer) = NAME.get_ptr_mut(0) else { return };
+    let (name, room) = (address.at(2), opaque((len as usize).saturating_sub(2)).min(UNIX_NAME_LIMIT));
+    // SAFETY: the length is within the buffer.
+    unsafe { helper::bpf_probe_read_kernel(buffer.cast(), room as u32, name.pointer()) };
+    // A path's length includes its final zero.
+    (found.kind, found.name_len) = (object::UNIX, room.saturating_sub((name.get::<u8>(0) != 0).into()));
+    identify_name(AT_FDCWD, found);
 }
 
 /// Identifies the name in `NAME`.
@@ -186,14 +241,32 @@ fn namespaces() -> Address {
 }
 
 #[inline(always)]
-fn net_namespace() -> u32 {
+pub fn net_namespace() -> u32 {
     namespaces().follow(offset!(nsproxy_net_ns)).get(offset!(net_inum))
 }
 
-/// The address that a `connect` was given.
 #[inline(always)]
-pub fn read_peer(call: &Call, peer: &mut Peer) {
-    let address = call.argument(1);
+pub fn mount_namespace() -> u32 {
+    namespaces().follow(offset!(nsproxy_mnt_ns)).get(offset!(mnt_namespace_inum))
+}
+
+/// Puts the address that the current task has dialled in the place of its socket's, which a hook may have changed.
+#[inline(never)]
+pub fn read_dialled(peer: &mut Peer) {
+    let (saved, mut dialled) = (goroutines::saved_registers(), Peer::ZERO);
+    if syscalls::class_of(saved.get(offset!(regs_number))).is_some_and(|it| it.role == role::CONNECT) && syscalls::is_native() {
+        read_peer(saved.get(offset!(regs_arguments[1])), &mut dialled);
+    }
+    // The kernel itself turns an unspecified address into loopback.
+    let [a, b, _, d] = dialled.address;
+    if dialled.port != 0 && a | b | d != 0 {
+        (peer.address, peer.port) = (dialled.address, dialled.port);
+    }
+}
+
+/// Reads the socket address that a call was given.
+#[inline(always)]
+pub fn read_peer(address: u64, peer: &mut Peer) {
     let [family, port] = read_user::<[u16; 2]>(address);
     peer.address = if family == AF_INET { connection::mapped(read_user(address + 4)) } else { read_user(address + 8) };
     (peer.port, peer.net_namespace) = (u16::from_be(port).into(), net_namespace());
@@ -206,21 +279,23 @@ pub fn send(found: &Object, event: &mut AttemptEvent, caller: &CallerEvent) -> b
     if found.kind != object::FILE && found.kind != object::UNIX {
         return ring::send(event, caller);
     }
-    event.mount_namespace = namespaces().follow(offset!(nsproxy_mnt_ns)).get(offset!(mnt_namespace_inum));
-    event.peer.net_namespace = net_namespace();
-    ring::send_with_ranges::<LONG_RANGE>(event, caller, |record| {
-        if let Some(name) = NAME.get_ptr(0) {
-            let len = opaque(found.name_len) % NAME_LIMIT;
-            // SAFETY: the length is within both buffers.
-            unsafe { helper::bpf_probe_read_kernel(record.first.as_mut_ptr().cast(), len as u32, name.cast()) };
-            record.event.first_len = len as u16;
-        }
-        if found.base.0 != 0 {
-            let (len, whole) = paths::write_chain(found.base, &mut record.second);
-            record.event.second_len = len as u16;
-            record.event.flags |= if whole { 0 } else { flag::PATH_CUT };
-        }
-    })
+    (event.mount_namespace, event.peer.net_namespace) = (mount_namespace(), net_namespace());
+    ring::send_with_ranges::<LONG_RANGE>(event, caller, |record| write_name(found, record))
+}
+
+#[inline(always)]
+pub fn write_name(found: &Object, record: &mut WithRanges<LONG_RANGE>) {
+    if let Some(name) = NAME.get_ptr(0) {
+        let len = opaque(found.name_len) % NAME_LIMIT;
+        // SAFETY: the length is within both buffers.
+        unsafe { helper::bpf_probe_read_kernel(record.first.as_mut_ptr().cast(), len as u32, name.cast()) };
+        record.event.first_len = len as u16;
+    }
+    if found.base.0 != 0 {
+        let (len, whole) = paths::write_chain(found.base, &mut record.second);
+        record.event.second_len = len as u16;
+        record.event.flags |= if whole { 0 } else { flag::PATH_CUT };
+    }
 }
 
 struct NameHash<'a> {

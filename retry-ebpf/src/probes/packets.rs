@@ -11,7 +11,7 @@ use retry_ebpf::wire::dialect;
 
 use crate::kernel::{Typed, offset};
 use crate::segment::{Packet, Segment, Source};
-use crate::{census, datagrams, stream};
+use crate::{accepted, census, datagrams, stream};
 
 /// Any other verdict would drop the packet.
 const PASS: i32 = 1;
@@ -46,7 +46,7 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
     let in_caller = socket.get::<u32>(offset!(sock_lock_owned)) != 0;
     let stream = match stream::find(socket) {
         Some(stream) => stream,
-        None if in_caller => {
+        None if in_caller && !accepted::is_marked(socket.number()) => {
             let stream = stream::create(socket)?;
             stream.connection.exchange.adopt();
             stream
@@ -58,12 +58,13 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
     if stream.dialogue.records.is_in_doubt() {
         stream.dialogue.records.has_unread = stream.passed[1] != Some(socket.get(offset!(tcp_copied_seq)));
     }
-    stream.sent(&segment, in_caller);
-    if stream.connection.exchange.http && stream.connection.request_bytes == segment.len {
+    let len = segment.len;
+    stream.sent(&mut segment, in_caller);
+    if stream.connection.exchange.http && stream.connection.request_bytes == len {
         stream.connection.caller.sequence = sequence;
     }
     if census::is_on() {
-        census::sent(stream, segment.len, socket.get(offset!(tcp_rcv_nxt)));
+        census::sent(stream, len, socket.get(offset!(tcp_rcv_nxt)));
     }
     Some(())
 }
@@ -72,7 +73,7 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
 fn on_received(context: &SkBuffContext, socket: Typed) -> Option<()> {
     let stream = stream::find(socket)?;
     let is_unframed = stream.dialogue.dialect == dialect::NONE;
-    if stream.dialogue.dialect == dialect::OVER || (is_unframed && !stream.connection.exchange.is_open()) {
+    if !stream.is_listening() {
         stream.passed[1] = None;
         return None;
     }
@@ -90,7 +91,7 @@ fn on_received(context: &SkBuffContext, socket: Typed) -> Option<()> {
         stream.lose_track();
     }
     skip_repeated(&mut segment, sequence, expected, &mut stream.passed[1])?;
-    stream.received(&segment);
+    stream.received(&mut segment);
     Some(())
 }
 

@@ -7,8 +7,9 @@ use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use retry_ebpf::wire::{ProcessEvent, kind};
 
+use crate::following::CONTEXT;
 use crate::kernel::{Address, Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
-use crate::{following, launches, notes, plaintext, ring, watch};
+use crate::{following, launches, notes, plaintext, ring, unix, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
@@ -22,6 +23,7 @@ pub fn process_fork(context: BtfTracePointContext) -> i32 {
     let pid: u32 = child.get(offset!(task_tgid));
     if pid == child.get(offset!(task_pid)) && current_task_is_observed() {
         watch::pass(current_task().get(offset!(task_tgid)), pid);
+        unix::forked(current_task().get(offset!(task_tgid)), pid);
         following::process_starts(pid, now());
         introduce(current_task());
         tell(kind::PROCESS_FORKED, child);
@@ -49,7 +51,18 @@ pub fn process_exit(context: BtfTracePointContext) -> i32 {
     if !current_task_is_observed() || signal.get::<u32>(offset!(signal_live)) != 0 {
         return 0;
     }
+    unix::exited(task.get(offset!(task_tgid)));
+    tell_exit(&context, task, signal);
+    0
+}
+
+/// It has a frame of its own, since closing streams takes most of the stack.
+#[inline(never)]
+fn tell_exit(context: &BtfTracePointContext, task: Typed, signal: Address) {
     let mut event = describe(kind::PROCESS_EXITED, task.follow(offset!(task_group_leader)));
+    let written = setting(&CONTEXT.task_written) as usize;
+    let is_alone = task.get::<u32>(offset!(task_pid)) == event.pid;
+    event.reserved[0] = (written != 0 && is_alone && task.address().get::<u64>(written) == 0).into();
     event.status = match signal.get::<u32>(offset!(signal_group_exit_code)) {
         0 => task.get::<u32>(offset!(task_exit_code)),
         status => status,
@@ -58,9 +71,8 @@ pub fn process_exit(context: BtfTracePointContext) -> i32 {
     if event.status != 0 {
         watch::pass(event.pid, event.parent);
     }
-    debug!(&context, "process {} exits with wait status {}", event.pid, event.status);
+    debug!(context, "process {} exits with wait status {}", event.pid, event.status);
     ring::send_process(&event);
-    0
 }
 
 /// Tells of a task's process, unless that has been done.

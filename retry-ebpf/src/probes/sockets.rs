@@ -6,13 +6,12 @@
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::exchange::{Transition, state};
-use retry_ebpf::wire::dialect;
+use retry_ebpf::wire::{dialect, outcome};
 
-use crate::callers::Via;
-use crate::kernel::{Typed, current_task, current_task_is_observed, now, offset};
+use crate::kernel::{Typed, current_task_is_observed, now, offset};
 use crate::segment::Segment;
 use crate::stream::{self, Stream};
-use crate::{census, clocks, descriptors, incoming, neighbours, plaintext};
+use crate::{accepted, census, incoming, neighbours, objects, plaintext};
 
 const IPPROTO_TCP: u16 = 6;
 const BOTH_DIRECTIONS: u8 = 3;
@@ -25,13 +24,25 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         if socket.get::<u16>(offset!(sock_protocol)) == IPPROTO_TCP && current_task_is_observed() {
             connect(socket);
         }
-    } else if !stream::is_client(socket) {
+        return 0;
+    }
+    let has_backlog = !stream::is_client(socket);
+    let Some(stream) = (if has_backlog { None } else { stream::find(socket) }) else {
+        if !has_backlog {
+            accepted::changed(socket.number(), from, to);
+        }
         incoming::changed(socket, from, to);
-    } else if let Some(stream) = stream::find(socket)
-        && stream.dialogue.dialect != dialect::OVER
+        return 0;
+    };
+    let alert = plaintext::bound_to(stream).map_or(0, |plaintext| plaintext.certificate_alert);
+    let is_rejected = alert != 0 && stream.dialogue.records.is_unspoken();
+    if stream.dialogue.dialect != dialect::OVER
         && let Some((stream, change)) = speaker(stream, socket, from, to)
-        && let Some(ending) = stream.changed(&change)
+        && let Some(mut ending) = stream.changed(&change)
     {
+        if is_rejected && ending.outcome == outcome::SUCCESS {
+            (ending.outcome, ending.code) = (outcome::ALERT, alert.into());
+        }
         let connection = &stream.connection;
         if from == state::SYN_SENT {
             neighbours::note_refusal(connection.flow_hash(), socket.address(), ending.at);
@@ -62,15 +73,10 @@ fn has_unread(socket: Typed) -> bool {
 #[inline(always)]
 fn connect(socket: Typed) {
     let Some(stream) = stream::create(socket) else { return };
-    let (connection, task, now) = (&mut stream.connection, current_task(), now());
-    connection.exchange.connect(now);
-    connection.assign(task, Via::Connect, now);
-    connection.locate(now);
-    if connection.is_success_awaited(now) {
-        descriptors::count(&mut connection.descriptors);
-    }
+    let (connection, now) = (&mut stream.connection, now());
+    objects::read_dialled(&mut connection.flow.peer);
+    connection.connect(now);
     connection.overlaps = neighbours::has_unread_refusal(connection.flow_hash(), socket.address(), now);
-    connection.pauses.timer_at = connection.pauses.timer_at.max(clocks::last_sleep_nearby(task));
     if census::is_on() {
         census::tell(stream);
     }

@@ -8,19 +8,23 @@ use retry_ebpf::dialogue::records::{self, Records};
 use retry_ebpf::dialogue::{Dialogue, mark, recognise};
 use retry_ebpf::exchange::{Ending, Sent, Transition};
 use retry_ebpf::hash::mix;
-use retry_ebpf::wire::{dialect, kind, outcome, piece};
+use retry_ebpf::heads::Heads;
+use retry_ebpf::unread::cause;
+use retry_ebpf::wire::{Peer, dialect, kind, outcome, piece};
 
 use crate::callers::Via;
 use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
+use crate::handshakes::Handshake;
 use crate::kernel::{self, Slots, Typed, current_task, now, offset};
-use crate::segment::{Segment, Source};
+use crate::segment::{Head, Segment, Source};
 use crate::{diversions, overflow, plaintext};
 
 #[repr(C)]
 pub struct Stream {
     pub connection: Connection,
     pub dialogue: Dialogue,
+    pub handshake: Handshake,
     /// For each side, the sequence number after its last byte.
     pub passed: [Option<u32>; 2],
     /// The key of the stream of its plaintext, or zero.
@@ -29,13 +33,15 @@ pub struct Stream {
     pub cleartext_dialect: u8,
     /// For a stream of plaintext: the program has been seen to write to it.
     pub is_written: bool,
+    /// For a stream of plaintext: the alert that the library's verdict on the certificate stands for, or zero.
+    pub certificate_alert: u8,
     pub turns: Turns,
 }
 
-const NO_ENDING: Ending = Ending { at: 0, code: 0, outcome: 0 };
+pub const NO_ENDING: Ending = Ending { at: 0, code: 0, outcome: 0 };
 
 /// Opaque words, so that the kernel need not understand Rust's description of the type.
-pub type Stored = [u64; size_of::<Stream>().div_ceil(8)];
+type Stored = [u64; size_of::<Stream>().div_ceil(8)];
 
 /// Freed with its socket, so there is never more than one for each live client socket.
 #[btf_map]
@@ -60,12 +66,7 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
         overflow::count_lost(1);
         return None;
     };
-    // A socket may be connected again after a failure.
-    (stream.passed, stream.plaintext, stream.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
-    // SAFETY: the helper takes nothing and cannot fail.
-    let id = mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into());
-    stream.connection.caller.kind = kind::CALLER;
-    stream.connection.open(id, connection::peer_of(socket.address()));
+    stream.open(connection::peer_of(socket.address()));
     if census::is_on() {
         stream.turns.taken = 0;
         diversions::restore(socket, &mut stream.connection.flow.peer);
@@ -85,9 +86,24 @@ fn storage(socket: Typed, flags: u64) -> Option<&'static mut Stream> {
 }
 
 impl Stream {
+    /// A socket may be connected again after a failure.
     #[inline(always)]
-    pub fn sent<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool) {
+    pub fn open(&mut self, peer: Peer) {
+        (self.passed, self.plaintext, self.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
+        (self.handshake, self.connection.caller.kind) = (Handshake::NONE, kind::CALLER);
+        // SAFETY: the helper takes nothing and cannot fail.
+        self.connection.open(mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into()), peer);
+    }
+
+    #[inline(always)]
+    pub fn sent<S: Source>(&mut self, segment: &mut Segment<S>, in_caller: bool) {
         let now = now();
+        if self.dialogue.dialect == dialect::NONE {
+            self.sent_handshake(segment, now);
+        }
+        if segment.len == 0 {
+            return;
+        }
         let may_start_attempt = in_caller && self.may_start_attempt();
         if self.dialogue.dialect == dialect::NONE {
             let starts_http = self.connection.exchange.is_between_requests() && self.recognise_request(segment, now);
@@ -100,27 +116,36 @@ impl Stream {
         }
         match self.dialogue.dialect {
             dialect::NONE | dialect::OVER => return,
-            dialect::TLS if S::IS_PACKET && in_caller => plaintext::bind(self, now),
+            dialect::TLS if S::IS_PACKET && in_caller => plaintext::bind(self, segment, now),
             dialect::TLS => {}
             _ => self.before_request(segment, in_caller, now),
         }
         let marks = self.walk::<S, false>(segment, now);
         if self.dialogue.dialect == dialect::TLS && S::IS_PACKET {
-            self.sent_records(marks, in_caller, now);
+            self.sent_records(marks, segment.len, in_caller, now);
         }
         self.heed(marks);
     }
 
     #[inline(always)]
-    pub fn received<S: Source>(&mut self, segment: &Segment<S>) {
+    pub fn received<S: Source>(&mut self, segment: &mut Segment<S>) {
         let now = now();
         // An `Option` would leave a register unset, which the verifier refuses to see copied.
         let (mut ending, mut marks) = (NO_ENDING, 0);
+        if !self.is_listening() {
+            return;
+        }
+        let mut head = Head([0; _]);
         if self.dialogue.dialect == dialect::NONE {
-            if !self.connection.exchange.is_open() {
-                return;
+            let len = segment.len;
+            head = segment.head();
+            ending = self.received_handshake(segment, recognise::http_status(&head.0), now);
+            if segment.len != len {
+                head = segment.head();
             }
-            let head = segment.head();
+        }
+        self.connection.sizes[1] = segment.len;
+        if self.dialogue.dialect == dialect::NONE && segment.len > 0 && self.connection.exchange.is_open() {
             if self.connection.exchange.is_unused() {
                 recognise::from_peer(&mut self.dialogue, &head.0, segment.len);
             }
@@ -128,7 +153,7 @@ impl Stream {
                 ending = self.connection.received_unframed(segment, &head, now).unwrap_or(NO_ENDING);
             }
         }
-        if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) {
+        if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) && segment.len > 0 {
             marks = self.walk::<S, true>(segment, now);
             if self.dialogue.dialect != dialect::TLS {
                 self.after_answers(marks, now);
@@ -139,7 +164,17 @@ impl Stream {
         if ending.outcome != NO_ENDING.outcome {
             self.connection.conclude(ending, segment);
         }
+        self.after_reply(segment, ending.outcome != NO_ENDING.outcome, now);
         self.heed(marks);
+    }
+
+    /// Whether the peer's next bytes may matter.
+    #[inline(always)]
+    pub fn is_listening(&self) -> bool {
+        match self.dialogue.dialect {
+            dialect::NONE => self.connection.exchange.is_open() || self.handshake.is_in_failure(),
+            dialect => dialect != dialect::OVER,
+        }
     }
 
     #[inline(always)]
@@ -156,6 +191,7 @@ impl Stream {
     fn recognise_request<S: Source>(&mut self, segment: &Segment<S>, now: u64) -> bool {
         let (head, exchange) = (segment.head(), &mut self.connection.exchange);
         if exchange.may_start_http() && recognise::is_http_request(&head.0) {
+            self.handshake.heads = Heads::NONE;
             return true;
         }
         recognise::from_client(&mut self.dialogue, &head.0, segment.len, exchange.is_unused(), exchange.may_join());
@@ -170,7 +206,7 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn sent_records(&mut self, marks: u32, in_caller: bool, now: u64) {
+    fn sent_records(&mut self, marks: u32, len: u32, in_caller: bool, now: u64) {
         if marks & records::ESTABLISHED != 0 {
             plaintext::establish(self, now);
         }
@@ -181,6 +217,7 @@ impl Stream {
         }
         let Some(is_earnest) = Records::request(marks) else { return };
         let is_new = self.connection.exchange.sent(now, false) == Sent::NewAttempt;
+        (self.connection.unread, self.connection.sizes) = (cause::TLS, [len, 0]);
         if (is_new || self.connection.flow.pid == 0) && in_caller {
             self.connection.assign(current_task(), Via::Helper, now);
         }
@@ -192,10 +229,14 @@ impl Stream {
         if marks & records::TICKET != 0 {
             *TICKET_LENS.slot(self.connection.peer_hash()) = self.dialogue.records.ticket_len;
         }
-        self.dialogue
-            .records
-            .received(marks, &mut self.connection.exchange, now)
-            .filter(|_| plaintext::of(self).is_none())
+        let ending = self.dialogue.records.received(marks, &mut self.connection.exchange, now)?;
+        match plaintext::of(self) {
+            // Only the records show an alert.
+            Some(plaintext) if ending.outcome == outcome::ALERT => plaintext.dialogue.dialect = dialect::OVER,
+            Some(_) => return None,
+            None => {}
+        }
+        Some(ending)
     }
 
     /// Acts on a walk that has ended the dialogue.
@@ -233,7 +274,7 @@ impl Stream {
     #[inline(always)]
     pub fn changed(&mut self, change: &Transition) -> Option<Ending> {
         match self.dialogue.dialect {
-            dialect::NONE => self.connection.changed_unframed(change),
+            dialect::NONE => self.connection.changed_unframed(change).and_then(|it| self.ended_handshake(it)),
             dialect::TLS => self.dialogue.records.changed(change, &mut self.connection.exchange),
             dialect::OVER => None,
             _ => {

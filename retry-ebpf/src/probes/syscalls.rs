@@ -5,22 +5,25 @@
 //! registers at exit.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::MILLISECOND;
 use retry_ebpf::calls::{CALL_LIMIT, CallClass, operand, role};
 use retry_ebpf::context::CallerEvent;
+use retry_ebpf::dialogue::HEAD;
 use retry_ebpf::errno::*;
 use retry_ebpf::hash::mix;
 use retry_ebpf::suspect::{Activity, Suspect};
 use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
-use crate::kernel::{Slots, Typed, current_task, current_task_is_observed, now, offset, read_user, setting};
+use crate::kernel::{Slots, Step, Typed, current_task, current_task_is_observed, now, offset, read_user, repeat, setting};
 use crate::objects::{self, Object};
+use crate::segment::{Segment, UserMemory};
 use crate::sites::{self, Reason};
 use crate::{
-    callers, clocks, connection, descriptors, following, incoming, notes, outstanding, processes, ring, timers, watch,
+    callers, clocks, connection, descriptors, following, incoming, locks, notes, outstanding, processes, ring, timers, transfers, unix, unix_names, watch,
 };
 
 #[unsafe(no_mangle)]
@@ -38,6 +41,7 @@ static REPEATS: Slots<Repeats, 1024> = Slots::new(Repeats { aim: 0, since: 0, ti
 static EVENT: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
+const NO_ERROR: u32 = u32::MAX;
 const FEW_REPEATS: u32 = 8;
 const QUICK_REPEAT: u64 = 5 * MILLISECOND;
 const SUSPECTED_ON_EXISTING: u8 = 2;
@@ -77,15 +81,12 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
     if result > 0 && unwatched {
         return 0;
     }
-    let registers = Typed(context.arg(0));
-    let number: u32 = registers.get(offset!(regs_number));
-    let Some(class) = CALLS.get(number as usize).map(setting) else { return 0 };
-    let zero_matters = class.role == role::READ || class.role >= role::FIRST_TIMED;
+    let Some(call) = Call::of(Typed(context.arg(0)), result, ids) else { return 0 };
+    let class = call.class;
+    let zero_matters = matches!(class.role, role::READ | role::CONNECT | role::FIRST_TIMED..);
     if (result == 0 && unwatched && !zero_matters) || class.role == role::IGNORED {
         return 0;
     }
-
-    let call = Call { registers, result, pid, tid, number, class };
     if !unwatched && watch::of(pid).is_followed() && following::system_call(pid) && is_observed() {
         match class.role {
             role::EPOLL | role::EPOLL_PRECISE => incoming::polled(tid),
@@ -104,15 +105,27 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
         0 if class.role == role::READ => failed(&call, END_OF_FILE),
         _ => succeeded(&call),
     }
+    if let Some(program) = if unix::concerns(&call) { Some(transfers::UNIX_CALL) } else { notes::plaintext(&call) } {
+        transfers::hand_over(&context, program);
+    }
     notes::use_up(&call);
     0
 }
 
+#[inline(always)]
+pub fn class_of(number: u32) -> Option<CallClass> {
+    CALLS.get(number as usize).map(setting)
+}
+
+#[inline(always)]
+pub fn is_observed() -> bool {
+    current_task_is_observed() && is_native()
+}
+
 /// A 32-bit call has other numbers and registers.
 #[inline(always)]
-fn is_observed() -> bool {
-    current_task_is_observed()
-        && current_task().get::<u32>(offset!(task_compat_word)) & offset!(compat_mask) as u32 == 0
+pub fn is_native() -> bool {
+    current_task().get::<u32>(offset!(task_compat_word)) & offset!(compat_mask) as u32 == 0
 }
 
 /// Most failures leave after a skim, which costs less than asking whose they are.
@@ -120,6 +133,12 @@ fn is_observed() -> bool {
 fn failed(call: &Call, error: u16) {
     // The last two answer a question: "is this a terminal?", "can it seek?"
     if error >= FIRST_INTERNAL || matches!(error, EINTR | ENOTTY | ESPIPE) {
+        return;
+    }
+    if matches!(call.class.role, role::OPEN | role::LOOK) && error != EEXIST {
+        accept_existing(call.tid);
+    }
+    if error == EEXIST && call.class.role == role::PROGRESS && is_observed() && waits_for_lock(call) {
         return;
     }
     let (owner, key) = (u64::from(call.tid) << 32 | u64::from(call.number) << 16, call.tid * 61 + call.number);
@@ -133,7 +152,7 @@ fn failed(call: &Call, error: u16) {
         _ => (call.argument(0), 0),
     };
     let signature = mix(owner | u64::from(error), descriptor);
-    let needs_object = error == END_OF_FILE || call.class.role == role::CONNECT || means_try_again(call, error);
+    let needs_object = matches!(error, END_OF_FILE | EPIPE) || call.class.role == role::CONNECT || means_try_again(call, error);
     if (needs_object || suspect.skim(signature, address)) && (suspect.is_watching(signature) || is_observed()) {
         examine(call, error, suspect, signature);
     }
@@ -146,22 +165,39 @@ fn means_try_again(call: &Call, error: u16) -> bool {
         (_, EMFILE | ENFILE | ENOSPC | EDQUOT)
             | (role::FLOCK | role::FCNTL, EAGAIN)
             | (role::OPEN, EEXIST)
+            | (role::OTHER, EADDRINUSE)
             | (role::CONNECT, ENOENT | ECONNREFUSED | EAGAIN | EACCES | EPERM)
             | (role::CONNECT, ENETUNREACH | EHOSTUNREACH | EADDRNOTAVAIL)
     )
 }
 
 #[inline(never)]
+fn waits_for_lock(call: &Call) -> bool {
+    let Some(found) = objects::identify() else { return false };
+    let key = mix(mix(found.identity, call.tid.into()), activity(call, EEXIST).progress.into());
+    let held_since = locks::retried(call.pid, call.tid, key, now()).filter(|_| found.identity != 0);
+    held_since.inspect(|&since| _ = report_attempt(EEXIST.into(), (since != 0).into(), since)).is_some()
+}
+
+/// A thread that looks into what exists already is not waiting for it to go.
+#[inline(always)]
+fn accept_existing(tid: u32) {
+    let thread = watch::of(tid);
+    if thread.suspected & !ONLY_FAILURES == SUSPECTED_ON_EXISTING {
+        (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
+    }
+}
+
+#[inline(never)]
 fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
-    let mut found = Object::NONE;
-    identify_again(call, signature, &mut found);
+    let Some(found) = identify_again(call, signature) else { return };
     let (mut held, mut held_since) = (0, 0);
-    if found.kind == object::PEER && !means_try_again(call, error) || found.identity == 0 {
+    if found.kind == object::PEER && !means_try_again(call, error) && error != EALREADY || found.identity == 0 {
         return;
     }
     if !means_try_again(call, error) {
-        let spinning = if error == END_OF_FILE && found.is_stream {
-            suspect.end_of_stream(signature, found.identity, now())
+        let spinning = if error == EPIPE || (error == END_OF_FILE && found.is_stream) {
+            suspect.end_of_stream(signature, mix(found.identity, found.request), now())
         } else {
             let skimmed = error != END_OF_FILE && call.class.role != role::CONNECT;
             (skimmed || suspect.skim(signature, found.identity))
@@ -172,23 +208,25 @@ fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
         }
         (held, held_since) = (suspect.held, suspect.since);
     }
-    report(call, &found, Some(error), held, held_since);
+    report_attempt(error.into(), held, held_since);
 }
 
 /// A thread in which nothing has succeeded still has the same file under the same descriptor.
 #[inline(always)]
-fn identify_again(call: &Call, signature: u64, found: &mut Object) {
+fn identify_again(call: &Call, signature: u64) -> Option<&'static mut Object> {
     if call.class.operand != operand::DESCRIPTOR || call.class.role == role::FCNTL {
-        return objects::identify(call, found);
+        return objects::identify();
     }
     let (thread, (known, object)) = (watch::of(call.tid), IDENTIFIED.slot(call.tid.into()));
     let signature = mix(signature, call.request());
     if thread.suspected & ONLY_FAILURES != 0 && *known == signature {
+        let found = objects::in_hand()?;
         *found = *object;
-    } else {
-        objects::identify(call, found);
-        (*known, *object, thread.suspected) = (signature, *found, thread.suspected | ONLY_FAILURES);
+        return Some(found);
     }
+    let found = objects::identify()?;
+    (*known, *object, thread.suspected) = (signature, *found, thread.suspected | ONLY_FAILURES);
+    Some(found)
 }
 
 /// Reading it starts the watch for progress.
@@ -203,33 +241,45 @@ fn activity(call: &Call, error: u16) -> Activity {
 fn succeeded(call: &Call) {
     let thread = watch::of(call.tid);
     thread.suspected &= !ONLY_FAILURES;
-    let accepts_existing = thread.suspected == SUSPECTED_ON_EXISTING && call.class.role == role::LOOK;
-    if accepts_existing || (thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS)) {
+    if matches!(call.class.role, role::OPEN | role::LOOK) {
+        accept_existing(call.tid);
+    } else if thread.suspected != 0 && matches!(call.class.role, role::READ | role::PROGRESS) {
         (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
     }
-    if watch::of(call.pid).expects(call.number) {
+    // A connection that was made is not yet a success: its stream judges it.
+    if watch::of(call.pid).expects(call.number) && call.class.role != role::CONNECT {
         look_for_recovery(call);
     }
 }
 
 #[inline(never)]
 fn look_for_recovery(call: &Call) {
-    let mut found = Object::NONE;
-    objects::identify(call, &mut found);
+    let Some(found) = objects::identify() else { return };
     let born = current_task().follow(offset!(task_group_leader)).get(offset!(task_start_time));
-    // A connection that was made is not yet a success: the socket probes judge it.
-    if found.identity != 0 && found.kind != object::PEER && outstanding::is_owed(call.pid, born, call.aim(&found), true)
+    if found.identity != 0 && outstanding::is_owed(call.pid, born, call.aim(found), true)
     {
-        report(call, &found, None, 0, 0);
+        report_attempt(NO_ERROR, 0, 0);
     } else {
         watch::of(call.pid).lose_patience();
     }
 }
 
+/// Tells of the call that is returning, whose object has been identified.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn report_attempt(error: u32, held: u32, held_since: u64) -> u32 {
+    if let Some(call) = Call::current()
+        && let Some(found) = objects::in_hand()
+    {
+        report(&call, found, (error != NO_ERROR).then_some(error as u16), held, held_since);
+    }
+    0
+}
+
 #[inline(always)]
 fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since: u64) {
-    let now = now();
-    if let Some(error) = error.filter(|_| held == 0 && found.kind != object::PEER) {
+    let (now, is_on_peer) = (now(), call.class.role == role::CONNECT);
+    if let Some(error) = error.filter(|_| held == 0 && !is_on_peer) {
         let outcome = if error == END_OF_FILE { outcome::END_OF_FILE } else { outcome::ERRNO };
         let slept = || clocks::read(call.pid, call.tid, now).slept;
         if ring::count_in_spin(mix(call.aim(found), call.tid.into()), outcome, error, now, slept) {
@@ -266,8 +316,14 @@ fn report(call: &Call, found: &Object, error: Option<u16>, held: u32, held_since
         event.site = sites::look(0);
     }
     callers::note_system_call(caller, call.pid, now);
-    if found.kind == object::PEER {
-        objects::read_peer(call, &mut event.peer);
+    if matches!(found.kind, object::PEER | object::LISTENER) {
+        objects::read_peer(call.argument(1), &mut event.peer);
+    } else if is_on_peer {
+        unix_names::tell(found, &mut event.peer, now);
+    }
+    if is_on_peer {
+        event.object = object::PEER;
+        event.pauses.timer_at = event.pauses.timer_at.max(clocks::last_sleep_nearby(current_task()));
         return connection::report_without_request(event, caller);
     }
     let aim = call.aim(found);
@@ -299,6 +355,20 @@ fn is_worth_a_look(call: &Call, found: &Object, is_spin: bool, now: u64) -> bool
 }
 
 impl Call {
+    /// The call that is returning, for a function that cannot be handed the program's context.
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        // SAFETY: the helper is given a task.
+        let registers = Typed(unsafe { bpf_task_pt_regs(current_task().0.cast_mut().cast()) } as *const u8);
+        Self::of(registers, registers.get(offset!(regs_result)), bpf_get_current_pid_tgid())
+    }
+
+    #[inline(always)]
+    fn of(registers: Typed, result: i64, ids: u64) -> Option<Self> {
+        let number = registers.get(offset!(regs_number));
+        Some(Self { registers, result, pid: (ids >> 32) as u32, tid: ids as u32, number, class: class_of(number)? })
+    }
+
     #[inline(always)]
     pub fn argument(&self, index: usize) -> u64 {
         self.registers.get(offset!(regs_arguments[index]))
@@ -317,6 +387,11 @@ impl Call {
         const O_EXCL: u64 = 0o200;
         const SET_LOCK: [u64; 4] = [6, 7, 37, 38];
         match self.class.role {
+            // A logger whose reader has gone writes other lines, and a retry the same.
+            role::PROGRESS if self.result == -i64::from(EPIPE) => {
+                let (buffer, len) = incoming::bytes_of(self, incoming::transfer_of(self));
+                hash_written(buffer, len)
+            }
             role::FLOCK => self.argument(1) & 0xf & !LOCK_NB,
             role::OPEN if self.class.operand == operand::PATH => self.argument(1) & O_EXCL,
             role::OPEN => self.argument(2) & O_EXCL,
@@ -329,5 +404,31 @@ impl Call {
             },
             _ => 0,
         }
+    }
+}
+
+/// A hash of the length of a write and of its start.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn hash_written(buffer: u64, len: u64) -> u64 {
+    const HASHED: u64 = 256;
+    let bytes = Segment { source: UserMemory(buffer), offset: 0, len: len.min(HASHED) as u32 };
+    let mut written = Written { bytes, hash: mix(1, len) };
+    repeat(bytes.len.div_ceil(HEAD as u32), &mut written);
+    written.hash
+}
+
+struct Written {
+    bytes: Segment<UserMemory>,
+    hash: u64,
+}
+
+impl Step for Written {
+    #[inline(always)]
+    fn step(&mut self, round: usize) -> bool {
+        let at = (round * HEAD) as u32;
+        let head = self.bytes.part(at, self.bytes.len.saturating_sub(at)).head();
+        self.hash = head.0.as_chunks().0.iter().fold(self.hash, |hash, &word| mix(hash, u64::from_ne_bytes(word)));
+        true
     }
 }

@@ -39,6 +39,7 @@ pub fn on_exit(call: &Call) {
             let timer = if call.argument(1) as u32 == 0 { Timer::Sleep } else { Timer::Rest };
             (timer, u64::from(call.argument(2) as u32) * MILLISECOND)
         }
+        (role::SELECT, 0) if clocks::has_not_blocked(call.tid) => return,
         (role::SELECT, 0) if call.argument(0) as u32 == 0 || call.argument(1) as u32 == 0 => (Timer::Rest, UNKNOWN),
         (role::SELECT, 0) => (Timer::Shared, UNKNOWN),
         (role::EPOLL, 0) if call.argument(3) as i32 > 0 => (Timer::Shared, UNKNOWN),

@@ -4,6 +4,7 @@ use retry_ebpf::SECOND;
 use retry_ebpf::dialogue::recognise;
 use retry_ebpf::exchange::{Ending, Sent, Transition, state};
 use retry_ebpf::hash::{BodyHash, mix};
+use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{AttemptEvent, Pauses, flag, outcome};
 
 use crate::callers::{self, Via};
@@ -74,6 +75,7 @@ impl Connection {
         } else if sent == Sent::MoreOfRequest && self.exchange.http {
             self.hold_more(segment);
         } else {
+            (self.unread, self.sizes) = (cause::PROTOCOL, [segment.len, 0]);
             return self.transcribe(segment, false, now);
         }
         if self.hashing_body {
@@ -87,6 +89,7 @@ impl Connection {
         if self.exchange.http {
             return self.exchange.received(now, recognise::http_status(&head.0));
         }
+        self.unread = cause::PROTOCOL;
         self.transcribe(segment, true, now);
         // A recovery is told at once, unless this peer is one that answers and hangs up.
         let may_wait = self.brief.is_withheld || self.last_shape(now).is_some() || !self.is_success_awaited(now);

@@ -1,5 +1,7 @@
 //! Which successful system calls deserve a second look. One read of this table lets all the others go at once.
 
+use retry_ebpf::add_shared;
+
 use crate::kernel::Slots;
 
 #[derive(Clone, Copy)]
@@ -12,9 +14,11 @@ pub struct Watch {
     /// By thread: whether a call is suspected of spinning, and how often such a thread has made progress.
     pub suspected: u8,
     pub progress: u8,
+    /// By process: twice the number of its Unix streams, plus one once its descriptors have been searched for them.
+    unix: u64,
 }
 
-static WATCHES: Slots<Watch, 32768> = Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0 });
+static WATCHES: Slots<Watch, 32768> = Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0, unix: 0 });
 
 const PATIENCE: u16 = 4096;
 const FOLLOWED: u32 = 1 << 31;
@@ -27,7 +31,28 @@ pub fn of(id: u32) -> &'static mut Watch {
 impl Watch {
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
-        self.calls == 0
+        self.calls == 0 && self.unix == 1
+    }
+
+    #[inline(always)]
+    pub fn has_unix_streams(&self) -> bool {
+        self.unix > 1
+    }
+
+    #[inline(always)]
+    pub fn add_unix_streams(&mut self, count: i64) {
+        add_shared(&mut self.unix, (2 * count) as u64);
+    }
+
+    #[inline(always)]
+    pub fn is_searched(&self) -> bool {
+        self.unix % 2 == 1
+    }
+
+    #[inline(always)]
+    pub fn set_searched(&mut self, is_searched: bool) {
+        let change = u64::from(is_searched).wrapping_sub(self.unix % 2);
+        add_shared(&mut self.unix, change);
     }
 
     #[inline(always)]

@@ -7,11 +7,16 @@ pub mod notes;
 mod pieces;
 mod records;
 mod spins;
+mod unix_names;
+pub mod unread;
 pub mod unsent;
 
-use retry_core::model::{Event, EventQueue, Observation};
-use retry_core::protocols::{Fingerprinter, Listener};
-use retry_ebpf::wire::{flag, kind};
+use std::mem::offset_of;
+use std::time::SystemTime;
+
+use retry_core::model::{Attempt, Caller, Event, EventQueue, Observation, Time};
+use retry_core::protocols::{Fingerprinter, HeldReplies, Listener};
+use retry_ebpf::wire::{AttemptEvent, ProcessEvent, dialect, flag, kind, object};
 
 use self::notes::Notes;
 use self::records::{Decoded, Decoder};
@@ -22,6 +27,7 @@ pub struct EventDecoder {
     pub decoder: Decoder,
     pub spins: Spins,
     pub parsers: Listener,
+    pub replies: HeldReplies,
     pub notes: Notes,
     pub queue: EventQueue,
     pub malformed: u64,
@@ -31,9 +37,10 @@ impl EventDecoder {
     /// `key` is that of the requests' hashes.
     pub fn new(home: Namespaces, key: [u8; 16]) -> Self {
         Self {
-            decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new() },
+            decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new(), unix_names: Default::default() },
             spins: Spins::default(),
             parsers: Listener::new(Fingerprinter::new(key)),
+            replies: HeldReplies::default(),
             notes: Notes::default(),
             queue: EventQueue::default(),
             malformed: 0,
@@ -42,22 +49,43 @@ impl EventDecoder {
 
     pub fn push(&mut self, record: &[u8]) {
         let (out, (mut caller, record)) = (&mut self.queue.waiting, calls::split_caller(record));
-        let decoded = match record.first() {
-            Some(&kind::PIECE) => {
-                pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out))
+        let decoded = match *record {
+            [kind::PIECE, dialect::NONE, ..] => {
+                pieces::rest_of_reply(record).map(|(owner, bytes)| self.replies.more(owner, bytes, SystemTime::now(), out))
             }
-            Some(&kind::NOTE) => self.notes.take(record, out),
-            Some(kind::INCOMING..) => calls::decode(record, &self.decoder).map(|event| out.push(event)),
+            [kind::PIECE, ..] => pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out)),
+            [kind::NOTE, ..] => self.notes.take(record, out),
+            [kind::INCOMING..=kind::DISPLACED, ..] => calls::decode(record, &self.decoder).map(|event| out.push(event)),
             _ => self.decoder.decode(record, &mut caller.headers).map(|decoded| match decoded {
-                Decoded::Attempt(attempt, event) => {
-                    self.parsers.note(&attempt);
-                    let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
-                    self.spins.attempt(attempt, caller, &event, out);
-                    out.extend(recounted.map(|(at, target)| Event::from(Observation::Recounted { at, target })));
+                Decoded::Attempt(attempt, event, ranges) => self.attempt(attempt, caller, &event, ranges),
+                Decoded::UnixName(peer, target) => self.decoder.unix_names.add(&peer, target),
+                Decoded::Other(observation) => {
+                    let is_silent = record.get(offset_of!(ProcessEvent, reserved)) == Some(&1);
+                    if let (Observation::Exited { at, pid, .. }, true) = (&observation, is_silent) {
+                        self.queue.waiting.push(Event::Silent { at: *at, pid: *pid });
+                    }
+                    self.queue.waiting.push(observation.into());
                 }
-                Decoded::Other(observation) => out.push(observation.into()),
             }),
         };
         self.malformed += u64::from(decoded.is_none());
+    }
+
+    fn attempt(&mut self, attempt: Attempt, mut caller: Caller, event: &AttemptEvent, ranges: [&[u8]; 2]) {
+        let out = &mut self.queue.waiting;
+        self.parsers.note(&attempt);
+        let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
+        let attempt = match event.object {
+            object::PEER => self.replies.take(attempt, &mut caller, ranges, SystemTime::now(), out),
+            _ => Some(attempt),
+        };
+        attempt.into_iter().for_each(|attempt| self.spins.attempt(attempt, caller, event, out));
+        out.extend(recounted.map(|(at, target)| Event::from(Observation::Recounted { at, target })));
+    }
+
+    /// Gives out what the parsers have kept back for long enough, and says up to when they keep no failure back.
+    pub fn flush(&mut self, now: Time) -> Time {
+        let out = &mut self.queue.waiting;
+        self.parsers.flush(now, out).min(self.replies.flush(now, SystemTime::now(), out))
     }
 }

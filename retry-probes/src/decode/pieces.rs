@@ -7,6 +7,12 @@ use zerocopy::FromBytes;
 
 use super::records::{Decoder, descriptors, pauses};
 
+/// More of an HTTP/1 failure's reply, with the thread and the start of its attempt.
+pub fn rest_of_reply(record: &[u8]) -> Option<((Pid, Tid, Time), &[u8])> {
+    let (event, bytes) = PieceEvent::read_from_prefix(record).ok()?;
+    Some(((Pid(event.pid), Tid(event.tid), Time(event.start)), bytes.get(..event.len.into())?))
+}
+
 /// None for a record that makes no sense.
 pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
     let (event, bytes) = PieceEvent::read_from_prefix(record).ok()?;

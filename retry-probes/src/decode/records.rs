@@ -2,7 +2,6 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use retry_core::inject::{Program, Reach};
 use retry_core::model::Headers;
@@ -11,16 +10,18 @@ use retry_core::{
     Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
     Served, SiteId, Span, Target, Tid, Time,
 };
-use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, flag, kind, object, outcome};
+use retry_ebpf::wire::{self, AttemptEvent, Peer, ProcessEvent, UNIX_PORT, flag, kind, object, outcome};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::names::{path, text};
+use super::unix_names::UnixNames;
 use crate::host::Namespaces;
 use crate::system_calls;
 
-pub enum Decoded {
-    /// With its event, which says how it relates to the failures that were only counted.
-    Attempt(Attempt, AttemptEvent),
+pub enum Decoded<'a> {
+    /// With its event, which says how it relates to the failures that were only counted, and its two ranges.
+    Attempt(Attempt, AttemptEvent, [&'a [u8]; 2]),
+    UnixName(Peer, Target),
     Other(Observation),
 }
 
@@ -29,12 +30,13 @@ pub struct Decoder {
     pub fingerprinter: Fingerprinter,
     /// The names of the watched functions, by their numbers.
     pub functions: Vec<Arc<str>>,
+    pub unix_names: UnixNames,
 }
 
 impl Decoder {
     /// None for a record that makes no sense. It fills in the `headers` of an HTTP request.
-    pub fn decode(&self, record: &[u8], headers: &mut Headers) -> Option<Decoded> {
-        if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH | kind::REACH) {
+    pub fn decode<'a>(&self, record: &'a [u8], headers: &mut Headers) -> Option<Decoded<'a>> {
+        if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH | kind::REACH | kind::UNIX_NAME) {
             return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
         }
         let (event, ranges) = AttemptEvent::read_from_prefix(record).ok()?;
@@ -42,6 +44,9 @@ impl Decoder {
         let (first, second) = (first.get(..event.first_len.into())?, second.get(..event.second_len.into())?);
         let (pid, target) = (Pid(event.pid), self.target(&event, first, second)?);
         let (start, end) = (Time(event.start), Time(event.end));
+        if event.kind == kind::UNIX_NAME {
+            return Some(Decoded::UnixName(event.peer, target));
+        }
         if event.kind == kind::REACH {
             let name = text(second.split(|&byte| byte == 0).next()?).into();
             return Some(Decoded::Other(Observation::Reached(Reach {
@@ -80,9 +85,7 @@ impl Decoder {
             start,
             end,
             failure,
-            retry_after: (event.outcome == outcome::STATUS)
-                .then(|| http1::retry_after(second, SystemTime::now()))
-                .flatten(),
+            retry_after: None,
             pauses: pauses(&event.pauses),
             count: 1,
             busy: None,
@@ -90,10 +93,13 @@ impl Decoder {
             descriptors: descriptors(event.descriptors),
             site: SiteId(event.site),
         };
-        Some(Decoded::Attempt(attempt, event))
+        Some(Decoded::Attempt(attempt, event, [first, second]))
     }
 
     pub fn peer(&self, peer: &Peer) -> Target {
+        if peer.port == UNIX_PORT {
+            return self.unix_names.target(peer);
+        }
         let octets: [u8; 16] = zerocopy::transmute!(peer.address);
         let ip = Ipv6Addr::from(octets).to_canonical();
         let target = Target { address: Address::Peer(SocketAddr::new(ip, peer.port as u16)), scope: None };
@@ -109,6 +115,10 @@ impl Decoder {
         let path = || path(name, chain, event.flags & flag::PATH_CUT != 0).into();
         let (address, scope) = match (event.object, name) {
             (object::PEER, _) => return Some(self.peer(&event.peer)),
+            (object::LISTENER, _) => {
+                let Target { address, scope } = self.peer(&event.peer);
+                (Address::File(address.to_string().into()), scope)
+            }
             (object::UNIX, [0, name @ ..]) => {
                 let name = text(name);
                 (Address::Unix(format!("@{}", name.trim_end_matches('\0')).into()), self.net_scope(&event.peer))
@@ -121,7 +131,9 @@ impl Decoder {
             (object::CALL, _) => (Address::Call(system_calls::name(event.syscall).into()), None),
             _ => return None,
         };
-        Some(Target { address, scope })
+        // The only attempt that names a Unix socket is a `bind`, which is no exchange with a peer.
+        let is_bound = event.kind == kind::ATTEMPT && event.object == object::UNIX;
+        Some(Target { address: if is_bound { Address::File(address.to_string().into()) } else { address }, scope })
     }
 
     fn request(&self, event: &AttemptEvent, bytes: &[u8]) -> Option<Request> {
@@ -195,6 +207,7 @@ mod tests {
             home: Namespaces { pid: 1, net: 2, mount: 3 },
             fingerprinter: Fingerprinter::new([0; 16]),
             functions: Vec::new(),
+            unix_names: UnixNames::default(),
         }
     }
 

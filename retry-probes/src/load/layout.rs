@@ -75,6 +75,9 @@ pub fn context(types: &Types, follows: u32) -> Context {
         task_queued: at("task_struct.sched_info.run_delay"),
         unix_address: at("unix_sock.addr"),
         unix_peer: at("unix_sock.peer"),
+        unix_name_len: at("unix_address.len"),
+        unix_name: at("unix_address.name"),
+        task_written: at("task_struct.ioac.wchar"),
         task_thread_pointer: at(architecture::THREAD_POINTER),
     }
 }

@@ -8,7 +8,7 @@ pub mod layout;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use aya::maps::{CgroupArray, Map, MapError};
+use aya::maps::{CgroupArray, Map, MapError, ProgramArray};
 use aya::programs::uprobe::{UProbe, UProbeAttachPoint, UProbeScope};
 use aya::programs::{
     BtfTracePoint, CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSock, Program, ProgramError,
@@ -19,6 +19,7 @@ use retry_ebpf::context::follow;
 use retry_ebpf::layout::Viewpoint;
 use retry_ebpf::returns::Watched;
 use retry_ebpf::samples::look;
+use retry_ebpf::wire::STREAM_PROGRAMS;
 use retry_symbols::functions::Found;
 use zerocopy::IntoBytes;
 
@@ -34,6 +35,8 @@ enum Hook {
     Tracepoint(&'static str),
     Packets(CgroupSkbAttachType),
     SocketRelease,
+    /// The system call probe hands over to it, by this index.
+    TailCall(u32),
     /// It is only loaded here, and attached to each file as that is found.
     Function,
 }
@@ -44,8 +47,7 @@ fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
             ("tls_entry", Hook::Function),
             ("tls_wrote", Hook::Function),
             ("tls_read", Hook::Function),
-            ("go_writes", Hook::Function),
-            ("go_read", Hook::Function),
+            ("tls_verified", Hook::Function),
         ],
         Probe::Sockets => &[
             ("packet_in", Hook::Packets(CgroupSkbAttachType::Ingress)),
@@ -54,7 +56,12 @@ fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
             ("socket_error", Hook::Tracepoint("inet_sk_error_report")),
             ("socket_release", Hook::SocketRelease),
         ],
-        Probe::Syscalls => &[("syscall_exit", Hook::Tracepoint("sys_exit"))],
+        Probe::Syscalls => &[
+            (STREAM_PROGRAMS[0], Hook::TailCall(0)),
+            (STREAM_PROGRAMS[1], Hook::TailCall(1)),
+            (STREAM_PROGRAMS[2], Hook::TailCall(2)),
+            ("syscall_exit", Hook::Tracepoint("sys_exit")),
+        ],
         Probe::Processes => &[
             ("process_exit", Hook::Tracepoint("sched_process_exit")),
             ("process_exec", Hook::Tracepoint("sched_process_exec")),
@@ -121,7 +128,7 @@ pub fn load(
 
     let problem_before_loading = |probe| match missing.iter().find(|(user, _)| *user == probe) {
         Some((_, member)) => Some(format!("this kernel has no {member}; upgrade retryscope")),
-        None if probe == Probe::Tls => host::check_return_probes().err().map(|problem| problem.to_string()),
+        None if probe == Probe::Tls => host::check_uprobes().err().map(|problem| problem.to_string()),
         None => None,
     };
     let mut statuses: Vec<_> = [Probe::Processes, Probe::Sockets, Probe::Syscalls, Probe::Tls]
@@ -159,6 +166,7 @@ fn verify(
 ) -> HashMap<&'static str, anyhow::Error> {
     let load = |program: &mut Program, hook: &Hook| match (program, hook) {
         (Program::BtfTracePoint(program), Hook::Tracepoint(tracepoint)) => program.load(tracepoint, btf),
+        (Program::BtfTracePoint(program), Hook::TailCall(_)) => program.load("sys_exit", btf),
         (Program::CgroupSkb(program), Hook::Packets(_)) => program.load(),
         (Program::CgroupSock(program), Hook::SocketRelease) => program.load(),
         (Program::UProbe(program), Hook::Function) => program.load(),
@@ -167,16 +175,26 @@ fn verify(
     std::thread::scope(|scope| {
         let started = ebpf.programs_mut().filter_map(|(name, program)| {
             let (name, hook) = wanted.iter().find(|(wanted, _)| *wanted == name)?;
-            Some((*name, scope.spawn(move || load(program, hook))))
+            Some((*name, scope.spawn(move || load(program, hook).inspect(|()| log_effort(name, program)))))
         });
         let started: Vec<_> = started.collect();
         started.into_iter().filter_map(|(name, thread)| Some((name, thread.join().ok()?.err()?.into()))).collect()
     })
 }
 
+/// The verifier gives up at a million instructions.
+fn log_effort(name: &str, program: &Program) {
+    log::debug!("verified {name} in {} instructions", program.info().ok().and_then(|it| it.verified_instruction_count()).unwrap_or(0));
+}
+
 fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
     for (name, hook) in programs(probe) {
         match (ebpf.program_mut(name), hook) {
+            (Some(Program::BtfTracePoint(program)), &Hook::TailCall(index)) => {
+                let program = program.fd()?.try_clone()?;
+                let table = ebpf.map_mut("STREAM_PROGRAMS").context("the probes lack STREAM_PROGRAMS")?;
+                ProgramArray::try_from(table)?.set(index, &program, 0)?;
+            }
             (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
             // A link coexists with other programs on the cgroup in this mode too.
             (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {

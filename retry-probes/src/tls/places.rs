@@ -11,6 +11,7 @@ use procfs_core::process::{MMPermissions, MemoryMaps};
 use retry_symbols::Opened;
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
 
+const LIBRARIES: [&str; 2] = ["libssl.so", "libgnutls.so"];
 const MOST_ENTRIES: usize = 16_384;
 const MOST_WORDS: usize = 256;
 const MOST_MAPPINGS: usize = 1024;
@@ -21,13 +22,13 @@ pub fn usual_folders() -> Vec<PathBuf> {
     ["/", "/usr", "/usr/local"].into_iter().flat_map(under).collect()
 }
 
-/// The OpenSSL libraries in a folder, as a process with this root sees it.
+/// The TLS libraries in a folder, as a process with this root sees it.
 pub fn libraries(root: &File, folder: &Path) -> Vec<Opened> {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
     let listing = rustix::fs::openat2(root, folder, flags, Mode::empty(), ResolveFlags::IN_ROOT).and_then(Dir::new);
     let entries = listing.into_iter().flatten().map_while(Result::ok).take(MOST_ENTRIES);
     entries
-        .filter(|entry| entry.file_name().to_bytes().starts_with(b"libssl.so"))
+        .filter(|entry| LIBRARIES.iter().any(|name| entry.file_name().to_bytes().starts_with(name.as_bytes())))
         .filter_map(|entry| Opened::within(root, &folder.join(OsStr::from_bytes(entry.file_name().to_bytes()))))
         .collect()
 }

@@ -1,17 +1,22 @@
 //! Which places in a file to probe for its TLS plaintext.
 
-use retry_ebpf::wire::tls_call::{COUNTS_APART, GO, READS, WRITES};
+use retry_ebpf::wire::tls_call::{COUNTS_APART, DEPTH_SHIFT, GO, READS, VERIFIES, WRITES};
 use retry_symbols::Binary;
 
 const ENTRY: &str = "tls_entry";
-/// BoringSSL and LibreSSL have the same functions.
-const OPENSSL: [(&str, u64, Option<&str>); 6] = [
-    ("SSL_connect", 0, None),
-    ("SSL_do_handshake", 0, None),
-    ("SSL_read", READS, Some("tls_read")),
-    ("SSL_read_ex", READS | COUNTS_APART, Some("tls_read")),
-    ("SSL_write", WRITES, Some("tls_wrote")),
-    ("SSL_write_ex", WRITES | COUNTS_APART, Some("tls_wrote")),
+/// OpenSSL's, which BoringSSL and LibreSSL have too, and those of GnuTLS. Each takes its session and then its buffer. Those
+/// that come first are probed first, so that a connection is tied to its socket only once its plaintext can be seen.
+const C_FUNCTIONS: [(&str, u64); 10] = [
+    ("SSL_get_verify_result", VERIFIES),
+    ("SSL_read", READS),
+    ("SSL_read_ex", READS | COUNTS_APART),
+    ("gnutls_record_recv", READS),
+    ("SSL_write", WRITES),
+    ("SSL_write_ex", WRITES | COUNTS_APART),
+    ("gnutls_record_send2", WRITES),
+    ("SSL_connect", 0),
+    ("SSL_do_handshake", 0),
+    ("gnutls_handshake", 0),
 ];
 const GO_READ: &str = "crypto/tls.(*Conn).Read";
 const GO_WRITE: &str = "crypto/tls.(*Conn).writeRecordLocked";
@@ -22,24 +27,28 @@ pub struct Point {
     pub kind: u64,
 }
 
-/// In an order in which a connection is tied to its socket only once its plaintext can be seen.
 pub fn find(binary: &Binary) -> Vec<Point> {
-    // A Go program gets no uretprobe, even for C code that is linked into it.
-    if binary.is_go() { go(binary) } else { openssl(binary) }.unwrap_or_default()
+    let of_go = if binary.is_go() { go(binary) } else { None };
+    of_go.or_else(|| c_library(binary)).unwrap_or_default()
 }
 
-fn openssl(binary: &Binary) -> Option<Vec<Point>> {
-    let functions = binary.functions(|name| OPENSSL.iter().any(|(known, ..)| known.as_bytes() == name));
-    let offset = |name: &str| binary.offset(functions.iter().find(|function| function.name == name)?.address);
-    offset("SSL_read").and(offset("SSL_write"))?;
-    let found = OPENSSL.iter().filter_map(|&(name, kind, at_return)| Some((offset(name)?, kind, at_return)));
-    let (returns, mut entries): (Vec<_>, Vec<_>) = found
-        .map(|(offset, kind, at_return)| {
-            (at_return.map(|program| Point { program, offset, kind }), Point { program: ENTRY, offset, kind })
-        })
-        .unzip();
-    entries.sort_by_key(|point| (point.kind & READS == 0, point.kind == 0));
-    Some(returns.into_iter().flatten().chain(entries).collect())
+fn c_library(binary: &Binary) -> Option<Vec<Point>> {
+    let functions = binary.functions(|name| C_FUNCTIONS.iter().any(|(known, _)| known.as_bytes() == name));
+    let (mut points, mut kinds) = (Vec::new(), 0);
+    for (name, kind) in C_FUNCTIONS {
+        let Some(function) = functions.iter().find(|function| function.name == name) else { continue };
+        let ends = binary.ends(function)?;
+        let at_return = match kind & !COUNTS_APART {
+            READS => Some("tls_read"),
+            WRITES => Some("tls_wrote"),
+            VERIFIES => Some("tls_verified"),
+            _ => None,
+        };
+        points.extend(at_return.iter().flat_map(|program| ends.returns.iter().map(|&offset| Point { program, offset, kind })));
+        points.push(Point { program: ENTRY, offset: ends.entry, kind: kind | u64::from(ends.depth) << DEPTH_SHIFT });
+        kinds |= if ends.returns.is_empty() { 0 } else { kind };
+    }
+    (kinds & (READS | WRITES) == READS | WRITES).then_some(points)
 }
 
 fn go(binary: &Binary) -> Option<Vec<Point>> {
@@ -47,6 +56,6 @@ fn go(binary: &Binary) -> Option<Vec<Point>> {
     let read = |name: &str| binary.instructions(functions.iter().find(|function| function.name == name)?);
     let (reader, writer) = (read(GO_READ).filter(|_| binary.is_recent_go())?, read(GO_WRITE)?);
     let point = |program, offset, kind| Point { program, offset, kind: kind | GO };
-    let returns = reader.returns.iter().map(|&offset| point("go_read", offset, READS));
-    Some(returns.chain([point(ENTRY, reader.body?, READS), point("go_writes", writer.body?, WRITES)]).collect())
+    let returns = reader.returns.iter().map(|&offset| point("tls_read", offset, READS));
+    Some(returns.chain([point(ENTRY, reader.body?, READS), point("tls_wrote", writer.body?, WRITES)]).collect())
 }

@@ -5,6 +5,7 @@ mod bounded;
 pub mod go;
 mod go_signature;
 mod instructions;
+mod native;
 
 use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -19,6 +20,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use self::bounded::BoundedReader;
 pub use self::go_signature::Signature;
 pub use self::instructions::Instructions;
+pub use self::native::Ends;
 
 const LARGEST_TABLE: u64 = 256 << 20;
 const LONGEST_NAME: usize = 16 << 10;

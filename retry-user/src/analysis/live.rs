@@ -8,6 +8,7 @@ use retry_core::judge::Settings;
 use retry_core::meter::Readings;
 use retry_core::model::Event;
 use retry_core::overview::Overview;
+use retry_core::reporting::UnreadRow;
 use retry_core::reporting::{Board, Change, Entry};
 use retry_core::{Observation, Span, Time};
 use retry_probes::ProbeStatus;
@@ -39,6 +40,8 @@ pub struct Snapshot {
     pub shed_attempts: u64,
     pub findings: Vec<FindingRow>,
     pub overview: Overview,
+    #[serde(default)]
+    pub unread: Vec<UnreadRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +141,7 @@ impl LiveEngine {
             shed_attempts: self.engine.shed_attempts(),
             findings: self.board.open().chain(&self.cleared).map(row).collect(),
             overview: self.engine.overview(),
+            unread: self.engine.unread_rows(),
         }
     }
 }

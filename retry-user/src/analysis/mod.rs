@@ -30,6 +30,8 @@ pub struct Ending {
     /// Descendants that outlived the command.
     pub left_running: u64,
     pub skipped_hook_runs: u64,
+    /// Descendants that moved out of the observed cgroup.
+    pub left_cgroup: u64,
 }
 
 pub struct Summary {

@@ -26,7 +26,7 @@ pub struct Options {
     /// Observe this cgroup v2 subtree, and not the host
     #[arg(long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
-    /// What to observe [default: sockets,syscalls]
+    /// What to observe [default: sockets,syscalls, and tls while there is reason to]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     probes: Option<Vec<Probe>>,
     /// Watch a function's result; FAILURE is negative (the default), nonzero, zero, null, false, or error (Go's default)
@@ -60,7 +60,7 @@ pub fn run(options: Options) -> Result<u8> {
             listen: options.listen.unwrap_or(file.listen),
             socket: options.socket.clone().unwrap_or(file.socket),
             state_dir: options.state_dir.clone().unwrap_or(file.state_dir),
-            probes: options.probes.clone().unwrap_or(file.probes),
+            probes: options.probes.clone().or(file.probes),
             functions: if options.functions.is_empty() { file.functions } else { options.functions.clone() },
             log_format: options.log_format.unwrap_or(file.log_format),
             cgroup: options.cgroup.clone().or(file.cgroup),

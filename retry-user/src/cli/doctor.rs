@@ -18,9 +18,12 @@ use crate::printable::Inert;
 
 const OLDEST_TESTED: (u32, u32) = (6, 1);
 const PROBES: [Probe; 3] = [Probe::Sockets, Probe::Syscalls, Probe::Processes];
-const TLS_COVERAGE: [&str; 2] = [
-    "--probes sockets,syscalls,tls reads inside OpenSSL, Node and Go. Java, rustls, GnuTLS and others",
-    "are not covered: there the sockets probe still sees failed handshakes, resets, closes and silence.",
+const TLS_COVERAGE: [&str; 5] = [
+    "OpenSSL, GnuTLS, Node, Go and rustls are read, and the JVM under --hooks. Other libraries' replies are",
+    "reported as not read. `run` and `inject` read TLS by default, and the daemon while it has reason to.",
+    "That needs CAP_SYS_ADMIN, which the packaged daemon lacks. To give it, run `systemctl edit retryscope`",
+    "and add AmbientCapabilities=CAP_SYS_ADMIN and CapabilityBoundingSet=CAP_SYS_ADMIN under [Service].",
+    "To withhold it, leave the capability out, or pass --probes sockets,syscalls.",
 ];
 const HAS_GAPS: u8 = 1;
 

@@ -86,7 +86,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<u8> {
     let settings = options.flags.settings()?;
-    ensure!(options.flags.probes.contains(&Probe::Sockets), "inject needs the sockets probe; add it to --probes");
+    ensure!(options.flags.has(Probe::Sockets), "inject needs the sockets probe; add it to --probes");
     let cases = options.commands.as_deref().map_or_else(|| Ok(vec![Case::single(options.command)]), suite::read)?;
     let invoker = Invoker::find();
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
@@ -114,12 +114,12 @@ pub fn run(options: Options) -> Result<u8> {
     let conditions = Conditions {
         settings,
         user,
-        has_hooks: !options.no_hooks && options.flags.probes.contains(&Probe::Syscalls),
+        has_hooks: !options.no_hooks && options.flags.has(Probe::Syscalls),
         shows_output: options.show_output,
         is_by_request: options.each_request,
         time_limit: options.time_limit.into(),
     };
-    let (mut injector, began) = (Injector::prepare(&options.flags.probes, conditions)?, host::now());
+    let (mut injector, began) = (Injector::prepare(options.flags.probes.as_deref(), conditions)?, host::now());
     let discovery = campaign::discover(&mut injector, &cases)?;
     let steps =
         if injector.interruption().is_none() { campaign::plan(&cases, &discovery, &choices)? } else { Vec::new() };

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use retry_core::judge::Severity;
 use retry_probes::{Audience, Probe};
 use retry_symbols::functions::{self, Wanted};
 
@@ -48,7 +49,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<u8> {
     let settings = options.flags.settings()?;
-    let has_syscalls = options.flags.probes.contains(&Probe::Syscalls);
+    let has_syscalls = options.flags.has(Probe::Syscalls);
     ensure!(has_syscalls || !options.hooks, "--hooks needs the syscalls probe; add it to --probes");
     let functions = functions::find_all(&options.functions)?;
     let invoker = Invoker::find();
@@ -58,7 +59,7 @@ pub fn run(options: Options) -> Result<u8> {
     let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
 
-    let mut session = Session::prepare(&options.flags.probes, Audience::Invoker, &settings.limits)?;
+    let mut session = Session::prepare(options.flags.probes.as_deref(), Audience::Invoker, &settings.limits)?;
     session.check_not_blind()?;
     session.add_functions(&functions)?;
     if options.hooks {
@@ -96,11 +97,13 @@ pub fn run(options: Options) -> Result<u8> {
 
     let recorded = recorder.map(|recorder| recorder?.end(&ending)).transpose();
     let exit_code = ending.exit_code;
+    // What was not watched must not pass a gate.
+    let unwatched = (ending.left_cgroup > 0).then_some(Severity::Critical);
     let summary = analysis.finish(Some(ending));
     to_stderr(&text::render(&summary));
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
-    let matched = options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity));
+    let matched = options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity).chain(unwatched));
     Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
 }

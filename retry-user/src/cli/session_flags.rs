@@ -17,9 +17,9 @@ pub struct SessionFlags {
     /// Exit with 3 if there is a finding of this severity or worse
     #[arg(long, value_name = "SEVERITY", value_parser = values::one_of(&Severity::ALL))]
     pub fail_on: Option<Severity>,
-    /// What to observe
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "sockets,syscalls")]
-    pub probes: Vec<Probe>,
+    /// What to observe [default: sockets,syscalls, and tls where the host allows it]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub probes: Option<Vec<Probe>>,
     /// Thresholds, names and ignore rules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -31,6 +31,10 @@ pub struct SessionFlags {
 impl SessionFlags {
     pub fn settings(&self) -> Result<Settings> {
         Ok(Config::read_or_default(self.config.as_deref())?.settings)
+    }
+
+    pub fn has(&self, probe: Probe) -> bool {
+        self.probes.as_deref().unwrap_or(&Probe::DEFAULT).contains(&probe)
     }
 
     pub fn fails_on(&self, mut found: impl Iterator<Item = Severity>) -> bool {

@@ -5,7 +5,6 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use retry_probes::Probe;
 use retry_probes::cgroup::CgroupScope;
 use retry_probes::host;
 
@@ -59,7 +58,7 @@ pub fn run(options: Options) -> Result<u8> {
     }
     host::check_privileges()?;
     let scope = CgroupScope::find(options.cgroup.as_deref())?;
-    let mut session = CgroupSession::attach(scope, &Probe::DEFAULT, &settings.limits)?;
+    let mut session = CgroupSession::attach(scope, None, &settings.limits)?;
     let subject = Subject::on_this_host(format!("{}, with no daemon", session.scope.name), session.probes.statuses());
     tui::show(move |link| {
         local::feed(link, subject, settings, |subject| {

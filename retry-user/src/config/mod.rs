@@ -39,8 +39,8 @@ pub struct Daemon {
     pub listen: SocketAddr,
     pub socket: PathBuf,
     pub state_dir: PathBuf,
-    #[serde(deserialize_with = "some_probes")]
-    pub probes: Vec<Probe>,
+    #[serde(deserialize_with = "some_probes", skip_serializing_if = "Option::is_none")]
+    pub probes: Option<Vec<Probe>>,
     pub functions: Vec<Wanted>,
     pub log_format: LogFormat,
     pub socket_group: Option<String>,
@@ -79,7 +79,7 @@ impl Default for Daemon {
             listen: (Ipv4Addr::LOCALHOST, 10066).into(),
             socket: "/run/retryscope/retryscope.sock".into(),
             state_dir: "/var/lib/retryscope".into(),
-            probes: Probe::DEFAULT.into(),
+            probes: None,
             functions: Vec::new(),
             log_format: LogFormat::Text,
             socket_group: None,
@@ -137,13 +137,13 @@ struct Ignore {
     kind: Vec<Kind>,
 }
 
-fn some_probes<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Probe>, D::Error> {
+fn some_probes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Probe>>, D::Error> {
     let probes = Vec::deserialize(input)?;
     if probes.contains(&Probe::Tls) && !probes.contains(&Probe::Sockets) {
         return Err(Error::custom(r#""tls" needs "sockets" too"#));
     }
     let probes = Some(probes).filter(|probes| probes.iter().any(|&it| it != Probe::Processes));
-    probes.ok_or_else(|| Error::custom(r#"expected "sockets", "syscalls" or both"#))
+    probes.map(Some).ok_or_else(|| Error::custom(r#"expected "sockets", "syscalls" or both"#))
 }
 
 fn enough_series<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {

@@ -94,10 +94,12 @@ impl<S: Source> EngineThread<S> {
     fn review(&mut self) {
         let now = self.live.engine.now();
         let (readings, changes) = self.live.review();
+        let unread = self.live.engine.read_unread();
         let open = self.live.board.open().map(|entry| Record::of(entry, self.started)).collect();
         {
             let mut registry = self.shared.registry();
             registry.add(&readings, now);
+            registry.add_unread(&unread, now);
             changes.iter().for_each(|(change, entry)| registry.note(*change, entry, now));
             registry.expire(now);
         }

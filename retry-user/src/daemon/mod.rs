@@ -54,7 +54,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
     })?;
     let functions = retry_symbols::functions::find_all(&own.functions)?;
-    let mut session = CgroupSession::attach(scope, &own.probes, &config.settings.limits)?;
+    let mut session = CgroupSession::attach(scope, own.probes.as_deref(), &config.settings.limits)?;
     session.probes.add_functions(&functions)?;
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;

@@ -36,7 +36,7 @@ impl Testbed {
     }
 
     pub fn with_probes(probes: &[Probe], serve: impl FnOnce(TcpListener) + Send + 'static) -> Result<Self> {
-        let session = Session::prepare(probes, retry_probes::Audience::Invoker, &Default::default())?;
+        let session = Session::prepare(Some(probes), retry_probes::Audience::Invoker, &Default::default())?;
         let folder = TempDir::with_prefix("retryscope-").context("cannot make a temporary folder; set TMPDIR")?;
         let closed = ClosedPort::reserve(Ipv4Addr::LOCALHOST.into())?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok().context(LOOPBACK_REMEDY)?;

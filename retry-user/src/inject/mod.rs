@@ -63,7 +63,7 @@ struct Watched {
 }
 
 impl Injector {
-    pub fn prepare(probes: &[Probe], conditions: Conditions) -> Result<Self> {
+    pub fn prepare(probes: Option<&[Probe]>, conditions: Conditions) -> Result<Self> {
         let mut session = Session::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
         if conditions.has_hooks {
             session.add_hooks()?;

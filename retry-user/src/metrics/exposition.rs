@@ -70,6 +70,9 @@ pub fn render(registry: Registry, status: Status) -> String {
     let failures = pairs().flat_map(|([service, target], counters)| {
         counters.failures.iter().map(move |(error, &count)| counter(&[service, target, ("error", error)], count as f64))
     });
+    let unread = pairs().flat_map(|([service, target], counters)| {
+        counters.unread.iter().map(move |(reason, &count)| counter(&[service, target, ("reason", reason)], count as f64))
+    });
     let episodes = registry
         .episodes
         .iter()
@@ -101,6 +104,7 @@ pub fn render(registry: Registry, status: Status) -> String {
             pairs().map(|(labels, it)| counter(&labels, it.retries.floor())).collect(),
         ),
         ("failures_total", COUNTER, "Attempts that failed.", failures.collect()),
+        ("unread_attempts_total", COUNTER, "Attempts whose replies could not be read.", unread.collect()),
         ("episodes_total", COUNTER, "Retry episodes that have ended.", episodes.collect()),
         (
             "episode_attempts",

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use retry_core::judge::{Finding, Kind, Severity};
-use retry_core::meter::{Readings, Traffic};
+use retry_core::meter::{Readings, Traffic, UnreadTraffic};
+use retry_core::model::Replies;
 use retry_core::reporting::{Change, Entry};
 use retry_core::{Address, Span, Target, Time};
 
@@ -15,7 +16,7 @@ use crate::config;
 pub const ATTEMPT_BOUNDS: [f64; 10] = [2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1e3, 1e4, 1e6];
 pub const WAIT_BOUNDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0];
 /// Series that are always there, or that hold the overflow: 3 for each kind twice over, the histograms, and the rest.
-const RESERVED: usize = Kind::ALL.len() * 6 + 2 * 13 + 30;
+const RESERVED: usize = Kind::ALL.len() * 6 + 2 * 13 + 32;
 
 pub type Pair = (Arc<str>, Arc<str>);
 
@@ -24,6 +25,8 @@ pub struct PairCounters {
     pub attempts: u64,
     pub retries: f64,
     pub failures: BTreeMap<String, u64>,
+    /// By the reason.
+    pub unread: BTreeMap<&'static str, u64>,
     active_at: Time,
 }
 
@@ -68,7 +71,8 @@ fn overflow() -> Pair {
 impl Registry {
     pub fn new(settings: config::Metrics) -> Self {
         let every = Kind::ALL.iter().flat_map(|&kind| Severity::ALL.map(|severity| ((kind, severity), 0)));
-        let others = PairCounters { failures: [(OTHER.to_owned(), 0)].into(), ..PairCounters::default() };
+        let unread = [Replies::OpaqueTls, Replies::UnknownProtocol].map(|replies| (replies.name(), 0)).into();
+        let others = PairCounters { failures: [(OTHER.to_owned(), 0)].into(), unread, ..PairCounters::default() };
         Self {
             settings,
             pairs: [(overflow(), others)].into(),
@@ -107,6 +111,19 @@ impl Registry {
             self.attempts_per_episode.observe(&ATTEMPT_BOUNDS, *attempts as f64, 1);
         }
         readings.waits.iter().for_each(|&(wait, count)| self.waits.observe(&WAIT_BOUNDS, wait.as_seconds(), count));
+    }
+
+    /// Targets that are only unread take at most a quarter of the pairs' room.
+    pub fn add_unread(&mut self, unread: &UnreadTraffic, now: Time) {
+        for ((key, replies), count) in unread {
+            let own = key.as_ref().map(|(service, it)| (labels::service(service), labels::target(&it.address.to_string())));
+            let needs = |pair: &Pair| self.pairs.get(pair).map_or(3, |it| usize::from(!it.unread.contains_key(replies.name())));
+            let pair = own.filter(|own| needs(own) == 0 || self.pair_series + needs(own) <= self.room(2)).unwrap_or_else(overflow);
+            self.pair_series += needs(&pair);
+            let counters = self.pairs.entry(pair).or_default();
+            let total = counters.unread.entry(replies.name()).or_default();
+            (*total, counters.active_at) = (total.saturating_add(*count), now);
+        }
     }
 
     fn pair_for(&mut self, service: &str, target: &Target, traffic: &Traffic, now: Time) -> Pair {
@@ -185,8 +202,8 @@ impl Registry {
         self.episodes.retain(|(service, _), (_, at)| &**service == OTHER || now - *at < idle);
         self.failed.retain(|_, at| now - *at < idle);
         self.pairs.retain(|pair, counters| now - counters.active_at < idle || (&*pair.0, &*pair.1) == (OTHER, OTHER));
-        // The overflow's own three are reserved.
-        self.pair_series = self.pairs.values().map(|counters| 2 + counters.failures.len()).sum::<usize>() - 3;
+        // The overflow's own five are reserved.
+        self.pair_series = self.pairs.values().map(|counters| 2 + counters.failures.len() + counters.unread.len()).sum::<usize>() - 5;
     }
 
     /// Starts the counters over if they no longer fit, which to Prometheus is an ordinary reset.

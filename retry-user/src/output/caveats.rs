@@ -3,7 +3,6 @@
 use retry_core::model::Runtime;
 use retry_core::reporting::Episode;
 use retry_core::wording::counted;
-use retry_probes::Probe;
 
 use crate::analysis::Summary;
 use crate::printable::Inert;
@@ -27,15 +26,17 @@ pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
         (report.ignored_findings, "The config ignores ", "finding", "."),
         (report.omitted_episodes, "Left out ", "lesser episode", ". The targets' totals still count them."),
         (ending.map_or(0, |ending| ending.left_running), "Left ", "process", " running, and no longer watched."),
+        (
+            ending.map_or(0, |ending| ending.left_cgroup),
+            "Lost sight of ",
+            "process",
+            " that moved to another cgroup, which fails --fail-on. Run it without systemd-run or the like, or watch that cgroup with `retryscope daemon --cgroup`.",
+        ),
     ];
     let counts = counts.into_iter().filter(|count| count.0 > 0);
     let remarks = [
         (ending.is_none(), "The recording is cut off or damaged: this is the report of the part that is whole."),
         (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
-        (
-            report.episodes.is_empty() && summary.beginning.probes.iter().all(|probe| probe.name != Probe::Tls),
-            "Error replies inside TLS are seen only with --probes sockets,syscalls,tls.",
-        ),
         (
             report.episodes.is_empty(),
             "Only descendants are watched. Containers started through a Docker daemon are not descendants.",

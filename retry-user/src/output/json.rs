@@ -22,6 +22,7 @@ struct Document<'a> {
     duration_ms: f64,
     probes: &'a [ProbeStatus],
     skipped_hook_runs: Option<u64>,
+    left_cgroup: Option<u64>,
     #[serde(flatten)]
     report: &'a Report,
 }
@@ -46,6 +47,7 @@ pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
         duration_ms: summary.duration.as_millis(),
         probes: &summary.beginning.probes,
         skipped_hook_runs: ending.map(|ending| ending.skipped_hook_runs),
+        left_cgroup: ending.map(|ending| ending.left_cgroup),
         report: &summary.report,
     };
     write_value(&document, file)

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use retry_core::Span;
 use retry_core::judge::Finding;
+use retry_core::model::TargetSummary;
 use retry_core::report::{Series, TargetReport};
 use retry_core::wording::{rate, rate_of, times};
 
@@ -37,9 +38,9 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series, with_times: b
     let _ = writeln!(out, "    {DIM}Each bar is {step}.{times}{DIM:#}");
 }
 
-pub fn forecasts(out: &mut String, targets: &[TargetReport]) {
+pub fn forecasts(out: &mut String, targets: &[TargetSummary]) {
     let sentence =
-        |it: &TargetReport| Some(format!("{}: {}", Inert(&place(&it.target, &it.hostname, &it.scope)), forecast(it)?));
+        |it: &TargetSummary| Some(format!("{}: {}", Inert(&place(&it.target, &it.hostname, &it.scope)), forecast(it)?));
     let sentences: Vec<_> = targets.iter().filter_map(sentence).take(MOST_FORECASTS).collect();
     if !sentences.is_empty() {
         let _ = writeln!(out, "\n{BOLD}In an outage{BOLD:#}");

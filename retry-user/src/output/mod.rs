@@ -9,6 +9,7 @@ pub mod load;
 pub mod records;
 pub mod table;
 pub mod text;
+pub mod unread;
 
 use std::io::{self, Write as _};
 

@@ -15,7 +15,7 @@ use retry_probes::Probe;
 
 use super::code::{self, call_site, grounds};
 use super::table::{self, Align};
-use super::{caveats, load};
+use super::{caveats, load, unread};
 use crate::analysis::Summary;
 use crate::printable::Inert;
 
@@ -33,6 +33,7 @@ pub fn render(summary: &Summary) -> String {
     findings(&mut out, &summary.report);
     episodes(&mut out, &summary.report);
     load::forecasts(&mut out, &summary.report.targets);
+    unread::section(&mut out, &summary.report.targets);
     conclusion(&mut out, summary);
     out
 }
@@ -263,7 +264,13 @@ fn conclusion(out: &mut String, summary: &Summary) {
     let failed = if failures > 0 { format!(", of which {} failed", number(failures)) } else { String::new() };
     let attached = beginning.probes.iter().filter(|probe| probe.problem.is_none() && probe.name != Probe::Processes);
     let attached: Vec<_> = attached.map(|probe| probe.name.to_string()).collect();
-    let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
+    let unread = report.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.unread_attempts));
+    let blind = match summary.ending.as_ref().map_or(0, |ending| ending.left_cgroup) {
+        0 if unread == 0 => String::new(),
+        0 => format!("; the outcome of {} is unknown", counted(unread, "attempt")),
+        left => format!("; {} went unwatched", counted(left, "process")),
+    };
+    let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}{blind}.{BOLD:#}");
     let watched = format!(
         "Watched {} for {} through {}: {}, {} on {}{failed}.",
         Inert(&beginning.program),

@@ -17,8 +17,8 @@ pub struct CgroupSession {
 }
 
 impl CgroupSession {
-    pub fn attach(scope: CgroupScope, chosen: &[Probe], limits: &Limits) -> Result<Self> {
-        let probes = Probes::attach(scope.as_fd(), scope.home()?, chosen, Audience::Daemon, limits)?;
+    pub fn attach(scope: CgroupScope, listed: Option<&[Probe]>, limits: &Limits) -> Result<Self> {
+        let probes = Probes::attach(scope.as_fd(), scope.home()?, listed, Audience::Daemon, limits)?;
         probes.check_not_blind()?;
         Ok(Self { probes, scope, namer: Namer::by_unit_or_container() })
     }

@@ -3,6 +3,7 @@
 
 mod cgroup;
 mod launch;
+mod roll;
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
@@ -25,6 +26,7 @@ use retry_symbols::functions::Found;
 
 pub use self::cgroup::CgroupSession;
 use self::launch::launch;
+use self::roll::Roll;
 use crate::analysis::Ending;
 use crate::invoker::Invoker;
 use crate::services::Namer;
@@ -51,7 +53,7 @@ pub struct Session {
 
 impl Session {
     /// Call this before starting any thread, which would otherwise take the signals.
-    pub fn prepare(chosen: &[Probe], audience: Audience, limits: &Limits) -> Result<Self> {
+    pub fn prepare(listed: Option<&[Probe]>, audience: Audience, limits: &Limits) -> Result<Self> {
         host::check_privileges()?;
         // Signals are read, not handled, so the command inherits each one's disposition as it was.
         let mask: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
@@ -61,7 +63,7 @@ impl Session {
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let cgroup = Cgroup::create()?;
-        let probes = Probes::attach(cgroup.as_fd(), host::Namespaces::own()?, chosen, audience, limits)?;
+        let probes = Probes::attach(cgroup.as_fd(), host::Namespaces::own()?, listed, audience, limits)?;
         probes.also_wake_for(signals.as_fd())?;
         Ok(Self {
             probes,
@@ -107,17 +109,19 @@ impl Session {
         mut take: impl FnMut(&[Event], bool),
     ) -> Result<Ending> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let mut roll = Roll::default();
         let status = loop {
             let left = deadline.map_or(POLL_EVERY, |deadline| deadline.saturating_duration_since(Instant::now()));
             self.wait(left.min(POLL_EVERY), &child)?;
             match child.try_wait()? {
-                None if !left.is_zero() => take(&self.namer.name(self.probes.poll()), false),
+                None if !left.is_zero() => take(&self.namer.name(roll.note(self.probes.poll())), false),
                 status => break status,
             }
         };
         // Observation ends first, so that how the command dies is not taken for how it retries.
-        take(&self.namer.name(self.probes.poll_everything()), true);
+        take(&self.namer.name(roll.note(self.probes.poll_everything())), true);
         let ended = host::now();
+        let left_cgroup = roll.missing_from(&self.cgroup.members(), || self.probes.poll_everything());
         let exit_code = match status {
             Some(status) => exit_code(status),
             None => self.stop(&mut child).map(|()| 0)?,
@@ -130,6 +134,7 @@ impl Session {
             stopped_at_duration: status.is_none(),
             left_running,
             skipped_hook_runs: self.probes.skipped_hook_runs(),
+            left_cgroup,
         })
     }
 

@@ -72,10 +72,10 @@ const COLUMNS: &[Column<EpisodeRow>] = &[
         },
     },
     Column { title: "waits", width: Left(5), from: 76, cell: |row, _| shape(row.shape).into() },
-    Column { title: "age", width: Right(6), from: 76, cell: |row, now_ms| theme::age(now_ms - row.start_ms).into() },
+    Column { title: "age", width: Right(6), from: 76, cell: |row, all| theme::age(all.overview.now_ms - row.start_ms).into() },
 ];
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
     let overview = &state.snapshot.overview;
-    table::draw(frame, area, state.list(), &overview.episodes, COLUMNS, overview.now_ms);
+    table::draw(frame, area, state.list(), &overview.episodes, COLUMNS, &state.snapshot);
 }

@@ -43,5 +43,5 @@ const COLUMNS: &[Column<FindingRow>] = &[
 ];
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
-    table::draw(frame, area, state.list(), &state.snapshot.findings, COLUMNS, 0.0);
+    table::draw(frame, area, state.list(), &state.snapshot.findings, COLUMNS, &state.snapshot);
 }

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Row, Table};
 
 use super::theme::{BOLD, DIM};
+use crate::analysis::live::Snapshot;
 use crate::tui::lists::{List, Listed};
 
 pub struct Column<R> {
@@ -14,7 +15,7 @@ pub struct Column<R> {
     pub width: Width,
     /// The narrowest screen that has room for it.
     pub from: u16,
-    pub cell: fn(&R, f64) -> Span<'static>,
+    pub cell: fn(&R, &Snapshot) -> Span<'static>,
 }
 
 pub enum Width {
@@ -24,8 +25,7 @@ pub enum Width {
     Share(u16),
 }
 
-/// `now_ms` is passed to each cell.
-pub fn draw<R: Listed>(frame: &mut Frame, area: Rect, list: &List, rows: &[R], columns: &[Column<R>], now_ms: f64) {
+pub fn draw<R: Listed>(frame: &mut Frame, area: Rect, list: &List, rows: &[R], columns: &[Column<R>], all: &Snapshot) {
     let columns: Vec<_> = columns.iter().filter(|column| area.width >= column.from).collect();
     let aligned = |column: &Column<R>, span: Span<'static>| match column.width {
         Width::Right(_) => Line::from(span).right_aligned(),
@@ -40,7 +40,7 @@ pub fn draw<R: Listed>(frame: &mut Frame, area: Rect, list: &List, rows: &[R], c
     let body = list.order.iter().enumerate().skip(list.first).take(area.height.into()).map(|(place, &at)| {
         let is_selected = place == list.selected;
         let cells = columns.iter().map(|column| {
-            let span = (column.cell)(&rows[at], now_ms);
+            let span = (column.cell)(&rows[at], all);
             aligned(column, if is_selected { span.style(Style::new()) } else { span })
         });
         let row = Row::new([Line::from(if is_selected { "▸" } else { "" })].into_iter().chain(cells));
