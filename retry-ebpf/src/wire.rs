@@ -381,6 +381,8 @@ pub mod tls_call {
     pub const GO: u64 = 8;
     /// It returns the library's verdict on the peer's certificate.
     pub const VERIFIES: u64 = 16;
+    /// It is a method of the `CommonState` of rustls, and is probed only at its entry.
+    pub const RUSTLS: u64 = 32;
     /// The bits above these number the attachments.
     pub const BITS: u32 = 8;
     /// The bits from here on say how far the stack has grown since the function's entry.

@@ -1,5 +1,6 @@
 //! The attached probes: turns what they send and count into events in time order.
 
+use std::io::PipeWriter;
 use std::os::fd::BorrowedFd;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -58,6 +59,14 @@ pub struct Probes {
     unsent: [UnsentTable; 2],
     polled_at: Time,
     lost_told: u64,
+    /// Last, so that it outlives every uprobe.
+    teardown: Option<PipeWriter>,
+}
+
+impl Drop for Probes {
+    fn drop(&mut self) {
+        self.teardown = load::teardown::hand_over_uprobes();
+    }
 }
 
 impl Probes {
@@ -74,8 +83,10 @@ impl Probes {
     ) -> Result<Self> {
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let usual: Vec<_> = Probe::DEFAULT.into_iter().chain(host::check_uprobes().is_ok().then_some(Probe::Tls)).collect();
-        let (mut ebpf, statuses) = load::load(cgroup, listed.unwrap_or(&usual), home.pid, audience.looks(), limits.ring_kib)?;
+        let usual: Vec<_> =
+            Probe::DEFAULT.into_iter().chain(host::check_uprobes().is_ok().then_some(Probe::Tls)).collect();
+        let (mut ebpf, statuses) =
+            load::load(cgroup, listed.unwrap_or(&usual), home.pid, audience.looks(), limits.ring_kib)?;
         let (ring, wakers): (RingBuf<_>, _) =
             (take_map(&mut ebpf, "EVENTS")?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         // An edge, which the probes signal only when the ring is filling.
@@ -103,9 +114,11 @@ impl Probes {
             events: EventDecoder::new(home, key),
             polled_at: host::now(),
             lost_told: 0,
+            teardown: None,
         };
         let needs_reason = listed.is_none() && audience == Audience::Daemon;
-        probes.libraries = tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
+        probes.libraries =
+            tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
         Ok(probes)
     }
 

@@ -21,6 +21,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("go", "golang-go"),
     ("ip", "iproute2"),
     ("javac", "default-jdk-headless"),
+    ("mariadb-admin", "mariadb-client"),
     ("mariadbd", "mariadb-server-core"),
     ("my_print_defaults", "mariadb-client-core"),
     ("node", "nodejs"),
@@ -30,10 +31,13 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("promtool", "prometheus"),
     ("python3", "python3"),
     ("redis-server", "redis-server"),
+    ("ruby", "ruby"),
     ("setpriv", "util-linux"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),
+    ("wget", "wget"),
     ("/usr/lib/postgresql", "postgresql"),
+    ("/usr/lib/python3/dist-packages/gevent", "python3-gevent"),
     ("/usr/lib/python3/dist-packages/grpc", "python3-grpcio"),
     ("/usr/lib/python3/dist-packages/psycopg2", "python3-psycopg2"),
     ("/usr/lib/python3/dist-packages/pymysql", "python3-pymysql"),
@@ -95,6 +99,10 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let scripts: &Vec<_> = &scripts.lines().collect();
     cmd!(shell, "flake8 --max-line-length=120 {scripts...}").run()?;
     cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {scripts...}").run()?;
+    host::require(shell, &[("ruby", "ruby")])?;
+    for script in cmd!(shell, "git ls-files *.rb").quiet().read()?.lines() {
+        ensure!(cmd!(shell, "ruby -wc {script}").read_stderr()?.is_empty(), "see what `ruby -wc {script}` says");
+    }
     host::require(shell, &[("cppcheck", "cppcheck")])?;
     let sources = cmd!(shell, "git ls-files *.c *.cpp").quiet().read()?;
     cmd!(shell, "cppcheck --quiet --enable=warning --error-exitcode=1").args(sources.lines()).run()?;

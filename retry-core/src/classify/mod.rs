@@ -113,7 +113,8 @@ fn of_restarts(episode: &Episode) -> Option<Classification> {
 
 /// Healthy programs try a lock and then wait for it, or clear a file out of the way, all day.
 fn is_housekeeping(episode: &Episode) -> bool {
-    let fewest_hasty = if matches!(episode.error(), Failure::EndOfFile | BROKEN_PIPE) { FEWEST_PAST_THE_END } else { 3 };
+    let fewest_hasty =
+        if matches!(episode.error(), Failure::EndOfFile | BROKEN_PIPE) { FEWEST_PAST_THE_END } else { 3 };
     episode.attempts < fewest_hasty && episode.delays.timed == 0 && episode.processes == 1
 }
 

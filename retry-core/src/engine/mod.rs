@@ -249,14 +249,18 @@ impl Engine {
 
     fn served(&mut self, served: &Served) {
         let process = self.processes.resolve(served.pid);
-        let Some(process) = self.processes.get(process).filter(|_| !served.target.is_optional_service()) else { return };
+        let Some(process) = self.processes.get(process).filter(|_| !served.target.is_optional_service()) else {
+            return;
+        };
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
         self.tally.served(served, &process.service, &self.settings.shown(&served.target));
     }
 
     fn unread(&mut self, unread: &Unread) {
         let process = self.processes.resolve(unread.pid);
-        let Some(process) = self.processes.get(process).filter(|_| !unread.target.is_optional_service()) else { return };
+        let Some(process) = self.processes.get(process).filter(|_| !unread.target.is_optional_service()) else {
+            return;
+        };
         let target = &self.settings.shown(&unread.target);
         self.tally.unread(unread, &process.service, target);
         self.judge.observe(&Fact::Unread { unread, target }, scene!(self));

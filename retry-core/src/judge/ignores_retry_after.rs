@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Finder, Progress, Rules, Severity, Verdict};
-use crate::model::{Attempt, Span};
 use crate::model::wording::counted;
+use crate::model::{Attempt, Span};
 
 /// The settings of `ignores_retry_after`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -66,7 +66,8 @@ impl Traffic {
     fn reading(&self, rule: &Rule) -> Option<Reading> {
         let (run, lasted) = (&self.run, self.run.last - self.run.first);
         let usual = self.earlier as f64 / (run.first - self.since).max(ENDED_AFTER).as_seconds();
-        let is_sudden = run.count as f64 >= usual * lasted.as_seconds() * rule.rise as f64 || self.earlier < rule.repeats;
+        let is_sudden =
+            run.count as f64 >= usual * lasted.as_seconds() * rule.rise as f64 || self.earlier < rule.repeats;
         (run.repeats >= rule.repeats && is_repetitive(run) && is_sudden).then(|| Reading {
             verdict: Verdict {
                 severity: Severity::Info,
@@ -96,7 +97,8 @@ impl Finder for Check {
                 if let Some(traffic) = self.targets.get_mut(target) {
                     traffic.add(unread);
                 } else if self.targets.len() < MOST_TARGETS {
-                    self.targets.insert(target.clone(), Traffic { run: unread.clone(), earlier: 0, since: unread.first });
+                    self.targets
+                        .insert(target.clone(), Traffic { run: unread.clone(), earlier: 0, since: unread.first });
                 }
                 let rule = &scene.settings.of("", target).findings.unread_burst;
                 self.found.extend(self.targets.get(target).and_then(|it| Some((target.clone(), it.reading(rule)?))));

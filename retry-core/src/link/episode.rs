@@ -202,7 +202,8 @@ impl Episode {
             self.sites.push(attempt.site);
         }
         let Some(failure) = attempt.failure else { return };
-        self.invited += u64::from(attempt.retry_after.is_some_and(|wait| wait != Attempt::NEVER) && !failure.is_fault());
+        self.invited +=
+            u64::from(attempt.retry_after.is_some_and(|wait| wait != Attempt::NEVER) && !failure.is_fault());
         self.silent += u64::from(caller.is_silent);
         if let Some((_, count)) = self.errors.iter_mut().find(|(known, _)| *known == failure) {
             *count = count.saturating_add(attempt.count);

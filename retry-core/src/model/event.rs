@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace, Unread,
+    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace,
+    Unread,
 };
 
 /// Something that the engine is told.

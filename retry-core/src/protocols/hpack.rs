@@ -75,7 +75,8 @@ impl Table {
                 b"grpc-status" => headers.grpc_status = number(),
                 // Anything but a number from zero up says not to retry at all.
                 b"grpc-retry-pushback-ms" => {
-                    headers.grpc_pushback = Some(number().map_or(Attempt::NEVER, |ms: u64| Span::millis(ms.min(1 << 32))))
+                    headers.grpc_pushback =
+                        Some(number().map_or(Attempt::NEVER, |ms: u64| Span::millis(ms.min(1 << 32))))
                 }
                 name if throttling::is_in_header(name, &value) => headers.is_throttled = true,
                 name => headers::read(&mut headers.of_call, name, &value, fingerprinter),

@@ -86,11 +86,13 @@ pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerpri
 pub fn operation(bytes: &[u8]) -> Option<Arc<str>> {
     let message = Message::split(bytes);
     let (method, target) = message.method_and_target()?;
-    (message.first_line.len() > method.len() + 1 + target.len() || target.contains(&b'?')).then(|| shown(method, target))?
+    (message.first_line.len() > method.len() + 1 + target.len() || target.contains(&b'?'))
+        .then(|| shown(method, target))?
 }
 
 fn shown(method: &[u8], target: &[u8]) -> Option<Arc<str>> {
-    let is_word = method.len() <= LONGEST_METHOD && method.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'-');
+    let is_word =
+        method.len() <= LONGEST_METHOD && method.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'-');
     let method = str::from_utf8(method).ok().filter(|_| is_word)?;
     Some(format!("{method} {}", operation::shown_path(target)).into())
 }
@@ -98,7 +100,9 @@ fn shown(method: &[u8], target: &[u8]) -> Option<Arc<str>> {
 /// What a request's headers say of its call.
 pub fn headers(bytes: &[u8], fingerprinter: &Fingerprinter) -> Headers {
     let mut found = Headers::default();
-    Message::split(bytes).all_headers().for_each(|(name, value)| headers::read(&mut found, &name, value, fingerprinter));
+    Message::split(bytes)
+        .all_headers()
+        .for_each(|(name, value)| headers::read(&mut found, &name, value, fingerprinter));
     found
 }
 

@@ -143,7 +143,8 @@ impl Redis {
             "EXEC" => self.transaction.take().flatten(),
             _ => is_whole.then(|| self.fingerprinter.hash([all])),
         };
-        self.transaction = if verb == "MULTI" { Some(None) } else { self.transaction.map(|first| first.or(Some(head))) };
+        self.transaction =
+            if verb == "MULTI" { Some(None) } else { self.transaction.map(|first| first.or(Some(head))) };
         let body = hash.map_or(Body::Unseen { length: 0 }, |hash| Body::Hashed { length: 0, hash });
         let role = match () {
             () if is_greeting && exchanges.origin.is_first => Role::Greeting,

@@ -86,7 +86,8 @@ impl HeldReplies {
             (pid, tid) == (owner.0, owner.1) && (start..=end).contains(&owner.2) && !held.is_challenge()
         };
         let exact = self.held.iter().rposition(|held| is_it(held) && held.attempt.start == owner.2);
-        if let Some(mut held) = exact.or_else(|| self.held.iter().rposition(is_it)).and_then(|it| self.held.remove(it)) {
+        if let Some(mut held) = exact.or_else(|| self.held.iter().rposition(is_it)).and_then(|it| self.held.remove(it))
+        {
             held.reply.extend_from_slice(bytes);
             self.judge(held, today, out);
         }
@@ -132,7 +133,13 @@ mod tests {
                 request: http1::request(request.as_bytes(), None, &Fingerprinter::new([1; 16])),
                 ..Attempt::bare(Pid(7), target, at, (status >= 400).then_some(Failure::Http(status)))
             };
-            let kept = replies.take(attempt, &mut Caller::default(), [request.as_bytes(), reply[0].as_bytes()], TODAY, &mut out);
+            let kept = replies.take(
+                attempt,
+                &mut Caller::default(),
+                [request.as_bytes(), reply[0].as_bytes()],
+                TODAY,
+                &mut out,
+            );
             out.extend(kept.map(|attempt| Event::Attempt(attempt, Caller::default())));
             reply[1..].iter().for_each(|more| replies.more((Pid(7), Tid(7), at), more.as_bytes(), TODAY, &mut out));
         }

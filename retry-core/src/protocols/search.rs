@@ -91,11 +91,14 @@ impl Searches {
 
     pub fn judged(&mut self, verdict: Verdict, out: &mut Vec<Verdict>) {
         let Some(name) = name_of(&verdict.exchange).cloned() else { return out.push(verdict) };
-        let is_it = |question: &Exchange| question.id == verdict.exchange.id && question.origin == verdict.exchange.origin;
+        let is_it =
+            |question: &Exchange| question.id == verdict.exchange.id && question.origin == verdict.exchange.origin;
         self.unanswered.retain(|question| !is_it(question));
         let is_awaited = self.unanswered.iter().any(|question| is_pair(question, &verdict.exchange));
         let due = verdict.end + if is_awaited { OTHER_ANSWER_WITHIN } else { GOES_ON_WITHIN };
-        for (other, _) in self.withheld.iter_mut().filter(|(_, last)| !is_awaited && is_pair(&last.exchange, &verdict.exchange)) {
+        for (other, _) in
+            self.withheld.iter_mut().filter(|(_, last)| !is_awaited && is_pair(&last.exchange, &verdict.exchange))
+        {
             other.due = other.due.min(due);
         }
         let place = self.going_on.iter().position(|(_, question)| is_it(question));

@@ -74,9 +74,8 @@ impl SuccessFilter {
     pub fn wants(&mut self, success: &Attempt, is_first: bool) -> bool {
         let (pid, target) = (success.pid, &success.target);
         let failed_at = |wanted| self.wanted.get(&self.hasher.hash_one((Some(pid), wanted))).map(|&(_, at)| at);
-        let elsewhere = |wanted| {
-            failed_at(wanted).filter(|&at| target.is_socket() && Some(at) > failed_at(Wanted::Mark(target)))
-        };
+        let elsewhere =
+            |wanted| failed_at(wanted).filter(|&at| target.is_socket() && Some(at) > failed_at(Wanted::Mark(target)));
         let is_failover = elsewhere(Wanted::Failover).is_some_and(|at| success.start - at < LATEST_FAILOVER);
         let is_replica = is_first && elsewhere(Wanted::Replica(target.port())).is_some();
         self.wants_request(success, is_first)

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Episode;
 use super::archive::Judged;
 use crate::judge::Severity;
+use crate::model::Replies;
 use crate::model::Shape;
 use crate::model::report::{Beat, LoadReport, Outcome, ProcessReport, Series, TargetSummary};
-use crate::model::Replies;
 
 /// The rows of a live view at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -82,7 +82,10 @@ impl Stream {
             handshake.socks = Socks::offered(&head, segment.len);
             handshake.heads.at = proxies::proxy_header_len(&head);
             if proxies::is_proxy_line(&head) {
-                repeat(LONGEST_PROXY_LINE.div_ceil(HEAD as u32), &mut ProxyLine { segment, end: &mut handshake.heads.at });
+                repeat(
+                    LONGEST_PROXY_LINE.div_ceil(HEAD as u32),
+                    &mut ProxyLine { segment, end: &mut handshake.heads.at },
+                );
             }
             skip(segment, handshake.heads.at);
         }

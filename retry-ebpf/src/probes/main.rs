@@ -37,6 +37,7 @@ mod plaintext;
 mod processes;
 mod python;
 mod ring;
+mod rustls;
 mod segment;
 mod sites;
 mod sockets;

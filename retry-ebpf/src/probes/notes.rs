@@ -104,7 +104,8 @@ pub fn plaintext(call: &Call) -> Option<u32> {
     if !(is_write && read_user::<u64>(call.argument(1)) == PLAINTEXT_MARK && syscalls::is_observed()) {
         return None;
     }
-    Some(take_plaintext(call.argument(1) + HEADER as u64, (call.result - HEADER) as u32)).filter(|&program| program != 0)
+    Some(take_plaintext(call.argument(1) + HEADER as u64, (call.result - HEADER) as u32))
+        .filter(|&program| program != 0)
 }
 
 #[unsafe(no_mangle)]

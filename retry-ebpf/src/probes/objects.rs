@@ -254,7 +254,9 @@ pub fn mount_namespace() -> u32 {
 #[inline(never)]
 pub fn read_dialled(peer: &mut Peer) {
     let (saved, mut dialled) = (goroutines::saved_registers(), Peer::ZERO);
-    if syscalls::class_of(saved.get(offset!(regs_number))).is_some_and(|it| it.role == role::CONNECT) && syscalls::is_native() {
+    if syscalls::class_of(saved.get(offset!(regs_number))).is_some_and(|it| it.role == role::CONNECT)
+        && syscalls::is_native()
+    {
         read_peer(saved.get(offset!(regs_arguments[1])), &mut dialled);
     }
     // The kernel itself turns an unspecified address into loopback.

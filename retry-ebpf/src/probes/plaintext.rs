@@ -9,12 +9,12 @@ use aya_ebpf::maps::{LruHashMap, RingBuf};
 use retry_ebpf::MILLISECOND;
 use retry_ebpf::dialogue::HEAD;
 use retry_ebpf::hash::mix;
-use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, dialect};
+use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, dialect, tls_call};
 
 use crate::kernel::{Slots, Typed, VIEWPOINT, current_task, now, offset, setting};
-use crate::processes;
 use crate::segment::{Segment, Source};
 use crate::stream::Stream;
+use crate::{processes, rustls};
 
 type Stored = [u64; PLAINTEXT_BYTES / 8];
 const _: () = assert!(size_of::<Stream>() <= PLAINTEXT_BYTES);
@@ -72,6 +72,13 @@ pub fn note_written(session: u64) {
     }
 }
 
+/// The helper for this is not open to packet hooks.
+#[inline(always)]
+fn current_ids() -> u64 {
+    let task = current_task();
+    u64::from(task.get::<u32>(offset!(task_tgid))) << 32 | u64::from(task.get::<u32>(offset!(task_pid)))
+}
+
 #[inline(always)]
 fn is_on() -> bool {
     setting(&VIEWPOINT.reads_tls) != 0
@@ -100,7 +107,14 @@ pub fn of(socket: &Stream) -> Option<&'static mut Stream> {
 /// Ties a socket that is sending a record to the session that its thread has just worked on.
 #[inline(always)]
 pub fn bind<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64) {
-    if is_on() && bound_to(socket).is_none() {
+    if !is_on() {
+        return;
+    }
+    let guess = rustls::take_guess(current_ids());
+    if guess != 0 && guess != socket.plaintext {
+        let _ = PLAINTEXTS.remove(guess);
+    }
+    if bound_to(socket).is_none() {
         bind_last_call(socket, record, now);
     }
 }
@@ -110,7 +124,7 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
     let (task, random) = (current_task(), random_of(&record.head().0));
     socket.plaintext = 0;
     let tid = task.get::<u32>(offset!(task_pid)).into();
-    let [caller, mut session, at, _] = core::mem::take(LAST_CALLS.slot(tid));
+    let [caller, mut session, at, kind] = core::mem::take(LAST_CALLS.slot(tid));
     let hello = HELLOS.slot(random);
     if hello[0] == random && hello[1] != 0 {
         session = core::mem::take(&mut hello[1]);
@@ -124,6 +138,9 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
     }
     // Only a handshake shows that a session at a known address is a new one.
     let is_late = socket.dialogue.records.is_established;
+    if is_late && kind & tls_call::RUSTLS != 0 {
+        return;
+    }
     if PLAINTEXTS.insert(session, &NEW_STREAM, if is_late { BPF_NOEXIST } else { BPF_ANY }.into()).is_err() {
         return;
     }
@@ -139,6 +156,7 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
     }
     inner.exchange.connect(outer.exchange.start);
     inner.exchange.rest(now);
+    rustls::note_handshake(current_ids(), session);
     if socket.cleartext_dialect == dialect::MYSQL {
         stream.dialogue.expect_mysql_login();
     }
@@ -149,6 +167,7 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
 pub fn establish(socket: &Stream, now: u64) {
     if let Some(stream) = bound_to(socket) {
         stream.connection.exchange.active_at = now;
+        rustls::note_handshake(current_ids(), socket.plaintext);
     }
 }
 
@@ -161,4 +180,3 @@ pub fn sight(task: Typed, speaks_tls: bool) {
         let _ = SIGHTINGS.output::<Sighting>(Sighting { pid, speaks_tls: speaks_tls.into() }, 0);
     }
 }
-

@@ -34,7 +34,10 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         incoming::changed(socket, from, to);
         return 0;
     };
-    let alert = plaintext::bound_to(stream).map_or(0, |plaintext| plaintext.certificate_alert);
+    let alert = plaintext::bound_to(stream).map_or(0, |plaintext| {
+        plaintext.is_closed = true;
+        plaintext.certificate_alert
+    });
     let is_rejected = alert != 0 && stream.dialogue.records.is_unspoken();
     if stream.dialogue.dialect != dialect::OVER
         && let Some((stream, change)) = speaker(stream, socket, from, to)

@@ -35,6 +35,8 @@ pub struct Stream {
     pub is_written: bool,
     /// For a stream of plaintext: the alert that the library's verdict on the certificate stands for, or zero.
     pub certificate_alert: u8,
+    /// For a stream of plaintext: its socket is closing or closed.
+    pub is_closed: bool,
     pub turns: Turns,
 }
 

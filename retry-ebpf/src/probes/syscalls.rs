@@ -18,12 +18,15 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::suspect::{Activity, Suspect};
 use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
-use crate::kernel::{Slots, Step, Typed, current_task, current_task_is_observed, now, offset, read_user, repeat, setting};
+use crate::kernel::{
+    Slots, Step, Typed, current_task, current_task_is_observed, now, offset, read_user, repeat, setting,
+};
 use crate::objects::{self, Object};
 use crate::segment::{Segment, UserMemory};
 use crate::sites::{self, Reason};
 use crate::{
-    callers, clocks, connection, descriptors, following, incoming, locks, notes, outstanding, processes, ring, timers, transfers, unix, unix_names, watch,
+    callers, clocks, connection, descriptors, following, incoming, locks, notes, outstanding, processes, ring, timers,
+    transfers, unix, unix_names, watch,
 };
 
 #[unsafe(no_mangle)]
@@ -152,7 +155,8 @@ fn failed(call: &Call, error: u16) {
         _ => (call.argument(0), 0),
     };
     let signature = mix(owner | u64::from(error), descriptor);
-    let needs_object = matches!(error, END_OF_FILE | EPIPE) || call.class.role == role::CONNECT || means_try_again(call, error);
+    let needs_object =
+        matches!(error, END_OF_FILE | EPIPE) || call.class.role == role::CONNECT || means_try_again(call, error);
     if (needs_object || suspect.skim(signature, address)) && (suspect.is_watching(signature) || is_observed()) {
         examine(call, error, suspect, signature);
     }
@@ -256,8 +260,7 @@ fn succeeded(call: &Call) {
 fn look_for_recovery(call: &Call) {
     let Some(found) = objects::identify() else { return };
     let born = current_task().follow(offset!(task_group_leader)).get(offset!(task_start_time));
-    if found.identity != 0 && outstanding::is_owed(call.pid, born, call.aim(found), true)
-    {
+    if found.identity != 0 && outstanding::is_owed(call.pid, born, call.aim(found), true) {
         report_attempt(NO_ERROR, 0, 0);
     } else {
         watch::of(call.pid).lose_patience();

@@ -14,8 +14,8 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{tls_call, trap};
 
 use crate::kernel::{Address, current_task_is_observed, now, offset, read_user};
-use crate::plaintext;
 use crate::segment::{Segment, UserMemory};
+use crate::{plaintext, rustls};
 
 /// By the frame or the goroutine that has entered a function. User space sets the size.
 #[map]
@@ -76,8 +76,12 @@ impl Frame {
     /// goroutine's stack may have moved.
     #[inline(always)]
     fn key(&self) -> u64 {
-        let place: u64 = self.registers.get(if self.is(tls_call::GO) { offset!(go_routine) } else { offset!(regs_stack) });
-        mix(mix(self.kind % (1 << tls_call::BITS), self.ids >> 32), place.wrapping_add(self.kind >> tls_call::DEPTH_SHIFT))
+        let place: u64 =
+            self.registers.get(if self.is(tls_call::GO) { offset!(go_routine) } else { offset!(regs_stack) });
+        mix(
+            mix(self.kind % (1 << tls_call::BITS), self.ids >> 32),
+            place.wrapping_add(self.kind >> tls_call::DEPTH_SHIFT),
+        )
     }
 
     /// A file may be probed more than once: containers that share a layer show it under several identities.
@@ -108,7 +112,7 @@ impl Frame {
 #[uprobe]
 pub fn tls_entry(context: ProbeContext) -> u32 {
     let Some(frame) = Frame::of(&context) else { return 0 };
-    let session = frame.session();
+    let session = if frame.is(tls_call::RUSTLS) { rustls::new_session(frame.ids) } else { frame.session() };
     // Any call may start a C library's handshake.
     if !frame.is(tls_call::GO | tls_call::VERIFIES) {
         plaintext::note_call(frame.ids, session, frame.kind);
@@ -129,6 +133,14 @@ pub fn tls_entry(context: ProbeContext) -> u32 {
 pub fn tls_wrote(context: ProbeContext) -> u32 {
     const APPLICATION_DATA: u8 = 23;
     let Some(frame) = Frame::of(&context) else { return 0 };
+    if frame.is(tls_call::RUSTLS) {
+        // Where it returns a `Result`, the address for that comes first. Otherwise the third argument is a flag.
+        let has_result = frame.argument(2) > u32::MAX.into();
+        let (session, chunks) = (frame.argument(0), frame.argument(1));
+        let (session, chunks) = if has_result { (chunks, frame.argument(2)) } else { (session, chunks) };
+        rustls::wrote(frame.ids, session, chunks);
+        return 0;
+    }
     if !frame.is(tls_call::GO) {
         return frame.moved().map_or(0, |(call, len)| plaintext_sent(call.session, call.buffer, len));
     }
@@ -144,8 +156,13 @@ pub fn tls_wrote(context: ProbeContext) -> u32 {
 
 #[uprobe]
 pub fn tls_read(context: ProbeContext) -> u32 {
-    let moved = Frame::of(&context).and_then(|frame| frame.moved());
-    moved.map_or(0, |(call, len)| plaintext_received(call.session, call.buffer, len))
+    let Some(frame) = Frame::of(&context) else { return 0 };
+    if frame.is(tls_call::RUSTLS) {
+        // A `Payload`, whether it borrows its bytes or owns them.
+        let [_, bytes, len] = read_user::<[u64; 3]>(frame.argument(1));
+        return plaintext_received(rustls::session(frame.ids, frame.argument(0)), bytes, len as u32);
+    }
+    frame.moved().map_or(0, |(call, len)| plaintext_received(call.session, call.buffer, len))
 }
 
 /// Some clients check the certificate only after the handshake, and then leave with no alert.
@@ -169,8 +186,9 @@ pub extern "C" fn plaintext_sent(session: u64, buffer: u64, len: u32) -> u32 {
     0
 }
 
-#[inline(always)]
-fn plaintext_received(session: u64, buffer: u64, len: u32) -> u32 {
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn plaintext_received(session: u64, buffer: u64, len: u32) -> u32 {
     if let Some(stream) = plaintext::stream_of(session) {
         stream.received(&mut Segment { source: UserMemory(buffer), offset: 0, len });
     }

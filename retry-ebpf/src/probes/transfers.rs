@@ -72,7 +72,11 @@ pub fn of_plaintext(session: u64, bytes: u64, len: u32) {
 impl Transfer {
     #[inline(always)]
     fn stream(&self) -> Option<&'static mut Stream> {
-        if self.is_plaintext == 0 { unix::find(self.key).map(|it| &mut it.stream) } else { plaintext::stream_of(self.key) }
+        if self.is_plaintext == 0 {
+            unix::find(self.key).map(|it| &mut it.stream)
+        } else {
+            plaintext::stream_of(self.key)
+        }
     }
 
     #[inline(always)]

@@ -74,7 +74,8 @@ pub fn find(key: u64) -> Option<&'static mut UnixStream> {
 #[inline(always)]
 pub fn concerns(call: &Call) -> bool {
     let watch = watch::of(call.pid);
-    let moves = incoming::transfer_of(call) & (transfer::READS | transfer::WRITES | transfer::CLOSES | transfer::SHUTS_DOWN);
+    let moves =
+        incoming::transfer_of(call) & (transfer::READS | transfer::WRITES | transfer::CLOSES | transfer::SHUTS_DOWN);
     !watch.is_searched()
         || is_unix_connect(call)
         || (watch.has_unix_streams() && moves != 0 && find(key_of(call.pid, call.argument(0) as u32)).is_some())
@@ -91,7 +92,11 @@ pub fn unix_call(context: BtfTracePointContext) -> i32 {
     let (watch, is_observed) = (watch::of(call.pid), syscalls::is_observed());
     if !watch.is_searched() {
         watch.set_searched(true);
-        let room: u32 = current_task().address().follow(offset!(task_files)).follow(offset!(files_fdt)).get(offset!(fdtable_max_fds));
+        let room: u32 = current_task()
+            .address()
+            .follow(offset!(task_files))
+            .follow(offset!(files_fdt))
+            .get(offset!(fdtable_max_fds));
         repeat(room.min(MOST_DESCRIPTORS) * u32::from(is_observed), &mut Search(call.pid));
     }
     if !is_observed {
@@ -164,7 +169,9 @@ impl UnixStream {
                     self.state = state::CLOSE_WAIT;
                 }
                 let is_peek = reads && incoming::flags_of(call, how) & incoming::MSG_PEEK != 0;
-                let is_wanted = len > 0 && !is_peek && if writes { self.is_request(&first) } else { reads && self.is_reply(&first) };
+                let is_wanted = len > 0
+                    && !is_peek
+                    && if writes { self.is_request(&first) } else { reads && self.is_reply(&first) };
                 return is_wanted.then(|| transfers::of_unix(key, call, how, len as u32));
             }
         };

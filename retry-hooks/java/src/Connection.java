@@ -28,6 +28,14 @@ final class Connection {
         return connection;
     }
 
+    /** For the turns inside a TLS session. */
+    static Connection ofClient() {
+        var connection = new Connection();
+        connection.client = true;
+        connection.betweenTurns = true;
+        return connection;
+    }
+
     void connecting() {
         client = true;
         betweenTurns = true;

@@ -21,7 +21,11 @@ final class HttpExchanges {
 
     static void requesting(Object exchangeImpl, boolean http2) {
         Attempt attempt = REQUESTS.get(Reflection.get(exchangeImpl, "exchange", "multi"));
-        connection(Reflection.get(exchangeImpl, "connection()")).lend(attempt, http2);
+        Object httpConnection = Reflection.get(exchangeImpl, "connection()");
+        connection(httpConnection).lend(attempt, http2);
+        if ((Boolean) Reflection.get(httpConnection, "isSecure()")) {
+            TlsSession.of(Reflection.get(httpConnection, "engine", "conContext")).turns.lend(attempt, http2);
+        }
     }
 
     /** A WebSocket's messages do not come from the line that opened it. */

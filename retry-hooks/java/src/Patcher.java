@@ -9,6 +9,7 @@ import org.objectweb.asm.ClassVisitor;
 import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 
 /** Adds a call to the bridge at each {@link Point}. It adds no member and no branch, so other agents can patch too. */
 final class Patcher extends ClassVisitor implements Opcodes {
@@ -42,17 +43,21 @@ final class Patcher extends ClassVisitor implements Opcodes {
         MethodVisitor writer = super.visitMethod(access, name, descriptor, generics, thrown);
         String signature = ((access & ACC_STATIC) == 0 ? "" : "static ") + name + descriptor;
         for (Point point : Point.values()) {
-            if (point.owner.equals(owner) && signature.startsWith(point.signature)) return new Method(point, writer);
+            if (point.owner.equals(owner) && signature.startsWith(point.signature)) {
+                writer = new Method(point, descriptor, writer);
+            }
         }
         return writer;
     }
 
     private static final class Method extends MethodVisitor {
         private final Point point;
+        private final String descriptor;
 
-        Method(Point point, MethodVisitor writer) {
+        Method(Point point, String descriptor, MethodVisitor writer) {
             super(ASM9, writer);
             this.point = point;
+            this.descriptor = descriptor;
         }
 
         @Override
@@ -69,7 +74,7 @@ final class Patcher extends ClassVisitor implements Opcodes {
 
         @Override
         public void visitMaxs(int stack, int locals) {
-            super.visitMaxs(stack + 3, locals);
+            super.visitMaxs(stack + 5, locals);
         }
 
         private void callBridge(int before) {
@@ -77,13 +82,30 @@ final class Patcher extends ClassVisitor implements Opcodes {
                 mv.visitInsn(before == IRETURN ? DUP : DUP2);
                 if (before == IRETURN) mv.visitInsn(I2L);
                 mv.visitMethodInsn(INVOKESTATIC, "java/lang/Long", "valueOf", "(J)Ljava/lang/Long;", false);
+            } else if (before == ARETURN) {
+                mv.visitInsn(DUP);
             } else {
                 mv.visitVarInsn(ALOAD, 0);
             }
-            mv.visitVarInsn(ALOAD, point.local);
+            if (point.local == Point.ARGUMENTS) loadArguments();
+            else mv.visitVarInsn(ALOAD, point.local);
             mv.visitIntInsn(BIPUSH, point.ordinal());
-            String descriptor = "(Ljava/lang/Object;Ljava/lang/Object;I)V";
-            mv.visitMethodInsn(INVOKESTATIC, "java/lang/RetryscopeBridge", "reached", descriptor, false);
+            String reached = "(Ljava/lang/Object;Ljava/lang/Object;I)V";
+            mv.visitMethodInsn(INVOKESTATIC, "java/lang/RetryscopeBridge", "reached", reached, false);
+        }
+
+        private void loadArguments() {
+            Type[] types = Type.getArgumentTypes(descriptor);
+            mv.visitIntInsn(BIPUSH, types.length + 1);
+            mv.visitTypeInsn(ANEWARRAY, "java/lang/Object");
+            for (int local = 0; local <= types.length; local++) {
+                boolean isInt = local > 0 && types[local - 1].getSort() == Type.INT;
+                mv.visitInsn(DUP);
+                mv.visitIntInsn(BIPUSH, local);
+                mv.visitVarInsn(isInt ? ILOAD : ALOAD, local);
+                if (isInt) mv.visitMethodInsn(INVOKESTATIC, "java/lang/Integer", "valueOf", "(I)Ljava/lang/Integer;", false);
+                mv.visitInsn(AASTORE);
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 package retryscope;
 
 import java.util.function.BiConsumer;
+import javax.net.ssl.SSLEngineResult;
 
 /** The methods that are patched, and what each one tells. One that a version of its class lacks is left out. */
 enum Point implements BiConsumer<Object, Object> {
@@ -19,6 +20,13 @@ enum Point implements BiConsumer<Object, Object> {
     HTTP2_REQUEST("jdk/internal/net/http/Stream", "sendHeadersAsync()", 0),
     WEB_SOCKET("jdk/internal/net/http/RawChannelTube", "<init>(", 0),
 
+    TLS_HANDSHAKE("sun/security/ssl/SSLSocketOutputRecord", "encodeHandshake(", 0),
+    TLS_DELIVER("sun/security/ssl/SSLSocketOutputRecord", "deliver([BII)", Point.ARGUMENTS),
+    TLS_WRAP("sun/security/ssl/SSLEngineImpl", "wrap([Ljava/nio/ByteBuffer;II[Ljava/nio/ByteBuffer;II)", Point.ARGUMENTS),
+    TLS_WRAPPED("sun/security/ssl/SSLEngineImpl", "wrap([Ljava/nio/ByteBuffer;II[Ljava/nio/ByteBuffer;II)", 0),
+    TLS_SOCKET_READ("sun/security/ssl/SSLSocketInputRecord", "decode([Ljava/nio/ByteBuffer;II)", 0),
+    TLS_ENGINE_READ("sun/security/ssl/SSLEngineInputRecord", "decode([Ljava/nio/ByteBuffer;II)", 0),
+
     JUNIT4_START("org/junit/runner/notification/RunNotifier", "fireTestStarted(L", 1),
     JUNIT4_FAILURE("org/junit/runner/notification/RunNotifier", "fireTestFailure(L", 1),
     JUNIT4_FINISH("org/junit/runner/notification/RunNotifier", "fireTestFinished(L", 1),
@@ -27,6 +35,9 @@ enum Point implements BiConsumer<Object, Object> {
 
     // It runs before any handler, whoever set that.
     UNCAUGHT("java/lang/Thread", "dispatchUncaughtException(L", 1);
+
+    /** In place of a local: an array of {@code this} and the arguments, each of which is an object or an int. */
+    static final int ARGUMENTS = -1;
 
     final String owner;
     /** How the method's name and descriptor start. It must show that local 0 and {@link #local} are objects. */
@@ -41,10 +52,11 @@ enum Point implements BiConsumer<Object, Object> {
 
     /** Whether it is reached as the method returns, and not as it starts. */
     boolean atReturn() {
-        return this == READ || this == READV || signature.startsWith("<init>");
+        boolean tellsResult = this == TLS_WRAPPED || this == TLS_SOCKET_READ || this == TLS_ENGINE_READ;
+        return tellsResult || this == READ || this == READV || signature.startsWith("<init>");
     }
 
-    /** {@code first} is the number that the method returns, or else local 0. {@code second} is {@link #local}. */
+    /** {@code first} is what the method returns, or else local 0. {@code second} is {@link #local}. */
     @Override
     public void accept(Object first, Object second) {
         switch (this) {
@@ -55,6 +67,11 @@ enum Point implements BiConsumer<Object, Object> {
             case HTTP_CONNECT -> HttpExchanges.connecting(first, second);
             case HTTP1_REQUEST, HTTP2_REQUEST -> HttpExchanges.requesting(first, this == HTTP2_REQUEST);
             case WEB_SOCKET -> HttpExchanges.upgraded(first);
+            case TLS_HANDSHAKE -> TlsSession.shakingHands(first);
+            case TLS_DELIVER -> TlsSession.delivering((Object[]) second);
+            case TLS_WRAP -> TlsSession.wrapping((Object[]) second);
+            case TLS_WRAPPED -> TlsSession.wrapped((SSLEngineResult) first, second);
+            case TLS_SOCKET_READ, TLS_ENGINE_READ -> TlsSession.decoded((Object[]) first, second);
             case JUNIT4_START -> Test.started(second);
             case JUNIT4_FAILURE -> JUnit.failed(second);
             case JUNIT4_FINISH -> Test.finished(second);

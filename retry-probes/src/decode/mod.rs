@@ -37,7 +37,12 @@ impl EventDecoder {
     /// `key` is that of the requests' hashes.
     pub fn new(home: Namespaces, key: [u8; 16]) -> Self {
         Self {
-            decoder: Decoder { home, fingerprinter: Fingerprinter::new(key), functions: Vec::new(), unix_names: Default::default() },
+            decoder: Decoder {
+                home,
+                fingerprinter: Fingerprinter::new(key),
+                functions: Vec::new(),
+                unix_names: Default::default(),
+            },
             spins: Spins::default(),
             parsers: Listener::new(Fingerprinter::new(key)),
             replies: HeldReplies::default(),
@@ -50,10 +55,11 @@ impl EventDecoder {
     pub fn push(&mut self, record: &[u8]) {
         let (out, (mut caller, record)) = (&mut self.queue.waiting, calls::split_caller(record));
         let decoded = match *record {
-            [kind::PIECE, dialect::NONE, ..] => {
-                pieces::rest_of_reply(record).map(|(owner, bytes)| self.replies.more(owner, bytes, SystemTime::now(), out))
+            [kind::PIECE, dialect::NONE, ..] => pieces::rest_of_reply(record)
+                .map(|(owner, bytes)| self.replies.more(owner, bytes, SystemTime::now(), out)),
+            [kind::PIECE, ..] => {
+                pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out))
             }
-            [kind::PIECE, ..] => pieces::decode(record, &self.decoder).map(|piece| self.parsers.read(&piece, caller, out)),
             [kind::NOTE, ..] => self.notes.take(record, out),
             [kind::INCOMING..=kind::DISPLACED, ..] => calls::decode(record, &self.decoder).map(|event| out.push(event)),
             _ => self.decoder.decode(record, &mut caller.headers).map(|decoded| match decoded {

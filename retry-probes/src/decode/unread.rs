@@ -42,7 +42,8 @@ impl UnreadFlows {
             let counts = [(Replies::OpaqueTls, new(|it| it.tls)), (Replies::UnknownProtocol, new(|it| it.protocol))];
             for (replies, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
                 // As for the flows that are served, they are taken to be evenly spread.
-                let first = told.map_or(Time(counters.first_at), |told| Time(told.last_at) + (last - Time(told.last_at)) / count);
+                let first = told
+                    .map_or(Time(counters.first_at), |told| Time(told.last_at) + (last - Time(told.last_at)) / count);
                 let mut unread = Unread::new(pid, target.clone(), replies, count, [first, last]);
                 unread.repeats = new(|it| it.repeats).min(count);
                 out.push(Event::Unread(unread));

@@ -4,6 +4,7 @@ pub mod btf;
 mod coexistence;
 pub mod diverter;
 pub mod layout;
+pub mod teardown;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
@@ -184,7 +185,10 @@ fn verify(
 
 /// The verifier gives up at a million instructions.
 fn log_effort(name: &str, program: &Program) {
-    log::debug!("verified {name} in {} instructions", program.info().ok().and_then(|it| it.verified_instruction_count()).unwrap_or(0));
+    log::debug!(
+        "verified {name} in {} instructions",
+        program.info().ok().and_then(|it| it.verified_instruction_count()).unwrap_or(0)
+    );
 }
 
 fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {

@@ -83,7 +83,8 @@ impl Flow {
         }
         let elapsed = now - self.second_began;
         if elapsed >= Span::seconds(1) {
-            let (rate, weight) = (self.this_second as f64 / elapsed.as_seconds(), elapsed.as_seconds() / WINDOW.as_seconds());
+            let (rate, weight) =
+                (self.this_second as f64 / elapsed.as_seconds(), elapsed.as_seconds() / WINDOW.as_seconds());
             let usual = self.per_second.map_or(rate, |usual| usual + (rate - usual) * weight.min(1.0));
             (self.per_second, self.second_began, self.this_second) = ((self.this_second > 0).then_some(usual), now, 0);
         }
@@ -139,7 +140,8 @@ impl Attention {
     }
 
     fn look(&mut self, subject: Subject, reason: u64, now: Time) -> bool {
-        let may = self.looks.len() < MOST_LOOKS && !self.looks.contains_key(&subject) && !self.rests.contains_key(&subject);
+        let may =
+            self.looks.len() < MOST_LOOKS && !self.looks.contains_key(&subject) && !self.rests.contains_key(&subject);
         if may {
             self.looks.insert(subject, (now + LOOK, reason));
             if let Subject::Process(pid) = subject {
@@ -164,7 +166,10 @@ impl Attention {
             self.rotated_at = now;
             self.flows.retain(|_, flow| now - flow.second_began < CLEARED_FOR);
             self.speakers.retain(|_, times| now - times[1] < CLEARED_FOR);
-            let waiting = self.speakers.iter().filter(|(_, [_, last, looked])| now - *last < WINDOW && now - *looked > WINDOW * 4);
+            let waiting = self
+                .speakers
+                .iter()
+                .filter(|(_, [_, last, looked])| now - *last < WINDOW && now - *looked > WINDOW * 4);
             let next = waiting.min_by_key(|(_, [first, _, looked])| (*looked, *first)).map(|(&pid, _)| pid);
             next.map(|pid| self.look(Subject::Process(pid), 0, now));
         }

@@ -16,6 +16,7 @@ use std::io::{PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 
 use anyhow::Result;
 use aya::Ebpf;
@@ -44,7 +45,17 @@ pub struct Tables {
 pub struct Libraries {
     prober: Arc<Mutex<Prober>>,
     news: SyncSender<Vec<News>>,
-    _alive: PipeWriter,
+    thread: Option<(PipeWriter, JoinHandle<()>)>,
+}
+
+impl Drop for Libraries {
+    fn drop(&mut self) {
+        if let Some((alive, thread)) = self.thread.take() {
+            drop(alive);
+            // It holds the uprobes, and has nothing to say.
+            let _ = thread.join();
+        }
+    }
 }
 
 impl Tables {
@@ -58,10 +69,11 @@ impl Libraries {
     /// With `needs_reason`, TLS is read only where [`attention`] says so.
     pub fn start(ebpf: Arc<Mutex<Ebpf>>, tables: Tables, needs_reason: bool) -> Result<Self> {
         let prober = Arc::new(Mutex::new(Prober::new(ebpf, tables.prober, needs_reason)));
-        let (shared, (ended, alive), (news, inbox)) = (prober.clone(), std::io::pipe()?, mpsc::sync_channel(MOST_WAITING));
+        let (shared, (ended, alive), (news, inbox)) =
+            (prober.clone(), std::io::pipe()?, mpsc::sync_channel(MOST_WAITING));
         let work = move || follow(&shared, tables.sightings, &inbox, &ended);
-        std::thread::Builder::new().name("tls".into()).spawn(work)?;
-        Ok(Self { prober, news, _alive: alive })
+        let thread = std::thread::Builder::new().name("tls".into()).spawn(work)?;
+        Ok(Self { prober, news, thread: Some((alive, thread)) })
     }
 
     /// Probes the programs that a command is likely to run, so that there is no race with them.
@@ -72,7 +84,9 @@ impl Libraries {
     /// Passes on what bears on whose TLS is to be read.
     pub fn tell(&self, events: &[Event], opaque: impl Iterator<Item = Opaque>) {
         let of_event = |event: &Event| match event {
-            Event::Observed(Observation::Forked(it) | Observation::Executed(it)) => Some(News::Started(it.pid, it.shown_pid, it.at)),
+            Event::Observed(Observation::Forked(it) | Observation::Executed(it)) => {
+                Some(News::Started(it.pid, it.shown_pid, it.at))
+            }
             Event::Observed(Observation::Exited { pid, .. }) => Some(News::Exited(*pid)),
             Event::Attempt(it, _) if it.failure.is_some() && it.request.is_some() && it.target.is_peer() => {
                 Some(News::Failed(it.pid, it.target.clone()))
@@ -80,7 +94,9 @@ impl Libraries {
             _ => None,
         };
         let mut news: Vec<_> = events.iter().filter_map(of_event).collect();
-        news.dedup_by(|one, other| matches!((one, other), (News::Failed(a, b), News::Failed(c, d)) if (&a, &b) == (&c, &d)));
+        news.dedup_by(
+            |one, other| matches!((one, other), (News::Failed(a, b), News::Failed(c, d)) if (&a, &b) == (&c, &d)),
+        );
         news.extend(opaque.map(News::Opaque));
         // Without it, a look only comes later or lasts longer.
         let _ = self.news.try_send(news);
@@ -89,7 +105,8 @@ impl Libraries {
 
 fn follow(prober: &Mutex<Prober>, mut sightings: RingBuf<MapData>, inbox: &Receiver<Vec<News>>, ended: &PipeReader) {
     loop {
-        let mut waited = [sightings.as_fd(), ended.as_fd()].map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN));
+        let mut waited =
+            [sightings.as_fd(), ended.as_fd()].map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN));
         if poll(&mut waited, REVIEW_EVERY_MS).is_ok() && waited[1].any() == Some(true) {
             return;
         }

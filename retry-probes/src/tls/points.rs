@@ -1,7 +1,7 @@
 //! Which places in a file to probe for its TLS plaintext.
 
-use retry_ebpf::wire::tls_call::{COUNTS_APART, DEPTH_SHIFT, GO, READS, VERIFIES, WRITES};
-use retry_symbols::Binary;
+use retry_ebpf::wire::tls_call::{COUNTS_APART, DEPTH_SHIFT, GO, READS, RUSTLS, VERIFIES, WRITES};
+use retry_symbols::{Binary, Function, demangled};
 
 const ENTRY: &str = "tls_entry";
 /// OpenSSL's, which BoringSSL and LibreSSL have too, and those of GnuTLS. Each takes its session and then its buffer. Those
@@ -18,6 +18,11 @@ const C_FUNCTIONS: [(&str, u64); 10] = [
     ("SSL_do_handshake", 0),
     ("gnutls_handshake", 0),
 ];
+const RUSTLS_METHODS: [(&str, &str, u64); 3] = [
+    ("take_received_plaintext", "tls_read", READS),
+    ("send_appdata_encrypt", "tls_wrote", WRITES),
+    ("send_msg", ENTRY, 0),
+];
 const GO_READ: &str = "crypto/tls.(*Conn).Read";
 const GO_WRITE: &str = "crypto/tls.(*Conn).writeRecordLocked";
 
@@ -29,7 +34,24 @@ pub struct Point {
 
 pub fn find(binary: &Binary) -> Vec<Point> {
     let of_go = if binary.is_go() { go(binary) } else { None };
-    of_go.or_else(|| c_library(binary)).unwrap_or_default()
+    of_go.unwrap_or_else(|| [c_library(binary), rustls(binary)].into_iter().flatten().flatten().collect())
+}
+
+fn rustls(binary: &Binary) -> Option<Vec<Point>> {
+    let functions = binary.functions(|name| {
+        name.starts_with(b"_ZN6rustls12common_state")
+            || (name.starts_with(b"_R") && name.windows(8).any(|it| it == b"6rustls1"))
+    });
+    let points = RUSTLS_METHODS.map(|(method, program, kind)| {
+        let is_it = |it: &&Function| {
+            let name = demangled(it.name.as_bytes()).replace(['<', '>'], "");
+            name.strip_prefix("rustls::common_state::CommonState::") == Some(method)
+        };
+        let offsets = functions.iter().filter(is_it).filter_map(|function| binary.offset(function.address));
+        offsets.map(|offset| Point { program, offset, kind: kind | RUSTLS }).collect::<Vec<_>>()
+    });
+    // Two versions in one program would not agree on what their arguments are.
+    points.iter().all(|found| found.len() == 1).then(|| points.into_iter().flatten().collect())
 }
 
 fn c_library(binary: &Binary) -> Option<Vec<Point>> {
@@ -44,7 +66,9 @@ fn c_library(binary: &Binary) -> Option<Vec<Point>> {
             VERIFIES => Some("tls_verified"),
             _ => None,
         };
-        points.extend(at_return.iter().flat_map(|program| ends.returns.iter().map(|&offset| Point { program, offset, kind })));
+        points.extend(
+            at_return.iter().flat_map(|program| ends.returns.iter().map(|&offset| Point { program, offset, kind })),
+        );
         points.push(Point { program: ENTRY, offset: ends.entry, kind: kind | u64::from(ends.depth) << DEPTH_SHIFT });
         kinds |= if ends.returns.is_empty() { 0 } else { kind };
     }

@@ -124,7 +124,10 @@ impl Prober {
             Some(attention) => {
                 let subjects = attention.subjects(now);
                 self.is_for_all &= subjects.contains(&Subject::Newcomers);
-                subjects.into_iter().filter_map(|it| if let Subject::Process(pid) = it { Some(pid) } else { None }).collect()
+                subjects
+                    .into_iter()
+                    .filter_map(|it| if let Subject::Process(pid) = it { Some(pid) } else { None })
+                    .collect()
             }
             // Connections that are being read go on being read.
             None if was_for_all && !self.is_for_all => self.streams().map(owner).collect(),
@@ -143,6 +146,9 @@ impl Prober {
         if !links.is_empty() {
             drop(links);
             self.end_streams();
+        }
+        if was_for_all && !self.is_for_all {
+            log::debug!("no longer probing TLS for all");
         }
     }
 
@@ -181,7 +187,8 @@ impl Prober {
 
     /// A connection whose plaintext is no longer seen has to be judged by its records again.
     fn end_streams(&mut self) {
-        let is_read = |pid| self.is_for_all || self.processes.get(&pid).is_some_and(|(shown, _)| self.probed.contains(shown));
+        let is_read =
+            |pid| self.is_for_all || self.processes.get(&pid).is_some_and(|(shown, _)| self.probed.contains(shown));
         for key in self.streams().filter(|&key| !is_read(owner(key))).collect::<Vec<_>>() {
             // The kernel may have dropped it since.
             let _ = self.tables.plaintexts.remove(&key);

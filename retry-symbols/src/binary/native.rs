@@ -59,7 +59,8 @@ fn x86(code: &[u8], offset: u64) -> Option<(Ends, Vec<u64>)> {
     if all.is_empty() || all.iter().any(Instruction::is_invalid) {
         return None;
     }
-    let is_passed_once = |&(entry, _): &(u64, u16)| !all.iter().any(|it| (offset + 1..=entry).contains(&it.near_branch_target()));
+    let is_passed_once =
+        |&(entry, _): &(u64, u16)| !all.iter().any(|it| (offset + 1..=entry).contains(&it.near_branch_target()));
     let (entry, depth) = emulated_entry(&all).filter(is_passed_once).unwrap_or((offset, 0));
     let returns = all.iter().filter(|it| it.code() == Code::Retnq).map(Instruction::ip).collect();
     let jumps = all.iter().filter(|it| it.mnemonic() == Mnemonic::Jmp && it.op0_kind() == OpKind::NearBranch64);
@@ -72,10 +73,13 @@ fn emulated_entry(all: &[Instruction]) -> Option<(u64, u16)> {
     use Register::{EAX, EDX, R8, R8D, RAX, RDX, RSP};
     let mut depth = 0_u16;
     for it in all.iter().take(LONGEST_PROLOGUE) {
-        let spares_arguments = it.op0_kind() == OpKind::Memory || matches!(it.op0_register(), RAX | EAX | RDX | EDX | R8 | R8D);
+        let spares_arguments =
+            it.op0_kind() == OpKind::Memory || matches!(it.op0_register(), RAX | EAX | RDX | EDX | R8 | R8D);
         match it.mnemonic() {
             _ if it.code() == Code::Push_r64 || it.op0_kind() == OpKind::NearBranch64 => return Some((it.ip(), depth)),
-            Mnemonic::Sub if it.op0_register() == RSP => depth = depth.checked_add(it.try_immediate(1).ok()?.try_into().ok()?)?,
+            Mnemonic::Sub if it.op0_register() == RSP => {
+                depth = depth.checked_add(it.try_immediate(1).ok()?.try_into().ok()?)?
+            }
             Mnemonic::Endbr64 | Mnemonic::Cmp | Mnemonic::Test => {}
             Mnemonic::Mov | Mnemonic::Movsxd | Mnemonic::Xor if spares_arguments => {}
             _ => return None,

@@ -104,6 +104,7 @@ pub fn run(options: Options) -> Result<u8> {
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
-    let matched = options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity).chain(unwatched));
+    let matched =
+        options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity).chain(unwatched));
     Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
 }

@@ -71,7 +71,10 @@ pub fn render(registry: Registry, status: Status) -> String {
         counters.failures.iter().map(move |(error, &count)| counter(&[service, target, ("error", error)], count as f64))
     });
     let unread = pairs().flat_map(|([service, target], counters)| {
-        counters.unread.iter().map(move |(reason, &count)| counter(&[service, target, ("reason", reason)], count as f64))
+        counters
+            .unread
+            .iter()
+            .map(move |(reason, &count)| counter(&[service, target, ("reason", reason)], count as f64))
     });
     let episodes = registry
         .episodes

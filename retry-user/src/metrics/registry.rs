@@ -116,9 +116,13 @@ impl Registry {
     /// Targets that are only unread take at most a quarter of the pairs' room.
     pub fn add_unread(&mut self, unread: &UnreadTraffic, now: Time) {
         for ((key, replies), count) in unread {
-            let own = key.as_ref().map(|(service, it)| (labels::service(service), labels::target(&it.address.to_string())));
-            let needs = |pair: &Pair| self.pairs.get(pair).map_or(3, |it| usize::from(!it.unread.contains_key(replies.name())));
-            let pair = own.filter(|own| needs(own) == 0 || self.pair_series + needs(own) <= self.room(2)).unwrap_or_else(overflow);
+            let own =
+                key.as_ref().map(|(service, it)| (labels::service(service), labels::target(&it.address.to_string())));
+            let needs =
+                |pair: &Pair| self.pairs.get(pair).map_or(3, |it| usize::from(!it.unread.contains_key(replies.name())));
+            let pair = own
+                .filter(|own| needs(own) == 0 || self.pair_series + needs(own) <= self.room(2))
+                .unwrap_or_else(overflow);
             self.pair_series += needs(&pair);
             let counters = self.pairs.entry(pair).or_default();
             let total = counters.unread.entry(replies.name()).or_default();
@@ -203,7 +207,8 @@ impl Registry {
         self.failed.retain(|_, at| now - *at < idle);
         self.pairs.retain(|pair, counters| now - counters.active_at < idle || (&*pair.0, &*pair.1) == (OTHER, OTHER));
         // The overflow's own five are reserved.
-        self.pair_series = self.pairs.values().map(|counters| 2 + counters.failures.len() + counters.unread.len()).sum::<usize>() - 5;
+        self.pair_series =
+            self.pairs.values().map(|counters| 2 + counters.failures.len() + counters.unread.len()).sum::<usize>() - 5;
     }
 
     /// Starts the counters over if they no longer fit, which to Prometheus is an ordinary reset.

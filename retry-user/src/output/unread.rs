@@ -22,7 +22,11 @@ pub fn section(out: &mut String, targets: &[TargetSummary]) {
             paragraph(out, "  ", &format!("{name}: {}", sentence(target)));
         }
         if alike.len() > MOST_TARGETS {
-            let _ = writeln!(out, "  And {}, which --json lists.", counted((alike.len() - MOST_TARGETS) as u64, "more target"));
+            let _ = writeln!(
+                out,
+                "  And {}, which --json lists.",
+                counted((alike.len() - MOST_TARGETS) as u64, "more target")
+            );
         }
         paragraph(out, "  ", alike[0].replies.remedy());
     }

@@ -22,7 +22,9 @@ impl Roll {
     pub fn note(&mut self, events: Vec<Event>) -> Vec<Event> {
         for event in &events {
             match event {
-                Event::Observed(Observation::Forked(it) | Observation::Executed(it)) if self.running.len() < MOST_PROCESSES => {
+                Event::Observed(Observation::Forked(it) | Observation::Executed(it))
+                    if self.running.len() < MOST_PROCESSES =>
+                {
                     self.running.insert(it.pid, it.shown_pid);
                 }
                 Event::Observed(Observation::Exited { pid, .. }) => _ = self.running.remove(pid),

@@ -148,8 +148,14 @@ mod tests {
         let beginning = Beginning { at: Time(0), program: "sh".into(), probes: Vec::new(), has_hooks: false };
         let mut recorder = Recorder::begin(&mut bytes, &beginning).unwrap();
         recorder.record(&events).unwrap();
-        let ending =
-            Ending { at: Time(9), exit_code: 7, stopped_at_duration: false, left_running: 0, skipped_hook_runs: 0, left_cgroup: 0 };
+        let ending = Ending {
+            at: Time(9),
+            exit_code: 7,
+            stopped_at_duration: false,
+            left_running: 0,
+            skipped_hook_runs: 0,
+            left_cgroup: 0,
+        };
         recorder.end(&ending).unwrap();
         (bytes, events)
     }

@@ -24,3 +24,5 @@ mod site;
 mod sites;
 mod tls;
 mod top;
+mod unix;
+mod wire;

@@ -29,7 +29,7 @@ def retry(call, attempts=6):
 
 
 def cache(**options):
-    return redis.Redis(HOST, PORT, **options)
+    return redis.Redis(HOST, PORT, unix_socket_path=os.environ.get("SOCKET"), **options)
 
 
 def redis_healthy():
@@ -79,17 +79,47 @@ def redis_late():
     retry(lambda: client.lpush("order", "item"))
 
 
+def redis_transactions():
+    """One has an error among its results. Another is run again until nobody changes its key meanwhile."""
+    client, rival, rivals = cache(), cache(), iter(range(3))
+    client.set("jobs", "-WRONGTYPE text")
+    client.pipeline().get("jobs").get("missing").execute()
+    retry(lambda: client.pipeline().incr("count").lpush("jobs", 7).get("jobs").execute(), 5)
+
+    def add(pipeline):
+        stock = int(pipeline.get("stock") or 0)
+        if next(rivals, None) is not None:
+            rival.incr("stock")
+        pipeline.multi()
+        pipeline.set("stock", stock + 1).get("missing")
+
+    client.transaction(add, "stock", watch_delay=0.03)
+
+
+def redis_kept_connection():
+    """Gives up on a command twice, and sends it again behind the first."""
+    cache().execute_command("CLIENT", "PAUSE", 1000, "WRITE")
+    with socket.create_connection((HOST, PORT)) as connection:
+        for _ in range(3):
+            connection.sendall(b"*2\r\n$4\r\nINCR\r\n$5\r\ncount\r\n")
+            time.sleep(0.2)
+        replies = connection.makefile("rb")
+        assert all(replies.readline().startswith(b":") for _ in range(3))
+
+
 def redis_timeout():
     cache().execute_command("CLIENT", "PAUSE", 60_000)
     retry(lambda: cache(socket_timeout=0.1).get("order"), 3)
 
 
 def postgres(user="app", password="right", sslmode="disable"):
-    return psycopg2.connect(host=HOST, port=PORT, dbname="postgres", user=user, password=password, sslmode=sslmode)
+    host = os.path.dirname(os.environ.get("SOCKET", "")) or HOST
+    return psycopg2.connect(host=host, port=PORT, dbname="postgres", user=user, password=password, sslmode=sslmode)
 
 
 def mysql(user="app", password="right", sslmode="disable"):
     return pymysql.connect(host=HOST, port=PORT, user=user, password=password, database="shop",
+                           unix_socket=os.environ.get("SOCKET"),
                            ssl={"ca": "cert.pem"} if sslmode == "require" else None)
 
 
@@ -168,7 +198,7 @@ def serve(talk):
 
 
 def https_server(version="TLSv1_3"):
-    """`/FAULT` meets that fault twice in every three requests."""
+    """`/FAULT` meets that fault twice in every three requests, and `/STATUS` always gets that status."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("cert.pem", "key.pem")
     context.maximum_version = ssl.TLSVersion[version]
@@ -179,6 +209,9 @@ def https_server(version="TLSv1_3"):
             while line := requests.readline():
                 requests.read(int(http.client.parse_headers(requests).get("Content-Length", 0)))
                 fault = line.split()[1].split(b"?")[0][1:].decode()
+                if fault.isdigit():
+                    connection.sendall(b"HTTP/1.1 %s X\r\nContent-Length: 0\r\n\r\n" % fault.encode())
+                    continue
                 fault = fault if fault and next(numbers) % 3 else ""
                 if fault == "reset":
                     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -206,6 +239,29 @@ def https_client(path, calls="1"):
 
     for _ in range(int(calls)):
         retry(post)
+
+
+def https_for_ever(path):
+    connection = http.client.HTTPSConnection(HOST, PORT, context=ssl.create_default_context(cafile="cert.pem"))
+    for _ in range(1500):
+        connection.request("GET", path)
+        connection.getresponse().read()
+        time.sleep(0.1)
+
+
+def https_on_cue(path):
+    while not os.path.exists("cue"):
+        https_client("/")
+        time.sleep(0.2)
+    https_client(path)
+
+
+def tls_in_memory():
+    """Calls OpenSSL as fast as it can, with no peer."""
+    session = ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname=HOST)
+    for _ in range(50_000_000):
+        with contextlib.suppress(ssl.SSLWantReadError):
+            session.read()
 
 
 def queue_server():

@@ -36,6 +36,9 @@ fn redis() {
         lab.observe("for n in 1 2 3; do timeout 0.2 redis-cli -p 8080 blpop jobs 0; done").episodes(STORY),
         NONE
     );
+    let expected = ["EXEC redis WATCH 4 recovered", "EXEC redis WRONGTYPE 5 gave_up"];
+    assert_eq!(lab.peer("redis_transactions").episodes(STORY), expected);
+    assert_eq!(lab.peer("redis_kept_connection").episodes(STORY), ["INCR timeout 3 recovered"]);
     assert_eq!(lab.peer("redis_timeout").episodes(STORY), ["GET timeout 3 gave_up"]);
 }
 

@@ -34,12 +34,13 @@ impl Lab {
     pub fn certify(&self) {
         self.prepare(
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=test \
-             -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem; chown nobody key.pem",
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+             -keyout key.pem -out cert.pem; chown nobody key.pem",
         );
     }
 
     pub fn redis(&self) -> Background {
-        self.serve("redis-server --port 8080 --save '' --user app on '>right' +@all")
+        self.serve("redis-server --port 8080 --unixsocket $PWD/redis.sock --save '' --user app on '>right' +@all")
     }
 
     /// `conflict()` fails three times, and so does the commit of an insert into `orders`.
@@ -49,7 +50,7 @@ impl Lab {
         self.certify();
         self.prepare(&format!(
             "{AS_NOBODY} {PROGRAMS}/initdb -D data --no-sync --no-locale --auth reject
-             echo 'host all all 127.0.0.1/32 scram-sha-256' >data/pg_hba.conf
+             printf '%s scram-sha-256\\n' 'host all all 127.0.0.1/32' 'local all all' >data/pg_hba.conf
              {AS_NOBODY} {PROGRAMS}/postgres --single -D data -F -j postgres <<'SQL'
 create role app superuser login password 'right';
 create sequence tries;
@@ -61,7 +62,7 @@ create constraint trigger late after insert on orders initially deferred for eac
 SQL"
         ));
         let server = self.serve(&format!(
-            "{AS_NOBODY} --pdeathsig QUIT {PROGRAMS}/postgres -D data -F -h 127.0.0.1 -p 8080 -k '' \
+            "{AS_NOBODY} --pdeathsig QUIT {PROGRAMS}/postgres -D data -F -h 127.0.0.1 -p 8080 -k $PWD \
              -c ssl=on -c ssl_cert_file=../cert.pem -c ssl_key_file=../key.pem"
         ));
         eventually("PostgreSQL", || {

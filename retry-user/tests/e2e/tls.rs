@@ -1,8 +1,9 @@
 //! TLS from its records alone, and with its plaintext.
 
-use crate::harness::Lab;
+use crate::harness::{Lab, RETRYSCOPE, Run, SOURCES};
 use crate::protocols::{NONE, STORY};
 use crate::servers::PEERS;
+use crate::site::{Background, Site, eventually};
 
 const CURL: &str = "curl -sf --cacert cert.pem https://127.0.0.1:8080";
 const GO_CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/client.go");
@@ -86,4 +87,126 @@ fn a_library_that_only_a_container_has_is_found() {
         &format!("chroot root /bin/sh -c '/bin/sleep 3; until /usr/bin/{CURL}/busy; do :; done'"),
     );
     assert_eq!(run.episodes(STORY), ["GET /busy HTTP 503 3 recovered"]);
+}
+
+impl Lab {
+    /// With the default probes.
+    fn observe_all(&self, flags: &str, script: &str) -> Run {
+        std::fs::write(self.path("script"), script).unwrap();
+        self.shell(&format!("$RETRYSCOPE run {flags} --json report.json -- sh -ec \"$(cat script)\""))
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn gnutls_and_rustls_are_read_with_no_flag() {
+    let lab = Lab::new();
+    let _server = lab.peer_server("https_server");
+    let wget = "until wget -q --ca-certificate cert.pem https://127.0.0.1:8080/busy; do sleep 0.05; done";
+    let rustls = std::path::Path::new(RETRYSCOPE).with_file_name("examples/rustls_client");
+    for script in [wget, rustls.to_str().unwrap()] {
+        let run = lab.observe_all("", script);
+        assert_eq!(run.episodes(STORY), ["GET /busy HTTP 503 3 recovered"], "{}", run.stderr);
+        assert_eq!(run.list("targets", &["replies", "unread_attempts"]), ["read 0"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_jvm_is_read_under_hooks_and_is_otherwise_reported_as_unread() {
+    let lab = Lab::new();
+    let _server = lab.peer_server("https_server");
+    lab.prepare(&format!(
+        "cp {SOURCES}/hooks/java/Secure.java .; javac Secure.java
+         keytool -importcert -noprompt -file cert.pem -keystore trusted -storepass secret"
+    ));
+    let java = "java -Djavax.net.ssl.trustStore=trusted -Djavax.net.ssl.trustStorePassword=secret Secure";
+    for kind in ["socket", "engine"] {
+        let run = lab.observe_all("--hooks", &format!("{java} {kind} https://127.0.0.1:8080/busy"));
+        assert_eq!(run.episodes(STORY), ["GET /busy HTTP 503 3 recovered"], "{}", run.stderr);
+        assert_eq!(run.mark("/episodes/0/call_site"), kind);
+    }
+    let run = lab.observe_all("", &format!("{java} socket https://127.0.0.1:8080/busy"));
+    assert_eq!(run.list("targets", &["replies", "unread_attempts"]), ["opaque_tls 3"]);
+    assert!(
+        run.stderr.contains("the outcome of 3 attempts is unknown") && run.stderr.contains("--hooks"),
+        "{}",
+        run.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn programs_that_switch_stacks_or_run_under_seccomp_are_read_and_unharmed() {
+    let lab = Lab::new();
+    let _server = lab.peer_server("https_server");
+    let python = format!("/usr/bin/python3 {SOURCES}/coroutines.py");
+    let run =
+        lab.observe_all("", &format!("{python} gevent 8080; {python} seccomp 8080; ruby {SOURCES}/fibers.rb 8080"));
+    assert_eq!(run.stdout, "gevent is unharmed\nseccomp is unharmed\nruby is unharmed\n", "{}", run.stderr);
+    assert_eq!(run.list("targets", &["attempts", "failures", "replies"]), ["9 6 read"], "{}", run.stderr);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_rejected_certificate_is_permanent_under_tls_1_3() {
+    let lab = Lab::new();
+    let server = lab.peer_server("https_server");
+    let node = "require('tls').connect(8080, '127.0.0.1').on('error', () => process.exit(1))";
+    let run = lab.observe_all("", &format!("for n in 1 2 3 4 5; do node -e \"{node}\" || true; done"));
+    assert_eq!(
+        (run.episodes(STORY), run.warnings()),
+        (vec!["connect tls unknown_ca 5 gave_up".into()], vec!["permanent_error".into()])
+    );
+    drop(server);
+    let _server = lab.serve("openssl s_server -quiet -www -accept 8080 -cert cert.pem -key key.pem -Verify 1");
+    let run = lab.observe_all("", &format!("for n in 1 2 3 4 5; do {CURL} || true; done"));
+    assert_eq!(
+        (run.episodes(STORY), run.warnings()),
+        (vec!["connect tls alert 5 gave_up".into()], vec!["permanent_error".into()])
+    );
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn what_is_not_read_is_no_goodput_and_a_burst_of_it_draws_a_note() {
+    let lab = Lab::new();
+    let _server = lab.peer_server("https_server");
+    let run = lab.observe(&format!("{PEERS} https_client / 200"));
+    let fields = ["attempts", "unread_attempts", "replies", "load/goodput_per_s"];
+    assert_eq!(run.list("targets", &fields), ["200 200 opaque_tls 0.0"]);
+    assert_eq!(run.list("findings", &["severity", "kind"]), ["info unread_burst"]);
+}
+
+/// The library is a copy, which no other test probes.
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_busy_outsider_has_the_probes_taken_off_its_library_and_the_command_is_still_read() {
+    let lab = Lab::new();
+    let _server = lab.peer_server("https_server");
+    lab.prepare("mkdir lib; cp /usr/lib/*-linux-gnu/libssl.so.3 lib");
+    let client = format!("env LD_LIBRARY_PATH=$PWD/lib {PEERS}");
+    let command = format!("$RETRYSCOPE -v run --json report.json -- {client} https_on_cue /busy");
+    let mut run = Background::shell(&lab, "run.log", &command);
+    let await_log = |words: &str| {
+        eventually(words, || std::fs::read_to_string(lab.path("run.log")).ok().filter(|it| it.contains(words)))
+    };
+    await_log("/lib/libssl.so.3\" for all");
+    let _outsider = Background::shell(&lab, "outsider.log", &format!("{client} tls_in_memory"));
+    await_log("no longer probing TLS for all");
+    lab.prepare("touch cue");
+    run.0.wait().unwrap();
+    assert_eq!(lab.shell("cat run.log >&2").episodes(STORY), ["POST /busy HTTP 503 3 recovered"]);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_daemon_reads_a_loop_that_gives_it_reason_to() {
+    let lab = Lab::new();
+    let (_server, site) = (lab.peer_server("https_server"), Site::new(&lab, "billing", 10066));
+    let _daemon = site.start_daemon("");
+    let script = format!("echo $$ >{}/cgroup.procs; exec {PEERS} https_for_ever /403", site.cgroup.display());
+    let _loop = Background::start(&lab, "loop.log", lab.command("sh").args(["-c", &script]));
+    site.await_log("permanent_error");
+    assert!(site.metric(&["unread_attempts_total", "billing.service", "opaque_tls"]).is_some_and(|count| count >= 3.0));
 }

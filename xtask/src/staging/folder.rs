@@ -48,6 +48,20 @@ impl Folder {
         let (postgres, nobody) = (services::postgres_folder()?, &services::as_nobody());
         let initdb = cmd!(shell, "setpriv {nobody...} {postgres}/initdb -D run/postgres -U shop -A trust --no-sync");
         initdb.args(["--locale=C", "--encoding=UTF8"]).quiet().ignore_stdout().run()?;
+        let rules = [
+            "host all shop 127.0.0.1/32 trust",
+            "hostssl all all 127.0.0.1/32 scram-sha-256",
+            "local all all scram-sha-256",
+        ];
+        shell.write_file("run/postgres/pg_hba.conf", rules.join("\n"))?;
+        cmd!(
+            shell,
+            "setpriv {nobody...} openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=staging"
+        )
+        .args(["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "run/key.pem", "-out", "run/cert.pem"])
+        .quiet()
+        .ignore_stderr()
+        .run()?;
         let load = cmd!(shell, "setpriv {nobody...} {postgres}/postgres --single -F -D run/postgres");
         let load = load.args(["-c", "log_checkpoints=off", "postgres"]);
         Ok(load.stdin(shell.read_file("programs/schema.sql")?).quiet().ignore_stdout().run()?)

@@ -22,13 +22,16 @@ pub enum Fault {
     Hanging,
     /// The service is stopped, so connections to it are refused.
     Down(Service),
+    /// The job that makes reports meets this fault, and loops. No user feels it.
+    Job(&'static str),
 }
 
 impl Fault {
-    pub fn service(self) -> Service {
+    pub fn service(self) -> Option<Service> {
         match self {
-            Self::Unavailable | Self::Hanging => Stock,
-            Self::Down(service) => service,
+            Self::Unavailable | Self::Hanging => Some(Stock),
+            Self::Down(service) => Some(service),
+            Self::Job(_) => None,
         }
     }
 }
@@ -66,6 +69,8 @@ pub enum Expected {
     AbandonedCall,
     /// A `no_delay` note that names a line that holds this text.
     Line(&'static str),
+    /// A warning of each of these kinds, on a target that ends so.
+    Warnings(&'static [&'static str], &'static str),
 }
 
 const fn retry(service: Service, attempts: usize, first_wait_ms: u32) -> Policy {
@@ -78,6 +83,13 @@ const fn without_retries(name: &'static str, fault: Option<Fault>, users: Users)
 
 const fn with_retries(name: &'static str, policies: &'static [Policy], expected: Expected) -> Incident {
     Incident { name, fault: Some(Fault::Unavailable), users: Users::ORDINARY, policies, expected }
+}
+
+const fn of_job(name: &'static str, kinds: &'static [&'static str], target: &'static str) -> Incident {
+    Incident {
+        expected: Expected::Warnings(kinds, target),
+        ..without_retries(name, Some(Fault::Job(name)), Users::ORDINARY)
+    }
 }
 
 pub const INCIDENTS: &[Incident] = &[
@@ -110,6 +122,9 @@ pub const INCIDENTS: &[Incident] = &[
         users: Users::IMPATIENT,
         ..with_retries("abandoned", &[retry(Gateway, 4, 400)], Expected::AbandonedCall)
     },
+    of_job("https", &["tight_loop", "unbounded"], "127.0.0.1:8443"),
+    of_job("password-tls", &["permanent_error"], "127.0.0.1:5432"),
+    of_job("password-unix", &["permanent_error"], "/run/.s.PGSQL.5432"),
 ];
 
 /// Those whose names hold one of `filters`, or all if there are none.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::daemon::{Finding, Report};
-use super::incidents::{Expected, Incident};
+use super::incidents::{Expected, Fault, Incident};
 use super::services::Service;
 use super::truth::Truth;
 
@@ -33,7 +33,7 @@ pub struct Score {
 }
 
 pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
-    let failing = incident.fault.map_or("", |fault| fault.service().address());
+    let failing = incident.fault.and_then(Fault::service).map_or("", Service::address);
     // A storm opens with a whole second of the daemon's, and that time is then rounded down.
     let is_timely = |finding: &Finding| finding.opened + Duration::from_secs(2) > truth.fault_began;
     let is_nested = |finding: &Finding| finding.kind == "nested_retries" && finding.target == failing;
@@ -46,6 +46,9 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
                 }
                 Expected::AbandonedCall => finding.kind == "abandoned_call",
                 Expected::Line(text) => finding.kind == "no_delay" && finding.line.contains(text),
+                Expected::Warnings(kinds, target) => {
+                    kinds.contains(&&*finding.kind) && finding.is_warning_or_worse() && finding.target.ends_with(target)
+                }
                 Expected::NoWarning | Expected::RetriesOn(_) => false,
             }
     };
@@ -62,6 +65,11 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
             ("retries ±10%", "retries", truth.retries_on(service.address()), Some(reported))
         }
         Expected::AbandonedCall => ("abandoned_call", "late retries", truth.retries_after_hang_ups(), None),
+        Expected::Warnings(kinds, _) => {
+            let opened = report.findings.iter().filter(|it| is_expected(it)).map(|it| it.opened).min();
+            let seconds = opened.map(|at| at.duration_since(truth.fault_began).unwrap_or_default().as_secs() as usize);
+            (kinds[0], "seconds unseen", 0, seconds)
+        }
         Expected::Line(_) => ("the line", "retries", truth.retries(), Some(report.metrics.retries() as usize)),
     };
 
@@ -69,6 +77,10 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
     match incident.expected {
         Expected::NestedRetries | Expected::AbandonedCall | Expected::Line(_) if !was_found => {
             mistakes.push(format!("missed {expected}"))
+        }
+        Expected::Warnings(kinds, _) => {
+            let is_missed = |kind: &&&str| !report.findings.iter().any(|it| it.kind == **kind && is_expected(it));
+            mistakes.extend(kinds.iter().filter(is_missed).map(|kind| format!("missed {kind}")));
         }
         Expected::RetriesOn(service)
             if reported_figure.unwrap_or(0).abs_diff(true_figure) as f64 > TOLERANCE * true_figure as f64 =>
@@ -104,10 +116,10 @@ fn why_void(incident: &Incident, truth: &Truth, true_figure: usize) -> Option<St
     let (attempts, unlogged) = (truth.log.attempts.len(), truth.unlogged_attempts());
     let faults = || truth.log.attempts.iter().filter(|attempt| attempt.is_fault);
     let unplanned = faults().filter(|attempt| incident.fault.is_none() || attempt.ended < truth.fault_began).count();
-    let unfelt = incident.fault.map(|fault| fault.service());
+    let unfelt = incident.fault.and_then(Fault::service);
     let unfelt = unfelt.filter(|service| faults().filter(|it| it.target == service.address()).count() < ENOUGH);
     let is_as_planned = match incident.expected {
-        Expected::NoWarning => true_figure == 0,
+        Expected::NoWarning | Expected::Warnings(..) => true_figure == 0,
         Expected::NestedRetries => true_figure == incident.policies.iter().map(|it| it.attempts).product::<usize>(),
         Expected::RetriesOn(_) | Expected::AbandonedCall | Expected::Line(_) => true_figure >= ENOUGH,
     };

@@ -19,6 +19,7 @@ use super::folder::Folder;
 pub const PROGRAMS: &[(&str, &str)] = &[
     ("go", "golang-go"),
     ("ip", "iproute2"),
+    ("openssl", "openssl"),
     ("setpriv", "util-linux"),
     ("unshare", "util-linux"),
     ("/usr/bin/gunicorn", "gunicorn"),
@@ -107,9 +108,11 @@ impl Service {
                 .into(),
             Redis => "redis-server --bind 127.0.0.1 --dir run".into(),
             Postgres => format!(
-                "{}/postgres -D run/postgres -h 127.0.0.1 -p 5432 -F -c unix_socket_directories= \
+                "{}/postgres -D run/postgres -h 127.0.0.1 -p 5432 -F -k {}/run \
+                 -c ssl=on -c ssl_cert_file=../cert.pem -c ssl_key_file=../key.pem \
                  -c shared_buffers=16MB -c dynamic_shared_memory_type=sysv",
-                postgres_folder()?.display()
+                postgres_folder()?.display(),
+                folder.path().display(),
             ),
         };
         let mut command = unprivileged(&line, &folder.control(&self.name()));
@@ -123,6 +126,12 @@ pub fn users(folder: &Folder, longest: Duration) -> Command {
     let line = format!("python3 programs/users.py {}", longest.as_secs());
     let mut command = unprivileged(&line, &folder.control("users"));
     command.env("UPSTREAM", Edge.address());
+    command
+}
+
+pub fn reports(folder: &Folder) -> Command {
+    let mut command = unprivileged("python3 programs/reports.py", &folder.control("reports"));
+    command.env("POSTGRES", Postgres.address());
     command
 }
 

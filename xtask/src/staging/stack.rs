@@ -19,7 +19,8 @@ const SETTLING: Duration = Duration::from_secs(5);
 
 /// The fields are dropped in this order, which empties each cgroup before its parent.
 pub struct Stack<'a> {
-    users: Option<Process>,
+    /// The users, and the job that makes reports.
+    clients: Vec<Process>,
     running: BTreeMap<Service, Process>,
     /// Holds the services, and nothing else.
     pub watched: Cgroup,
@@ -31,7 +32,8 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     pub fn start(folder: &'a Folder, longest: Duration) -> Result<Self> {
         let top = Cgroup::top(&folder.name())?;
-        let mut stack = Self { users: None, running: BTreeMap::new(), watched: top.child("watched")?, top, folder };
+        let mut stack =
+            Self { clients: Vec::new(), running: BTreeMap::new(), watched: top.child("watched")?, top, folder };
         stack.set_policies(&[])?;
         stack.set_users(Users::ORDINARY)?;
         folder.set_control("stock", "healthy")?;
@@ -39,7 +41,10 @@ impl<'a> Stack<'a> {
             stack.start_service(service)?;
         }
         let users = services::users(folder, longest);
-        stack.users = Some(Process::spawn("users", &users, stack.top.child("users")?, folder)?);
+        stack.clients.push(Process::spawn("users", &users, stack.top.child("users")?, folder)?);
+        folder.set_control("reports", "healthy")?;
+        let cgroup = stack.watched.child("reports.service")?;
+        stack.clients.push(Process::spawn("reports", &services::reports(folder), cgroup, folder)?);
         stack.run_for(SETTLING)?;
         Ok(stack)
     }
@@ -56,7 +61,7 @@ impl<'a> Stack<'a> {
     /// Fails as soon as a service or the users have ended.
     pub fn run_for(&mut self, duration: Duration) -> Result<()> {
         interrupt::wait_until(duration, || {
-            self.running.values_mut().chain(&mut self.users).try_for_each(Process::check_running).map(|()| false)
+            self.running.values_mut().chain(&mut self.clients).try_for_each(Process::check_running).map(|()| false)
         })?;
         Ok(())
     }
@@ -95,6 +100,7 @@ impl<'a> Stack<'a> {
         match fault {
             Fault::Unavailable => self.folder.set_control("stock", "unavailable"),
             Fault::Hanging => self.folder.set_control("stock", "hanging"),
+            Fault::Job(what) => self.folder.set_control("reports", what),
             Fault::Down(service) => self.running.remove(&service).context("the service is already down")?.stop(),
         }
     }
@@ -103,6 +109,7 @@ impl<'a> Stack<'a> {
         self.set_users(Users::ORDINARY)?;
         match fault {
             Fault::Unavailable | Fault::Hanging => self.folder.set_control("stock", "healthy"),
+            Fault::Job(_) => self.folder.set_control("reports", "healthy"),
             Fault::Down(service) => self.start_service(service),
         }
     }

@@ -8,7 +8,8 @@ use xshell::{Cmd, Shell, cmd};
 use super::machine::{Machine, archive};
 use crate::host;
 
-const PROGRAMS: [&str; 6] = ["busybox-static", "libgcc-s1", "nftables", "openssl", "python3", "util-linux"];
+const PROGRAMS: [&str; 8] =
+    ["busybox-static", "libgcc-s1", "nftables", "openssl", "python3", "python3-gevent", "ruby", "util-linux"];
 /// What a redirect with nftables needs. Each brings what it depends on.
 const MODULES: [&str; 3] = ["crc32c_generic", "nft_chain_nat", "nft_redir"];
 

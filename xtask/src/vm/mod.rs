@@ -83,6 +83,8 @@ fn furnish(shell: &Shell, machine: Machine, binary: &Path, root: &Path) -> Resul
     for (name, source) in [("stock", &*format!("{TEST_PROGRAMS}/stock.c")), ("firewall", "xtask/guest/firewall.c")] {
         cmd!(shell, "{cc}gcc -O2 -g -o {bin}/{name} {source}").run()?;
     }
+    cmd!(shell, "cp {TEST_PROGRAMS}/coroutines.py {TEST_PROGRAMS}/fibers.rb {TEST_PROGRAMS}/wire.py {root}/guest")
+        .run()?;
     for name in ["stock", "client"] {
         cmd!(shell, "go build -o {bin}/go-{name} {TEST_PROGRAMS}/{name}.go")
             .envs([("GOARCH", machine.debian_name()), ("CGO_ENABLED", "0")])

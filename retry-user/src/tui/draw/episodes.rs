@@ -72,7 +72,12 @@ const COLUMNS: &[Column<EpisodeRow>] = &[
         },
     },
     Column { title: "waits", width: Left(5), from: 76, cell: |row, _| shape(row.shape).into() },
-    Column { title: "age", width: Right(6), from: 76, cell: |row, all| theme::age(all.overview.now_ms - row.start_ms).into() },
+    Column {
+        title: "age",
+        width: Right(6),
+        from: 76,
+        cell: |row, all| theme::age(all.overview.now_ms - row.start_ms).into(),
+    },
 ];
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &State) {

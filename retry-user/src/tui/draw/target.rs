@@ -32,7 +32,8 @@ pub fn draw(frame: &mut Frame, area: Rect, target: &TargetSummary, series: &Seri
         let counts = totals_of(caller.attempts, caller.failures, caller.retries);
         Line::from(vec![Span::styled("From ", DIM), Span::styled(inert(&caller.service), BOLD), counts.into()])
     });
-    let blind = (target.unread_attempts > 0).then(|| format!("{} {}", unread::sentence(target), target.replies.remedy()));
+    let blind =
+        (target.unread_attempts > 0).then(|| format!("{} {}", unread::sentence(target), target.replies.remedy()));
     let blind = blind.into_iter().flat_map(|text| theme::wrapped(&text, Style::new(), area.width));
     let mut below: Vec<_> = blind.chain(callers).collect();
     let forecast =

@@ -62,7 +62,9 @@ const COLUMNS: &[Column<TargetRow>] = &[
         width: Left(12),
         from: 100,
         cell: |row, all| match (&row.load.fault, unread(row, all)) {
-            (None, Some(unread)) => Span::styled(if unread.replies == Replies::OpaqueTls { "inside TLS" } else { "not known" }, DIM),
+            (None, Some(unread)) => {
+                Span::styled(if unread.replies == Replies::OpaqueTls { "inside TLS" } else { "not known" }, DIM)
+            }
             (fault, _) => inert(fault.as_deref().unwrap_or("")).into(),
         },
     },
