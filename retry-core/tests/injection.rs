@@ -331,8 +331,8 @@ fn each_point_is_covered_by_the_quickest_command() {
 
 #[test]
 fn commands_that_share_only_a_script_are_passed_over_unless_each_is_tried() {
-    let passed_over = |line, is_by_command| {
-        let call_site = Some(Frame { line, ..Frame::script("suite") }.into());
+    let passed_over = |offset, is_by_command| {
+        let call_site = Some(Frame { line: Some(7), offset, ..Frame::script("suite") }.into());
         let site =
             Observation::Located { at: Time(0), site: SiteId(1), trace: Trace { call_site, ..Trace::default() } };
         let commands = [(9, 80), (1, 80), (5, 80), (7, 81)].map(|(seconds, port)| Baseline {

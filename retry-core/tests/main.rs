@@ -21,4 +21,5 @@ mod scene;
 mod settings;
 mod simulator;
 mod stitching;
+mod unread;
 mod views;

@@ -35,7 +35,7 @@ struct Totals {
     failures: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Pace {
     totals: Totals,
     active_at: Time,
@@ -54,6 +54,8 @@ struct Pace {
     lines: u64,
     lines_from: u64,
     first_success: Option<Time>,
+    /// While its latest successes are unread: the last of them, and what was known before the first.
+    unread: Option<(Time, Box<Pace>)>,
 }
 
 /// Where an actor's totals stood as a loop began, for its process and for its program.
@@ -112,6 +114,27 @@ impl Paces {
         self.make_room();
         for key in keys(process, target) {
             self.paces.entry(key).or_default().succeeded(count, span, lines);
+        }
+    }
+
+    /// Call this before telling of them as successes.
+    pub fn unread(&mut self, process: &Known, target: &Target, last: Time) {
+        self.make_room();
+        for key in keys(process, target) {
+            let pace = self.paces.entry(key).or_default();
+            let before = pace.unread.take().map_or_else(|| pace.clone().into(), |(_, before)| before);
+            (pace.unread, pace.active_at) = (Some((last, before)), pace.active_at.max(last));
+        }
+    }
+
+    /// A reply has been read to be an error. The unread ones just before it may have been so too, and are no healthy pace.
+    pub fn forget_unread(&mut self, process: &Known, target: &Target) {
+        for key in keys(process, target) {
+            if let Some(pace) = self.paces.get_mut(&key)
+                && let Some((_, before)) = pace.unread.take()
+            {
+                *pace = Pace { totals: pace.totals, ..*before };
+            }
         }
     }
 
@@ -193,6 +216,7 @@ impl Paces {
 
 impl Pace {
     fn succeeded(&mut self, count: u64, [first, last]: [Time; 2], lines: Option<u64>) {
+        self.unread.take_if(|(until, _)| last > *until);
         let (since, steps, failures) = match self.last_success {
             Some((at, failures)) => (at, count, self.totals.failures - failures),
             None => (first, count.saturating_sub(1), 0),

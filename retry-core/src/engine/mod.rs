@@ -262,6 +262,7 @@ impl Engine {
             return;
         };
         let target = &self.settings.shown(&unread.target);
+        self.paces.unread(process, &unread.target, unread.last);
         self.tally.unread(unread, &process.service, target);
         self.judge.observe(&Fact::Unread { unread, target }, scene!(self));
     }
@@ -320,6 +321,9 @@ impl Engine {
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
             self.calls.failed(process, attempt);
+            if attempt.request.is_some() {
+                self.paces.forget_unread(known, target);
+            }
             return self.paces.failed(known, target, attempt.count, attempt.end);
         }
         let interval = self.paces.interval(known, target, rules);

@@ -29,7 +29,8 @@ impl EventQueue {
         let doubts =
             late.map(|late| Observation::Lost { since: late.end, until, events: 0, pid: Some(late.pid) }.into());
         ready.extend(doubts.collect::<Vec<_>>());
-        ready.sort_by_key(Event::at);
+        // Of a count of successes, the engine must first know how many were not read.
+        ready.sort_by_key(|event| (event.at(), !matches!(event, Event::Unread(_))));
         self.released_until = self.released_until.max(settled);
         ready
     }

@@ -15,7 +15,14 @@ pub fn findings(chain: &Chain, history: &History, rules: &Rules) -> Vec<(Kind, S
         Some(Failure::Http(status)) => rules.permanent_error.http_statuses.contains(&status),
         failure => failure == Some(EACCES),
     };
-    let permanent = chain.iter().filter(is_permanent).count() as u64;
+    let is_invited = |attempt: &&&Attempt| attempt.retry_after.is_some() && is_permanent(attempt);
+    let is_content = |pair: &&[&Attempt]| {
+        let earlier = history.author(pair[0]);
+        earlier != history.author(pair[1]) && earlier.died.is_some_and(|(_, exit)| exit == Exit::Code(0))
+    };
+    let is_excused =
+        last(chain).failure.is_none() || chain.windows(2).filter(is_content).count() > (chain.len() - 1) / 2;
+    let permanent = chain.iter().filter(|it| is_permanent(it) && !is_invited(it) && !is_excused).count() as u64;
     let is_early =
         |(failed, gap): (&&Attempt, Span)| failed.retry_after > Some(gap + rules.ignores_retry_after.tolerance);
     let crashed = history.lives.iter().any(|life| blamed(life, history, rules).is_some_and(|first| first == *chain[0]));

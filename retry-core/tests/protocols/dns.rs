@@ -37,6 +37,18 @@ fn a_search_through_domains_is_one_attempt_at_the_name_that_was_asked_for() {
 }
 
 #[test]
+fn a_search_that_has_met_an_empty_answer_has_not_failed() {
+    check(Protocol::DnsDatagrams, &lookups(&[("db.test", 28, 0), ("db.test.a", 28, 3)]), "; 1 served");
+}
+
+#[test]
+fn a_search_waits_for_the_answer_of_the_other_type() {
+    let steps = lookups(&[("db.a", 1, 3), ("db.a", 28, 3), ("db.b", 1, 0), ("db.b", 28, 0)]);
+    let [first, rest] = [&[0, 2, 1][..], &[3, 4, 6, 5, 7]].map(|order| order.iter().map(|&at| steps[at].clone()));
+    check(Protocol::DnsDatagrams, &first.chain([Step::Wait(300)]).chain(rest).collect::<Vec<_>>(), "; 2 served");
+}
+
+#[test]
 fn an_answer_gives_its_addresses() {
     let [question, Step::Say(_, mut answer)] = <[Step; 2]>::try_from(lookups(&[("db", 1, 0)])).ok().unwrap() else {
         panic!()

@@ -100,13 +100,19 @@ fn a_request_is_its_host_and_its_body_if_all_of_that_was_seen() {
 
 #[test]
 fn an_answer_may_ask_for_a_wait_or_come_after_others() {
-    let told = |answers: &[Step], expected| check(Protocol::Http2, &[&[post(1, 5, &[])], answers].concat(), expected);
+    let told =
+        |answers: &[Step], expected: &str| check(Protocol::Http2, &[&[post(1, 5, &[])], answers].concat(), expected);
     let dates = [BUSY, ("retry-after", "Thu, 01 Jan 2026 00:00:09 GMT"), ("date", "Thu, 01 Jan 2026 00:00:00 GMT")];
     told(&[answer(1, 5, &dates)], "a POST /a: HTTP 503 for 8 s; 0 served");
     told(
         &[answer(1, 5, &[("grpc-status", "8"), ("grpc-retry-pushback-ms", "250")])],
         "a POST /a: grpc RESOURCE_EXHAUSTED for 250 ms; 0 served",
     );
+    let never = format!("a POST /a: grpc UNAVAILABLE for {}; 0 served", retry_core::Attempt::NEVER);
+    told(&[answer(1, 5, &[("grpc-status", "14"), ("grpc-retry-pushback-ms", "-1")])], &never);
+    let limited = [(":status", "403"), ("x-ratelimit-remaining", "0")];
+    let throttled = format!("a POST /a: HTTP 403 for {}; 0 served", Span::ZERO);
+    told(&[answer(1, 5, &limited)], &throttled);
     told(&[answer(1, 4, &[(":status", "103")]), answer(1, 5, &[BUSY])], "a POST /a: HTTP 503; 0 served");
     let promise = frame(Peer, 5, 4, 1, &[&[0, 0, 0, 2][..], &field(":status", "502")].concat());
     told(

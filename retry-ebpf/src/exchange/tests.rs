@@ -112,7 +112,7 @@ fn a_half_close_is_a_time_out_only_if_it_is_late_and_no_reply_follows() {
 #[test]
 fn interim_replies_end_nothing() {
     assert_eq!(http().reply(3, 100).send(4, false).reply(5, 503).endings, [(outcome::STATUS, 503, 5)]);
-    assert_eq!(http().reply(3, 100).close(300).endings, [(outcome::UNKNOWN, 0, 300)]);
+    assert_eq!(http().reply(3, 100).close(300).endings, [(outcome::TIMEOUT, 0, 300)]);
 }
 
 #[test]

@@ -47,6 +47,11 @@ pub struct Object {
 impl Object {
     pub const NONE: Self =
         Self { identity: 0, request: 0, base: Address(0), name_len: 0, kind: object::CALL, is_stream: false };
+
+    #[inline(always)]
+    pub fn is_relative(&self) -> bool {
+        self.base.0 != 0
+    }
 }
 
 /// The object that was identified last.
@@ -285,15 +290,20 @@ pub fn send(found: &Object, event: &mut AttemptEvent, caller: &CallerEvent) -> b
     ring::send_with_ranges::<LONG_RANGE>(event, caller, |record| write_name(found, record))
 }
 
+/// Says how long it is.
+#[inline(always)]
+pub fn copy_name<const ROOM: usize>(found: &Object, into: &mut [u8; ROOM]) -> u16 {
+    let Some(name) = NAME.get_ptr(0) else { return 0 };
+    let len = opaque(found.name_len) % NAME_LIMIT.min(ROOM);
+    // SAFETY: the length is within both buffers.
+    unsafe { helper::bpf_probe_read_kernel(into.as_mut_ptr().cast(), len as u32, name.cast()) };
+    len as u16
+}
+
 #[inline(always)]
 pub fn write_name(found: &Object, record: &mut WithRanges<LONG_RANGE>) {
-    if let Some(name) = NAME.get_ptr(0) {
-        let len = opaque(found.name_len) % NAME_LIMIT;
-        // SAFETY: the length is within both buffers.
-        unsafe { helper::bpf_probe_read_kernel(record.first.as_mut_ptr().cast(), len as u32, name.cast()) };
-        record.event.first_len = len as u16;
-    }
-    if found.base.0 != 0 {
+    record.event.first_len = copy_name(found, &mut record.first);
+    if found.is_relative() {
         let (len, whole) = paths::write_chain(found.base, &mut record.second);
         record.event.second_len = len as u16;
         record.event.flags |= if whole { 0 } else { flag::PATH_CUT };

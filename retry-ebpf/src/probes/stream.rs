@@ -232,11 +232,12 @@ impl Stream {
             *TICKET_LENS.slot(self.connection.peer_hash()) = self.dialogue.records.ticket_len;
         }
         let ending = self.dialogue.records.received(marks, &mut self.connection.exchange, now)?;
-        match plaintext::of(self) {
-            // Only the records show an alert.
-            Some(plaintext) if ending.outcome == outcome::ALERT => plaintext.dialogue.dialect = dialect::OVER,
-            Some(_) => return None,
-            None => {}
+        if ending.outcome != outcome::ALERT {
+            return plaintext::of(self).is_none().then_some(ending);
+        }
+        // Only the records show an alert.
+        if let Some(plaintext) = plaintext::bound_to(self) {
+            plaintext.dialogue.dialect = dialect::OVER;
         }
         Some(ending)
     }

@@ -12,6 +12,8 @@ use crate::{ring, trouble};
 /// User space has room for only so many names.
 const TOLD_AGAIN_AFTER: u64 = 10 * SECOND;
 
+const UNIX_NAME_ROOM: usize = 128;
+
 /// By peer: its hash, and when its name was told.
 static TOLD: Slots<(u64, u64), 1024> = Slots::new((0, 0));
 
@@ -26,12 +28,21 @@ pub fn tell(found: &Object, peer: &mut Peer, now: u64) {
     if told.0 == hash && now.saturating_sub(told.1) < TOLD_AGAIN_AFTER {
         return;
     }
-    let is_sent = ring::send_with_ranges::<LONG_RANGE>(&BLANK, &NOBODY, |record| {
-        let event = &mut record.event;
+    let describe = |event: &mut AttemptEvent| {
         (event.kind, event.object, event.peer) = (kind::UNIX_NAME, object::UNIX, *peer);
         event.mount_namespace = peer.address[2];
-        objects::write_name(found, record);
-    });
+    };
+    // Only a relative name needs room for the folders that lead to it.
+    let is_sent = match found.is_relative() {
+        true => ring::send_with_ranges::<LONG_RANGE>(&BLANK, &NOBODY, |record| {
+            describe(&mut record.event);
+            objects::write_name(found, record);
+        }),
+        false => ring::send_with_ranges::<UNIX_NAME_ROOM>(&BLANK, &NOBODY, |record| {
+            describe(&mut record.event);
+            record.event.first_len = objects::copy_name(found, &mut record.first);
+        }),
+    };
     *told = (hash, now * u64::from(is_sent));
 }
 

@@ -24,7 +24,8 @@ final class HttpExchanges {
         Object httpConnection = Reflection.get(exchangeImpl, "connection()");
         connection(httpConnection).lend(attempt, http2);
         if ((Boolean) Reflection.get(httpConnection, "isSecure()")) {
-            TlsSession.of(Reflection.get(httpConnection, "engine", "conContext")).turns.lend(attempt, http2);
+            TlsSession session = TlsSession.of(Reflection.get(httpConnection, "engine", "conContext", "outputRecord"));
+            if (session != null) session.turns.lend(attempt, http2);
         }
     }
 

@@ -20,6 +20,7 @@ enum Point implements BiConsumer<Object, Object> {
     HTTP2_REQUEST("jdk/internal/net/http/Stream", "sendHeadersAsync()", 0),
     WEB_SOCKET("jdk/internal/net/http/RawChannelTube", "<init>(", 0),
 
+    TLS_START("sun/security/ssl/TransportContext", "kickstart()", 0),
     TLS_HANDSHAKE("sun/security/ssl/SSLSocketOutputRecord", "encodeHandshake(", 0),
     TLS_DELIVER("sun/security/ssl/SSLSocketOutputRecord", "deliver([BII)", Point.ARGUMENTS),
     TLS_WRAP("sun/security/ssl/SSLEngineImpl", "wrap([Ljava/nio/ByteBuffer;II[Ljava/nio/ByteBuffer;II)", Point.ARGUMENTS),
@@ -67,6 +68,7 @@ enum Point implements BiConsumer<Object, Object> {
             case HTTP_CONNECT -> HttpExchanges.connecting(first, second);
             case HTTP1_REQUEST, HTTP2_REQUEST -> HttpExchanges.requesting(first, this == HTTP2_REQUEST);
             case WEB_SOCKET -> HttpExchanges.upgraded(first);
+            case TLS_START -> TlsSession.starting(first);
             case TLS_HANDSHAKE -> TlsSession.shakingHands(first);
             case TLS_DELIVER -> TlsSession.delivering((Object[]) second);
             case TLS_WRAP -> TlsSession.wrapping((Object[]) second);

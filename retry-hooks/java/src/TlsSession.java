@@ -16,7 +16,8 @@ final class TlsSession {
     private static final byte APPLICATION_DATA = 23;
     /** Enough of a ClientHello to hold some of its random bytes. */
     private static final int HELLO_BYTES = 16;
-    private static final Map<Object, TlsSession> BY_CONTEXT = new WeakHashMap<>();
+    /** By the HandshakeHash, which is all that both directions of a connection share from its start. */
+    private static final Map<Object, TlsSession> BY_HASH = new WeakHashMap<>();
     /** What the thread's call of wrap was given, as it was then. */
     private static final ThreadLocal<ByteBuffer[]> WRAPPING = new ThreadLocal<>();
     private static FileOutputStream sink;
@@ -25,25 +26,32 @@ final class TlsSession {
     private final byte[] id = Notes.newId().getBytes(StandardCharsets.US_ASCII);
     private volatile boolean greeted;
 
-    /** Null for a server's. {@code context} is the JDK's TransportContext. */
-    static TlsSession of(Object context) {
-        if (!(Boolean) Reflection.get(context, "sslConfig", "isClientMode")) return null;
-        synchronized (BY_CONTEXT) {
-            TlsSession session = BY_CONTEXT.get(context);
-            if (session == null) BY_CONTEXT.put(context, session = new TlsSession());
-            return session;
+    /** A handshake starts. {@code context} is the JDK's TransportContext. */
+    static void starting(Object context) {
+        if (!(Boolean) Reflection.get(context, "sslConfig", "isClientMode")) return;
+        Object hash = Reflection.get(context, "outputRecord", "handshakeHash");
+        synchronized (BY_HASH) {
+            if (!BY_HASH.containsKey(hash)) BY_HASH.put(hash, new TlsSession());
+        }
+    }
+
+    /** The session of an InputRecord or an OutputRecord, or null for a server's. */
+    static TlsSession of(Object record) {
+        Object hash = Reflection.get(record, "handshakeHash");
+        synchronized (BY_HASH) {
+            return BY_HASH.get(hash);
         }
     }
 
     /** A socket's records are sent by the thread that makes them. */
     static void shakingHands(Object outputRecord) {
-        TlsSession session = of(Reflection.get(outputRecord, "tc"));
+        TlsSession session = of(outputRecord);
         if (session != null) show(session.message('c', 0));
     }
 
     /** The arguments are those of deliver: the record, an array, an offset and a length. */
     static void delivering(Object[] arguments) {
-        TlsSession session = of(Reflection.get(arguments[0], "tc"));
+        TlsSession session = of(arguments[0]);
         int length = (Integer) arguments[3];
         if (session == null || length == 0) return;
         session.written(session.message('w', length).put((byte[]) arguments[1], (Integer) arguments[2], length));
@@ -63,7 +71,7 @@ final class TlsSession {
     static void wrapped(SSLEngineResult result, Object engine) {
         ByteBuffer[] before = WRAPPING.get();
         WRAPPING.remove();
-        TlsSession session = of(Reflection.get(engine, "conContext"));
+        TlsSession session = of(Reflection.get(engine, "conContext", "outputRecord"));
         if (session == null || before == null) return;
         // Any thread may send an engine's records, so its socket is known by its ClientHello.
         if (!session.greeted && result.bytesProduced() >= HELLO_BYTES) {
@@ -83,7 +91,7 @@ final class TlsSession {
         if (plaintexts == null) return;
         for (Object plaintext : plaintexts) {
             if ((Byte) Reflection.get(plaintext, "contentType") != APPLICATION_DATA) continue;
-            TlsSession session = of(Reflection.get(inputRecord, "tc"));
+            TlsSession session = of(inputRecord);
             if (session == null) return;
             ByteBuffer fragment = ((ByteBuffer) Reflection.get(plaintext, "fragment")).duplicate();
             session.turns.read(fragment.remaining());

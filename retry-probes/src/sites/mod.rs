@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use aya::maps::{Array, MapData};
 use foldhash::HashSet;
-use nix::sys::signal::{SigSet, SigmaskHow};
 use retry_core::model::{Event, Frame, Observation, Origin, REMEMBERED_SITES, SiteId, Time, Trace};
 use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
 use zerocopy::transmute;
@@ -73,12 +72,7 @@ impl Locator {
         audience: Audience,
     ) -> Result<Self> {
         let ((jobs, waiting), (answered, answers)) = (mpsc::sync_channel(MOST_WAITING), mpsc::channel());
-        // The thread inherits this mask, and so leaves every signal to whoever expects it.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        let started =
-            std::thread::Builder::new().name("sites".into()).spawn(move || worker::run(audience, &waiting, &answered));
-        mask.thread_set_mask()?;
-        started?;
+        crate::threads::spawn("sites", move || worker::run(audience, &waiting, &answered))?;
         Ok(Self {
             audience,
             samples,

@@ -219,7 +219,12 @@ mod tests {
 
     #[test]
     fn short_processes_are_read_together_for_as_long_as_they_fail() {
-        assert_eq!(read(None, 200, |n| ([1, 0, 1, 9], n < 50)), (3..109).collect::<Vec<_>>());
+        let seconds = read(None, 200, |n| ([1, 0, 1, 9], n < 50));
+        assert_eq!(
+            seconds,
+            (3..109).chain(120..129).collect::<Vec<_>>(),
+            "only a look that finds nothing clears a reason"
+        );
     }
 
     #[test]

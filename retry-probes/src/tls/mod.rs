@@ -24,13 +24,14 @@ use aya::maps::{MapData, RingBuf};
 use nix::poll::{PollFd, PollFlags, poll};
 use retry_core::model::{Event, Observation};
 use retry_ebpf::wire::Sighting;
+use rustix::thread::CapabilitySet;
 use zerocopy::FromBytes;
 
 use self::attention::Opaque;
 use self::prober::{News, Prober};
 use crate::host;
 use crate::load::take_map;
-use crate::threads::locked;
+use crate::threads::{self, locked};
 
 const REVIEW_EVERY_MS: u16 = 250;
 /// Polls whose news the thread has not taken yet.
@@ -72,7 +73,7 @@ impl Libraries {
         let (shared, (ended, alive), (news, inbox)) =
             (prober.clone(), std::io::pipe()?, mpsc::sync_channel(MOST_WAITING));
         let work = move || follow(&shared, tables.sightings, &inbox, &ended);
-        let thread = std::thread::Builder::new().name("tls".into()).spawn(work)?;
+        let thread = threads::spawn("tls", work)?;
         Ok(Self { prober, news, thread: Some((alive, thread)) })
     }
 
@@ -104,6 +105,12 @@ impl Libraries {
 }
 
 fn follow(prober: &Mutex<Prober>, mut sightings: RingBuf<MapData>, inbox: &Receiver<Vec<News>>, ended: &PipeReader) {
+    let opening = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE | CapabilitySet::CHECKPOINT_RESTORE;
+    if let Err(error) =
+        host::keep_only(opening | CapabilitySet::SYS_ADMIN | CapabilitySet::BPF | CapabilitySet::PERFMON)
+    {
+        log::warn!("{error:#}");
+    }
     loop {
         let mut waited =
             [sightings.as_fd(), ended.as_fd()].map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN));

@@ -137,8 +137,8 @@ mod tests {
     /// Each frame is `function file`, or a function with no lines.
     fn site(is_go: bool, frames: &[&str]) -> Option<usize> {
         let frame = |text: &&str| {
-            let (function, file) =
-                text.split_once(' ').map_or((*text, None), |(function, file)| (function, Some(file)));
+            let parts = text.rsplit_once(' ').filter(|(_, file)| file.contains('.'));
+            let (function, file) = parts.map_or((*text, None), |(function, file)| (function, Some(file)));
             let frame = Frame {
                 function: Some(function.into()),
                 file: file.map(Into::into),

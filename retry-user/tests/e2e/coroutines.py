@@ -24,7 +24,7 @@ def in_greenlets():
     import gevent  # type: ignore
 
     context = ssl._create_unverified_context()
-    setattr(context, "_msg_callback", lambda *_: gevent.sleep(0.001))
+    setattr(context, "_msg_callback", lambda connection, *_: connection.version() and gevent.sleep(0.001))
     gevent.joinall([gevent.spawn(ask, context) for _ in range(3)], raise_error=True)
 
 

@@ -63,7 +63,7 @@ fn a_cpp_function_goes_by_its_name_and_may_still_throw() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_go_functions_error_is_its_failure() {
     let lab = Lab::new();
-    lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o stock {SOURCES}/stock.go"));
+    lab.prepare(&format!("CGO_ENABLED=0 go build -o stock {SOURCES}/stock.go"));
     let run = watch(&lab, "stock:main.(*shelf).reserve", "./stock");
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     assert_eq!(run.episodes(STORY), ["fn:main.(*shelf).reserve returned an error 4 recovered"]);
@@ -76,7 +76,7 @@ fn a_go_functions_error_is_its_failure() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_function_that_cannot_be_watched_is_refused() {
     let lab = with_stock();
-    lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o client {SOURCES}/client.go; echo text >script"));
+    lab.prepare(&format!("CGO_ENABLED=0 go build -o client {SOURCES}/client.go; echo text >script"));
     lab.prepare("strip -o bare client");
     for (function, words) in [
         ("stock:reserve_stok", "did you mean reserve_stock?"),

@@ -47,6 +47,8 @@ impl Lab {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("RETRYSCOPE", RETRYSCOPE).env("PROGRAMS", PROGRAMS).env("URL", URL);
+        // Building Go's standard library takes longer than most tests.
+        command.env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go"));
         command
     }
 

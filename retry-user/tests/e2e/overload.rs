@@ -4,7 +4,10 @@ use crate::harness::{Lab, Run};
 
 fn with_a_stalled_reader(script: &str) -> Run {
     let script = format!("kill -STOP $PPID; {script}; kill -CONT $PPID");
-    Lab::new().retryscope(&["run", "--json", "report.json", "--", "sh", "-c", &script])
+    let lab = Lab::new();
+    // A flood may take a while on a busy machine.
+    std::fs::write(lab.path("config.toml"), "stitching.quiet_at_least = '5m'").unwrap();
+    lab.retryscope(&["run", "--config", "config.toml", "--json", "report.json", "--", "sh", "-c", &script])
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn the_demo_shows_two_bugs_and_a_proper_backoff() {
 fn the_doctor_proves_each_probe() {
     let run = Lab::new().retryscope(&["doctor"]);
     assert_eq!((run.status, run.stdout.matches(" saw ").count()), (Some(0), 5), "{}", run.stdout);
-    assert!(run.stdout.contains("Java, rustls"));
+    assert!(run.stdout.contains("CAP_SYS_ADMIN"));
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_rust_program_has_its_line() {
 fn a_go_program_has_its_line_stripped_or_not_and_through_net_http() {
     let lab = Lab::new();
     for flags in ["", "-ldflags=-s -buildmode=pie"] {
-        lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go build {flags} -o client {SOURCES}/client.go"));
+        lab.prepare(&format!("CGO_ENABLED=0 go build {flags} -o client {SOURCES}/client.go"));
         let run = lab.observe("GOMAXPROCS=1 ./client http://127.0.0.1:8080/");
         assert_eq!(run.episodes(PLACE), ["main.ask reply, err := http.Get(url)"], "{flags}");
     }
@@ -80,7 +80,7 @@ fn a_go_program_has_its_line_stripped_or_not_and_through_net_http() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_go_test_is_the_call_and_its_own_server_hides_no_loop() {
     let lab = Lab::new();
-    lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go test -c -o tests {SOURCES}/orders_test.go"));
+    lab.prepare(&format!("CGO_ENABLED=0 go test -c -o tests {SOURCES}/orders_test.go"));
     let run = lab.observe("./tests");
     assert_eq!(run.episodes(&["attempts", "context/kind", "context/name"]), ["120 test TestOrders"], "{}", run.stderr);
     assert_eq!(["call_site", "retried_by/frame"].map(|it| run.mark(&format!("/episodes/0/{it}"))), ["site", "loop"]);

@@ -65,7 +65,7 @@ fn go_is_read_stripped_or_not_and_runs_to_its_end() {
     let lab = Lab::new();
     let _server = lab.peer_server("https_server");
     for flags in ["", "-ldflags=-s"] {
-        lab.prepare(&format!("GOCACHE=$PWD/cache CGO_ENABLED=0 go build {flags} -o client {GO_CLIENT}"));
+        lab.prepare(&format!("CGO_ENABLED=0 go build {flags} -o client {GO_CLIENT}"));
         let run = lab.observe_with("sockets,tls", "SSL_CERT_FILE=cert.pem ./client https://127.0.0.1:8080/busy");
         assert_eq!(
             (run.status, run.episodes(STORY)),
