@@ -47,7 +47,7 @@ retryscope run --json report.json -- sh /tmp/fragile >report 2>&1 || true
 stop $wire $https
 shows 'gevent is unharmed' 'seccomp is unharmed' 'ruby is unharmed' 'unix:/tmp/app.sock  *PUT /busy  *HTTP 503  *1  *3 ' \
     '12 attempts on 2'
-grep -q '"failures": 9' report.json
+test "$(grep -c '"replies": "read"' report.json)" = 2
 
 step 'a hook in Python'
 cat >overflow.py <<'SCRIPT'

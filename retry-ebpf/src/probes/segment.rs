@@ -8,7 +8,8 @@ use retry_ebpf::dialogue::HEAD;
 use crate::kernel::opaque;
 
 pub trait Source: Copy {
-    const IS_PACKET: bool = false;
+    /// Whether its bytes may be a socket's own, and so TLS records.
+    const MAY_BE_RECORDS: bool = false;
 
     /// Says whether it could.
     ///
@@ -23,11 +24,15 @@ pub struct Packet(pub *const c_void);
 #[derive(Clone, Copy)]
 pub struct UserMemory(pub u64);
 
+/// The buffer of a system call.
+#[derive(Clone, Copy)]
+pub struct Transferred(pub u64);
+
 #[derive(Clone, Copy)]
 pub struct OwnMemory(pub *const u8);
 
 impl Source for Packet {
-    const IS_PACKET: bool = true;
+    const MAY_BE_RECORDS: bool = true;
 
     #[inline(always)]
     unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
@@ -41,6 +46,16 @@ impl Source for UserMemory {
     unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
         // SAFETY: the caller vouches for the room, and the helper survives a fault.
         unsafe { helper::bpf_probe_read_user(into.cast(), len, (self.0 + u64::from(offset)) as *const c_void) == 0 }
+    }
+}
+
+impl Source for Transferred {
+    const MAY_BE_RECORDS: bool = true;
+
+    #[inline(always)]
+    unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
+        // SAFETY: the caller vouches for the room.
+        unsafe { UserMemory(self.0).copy(offset, into, len) }
     }
 }
 

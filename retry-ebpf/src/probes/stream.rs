@@ -31,6 +31,8 @@ pub struct Stream {
     pub plaintext: u64,
     /// What was spoken before TLS began.
     pub cleartext_dialect: u8,
+    /// Otherwise it is a stream of plaintext.
+    is_socket: bool,
     /// For a stream of plaintext: the program has been seen to write to it.
     pub is_written: bool,
     /// For a stream of plaintext: the alert that the library's verdict on the certificate stands for, or zero.
@@ -92,7 +94,7 @@ impl Stream {
     #[inline(always)]
     pub fn open(&mut self, peer: Peer) {
         (self.passed, self.plaintext, self.dialogue.dialect) = ([None; 2], 0, dialect::NONE);
-        (self.handshake, self.connection.caller.kind) = (Handshake::NONE, kind::CALLER);
+        (self.handshake, self.connection.caller.kind, self.is_socket) = (Handshake::NONE, kind::CALLER, true);
         // SAFETY: the helper takes nothing and cannot fail.
         self.connection.open(mix(mix(1, now()), unsafe { helper::bpf_get_prandom_u32() }.into()), peer);
     }
@@ -118,12 +120,12 @@ impl Stream {
         }
         match self.dialogue.dialect {
             dialect::NONE | dialect::OVER => return,
-            dialect::TLS if S::IS_PACKET && in_caller => plaintext::bind(self, segment, now),
+            dialect::TLS if S::MAY_BE_RECORDS && self.is_socket && in_caller => plaintext::bind(self, segment, now),
             dialect::TLS => {}
             _ => self.before_request(segment, in_caller, now),
         }
         let marks = self.walk::<S, false>(segment, now);
-        if self.dialogue.dialect == dialect::TLS && S::IS_PACKET {
+        if self.dialogue.dialect == dialect::TLS && S::MAY_BE_RECORDS && self.is_socket {
             self.sent_records(marks, segment.len, in_caller, now);
         }
         self.heed(marks);
@@ -159,7 +161,7 @@ impl Stream {
             marks = self.walk::<S, true>(segment, now);
             if self.dialogue.dialect != dialect::TLS {
                 self.after_answers(marks, now);
-            } else if S::IS_PACKET {
+            } else if S::MAY_BE_RECORDS && self.is_socket {
                 ending = self.received_records(marks, now).unwrap_or(NO_ENDING);
             }
         }

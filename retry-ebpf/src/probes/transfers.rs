@@ -10,7 +10,7 @@ use retry_ebpf::context::transfer;
 use retry_ebpf::wire::dialect;
 
 use crate::kernel::read_user;
-use crate::segment::{Segment, UserMemory};
+use crate::segment::{Segment, Transferred};
 use crate::stream::Stream;
 use crate::syscalls::Call;
 use crate::{notes, plaintext, unix};
@@ -80,11 +80,11 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn take_buffer(&mut self) -> Segment<UserMemory> {
+    fn take_buffer(&mut self) -> Segment<Transferred> {
         let [buffer, room] = if self.is_vector == 0 { [self.next, u64::MAX] } else { read_user(self.next) };
         let len = room.min(self.left.into()) as u32;
         (self.next, self.left) = (self.next.wrapping_add(16), self.left - len);
-        Segment { source: UserMemory(buffer), offset: 0, len }
+        Segment { source: Transferred(buffer), offset: 0, len }
     }
 
     /// Goes on to the next buffer, if there is one.

@@ -12,7 +12,6 @@ use retry_ebpf::context::transfer;
 use retry_ebpf::dialogue::recognise;
 use retry_ebpf::errno::{ECONNRESET, EPIPE};
 use retry_ebpf::exchange::{Ending, Transition, state};
-use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{Peer, dialect, outcome};
 
 use crate::kernel::{Address, Slots, Step, current_task, now, offset, read_user, repeat};
@@ -20,7 +19,7 @@ use crate::objects::{self, AF_UNIX};
 use crate::segment::{Segment, UserMemory};
 use crate::stream::Stream;
 use crate::syscalls::{self, Call};
-use crate::{incoming, notes, overflow, transfers, trouble, unix_names, watch};
+use crate::{incoming, notes, overflow, plaintext, transfers, trouble, unix_names, watch};
 
 /// Sockets with higher descriptors are not followed.
 const MOST_DESCRIPTORS: u32 = 1 << 16;
@@ -186,7 +185,7 @@ impl UnixStream {
 
     #[inline(always)]
     fn is_known(&self) -> bool {
-        self.stream.connection.exchange.http || !matches!(self.stream.dialogue.dialect, dialect::NONE | dialect::TLS)
+        self.stream.connection.exchange.http || self.stream.dialogue.dialect != dialect::NONE
     }
 
     /// A socket that was there first is taken up only once it shows a known protocol.
@@ -234,13 +233,16 @@ pub extern "C" fn end_unix_stream(key: u64, news: u32) -> u32 {
     };
     let (error, abandoned) = (ECONNRESET * u16::from(news == news::RESET), news == news::CLOSED);
     let change = Transition { now, from, to, error, soft_error: 0, bound: true, abandoned, read_to_end: true };
-    let stream = &mut unix.stream;
-    if stream.dialogue.dialect == dialect::TLS {
-        stream.connection.unread = cause::TLS;
-    }
+    let (stream, change) = match plaintext::of(&unix.stream) {
+        Some(plaintext) => {
+            let Stream { dialogue, connection, .. } = &mut unix.stream;
+            (plaintext, dialogue.records.for_plaintext(&change, &connection.exchange, false).unwrap_or(change))
+        }
+        None => (&mut unix.stream, change),
+    };
     if let Some(ending) = stream.changed(&change) {
         // Most that is said on a Unix socket in an unknown protocol expects no answer.
-        let is_unknown = !is_known && (ending.outcome == outcome::TIMEOUT || stream.connection.unread == cause::TLS);
+        let is_unknown = !is_known && ending.outcome == outcome::TIMEOUT;
         let outcome = if is_unknown { outcome::UNKNOWN } else { ending.outcome };
         stream.connection.conclude(Ending { outcome, ..ending }, &Segment::EMPTY);
     }

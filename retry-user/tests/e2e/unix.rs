@@ -64,6 +64,10 @@ fn a_wrong_password_is_permanent_unless_a_check_is_content_with_it() {
     let _server = lab.mariadb();
     let run = lab.observe(&format!("SOCKET=socket {PEERS} sql_wrong_password mysql"));
     assert_eq!(run.episodes(STORY), ["login mysql 1045 6 gave_up"]);
-    let run = lab.observe("for n in $(seq 6); do mariadb-admin --no-defaults -S socket -u nobody -pwrong ping; done");
+    // This client uses TLS even on a Unix socket.
+    let run = lab.observe_with(
+        "sockets,syscalls,tls",
+        "for n in $(seq 6); do mariadb-admin --no-defaults -S socket -u nobody -pwrong ping; done",
+    );
     assert_eq!((run.episodes(STORY), run.list("targets", &["failures"])), (vec![], vec!["6".into()]));
 }
