@@ -155,7 +155,7 @@ pub mod piece {
 pub const UNIX_PORT: u32 = 1 << 16;
 
 /// The size of a value in the `PLAINTEXTS` map, whose keys have the process's id in their high half.
-pub const PLAINTEXT_BYTES: usize = 2176;
+pub const PLAINTEXT_BYTES: usize = 2368;
 
 /// The most bytes in one piece.
 pub const PIECE_ROOM: usize = 4096;

@@ -15,7 +15,8 @@ use retry_ebpf::wire::{
 use retry_ebpf::{MILLISECOND, add_shared};
 
 use crate::callers::{self, Via};
-use crate::kernel::{Address, Step, Typed, current_task, offset, opaque, repeat};
+use crate::global::global;
+use crate::kernel::{Address, Step, current_task, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
 use crate::trouble::{self, any_replica, hash_of, in_trouble};
@@ -72,6 +73,8 @@ pub struct Connection {
     pub unread: u8,
     /// The lengths of the latest segments of its request and of its reply.
     pub sizes: [u32; 2],
+    /// Room for an event that is about to be sent, which is too big for the stack of old kernels.
+    draft: AttemptEvent,
 }
 
 #[map]
@@ -113,7 +116,7 @@ impl Connection {
     pub fn connect(&mut self, now: u64) {
         let task = current_task();
         self.exchange.connect(now);
-        self.assign(task, Via::Connect, now);
+        self.assign(Via::Connect, now);
         self.locate(now);
         if self.is_success_awaited(now) {
             descriptors::count(&mut self.descriptors);
@@ -151,26 +154,6 @@ impl Connection {
         hash_of(&self.flow.peer)
     }
 
-    /// Makes `task` the one who is attempting.
-    #[inline(always)]
-    pub fn assign(&mut self, task: Typed, via: Via, now: u64) {
-        let pid = task.get(offset!(task_tgid));
-        if pid != self.flow.pid {
-            processes::introduce(task);
-            self.flow.pid = pid;
-            self.born = task.follow(offset!(task_group_leader)).get(offset!(task_start_time));
-        }
-        self.tid = task.get(offset!(task_pid));
-        self.pauses = clocks::read(pid, self.tid, now);
-        self.caller.sequence = 0;
-        callers::note(&mut self.caller, pid, via, now);
-        callers::sample(&self.caller, pid, &self.flow.peer, now);
-        (self.overlaps, self.descriptors) = (false, Descriptors::ZERO);
-        // A spare connection is assigned twice, and has used up its failure the first time.
-        self.follows_failure = (self.follows_failure && self.exchange.first)
-            || neighbours::follows_failure(pid, || hash_of(&self.flow.peer), now);
-    }
-
     #[inline(always)]
     pub fn flow_hash(&self) -> u64 {
         mix(hash_of(&self.flow.peer), self.flow.pid.into())
@@ -179,13 +162,6 @@ impl Connection {
     #[inline(always)]
     pub fn may_have_body(&self) -> bool {
         !matches!(self.request, [b'G', b'E', b'T', ..] | [b'H', b'E', b'A', ..])
-    }
-
-    /// Whether a request with this one's line has failed lately, and has not succeeded since.
-    #[inline(always)]
-    pub fn may_be_a_retry(&self, now: u64) -> bool {
-        let peer = hash_of(&self.flow.peer);
-        in_trouble(peer, now) && outstanding::is_owed(self.flow.pid, self.born, mix(peer, self.line_hash()), false)
     }
 
     #[inline(never)]
@@ -210,35 +186,23 @@ impl Connection {
 
     /// Counts the attempt that has ended, or sends it. `reply` is the segment that ended it, where one did.
     #[inline(always)]
-    pub fn conclude<S: Source>(&self, ending: Ending, reply: &Segment<S>) {
+    pub fn conclude<S: Source>(&mut self, ending: Ending, reply: &Segment<S>) {
         if !self.exchange.http {
-            self.conclude_unread(ending);
-        } else if self.is_wanted(&ending) || !self.count_served(1, ending.at, true) {
+            self.conclude_unread(ending.at, ending.code, ending.outcome);
+        } else if self.is_wanted(ending.at, ending.outcome) || !self.count_served(1, ending.at, true) {
             self.report(&ending, reply);
         }
     }
 
-    /// For an attempt whose request cannot be read.
     #[inline(never)]
-    pub fn conclude_unread(&self, ending: Ending) {
-        if self.unread != cause::NONE && matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
-            self.count_unread(ending.at);
+    fn report_unread(&mut self, at: u64, code: u16, outcome: u8, drops: u64) {
+        let ending = Ending { at, code, outcome };
+        self.draft = self.event(&ending);
+        if drops != 0 {
+            (self.draft.flags, self.draft.detail) = (flag::BODY_HASHED, drops);
         }
-        let mut event = self.event(&ending);
-        let ends_drops = ending.outcome == outcome::SUCCESS && self.ends_drops(&mut event);
-        if ends_drops || self.is_wanted(&ending) || !self.count_served(1, ending.at, false) {
-            self.note_timeout(&ending);
-            report_without_request(&mut event, &self.caller);
-        }
-    }
-
-    #[inline(always)]
-    fn is_wanted(&self, ending: &Ending) -> bool {
-        match ending.outcome {
-            outcome::SUCCESS => self.ends_an_episode(ending.at) | self.may_be_a_failover(),
-            outcome::UNKNOWN => false,
-            _ => true,
-        }
+        self.note_timeout(&ending);
+        report_without_request(&mut self.draft, &self.caller);
     }
 
     /// Whether a success might be wanted, without using anything up.
@@ -247,33 +211,12 @@ impl Connection {
         self.follows_failure || in_trouble(self.peer_hash(), now)
     }
 
-    /// Whether user space needs to see how a turn of a framed protocol goes.
-    #[inline(never)]
-    pub fn is_turn_wanted(&self, now: u64) -> bool {
-        let peer = self.peer_hash();
-        let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
-        self.follows_failure
-            | self.is_first_at_replica(now)
-            | (in_trouble(peer, now)
-                && owed(self.lead_hash())
-                    | owed(NEXT_REQUESTS)
-                    | owed(AFTER_TIMEOUT)
-                    | self.own_retry().is_some_and(owed)
-                    | (self.exchange.first && owed(ANY_REQUEST)))
-    }
-
     #[inline(always)]
     fn is_first_at_replica(&self, now: u64) -> bool {
         let replicas = any_replica(&self.flow.peer);
         self.exchange.first
             && in_trouble(replicas, now)
             && outstanding::is_owed(self.flow.pid, self.born, replicas, true)
-    }
-
-    #[inline(always)]
-    pub fn note_trouble(&self, at: u64) {
-        trouble::note(self.flow.pid, self.tid, &self.flow.peer, at);
-        await_own_retry(self.flow.pid, self.peer_hash(), &self.caller, at);
     }
 
     #[inline(always)]
@@ -313,24 +256,6 @@ impl Connection {
             | is_at_replica
     }
 
-    /// False if the table is full. The attempt is then sent instead, so that it is not lost.
-    #[inline(never)]
-    pub fn count_served(&self, count: u32, now: u64, has_request: bool) -> bool {
-        let flow = FLOWS.get_ptr_mut(&self.flow).or_else(|| {
-            // Losing the race to insert is as good as winning it.
-            let _ = FLOWS.insert(&self.flow, Flow { first_at: now, ..Flow::ZERO }, BPF_NOEXIST.into());
-            FLOWS.get_ptr_mut(&self.flow)
-        });
-        // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
-        let Some(flow) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
-        if has_request && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
-            flow.lines |= 1 << (if self.exchange.http { self.line_hash() } else { self.lead_hash() } % 64);
-        }
-        flow.last_at = now;
-        add_shared(&mut flow.served, count.into());
-        true
-    }
-
     /// For answers that there is no room to count.
     #[inline(never)]
     pub fn send_served(&self, count: u32, at: u64) {
@@ -362,23 +287,23 @@ impl Connection {
     }
 
     #[inline(never)]
-    fn report<S: Source>(&self, ending: &Ending, reply: &Segment<S>) {
-        let mut event = self.event(ending);
+    fn report<S: Source>(&mut self, ending: &Ending, reply: &Segment<S>) {
+        self.draft = self.event(ending);
         self.note_timeout(ending);
-        let peer = hash_of(&event.peer);
+        let (peer, pid) = (self.peer_hash(), self.flow.pid);
         if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
-            ring::end_streak(mix(peer, callers::streak_owner(&self.caller, event.pid, event.tid)), &mut event);
+            ring::end_streak(mix(peer, callers::streak_owner(&self.caller, pid, self.tid)), &mut self.draft);
         } else {
             self.note_trouble(ending.at);
             let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
-            outstanding::grant(event.pid, mix(peer, self.line_hash()), successes, ending.at);
+            outstanding::grant(pid, mix(peer, self.line_hash()), successes, ending.at);
         }
         // Of a reply, only the headers of a failure are wanted, for their Retry-After.
         let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
         if self.copied.max(reply.len) as usize <= SHORT_RANGE {
-            ring::send_with_ranges::<SHORT_RANGE>(&event, &self.caller, |record| self.fill(record, &reply));
+            ring::send_with_ranges::<SHORT_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
         } else {
-            ring::send_with_ranges::<LONG_RANGE>(&event, &self.caller, |record| self.fill(record, &reply));
+            ring::send_with_ranges::<LONG_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
         }
     }
 
@@ -386,6 +311,92 @@ impl Connection {
     fn fill<const ROOM: usize>(&self, record: &mut WithRanges<ROOM>, reply: &Segment<impl Source>) {
         record.event.first_len = Segment::of(&self.request, self.copied).load(&mut record.first) as u16;
         record.event.second_len = reply.load(&mut record.second) as u16;
+    }
+}
+
+global! {
+    impl Connection {
+        /// Makes the current task the one who is attempting.
+        pub fn assign(&mut self, via: Via, now: u64) {
+            let task = current_task();
+            let pid = task.get(offset!(task_tgid));
+            if pid != self.flow.pid {
+                processes::introduce(task);
+                self.flow.pid = pid;
+                self.born = task.follow(offset!(task_group_leader)).get(offset!(task_start_time));
+            }
+            self.tid = task.get(offset!(task_pid));
+            self.pauses = clocks::read(pid, self.tid, now);
+            self.caller.sequence = 0;
+            callers::note(&mut self.caller, pid, via, now);
+            callers::sample(&self.caller, pid, &self.flow.peer, now);
+            (self.overlaps, self.descriptors) = (false, Descriptors::ZERO);
+            // A spare connection is assigned twice, and has used up its failure the first time.
+            self.follows_failure = (self.follows_failure && self.exchange.first)
+                || neighbours::follows_failure(pid, || hash_of(&self.flow.peer), now);
+        }
+
+        /// For an attempt whose request cannot be read.
+        pub fn conclude_unread(&mut self, at: u64, code: u16, outcome: u8) {
+            if self.unread != cause::NONE && matches!(outcome, outcome::SUCCESS | outcome::UNKNOWN) {
+                self.count_unread(at);
+            }
+            let drops = if outcome == outcome::SUCCESS { self.end_drops(at) } else { 0 };
+            if drops != 0 || self.is_wanted(at, outcome) || !self.count_served(1, at, false) {
+                self.report_unread(at, code, outcome, drops);
+            }
+        }
+
+        fn is_wanted(&self, at: u64, outcome: u8) -> bool {
+            match outcome {
+                outcome::SUCCESS => self.ends_an_episode(at) | self.may_be_a_failover(),
+                outcome::UNKNOWN => false,
+                _ => true,
+            }
+        }
+
+        /// Whether user space needs to see how a turn of a framed protocol goes.
+        pub fn is_turn_wanted(&self, now: u64) -> bool {
+            let peer = self.peer_hash();
+            let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
+            self.follows_failure
+                | self.is_first_at_replica(now)
+                | (in_trouble(peer, now)
+                    && owed(self.lead_hash())
+                        | owed(NEXT_REQUESTS)
+                        | owed(AFTER_TIMEOUT)
+                        | self.own_retry().is_some_and(owed)
+                        | (self.exchange.first && owed(ANY_REQUEST)))
+        }
+
+        /// False if the table is full. The attempt is then sent instead, so that it is not lost.
+        pub fn count_served(&self, count: u32, now: u64, has_request: bool) -> bool {
+            let key = self.flow;
+            let flow = FLOWS.get_ptr_mut(&key).or_else(|| {
+                // Losing the race to insert is as good as winning it.
+                let _ = FLOWS.insert(&key, Flow { first_at: now, ..Flow::ZERO }, BPF_NOEXIST.into());
+                FLOWS.get_ptr_mut(&key)
+            });
+            // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
+            let Some(flow) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
+            if has_request && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
+                flow.lines |= 1 << (if self.exchange.http { self.line_hash() } else { self.lead_hash() } % 64);
+            }
+            flow.last_at = now;
+            add_shared(&mut flow.served, count.into());
+            true
+        }
+
+        pub fn note_trouble(&self, at: u64) {
+            trouble::note(self.flow.pid, self.tid, &self.flow.peer, at);
+            await_own_retry(self.flow.pid, self.peer_hash(), &self.caller, at);
+        }
+
+        /// Whether a request with this one's line has failed lately, and has not succeeded since.
+        pub fn may_be_a_retry(&self, now: u64) -> bool {
+            let peer = hash_of(&self.flow.peer);
+            in_trouble(peer, now) && outstanding::is_owed(self.flow.pid, self.born, mix(peer, self.line_hash()), false)
+        }
     }
 }
 

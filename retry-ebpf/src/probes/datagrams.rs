@@ -34,7 +34,7 @@ static ASKERS: Slots<u64, 8192> = Slots::new(0);
 /// By name: since when it has been asked for in vain.
 static UNANSWERED: Slots<u64, 1024> = Slots::new(0);
 
-#[inline(never)]
+#[inline(always)]
 pub fn sent(datagram: &Segment<Packet>) {
     if !QUERY_LENS.contains(&datagram.len) || !recognise::is_dns_query(&datagram.head().0) {
         return;

@@ -10,7 +10,8 @@ use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
 
 use crate::callers::Via;
 use crate::connection::{ANY_REQUEST, Connection, NEXT_REQUESTS};
-use crate::kernel::{Step, current_task, repeat};
+use crate::global::global;
+use crate::kernel::{Step, repeat};
 use crate::segment::{Segment, Source};
 use crate::stream::Stream;
 use crate::{following, outstanding, ring};
@@ -37,7 +38,7 @@ impl Stream {
                 following::heed_user_space(connection.flow.pid, now);
             }
             let via = if dialogue.dialect == dialect::HTTP2 { Via::Helper } else { Via::Direct };
-            connection.assign(current_task(), via, now);
+            connection.assign(via, now);
         }
         (connection.exchange.active_at, connection.held_at) = (now, now);
         if dialogue.is_always_tapped() {
@@ -71,18 +72,6 @@ impl Stream {
             self.connection.send_served(self.dialogue.served, now);
         }
         self.connection.exchange.active_at = now;
-    }
-
-    #[inline(never)]
-    fn pay_for_retries(&self, now: u64) {
-        let (connection, peer) = (&self.connection, self.connection.peer_hash());
-        let turns = if self.dialogue.may_be_in_transaction() { TRANSACTION_TURNS } else { COMMAND_TURNS };
-        connection.note_trouble(now);
-        outstanding::grant(connection.flow.pid, mix(peer, connection.lead_hash()), 1, now);
-        outstanding::grant(connection.flow.pid, mix(peer, NEXT_REQUESTS), turns, now);
-        if connection.exchange.first {
-            outstanding::grant(connection.flow.pid, mix(peer, ANY_REQUEST), 1, now);
-        }
     }
 
     #[inline(always)]
@@ -121,6 +110,21 @@ impl Stream {
             describe(event, &self.connection, &self.dialogue, flags, ending.at);
             (event.outcome, event.code) = (ending.outcome, ending.code as u8);
         });
+    }
+}
+
+global! {
+    impl Stream {
+        fn pay_for_retries(&self, now: u64) {
+            let (connection, peer) = (&self.connection, self.connection.peer_hash());
+            let turns = if self.dialogue.may_be_in_transaction() { TRANSACTION_TURNS } else { COMMAND_TURNS };
+            connection.note_trouble(now);
+            outstanding::grant(connection.flow.pid, mix(peer, connection.lead_hash()), 1, now);
+            outstanding::grant(connection.flow.pid, mix(peer, NEXT_REQUESTS), turns, now);
+            if connection.exchange.first {
+                outstanding::grant(connection.flow.pid, mix(peer, ANY_REQUEST), 1, now);
+            }
+        }
     }
 }
 

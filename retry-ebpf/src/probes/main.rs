@@ -1,7 +1,7 @@
 //! The eBPF programs. They watch and count; outside `diversions` they change nothing, and they drop no packet.
 //!
 //! A function that is `no_mangle` and `extern "C"` is global: the verifier checks it once, and not again for each way of
-//! reaching it. It takes and returns only integers.
+//! reaching it. It takes and returns only integers; `global!` makes one of a method.
 
 #![no_std]
 #![no_main]
@@ -19,6 +19,7 @@ mod diversions;
 mod following;
 mod framed;
 mod functions;
+mod global;
 mod goroutines;
 mod handshakes;
 mod images;

@@ -5,7 +5,7 @@
 
 use retry_ebpf::hash::mix;
 
-use crate::kernel::{Slots, Step, now, read_user, repeat};
+use crate::kernel::{Slots, now, read_user};
 use crate::plaintext;
 use crate::tls_calls::plaintext_sent;
 
@@ -71,20 +71,10 @@ pub fn wrote(ids: u64, address: u64, chunks: u64) {
         let (hash, entry) = entry_of(ids, address);
         (*entry, *GUESSES.slot(thread(ids))) = ([hash, stream], stream);
     }
-    let (slices, count) = if slices == 0 { (chunks + 8, 1) } else { (slices, first as u32) };
-    repeat(count, &mut Slices { stream, slices });
-}
-
-struct Slices {
-    stream: u64,
-    slices: u64,
-}
-
-impl Step for Slices {
-    #[inline(always)]
-    fn step(&mut self, round: usize) -> bool {
-        let [bytes, len] = read_user::<[u64; 2]>(self.slices + 16 * round as u64);
-        plaintext_sent(self.stream, bytes, len as u32);
-        true
+    let (slices, count) = if slices == 0 { (chunks + 8, 1) } else { (slices, first) };
+    // A callback would be one frame more than the verifier allows.
+    for index in 0..count {
+        let [bytes, len] = read_user::<[u64; 2]>(slices + 16 * index);
+        plaintext_sent(stream, bytes, len as u32);
     }
 }

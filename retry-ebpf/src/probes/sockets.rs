@@ -46,7 +46,7 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         if is_rejected && ending.outcome == outcome::SUCCESS {
             (ending.outcome, ending.code) = (outcome::ALERT, alert.into());
         }
-        let connection = &stream.connection;
+        let connection = &mut stream.connection;
         if from == state::SYN_SENT {
             neighbours::note_refusal(connection.flow_hash(), socket.address(), ending.at);
         }

@@ -15,8 +15,9 @@ use retry_ebpf::wire::{Peer, dialect, kind, outcome, piece};
 use crate::callers::Via;
 use crate::census::{self, Turns};
 use crate::connection::{self, Connection};
+use crate::global::global;
 use crate::handshakes::Handshake;
-use crate::kernel::{self, Slots, Typed, current_task, now, offset};
+use crate::kernel::{self, Slots, Typed, now, offset};
 use crate::segment::{Head, Segment, Source};
 use crate::{diversions, overflow, plaintext};
 
@@ -217,13 +218,13 @@ impl Stream {
         if let Some(ending) = self.dialogue.records.sent(marks, &mut self.connection.exchange, now)
             && plaintext::of(self).is_none()
         {
-            self.connection.conclude_unread(ending);
+            self.connection.conclude_unread(ending.at, ending.code, ending.outcome);
         }
         let Some(is_earnest) = Records::request(marks) else { return };
         let is_new = self.connection.exchange.sent(now, false) == Sent::NewAttempt;
         (self.connection.unread, self.connection.sizes) = (cause::TLS, [len, 0]);
         if (is_new || self.connection.flow.pid == 0) && in_caller {
-            self.connection.assign(current_task(), Via::Helper, now);
+            self.connection.assign(Via::Helper, now);
         }
         self.connection.exchange.is_earnest |= is_earnest;
     }
@@ -257,24 +258,6 @@ impl Stream {
         self.leave_dialogue(mark::LOST);
     }
 
-    #[inline(never)]
-    fn leave_dialogue(&mut self, marks: u32) {
-        if self.dialogue.is_known {
-            self.send_ending(Ending { at: now(), code: 0, outcome: outcome::UNKNOWN }, piece::LAST);
-        }
-        if marks & mark::SECURED != 0 {
-            self.cleartext_dialect = self.dialogue.dialect;
-        } else {
-            self.connection.exchange.adopt();
-        }
-        self.connection.brief.end();
-        // SAFETY: zeros are `Dialogue::NONE`.
-        unsafe { kernel::clear(&mut self.dialogue) };
-        if marks & mark::OVER != 0 {
-            self.dialogue.dialect = dialect::OVER;
-        }
-    }
-
     /// The socket has changed its state.
     #[inline(always)]
     pub fn changed(&mut self, change: &Transition) -> Option<Ending> {
@@ -285,6 +268,27 @@ impl Stream {
             _ => {
                 self.connection.exchange.cause(change).inspect(|&cause| self.end_dialogue(cause, change));
                 None
+            }
+        }
+    }
+}
+
+global! {
+    impl Stream {
+        fn leave_dialogue(&mut self, marks: u32) {
+            if self.dialogue.is_known {
+                self.send_ending(Ending { at: now(), code: 0, outcome: outcome::UNKNOWN }, piece::LAST);
+            }
+            if marks & mark::SECURED != 0 {
+                self.cleartext_dialect = self.dialogue.dialect;
+            } else {
+                self.connection.exchange.adopt();
+            }
+            self.connection.brief.end();
+            // SAFETY: zeros are `Dialogue::NONE`.
+            unsafe { kernel::clear(&mut self.dialogue) };
+            if marks & mark::OVER != 0 {
+                self.dialogue.dialect = dialect::OVER;
             }
         }
     }

@@ -45,6 +45,7 @@ static EVENT: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
 
 const END_OF_FILE: u16 = 0;
 const NO_ERROR: u32 = u32::MAX;
+const NOT_WAITING: u64 = u64::MAX;
 const FEW_REPEATS: u32 = 8;
 const QUICK_REPEAT: u64 = 5 * MILLISECOND;
 const SUSPECTED_ON_EXISTING: u8 = 2;
@@ -64,6 +65,12 @@ struct Repeats {
 struct Record {
     event: AttemptEvent,
     caller: CallerEvent,
+}
+
+enum Verdict {
+    Harmless,
+    Attempt,
+    Spin,
 }
 
 pub struct Call {
@@ -141,7 +148,13 @@ fn failed(call: &Call, error: u16) {
     if matches!(call.class.role, role::OPEN | role::LOOK) && error != EEXIST {
         accept_existing(call.tid);
     }
-    if error == EEXIST && call.class.role == role::PROGRESS && is_observed() && waits_for_lock(call) {
+    if error == EEXIST
+        && call.class.role == role::PROGRESS
+        && is_observed()
+        && let since = waits_for_lock(call)
+        && since != NOT_WAITING
+    {
+        report_attempt(EEXIST.into(), (since != 0).into(), since);
         return;
     }
     let (owner, key) = (u64::from(call.tid) << 32 | u64::from(call.number) << 16, call.tid * 61 + call.number);
@@ -158,7 +171,12 @@ fn failed(call: &Call, error: u16) {
     let needs_object =
         matches!(error, END_OF_FILE | EPIPE) || call.class.role == role::CONNECT || means_try_again(call, error);
     if (needs_object || suspect.skim(signature, address)) && (suspect.is_watching(signature) || is_observed()) {
-        examine(call, error, suspect, signature);
+        // The event is made here, so that its stack does not lie on top of `examine`'s.
+        match examine(call, error, suspect, signature) {
+            Verdict::Harmless => {}
+            Verdict::Attempt => _ = report_attempt(error.into(), 0, 0),
+            Verdict::Spin => _ = report_attempt(error.into(), suspect.held, suspect.since),
+        }
     }
 }
 
@@ -175,12 +193,12 @@ fn means_try_again(call: &Call, error: u16) -> bool {
     )
 }
 
+/// For a `mkdir` or the like that waits for a lock: when its first failure was, if that is still to be told, or else zero.
 #[inline(never)]
-fn waits_for_lock(call: &Call) -> bool {
-    let Some(found) = objects::identify() else { return false };
+fn waits_for_lock(call: &Call) -> u64 {
+    let Some(found) = objects::identify() else { return NOT_WAITING };
     let key = mix(mix(found.identity, call.tid.into()), activity(call, EEXIST).progress.into());
-    let held_since = locks::retried(call.pid, call.tid, key, now()).filter(|_| found.identity != 0);
-    held_since.inspect(|&since| _ = report_attempt(EEXIST.into(), (since != 0).into(), since)).is_some()
+    locks::retried(call.pid, call.tid, key, now()).filter(|_| found.identity != 0).unwrap_or(NOT_WAITING)
 }
 
 /// A thread that looks into what exists already is not waiting for it to go.
@@ -193,11 +211,10 @@ fn accept_existing(tid: u32) {
 }
 
 #[inline(never)]
-fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
-    let Some(found) = identify_again(call, signature) else { return };
-    let (mut held, mut held_since) = (0, 0);
+fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) -> Verdict {
+    let Some(found) = identify_again(call, signature) else { return Verdict::Harmless };
     if found.kind == object::PEER && !means_try_again(call, error) && error != EALREADY || found.identity == 0 {
-        return;
+        return Verdict::Harmless;
     }
     if !means_try_again(call, error) {
         let spinning = if error == EPIPE || (error == END_OF_FILE && found.is_stream) {
@@ -207,12 +224,9 @@ fn examine(call: &Call, error: u16, suspect: &mut Suspect, signature: u64) {
             (skimmed || suspect.skim(signature, found.identity))
                 && suspect.examine(found.identity, activity(call, error), now)
         };
-        if !spinning {
-            return;
-        }
-        (held, held_since) = (suspect.held, suspect.since);
+        return if spinning { Verdict::Spin } else { Verdict::Harmless };
     }
-    report_attempt(error.into(), held, held_since);
+    Verdict::Attempt
 }
 
 /// A thread in which nothing has succeeded still has the same file under the same descriptor.
@@ -251,20 +265,20 @@ fn succeeded(call: &Call) {
         (thread.suspected, thread.progress) = (0, thread.progress.wrapping_add(1));
     }
     // A connection that was made is not yet a success: its stream judges it.
-    if watch::of(call.pid).expects(call.number) && call.class.role != role::CONNECT {
-        look_for_recovery(call);
+    if watch::of(call.pid).expects(call.number) && call.class.role != role::CONNECT && is_recovery(call) {
+        report_attempt(NO_ERROR, 0, 0);
     }
 }
 
 #[inline(never)]
-fn look_for_recovery(call: &Call) {
-    let Some(found) = objects::identify() else { return };
+fn is_recovery(call: &Call) -> bool {
+    let Some(found) = objects::identify() else { return false };
     let born = current_task().follow(offset!(task_group_leader)).get(offset!(task_start_time));
-    if found.identity != 0 && outstanding::is_owed(call.pid, born, call.aim(found), true) {
-        report_attempt(NO_ERROR, 0, 0);
-    } else {
+    let is_owed = found.identity != 0 && outstanding::is_owed(call.pid, born, call.aim(found), true);
+    if !is_owed {
         watch::of(call.pid).lose_patience();
     }
+    is_owed
 }
 
 /// Tells of the call that is returning, whose object has been identified.

@@ -27,7 +27,7 @@ enum Timer {
     Shared,
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn on_exit(call: &Call) {
     const UNKNOWN: u64 = 0;
     let (timer, length) = match (call.class.role, call.result) {

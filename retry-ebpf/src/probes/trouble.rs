@@ -5,6 +5,7 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::wire::Peer;
 
 use crate::connection::Connection;
+use crate::global::global;
 use crate::kernel::{Slots, current_task, offset};
 use crate::sites::{self, Reason};
 use crate::{callers, clocks, following, neighbours, notes, outstanding};
@@ -58,26 +59,6 @@ fn mark(pid: u32, tid: u32, peer: &Peer, at: u64) {
 }
 
 impl Connection {
-    /// Notes the site of the connect or the request that the calling thread is making, if that is worth a look.
-    #[inline(never)]
-    pub fn locate(&mut self, now: u64) {
-        let is_followed = self.caller.followed_since != 0;
-        // A first request need not come from where its connect did. If a helper sends it, the connect says more.
-        let is_first_request = is_followed && self.exchange.first && !self.exchange.is_connecting();
-        let is_helper = is_first_request && callers::add_interpreter(&mut self.caller, now);
-        match notes::site() {
-            0 if is_helper && self.site != 0 => {}
-            0 if self.is_worth_a_look(now) => {
-                self.site = sites::look(0);
-                // Only a look finds an interpreter.
-                if is_followed && self.caller.stack == 0 {
-                    callers::add_interpreter(&mut self.caller, now);
-                }
-            }
-            site => self.site = site,
-        }
-    }
-
     #[inline(never)]
     fn is_worth_a_look(&self, now: u64) -> bool {
         let (peer, task) = (self.peer_hash(), current_task());
@@ -93,5 +74,28 @@ impl Connection {
         };
         // Connects have a ration of their own, so that they leave some for their requests.
         sites::is_wanted(reason, task.get(offset!(task_tgid)), peer ^ u64::from(self.exchange.is_connecting()), now)
+    }
+}
+
+global! {
+    impl Connection {
+        /// Notes the site of the connect or the request that the calling thread is making, if that is worth a look.
+        pub fn locate(&mut self, now: u64) {
+            let is_followed = self.caller.followed_since != 0;
+            // A first request need not come from where its connect did. If a helper sends it, the connect says more.
+            let is_first_request = is_followed && self.exchange.first && !self.exchange.is_connecting();
+            let is_helper = is_first_request && callers::add_interpreter(&mut self.caller, now);
+            match notes::site() {
+                0 if is_helper && self.site != 0 => {}
+                0 if self.is_worth_a_look(now) => {
+                    self.site = sites::look(0);
+                    // Only a look finds an interpreter.
+                    if is_followed && self.caller.stack == 0 {
+                        callers::add_interpreter(&mut self.caller, now);
+                    }
+                }
+                site => self.site = site,
+            }
+        }
     }
 }

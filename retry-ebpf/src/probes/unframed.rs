@@ -5,11 +5,11 @@ use retry_ebpf::dialogue::recognise;
 use retry_ebpf::exchange::{Ending, Sent, Transition, state};
 use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::unread::cause;
-use retry_ebpf::wire::{AttemptEvent, Pauses, flag, outcome};
+use retry_ebpf::wire::{Pauses, flag, outcome};
 
 use crate::callers::{self, Via};
 use crate::connection::{Connection, LATER_SEGMENT};
-use crate::kernel::{Slots, Step, current_task, repeat};
+use crate::kernel::{Slots, Step, repeat};
 use crate::ring;
 use crate::segment::{Head, Segment, Source};
 
@@ -63,7 +63,7 @@ impl Connection {
         let sent = self.exchange.sent(now, starts_http);
         let via = if starts_http { Via::Helper } else { Via::Direct };
         if sent == Sent::NewAttempt && in_caller {
-            self.assign(current_task(), via, now);
+            self.assign(via, now);
         } else if sent == Sent::FirstRequest && in_caller {
             callers::note_first_request(&mut self.caller, via, now);
         }
@@ -168,15 +168,13 @@ impl Connection {
         true
     }
 
-    /// Marks a success that ends a run of dropped connections, and says whether it does.
+    /// For a success: the key of the run of dropped connections that it ends, or zero.
     #[inline(always)]
-    pub fn ends_drops(&self, event: &mut AttemptEvent) -> bool {
+    pub fn end_drops(&self, now: u64) -> u64 {
         if !self.brief.is_withheld || !self.exchange.first {
-            return false;
+            return 0;
         }
-        let Some(shape) = self.last_shape(event.end).filter(|shape| shape.repeats > 0) else { return false };
-        (event.flags, event.detail) = (flag::BODY_HASHED, core::mem::take(&mut shape.key));
-        true
+        self.last_shape(now).filter(|shape| shape.repeats > 0).map_or(0, |shape| core::mem::take(&mut shape.key))
     }
 }
 

@@ -16,10 +16,11 @@ static NONE_UNREAD: Unread = Unread::ZERO;
 impl Connection {
     #[inline(never)]
     pub fn count_unread(&self, end: u64) {
-        let unread = UNREAD.get_ptr_mut(&self.flow).or_else(|| {
+        let key = self.flow;
+        let unread = UNREAD.get_ptr_mut(&key).or_else(|| {
             // Losing the race to insert is as good as winning it.
-            let _ = UNREAD.insert(&self.flow, &NONE_UNREAD, BPF_NOEXIST.into());
-            UNREAD.get_ptr_mut(&self.flow)
+            let _ = UNREAD.insert(&key, &NONE_UNREAD, BPF_NOEXIST.into());
+            UNREAD.get_ptr_mut(&key)
         });
         // SAFETY: a preallocated map's memory outlives any program run, and the counts that matter are added atomically.
         if let Some(unread) = unread.map(|unread| unsafe { &mut *unread }) {
