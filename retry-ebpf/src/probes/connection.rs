@@ -15,7 +15,7 @@ use retry_ebpf::wire::{
 use retry_ebpf::{MILLISECOND, add_shared};
 
 use crate::callers::{self, Via};
-use crate::global::global;
+use crate::global::{global, global_on_segment};
 use crate::kernel::{Address, Step, current_task, offset, opaque, repeat};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
@@ -164,24 +164,10 @@ impl Connection {
         !matches!(self.request, [b'G', b'E', b'T', ..] | [b'H', b'E', b'A', ..])
     }
 
-    #[inline(never)]
-    fn line_hash(&self) -> u64 {
-        let mut line = Line { connection: self, hash: 1 };
-        repeat(self.copied.min(LINE_LIMIT), &mut line);
-        line.hash
-    }
-
     /// A hash of a request's first segment, where it has no line.
     #[inline(always)]
     pub fn lead_hash(&self) -> u64 {
         self.hash_of_first(self.lead.min(LINE_LIMIT))
-    }
-
-    #[inline(never)]
-    pub fn hash_of_first(&self, len: u32) -> u64 {
-        let mut words = Words { connection: self, len, hash: len.into() };
-        repeat(len.div_ceil(8), &mut words);
-        words.hash
     }
 
     /// Counts the attempt that has ended, or sends it. `reply` is the segment that ended it, where one did.
@@ -190,7 +176,7 @@ impl Connection {
         if !self.exchange.http {
             self.conclude_unread(ending.at, ending.code, ending.outcome);
         } else if self.is_wanted(ending.at, ending.outcome) || !self.count_served(1, ending.at, true) {
-            self.report(&ending, reply);
+            self.report(reply, ending.at, u32::from(ending.outcome) << 16 | u32::from(ending.code));
         }
     }
 
@@ -256,13 +242,6 @@ impl Connection {
             | is_at_replica
     }
 
-    /// For answers that there is no room to count.
-    #[inline(never)]
-    pub fn send_served(&self, count: u32, at: u64) {
-        let event = AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) };
-        ring::send(&event, &self.caller);
-    }
-
     #[inline(always)]
     pub fn event(&self, ending: &Ending) -> AttemptEvent {
         AttemptEvent {
@@ -286,31 +265,57 @@ impl Connection {
         }
     }
 
-    #[inline(never)]
-    fn report<S: Source>(&mut self, ending: &Ending, reply: &Segment<S>) {
-        self.draft = self.event(ending);
-        self.note_timeout(ending);
-        let (peer, pid) = (self.peer_hash(), self.flow.pid);
-        if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
-            ring::end_streak(mix(peer, callers::streak_owner(&self.caller, pid, self.tid)), &mut self.draft);
-        } else {
-            self.note_trouble(ending.at);
-            let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
-            outstanding::grant(pid, mix(peer, self.line_hash()), successes, ending.at);
-        }
-        // Of a reply, only the headers of a failure are wanted, for their Retry-After.
-        let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
-        if self.copied.max(reply.len) as usize <= SHORT_RANGE {
-            ring::send_with_ranges::<SHORT_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
-        } else {
-            ring::send_with_ranges::<LONG_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
-        }
-    }
-
     #[inline(always)]
     fn fill<const ROOM: usize>(&self, record: &mut WithRanges<ROOM>, reply: &Segment<impl Source>) {
         record.event.first_len = Segment::of(&self.request, self.copied).load(&mut record.first) as u16;
         record.event.second_len = reply.load(&mut record.second) as u16;
+    }
+}
+
+global! {
+    impl Connection {
+        /// For answers that there is no room to count.
+        pub fn send_served(&self, count: u32, at: u64) {
+            let event = AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) };
+            ring::send(&event, &self.caller);
+        }
+
+        pub fn hash_of_first(&self, len: u32) -> u64 {
+            let mut words = Words { connection: self, len, hash: len.into() };
+            repeat(len.div_ceil(8), &mut words);
+            words.hash
+        }
+
+        fn line_hash(&self) -> u64 {
+            let mut line = Line { connection: self, hash: 1 };
+            repeat(self.copied.min(LINE_LIMIT), &mut line);
+            line.hash
+        }
+    }
+}
+
+global_on_segment! {
+    impl Connection {
+        fn report<S: Source>(&mut self, reply: &Segment<S>, at: u64, outcome_and_code: u32) {
+            let ending = &Ending { at, code: outcome_and_code as u16, outcome: (outcome_and_code >> 16) as u8 };
+            self.draft = self.event(ending);
+            self.note_timeout(ending);
+            let (peer, pid) = (self.peer_hash(), self.flow.pid);
+            if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
+                ring::end_streak(mix(peer, callers::streak_owner(&self.caller, pid, self.tid)), &mut self.draft);
+            } else {
+                self.note_trouble(ending.at);
+                let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
+                outstanding::grant(pid, mix(peer, self.line_hash()), successes, ending.at);
+            }
+            // Of a reply, only the headers of a failure are wanted, for their Retry-After.
+            let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
+            if self.copied.max(reply.len) as usize <= SHORT_RANGE {
+                ring::send_with_ranges::<SHORT_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
+            } else {
+                ring::send_with_ranges::<LONG_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
+            }
+        }
     }
 }
 

@@ -10,9 +10,9 @@ use retry_ebpf::wire::{PieceEvent, dialect, kind, outcome, piece};
 
 use crate::callers::Via;
 use crate::connection::{ANY_REQUEST, Connection, NEXT_REQUESTS};
-use crate::global::global;
+use crate::global::{global, global_on_segment};
 use crate::kernel::{Step, repeat};
-use crate::segment::{Segment, Source};
+use crate::segment::{Bytes, Segment, Source};
 use crate::stream::Stream;
 use crate::{following, outstanding, ring};
 
@@ -27,11 +27,11 @@ const LONG_SILENCE: u64 = 100 * MILLISECOND;
 impl Stream {
     #[inline(always)]
     pub fn before_request<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool, now: u64) {
-        let Self { connection, dialogue, .. } = self;
-        let is_overdue = dialogue.is_awaiting() && now.saturating_sub(connection.exchange.active_at) >= LONG_SILENCE;
-        if is_overdue && dialogue.dialect == dialect::REDIS {
-            dialogue.tap(&mut Sender { connection, segment: &Segment::EMPTY, now });
+        let silence = now.saturating_sub(self.connection.exchange.active_at);
+        if self.dialogue.dialect == dialect::REDIS && self.dialogue.is_awaiting() && silence >= LONG_SILENCE {
+            self.tap(now);
         }
+        let Self { connection, dialogue, .. } = self;
         let starts = dialogue.is_between_requests() && connection.exchange.ask(now, dialogue.is_unused());
         if (starts || connection.flow.pid == 0) && in_caller {
             if dialogue.is_always_tapped() {
@@ -53,9 +53,8 @@ impl Stream {
         }
     }
 
-    /// Gives the marks that it came across.
     #[inline(always)]
-    pub fn walk<S: Source, const PEER: bool>(&mut self, segment: &Segment<S>, now: u64) -> u32 {
+    fn walk<S: Source, const PEER: bool>(&mut self, segment: &Segment<S>, now: u64) -> u32 {
         let side = if PEER { Side::Peer } else { Side::Client };
         self.dialogue.begin_segment(side, segment.len);
         let mut walk = Walk::<S, PEER> { stream: self, segment: *segment, now };
@@ -83,8 +82,7 @@ impl Stream {
             && cause.outcome != outcome::TIMEOUT
             && self.connection.exchange.is_recent(cause.at);
         if (is_turned_away || (dialogue.is_awaiting() && !has_left)) && !dialogue.is_always_tapped() {
-            let mut courier = Sender { connection: &self.connection, segment: &Segment::EMPTY, now: cause.at };
-            self.dialogue.tap(&mut courier);
+            self.tap(cause.at);
             self.pay_for_retries(cause.at);
         }
         let dialogue = &self.dialogue;
@@ -93,7 +91,7 @@ impl Stream {
                 | (piece::TURN * u16::from(!dialogue.is_tapped))
                 | (piece::HEARD * u16::from(dialogue.is_heard || has_left))
                 | (piece::TURNED_AWAY * u16::from(is_turned_away));
-            self.send_ending(cause, flags);
+            self.send_ending(cause.at, cause.code, cause.outcome, flags);
         }
         if is_last {
             // A connection that only logged in was an attempt all the same.
@@ -103,18 +101,34 @@ impl Stream {
             self.dialogue.dialect = dialect::OVER;
         }
     }
+}
 
-    #[inline(always)]
-    pub fn send_ending(&self, ending: Ending, flags: u16) {
-        ring::send_piece(self.connection.flow.pid, &self.connection.caller, &Segment::EMPTY, |event| {
-            describe(event, &self.connection, &self.dialogue, flags, ending.at);
-            (event.outcome, event.code) = (ending.outcome, ending.code as u8);
-        });
+global_on_segment! {
+    impl Stream {
+        /// Gives the marks that it came across.
+        pub fn walk_sent<S: Source>(&mut self, segment: &Segment<S>, now: u64) -> u32 {
+            self.walk::<S, false>(segment, now)
+        }
+
+        pub fn walk_received<S: Source>(&mut self, segment: &Segment<S>, now: u64) -> u32 {
+            self.walk::<S, true>(segment, now)
+        }
     }
 }
 
 global! {
     impl Stream {
+        pub fn send_ending(&self, at: u64, code: u16, outcome: u8, flags: u16) {
+            ring::send_piece(self.connection.flow.pid, &self.connection.caller, &Segment::EMPTY, |event| {
+                describe(event, &self.connection, &self.dialogue, flags, at);
+                (event.outcome, event.code) = (outcome, code as u8);
+            });
+        }
+
+        fn tap(&mut self, now: u64) {
+            self.dialogue.tap(&mut Sender { connection: &self.connection, segment: &Segment::EMPTY, now });
+        }
+
         fn pay_for_retries(&self, now: u64) {
             let (connection, peer) = (&self.connection, self.connection.peer_hash());
             let turns = if self.dialogue.may_be_in_transaction() { TRANSACTION_TURNS } else { COMMAND_TURNS };
@@ -179,7 +193,7 @@ impl<S: Source> Courier for Sender<'_, S> {
 }
 
 #[inline(never)]
-pub fn send<S: Source>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Segment<S>, flags: u16, at: u64) {
+pub fn send<S: Bytes>(connection: &Connection, dialogue: &mut Dialogue, bytes: &Segment<S>, flags: u16, at: u64) {
     let from_peer = flags & piece::FROM_PEER != 0;
     let starts_turn = !from_peer && core::mem::take(&mut dialogue.starts_turn);
     let [client, peer] = &mut dialogue.cursors;

@@ -11,6 +11,7 @@ use retry_ebpf::proxies::{self, Reply, Socks};
 use retry_ebpf::wire::{LONG_RANGE, PIECE_ROOM, dialect, outcome, piece};
 
 use crate::callers::NOBODY;
+use crate::global::{global, global_on_segment};
 use crate::kernel::{Slots, Step, repeat};
 use crate::segment::{Segment, Source};
 use crate::stream::{NO_ENDING, Stream};
@@ -71,30 +72,7 @@ impl Stream {
     pub fn sent_handshake<S: Source>(&mut self, segment: &mut Segment<S>, now: u64) {
         let handshake = &self.handshake;
         if !handshake.has_begun || handshake.socks != Socks::None || handshake.is_websocket {
-            self.greet(segment, now);
-        }
-    }
-
-    #[inline(never)]
-    fn greet<S: Source>(&mut self, segment: &mut Segment<S>, now: u64) {
-        let (handshake, head) = (&mut self.handshake, segment.head().0);
-        if !core::mem::replace(&mut handshake.has_begun, true) && self.connection.exchange.is_unused() {
-            handshake.socks = Socks::offered(&head, segment.len);
-            handshake.heads.at = proxies::proxy_header_len(&head);
-            if proxies::is_proxy_line(&head) {
-                repeat(
-                    LONGEST_PROXY_LINE.div_ceil(HEAD as u32),
-                    &mut ProxyLine { segment, end: &mut handshake.heads.at },
-                );
-            }
-            skip(segment, handshake.heads.at);
-        }
-        if handshake.is_websocket {
-            handshake.is_closed_by_client |= head[0] == CLOSE_FRAME;
-            segment.len = 0;
-        } else if handshake.socks != Socks::None {
-            self.connection.exchange.sent(now, false);
-            segment.len = 0;
+            skip(segment, self.greet(segment, now));
         }
     }
 
@@ -112,8 +90,7 @@ impl Stream {
         if handshake.heads.kind == Kind::Plain && !(is_answer && Heads::is_needed(status, connection.is_connect())) {
             return NO_ENDING;
         }
-        self.handshake.heads.begin_segment(segment.len);
-        repeat(MOST_STEPS, &mut Lines { stream: self, segment });
+        self.read_heads(segment);
         let Heads { kind, at, starts_at, is_ended, .. } = self.handshake.heads;
         skip(segment, if kind == Kind::Failure { starts_at } else { at });
         if kind == Kind::Failure || !is_ended {
@@ -147,8 +124,7 @@ impl Stream {
             self.open_tunnel(now);
         } else if self.handshake.is_in_failure() {
             let (wanted, sent) = (self.handshake.heads.take_wanted(), LONG_RANGE as u32 * u32::from(has_ended));
-            let rest = segment.part(sent, wanted.saturating_sub(sent));
-            repeat(rest.len.div_ceil(PIECE_ROOM as u32).min(MOST_PIECES), &mut Rest { stream: self, rest, now });
+            self.send_rest(&segment.part(sent, wanted.saturating_sub(sent)), now);
         }
     }
 
@@ -174,17 +150,6 @@ impl Stream {
             }
         }
         NO_ENDING
-    }
-
-    /// The request that asked for the upgrade is answered on the first stream.
-    #[inline(always)]
-    fn upgrade_to_http2(&mut self) {
-        let Self { connection, dialogue, .. } = self;
-        dialogue.expect_http2_preface();
-        dialogue.begin_turn(true);
-        let request = Segment::of(&connection.request, connection.copied);
-        framed::send(connection, dialogue, &request, piece::CUT | piece::ALIGNED, connection.exchange.start);
-        connection.exchange.http = false;
     }
 
     /// A WebSocket counts as served at once, since it may stay quiet for hours. Only where its peer has been dropping them
@@ -230,6 +195,57 @@ impl Stream {
     pub fn ended_handshake(&mut self, ending: Ending) -> Option<Ending> {
         let ending = if self.handshake.is_websocket { self.websocket_ends(ending) } else { ending };
         (ending.outcome != NO_ENDING.outcome).then_some(ending)
+    }
+}
+
+global! {
+    impl Stream {
+        /// The request that asked for the upgrade is answered on the first stream.
+        fn upgrade_to_http2(&mut self) {
+            let Self { connection, dialogue, .. } = self;
+            dialogue.expect_http2_preface();
+            dialogue.begin_turn(true);
+            let request = Segment::of(&connection.request, connection.copied);
+            framed::send(connection, dialogue, &request, piece::CUT | piece::ALIGNED, connection.exchange.start);
+            connection.exchange.http = false;
+        }
+    }
+}
+
+global_on_segment! {
+    impl Stream {
+        fn read_heads<S: Source>(&mut self, segment: &Segment<S>) {
+            self.handshake.heads.begin_segment(segment.len);
+            repeat(MOST_STEPS, &mut Lines { stream: self, segment });
+        }
+
+        fn send_rest<S: Source>(&mut self, rest: &Segment<S>, now: u64) {
+            let pieces = rest.len.div_ceil(PIECE_ROOM as u32).min(MOST_PIECES);
+            repeat(pieces, &mut Rest { stream: self, rest: *rest, now });
+        }
+
+        /// Says how many of the bytes are for a proxy or a WebSocket.
+        fn greet<S: Source>(&mut self, segment: &Segment<S>, now: u64) -> u32 {
+            let (handshake, head) = (&mut self.handshake, segment.head().0);
+            let mut header = 0;
+            if !core::mem::replace(&mut handshake.has_begun, true) && self.connection.exchange.is_unused() {
+                handshake.socks = Socks::offered(&head, segment.len);
+                handshake.heads.at = proxies::proxy_header_len(&head);
+                if proxies::is_proxy_line(&head) {
+                    let mut line = ProxyLine { segment, end: &mut handshake.heads.at };
+                    repeat(LONGEST_PROXY_LINE.div_ceil(HEAD as u32), &mut line);
+                }
+                header = handshake.heads.at;
+            }
+            if handshake.is_websocket {
+                handshake.is_closed_by_client |= head[0] == CLOSE_FRAME;
+            } else if handshake.socks != Socks::None {
+                self.connection.exchange.sent(now, false);
+            } else {
+                return header;
+            }
+            segment.len
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use retry_ebpf::dialogue::Side;
 use retry_ebpf::wire::dialect;
 
 use crate::kernel::{Typed, offset};
-use crate::segment::{Packet, Segment, Source};
+use crate::segment::{Bytes, Packet, Segment};
 use crate::{accepted, census, datagrams, stream};
 
 /// Any other verdict would drop the packet.

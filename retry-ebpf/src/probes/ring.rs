@@ -15,7 +15,7 @@ use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag,
 use crate::following;
 use crate::kernel::{Slots, VIEWPOINT, now, setting};
 use crate::overflow::{count_attempt, count_dropped, count_lost};
-use crate::segment::{Segment, Source};
+use crate::segment::{Bytes, Segment};
 
 /// User space sets the size.
 #[map]
@@ -100,7 +100,7 @@ struct WithBytes<const ROOM: usize> {
 
 /// Sends a piece, in a record of the smallest size that holds it. `describe` fills in all but its length.
 #[inline(always)]
-pub fn send_piece<S: Source>(
+pub fn send_piece<S: Bytes>(
     pid: u32,
     caller: &CallerEvent,
     bytes: &Segment<S>,
@@ -110,7 +110,7 @@ pub fn send_piece<S: Source>(
     fn send<const ROOM: usize>(
         pid: u32,
         caller: &CallerEvent,
-        bytes: &Segment<impl Source>,
+        bytes: &Segment<impl Bytes>,
         describe: impl FnOnce(&mut PieceEvent),
     ) {
         let Some(mut entry) = reserve::<WithBytes<ROOM>>(pid) else {
@@ -143,7 +143,7 @@ pub fn send_call(pid: u32, describe: impl FnOnce(&mut CallEvent)) {
 }
 
 #[inline(always)]
-pub fn send_call_with<const ROOM: usize>(pid: u32, head: &Segment<impl Source>, describe: impl FnOnce(&mut CallEvent)) {
+pub fn send_call_with<const ROOM: usize>(pid: u32, head: &Segment<impl Bytes>, describe: impl FnOnce(&mut CallEvent)) {
     // Attempts matter more than calls, and those that follow will say that theirs are not known.
     if EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting(&VIEWPOINT.ring_bytes) / 4) {
         return following::stop(pid);

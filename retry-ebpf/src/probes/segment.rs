@@ -7,15 +7,25 @@ use retry_ebpf::dialogue::HEAD;
 
 use crate::kernel::opaque;
 
-pub trait Source: Copy {
-    /// Whether its bytes may be a socket's own, and so TLS records.
-    const MAY_BE_RECORDS: bool = false;
-
+pub trait Bytes: Copy {
     /// Says whether it could.
     ///
     /// # Safety
     /// `into` must have room for `len` bytes.
     unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool;
+}
+
+/// Where a program's own traffic lies.
+pub trait Source: Bytes {
+    /// Whether its bytes may be a socket's own, and so TLS records.
+    const MAY_BE_RECORDS: bool;
+
+    fn origin(self) -> Origin;
+}
+
+pub enum Origin {
+    Packet(*const c_void),
+    Memory(u64),
 }
 
 #[derive(Clone, Copy)]
@@ -35,17 +45,17 @@ impl Source for Packet {
     const MAY_BE_RECORDS: bool = true;
 
     #[inline(always)]
-    unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
-        // SAFETY: the caller vouches for the room, and the helper checks the range against a packet that is rarely linear.
-        unsafe { helper::bpf_skb_load_bytes(self.0, offset, into.cast(), len) == 0 }
+    fn origin(self) -> Origin {
+        Origin::Packet(self.0)
     }
 }
 
 impl Source for UserMemory {
+    const MAY_BE_RECORDS: bool = false;
+
     #[inline(always)]
-    unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
-        // SAFETY: the caller vouches for the room, and the helper survives a fault.
-        unsafe { helper::bpf_probe_read_user(into.cast(), len, (self.0 + u64::from(offset)) as *const c_void) == 0 }
+    fn origin(self) -> Origin {
+        Origin::Memory(self.0)
     }
 }
 
@@ -53,13 +63,36 @@ impl Source for Transferred {
     const MAY_BE_RECORDS: bool = true;
 
     #[inline(always)]
+    fn origin(self) -> Origin {
+        Origin::Memory(self.0)
+    }
+}
+
+impl Bytes for Packet {
+    #[inline(always)]
+    unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
+        // SAFETY: the caller vouches for the room, and the helper checks the range against a packet that is rarely linear.
+        unsafe { helper::bpf_skb_load_bytes(self.0, offset, into.cast(), len) == 0 }
+    }
+}
+
+impl Bytes for UserMemory {
+    #[inline(always)]
+    unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
+        // SAFETY: the caller vouches for the room, and the helper survives a fault.
+        unsafe { helper::bpf_probe_read_user(into.cast(), len, (self.0 + u64::from(offset)) as *const c_void) == 0 }
+    }
+}
+
+impl Bytes for Transferred {
+    #[inline(always)]
     unsafe fn copy(self, offset: u32, into: *mut u8, len: u32) -> bool {
         // SAFETY: the caller vouches for the room.
         unsafe { UserMemory(self.0).copy(offset, into, len) }
     }
 }
 
-impl Source for OwnMemory {
+impl Bytes for OwnMemory {
     #[inline(always)]
     unsafe fn copy(self, _: u32, into: *mut u8, len: u32) -> bool {
         // SAFETY: as above. Such bytes are always taken from their start.
@@ -77,16 +110,18 @@ pub struct Segment<S> {
 #[repr(C, align(8))]
 pub struct Head(pub [u8; HEAD]);
 
-impl Segment<OwnMemory> {
-    pub const EMPTY: Self = Self { source: OwnMemory(core::ptr::null()), offset: 0, len: 0 };
+impl Segment<UserMemory> {
+    pub const EMPTY: Self = Self { source: UserMemory(0), offset: 0, len: 0 };
+}
 
+impl Segment<OwnMemory> {
     #[inline(always)]
     pub fn of(bytes: &[u8], len: u32) -> Self {
         Self { source: OwnMemory(bytes.as_ptr()), offset: 0, len }
     }
 }
 
-impl<S: Source> Segment<S> {
+impl<S: Bytes> Segment<S> {
     #[inline(always)]
     pub fn part(&self, from: u32, len: u32) -> Self {
         Self { source: self.source, offset: self.offset + from, len }

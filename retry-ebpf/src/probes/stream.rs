@@ -125,7 +125,7 @@ impl Stream {
             dialect::TLS => {}
             _ => self.before_request(segment, in_caller, now),
         }
-        let marks = self.walk::<S, false>(segment, now);
+        let marks = self.walk_sent(segment, now);
         if self.dialogue.dialect == dialect::TLS && S::MAY_BE_RECORDS && self.is_socket {
             self.sent_records(marks, segment.len, in_caller, now);
         }
@@ -159,7 +159,7 @@ impl Stream {
             }
         }
         if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) && segment.len > 0 {
-            marks = self.walk::<S, true>(segment, now);
+            marks = self.walk_received(segment, now);
             if self.dialogue.dialect != dialect::TLS {
                 self.after_answers(marks, now);
             } else if S::MAY_BE_RECORDS && self.is_socket {
@@ -277,7 +277,7 @@ global! {
     impl Stream {
         fn leave_dialogue(&mut self, marks: u32) {
             if self.dialogue.is_known {
-                self.send_ending(Ending { at: now(), code: 0, outcome: outcome::UNKNOWN }, piece::LAST);
+                self.send_ending(now(), 0, outcome::UNKNOWN, piece::LAST);
             }
             if marks & mark::SECURED != 0 {
                 self.cleartext_dialect = self.dialogue.dialect;

@@ -9,6 +9,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::context::transfer;
 use retry_ebpf::wire::dialect;
 
+use crate::global::global;
 use crate::kernel::read_user;
 use crate::segment::{Segment, Transferred};
 use crate::stream::Stream;
@@ -80,11 +81,11 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn take_buffer(&mut self) -> Segment<Transferred> {
+    fn take_buffer(&mut self) -> (u64, u32) {
         let [buffer, room] = if self.is_vector == 0 { [self.next, u64::MAX] } else { read_user(self.next) };
         let len = room.min(self.left.into()) as u32;
         (self.next, self.left) = (self.next.wrapping_add(16), self.left - len);
-        Segment { source: Transferred(buffer), offset: 0, len }
+        (buffer, len)
     }
 
     /// Goes on to the next buffer, if there is one.
@@ -119,13 +120,25 @@ pub fn stream_received(context: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn take_sent_buffer() -> Option<()> {
     let transfer = in_hand()?;
-    let mut bytes = transfer.take_buffer();
-    transfer.stream().map(|stream| stream.sent(&mut bytes, true))
+    let (buffer, len) = transfer.take_buffer();
+    transfer.stream().map(|stream| stream.take_sent(buffer, len))
 }
 
 #[inline(always)]
 fn take_received_buffer() -> Option<()> {
     let transfer = in_hand()?;
-    let mut bytes = transfer.take_buffer();
-    transfer.stream().map(|stream| stream.received(&mut bytes))
+    let (buffer, len) = transfer.take_buffer();
+    transfer.stream().map(|stream| stream.take_received(buffer, len))
+}
+
+global! {
+    impl Stream {
+        fn take_sent(&mut self, buffer: u64, len: u32) {
+            self.sent(&mut Segment { source: Transferred(buffer), offset: 0, len }, true);
+        }
+
+        fn take_received(&mut self, buffer: u64, len: u32) {
+            self.received(&mut Segment { source: Transferred(buffer), offset: 0, len });
+        }
+    }
 }

@@ -9,6 +9,7 @@ use retry_ebpf::wire::{Pauses, flag, outcome};
 
 use crate::callers::{self, Via};
 use crate::connection::{Connection, LATER_SEGMENT};
+use crate::global::global;
 use crate::kernel::{Slots, Step, repeat};
 use crate::ring;
 use crate::segment::{Head, Segment, Source};
@@ -131,7 +132,13 @@ impl Connection {
     #[inline(always)]
     pub fn changed_unframed(&mut self, change: &Transition) -> Option<Ending> {
         let Brief { segments_left, peer_spoke_last, is_withheld } = self.brief;
-        if segments_left > 0 && peer_spoke_last && is_withheld && self.exchange.is_open() && self.is_dropped(change) {
+        let hangs_up = change.from == state::ESTABLISHED && (change.to == state::CLOSE_WAIT || change.error != 0);
+        if segments_left > 0
+            && peer_spoke_last
+            && is_withheld
+            && self.exchange.is_open()
+            && self.is_dropped(hangs_up, change.now)
+        {
             self.exchange.end(Ending { at: change.now, code: 0, outcome: outcome::DROPPED });
             return None;
         }
@@ -141,33 +148,6 @@ impl Connection {
         self.exchange.changed(change)
     }
 
-    /// Tells of a brief exchange that ends as the last one did. The first is kept back, and counts as served.
-    #[inline(never)]
-    fn is_dropped(&self, change: &Transition) -> bool {
-        let hangs_up = change.from == state::ESTABLISHED && (change.to == state::CLOSE_WAIT || change.error != 0);
-        let (key, transcript, now) = (self.shape_key(), self.hash_of_first(self.copied), change.now);
-        let shape = SHAPES.slot(key);
-        let is_remembered = shape.key == key && now.saturating_sub(shape.end) < SHAPE_REMEMBERED;
-        // A client that has read the same refusal may well close before its peer does.
-        if !is_remembered || shape.transcript != transcript {
-            if hangs_up && self.exchange.is_recent(now) && (!is_remembered || shape.repeats == 0) {
-                let (pid, tid, start, pauses) = (self.flow.pid, self.tid, self.exchange.start, self.pauses);
-                *shape = Shape { key, transcript, repeats: 0, pid, tid, start, end: now, pauses };
-            }
-            return false;
-        }
-        let mut event = self.event(&Ending { at: now, code: 0, outcome: outcome::DROPPED });
-        (event.flags, event.detail) = (flag::BODY_HASHED, key);
-        ring::send(&event, &self.caller);
-        if shape.repeats == 0 {
-            (event.pid, event.tid, event.pauses) = (shape.pid, shape.tid, shape.pauses);
-            (event.start, event.end, event.flags) = (shape.start, shape.end, event.flags | flag::COUNTED);
-            ring::send(&event, &callers::NOBODY);
-        }
-        (shape.repeats, shape.end) = (shape.repeats + 1, now);
-        true
-    }
-
     /// For a success: the key of the run of dropped connections that it ends, or zero.
     #[inline(always)]
     pub fn end_drops(&self, now: u64) -> u64 {
@@ -175,6 +155,35 @@ impl Connection {
             return 0;
         }
         self.last_shape(now).filter(|shape| shape.repeats > 0).map_or(0, |shape| core::mem::take(&mut shape.key))
+    }
+}
+
+global! {
+    impl Connection {
+        /// Tells of a brief exchange that ends as the last one did. The first is kept back, and counts as served.
+        fn is_dropped(&self, hangs_up: bool, now: u64) -> bool {
+            let (key, transcript) = (self.shape_key(), self.hash_of_first(self.copied));
+            let shape = SHAPES.slot(key);
+            let is_remembered = shape.key == key && now.saturating_sub(shape.end) < SHAPE_REMEMBERED;
+            // A client that has read the same refusal may well close before its peer does.
+            if !is_remembered || shape.transcript != transcript {
+                if hangs_up && self.exchange.is_recent(now) && (!is_remembered || shape.repeats == 0) {
+                    let (pid, tid, start, pauses) = (self.flow.pid, self.tid, self.exchange.start, self.pauses);
+                    *shape = Shape { key, transcript, repeats: 0, pid, tid, start, end: now, pauses };
+                }
+                return false;
+            }
+            let mut event = self.event(&Ending { at: now, code: 0, outcome: outcome::DROPPED });
+            (event.flags, event.detail) = (flag::BODY_HASHED, key);
+            ring::send(&event, &self.caller);
+            if shape.repeats == 0 {
+                (event.pid, event.tid, event.pauses) = (shape.pid, shape.tid, shape.pauses);
+                (event.start, event.end, event.flags) = (shape.start, shape.end, event.flags | flag::COUNTED);
+                ring::send(&event, &callers::NOBODY);
+            }
+            (shape.repeats, shape.end) = (shape.repeats + 1, now);
+            true
+        }
     }
 }
 
