@@ -107,7 +107,7 @@ mod tests {
         assert_eq!(replies(five, &[b"\x05\x02", b"\x01\0", b"\x05\0\0\x03\x02db\0\x50"]), [Step, Step, Granted(9)]);
         assert_eq!(replies(five, &[b"\x05\x02", b"\x01\x01"]), [Step, Refused(EACCES)]);
         assert_eq!(replies(five, &[b"\x05\0", b"\x05\x04\0\x01\0\0\0\0\0\0"]), [Step, Refused(EHOSTUNREACH)]);
-        assert_eq!(replies(four, &[b"\0\x5a\0\0\0\0\0\0220 ready"]), [Granted(8)]);
+        assert_eq!(replies(four, &[b"\0\x5a\0\0\0\0\0\x00220 ready"]), [Granted(8)]);
         assert_eq!(replies(four, &[b"\0\x5b\0\0\0\0\0\0"]), [Refused(ECONNREFUSED)]);
         assert_eq!(replies(four, &[b"\x04\x01\0\x25 of another protocol"]), [Other]);
     }

@@ -41,7 +41,7 @@ struct Transfer {
 #[inline(always)]
 pub fn hand_over(context: &BtfTracePointContext, program: u32) {
     // SAFETY: the context is the running program's, and every program in the map is of its kind.
-    let _ = unsafe { STREAM_PROGRAMS.tail_call(context, program) };
+    unsafe { STREAM_PROGRAMS.tail_call(context, program) };
 }
 
 #[inline(always)]

@@ -7,8 +7,11 @@ use zerocopy::FromBytes;
 
 use super::records::{Decoder, descriptors, pauses};
 
-/// More of an HTTP/1 failure's reply, with the thread and the start of its attempt.
-pub fn rest_of_reply(record: &[u8]) -> Option<((Pid, Tid, Time), &[u8])> {
+/// An attempt's thread and start.
+type AttemptKey = (Pid, Tid, Time);
+
+/// More of an HTTP/1 failure's reply.
+pub fn rest_of_reply(record: &[u8]) -> Option<(AttemptKey, &[u8])> {
     let (event, bytes) = PieceEvent::read_from_prefix(record).ok()?;
     Some(((Pid(event.pid), Tid(event.tid), Time(event.start)), bytes.get(..event.len.into())?))
 }
