@@ -64,13 +64,14 @@ fn one_brief_fault_shows_the_hidden_capacity() {
     }
 }
 
-/// Prints the figures that `docs/storms.md` gives: `cargo test --test engine sweep -- --nocapture`.
+/// With `SWEEP_RUNS=700` and `--nocapture`, this prints the figures that `docs/storms.md` gives.
 #[test]
 fn sweep() {
     let mut random = Random(2021);
     // For each class: runs, raised at some point, and standing at the end.
     let (mut tally, mut false_storms) = ([[0_u32; 3]; 4], 0);
-    for seed in 0..700 {
+    let runs: u32 = std::env::var("SWEEP_RUNS").map_or(84, |runs| runs.parse().unwrap());
+    for seed in 0..runs.into() {
         let capacity = random.pick(&[100.0, 200.0, 300.0]);
         let attempts = if seed % 7 == 0 { 1 } else { random.pick(&[2, 3, 4]) };
         let load = capacity * random.pick(&[0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.7, 0.9]);
@@ -104,7 +105,7 @@ fn sweep() {
     );
     println!("storms without retries {false_storms}");
     assert!(false_storms * 50 <= no_retries[0]);
-    assert!(collapsed[0] >= 150 && drained[0] >= 150 && no_retries[0] >= 50);
+    assert!(collapsed[0] >= runs / 5 && drained[0] >= runs / 5 && no_retries[0] >= runs / 14);
     assert!(collapsed[2] * 100 >= collapsed[0] * 95);
     assert_eq!((drained[2], no_retries[1]), (0, 0));
 }

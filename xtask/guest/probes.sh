@@ -3,10 +3,6 @@
 # shellcheck source=xtask/guest/steps.sh
 . /guest/steps.sh
 
-step retryscope doctor
-retryscope doctor >/tmp/report
-shows 'ok  *tls  *saw' 'ok  *python  *saw' 'This host is ready'
-
 step 'Redis, DNS, a crash loop, functions in C and Go, and TLS in Go'
 script redis 'read -r _; printf -- "-LOADING\r\n"; sleep 1'
 nc -ll -p 6379 -e /bin/redis &

@@ -61,6 +61,18 @@ pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     Ok(())
 }
 
+/// It is a program of its own, so that the other tasks need not wait for the engine to compile.
+pub fn accuracy(shell: &Shell, arguments: &[String]) -> Result<()> {
+    let built = build_for_tests(shell, &["--bin=accuracy"])?.with_file_name("accuracy");
+    Ok(cmd!(shell, "{built} {arguments...}").quiet().run()?)
+}
+
+/// Builds retryscope as the tests have it, and gives its path. With the examples, cargo picks the tests' features.
+pub fn build_for_tests(shell: &Shell, more: &[&str]) -> Result<PathBuf> {
+    cmd!(shell, "cargo build --locked --workspace --exclude retry-fuzz --bin=retryscope --examples {more...}").run()?;
+    Ok(host::target_folder(shell)?.join("debug/retryscope"))
+}
+
 /// The loop for a developer: no root, and no packages.
 pub fn quick(shell: &Shell) -> Result<()> {
     probes::check_fresh(shell)?;

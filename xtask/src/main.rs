@@ -1,6 +1,5 @@
 //! Builds, tests and demonstrates retryscope. Each task installs what it needs.
 
-mod accuracy;
 mod agent;
 mod api;
 mod audit;
@@ -9,7 +8,6 @@ mod checks;
 mod cycles;
 mod dist;
 mod fuzz;
-mod host;
 mod picture;
 mod probes;
 mod pythons;
@@ -24,6 +22,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use xshell::{Shell, cmd};
+use xtask::host;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -72,7 +71,11 @@ enum Task {
     /// Run the program's `unsafe` code under AddressSanitizer
     Sanitize,
     /// Score the engine against programs whose retries are known
-    Accuracy(accuracy::Options),
+    #[command(disable_help_flag = true)]
+    Accuracy {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run a benchmark
     Bench(bench::Options),
     /// Put a stack of real servers through incidents, and score the daemon against their logs
@@ -100,7 +103,7 @@ fn run(task: Task) -> Result<()> {
         Task::Check => checks::quick(&shell),
         Task::Api(options) => api::run(&shell, options),
         Task::Test { filter } => checks::test(&shell, filter.as_deref()),
-        Task::Accuracy(options) => accuracy::run(&shell, &options),
+        Task::Accuracy { arguments } => checks::accuracy(&shell, &arguments),
         Task::Bench(options) => bench::run(&shell, options),
         Task::Staging(options) => staging::run(&shell, options),
         Task::Picture => picture::make(&shell),

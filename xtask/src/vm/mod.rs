@@ -13,7 +13,7 @@ use self::machine::{Guest, Machine};
 use crate::host;
 
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-const CHECKS: [&str; 3] = ["probes", "daemon", "neighbours"];
+const CHECKS: [&str; 4] = ["doctor", "probes", "daemon", "neighbours"];
 const TEST_PROGRAMS: &str = "retry-user/tests/e2e";
 
 #[derive(clap::Args)]
@@ -32,11 +32,19 @@ pub struct Options {
     /// Run this build of retryscope, and not a new release build
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// Run only the `doctor` check, which loads and tries every probe, with the build that the tests use
+    #[arg(long, conflicts_with_all = ["arch", "checks", "command", "binary"])]
+    quick: bool,
 }
 
-pub fn run(shell: &Shell, Options { series, arch: machine, checks, command, binary }: Options) -> Result<()> {
+pub fn run(shell: &Shell, Options { series, arch: machine, checks, command, binary, quick }: Options) -> Result<()> {
     host::require(shell, &[("go", "golang-go"), ("openssl", "openssl")])?;
-    let binary = binary.map_or_else(|| machine.build_release(shell), Ok)?;
+    let checks = if quick { vec![CHECKS[0].to_owned()] } else { checks };
+    let binary = match binary {
+        Some(binary) => binary,
+        None if quick => crate::checks::build_for_tests(shell, &[])?,
+        None => machine.build_release(shell)?,
+    };
     let (debian, scratch) = (Debian::of(shell, machine)?, shell.create_temp_dir()?);
     let (root, userland) = (scratch.path().join("root"), debian.userland()?);
     furnish(shell, machine, &binary, &root)?;

@@ -9,7 +9,6 @@ use xshell::{Shell, cmd};
 use super::score::Score;
 use super::truth::{Claim, Truth};
 use super::{Options, toml_files};
-use crate::host;
 
 pub const FOLDER: &str = "xtask/accuracy/recordings";
 
@@ -37,10 +36,7 @@ pub fn score(shell: &Shell, options: &Options) -> Result<Score> {
     }
     let binary = match &options.binary {
         Some(binary) => std::path::absolute(binary)?,
-        None => {
-            cmd!(shell, "cargo build --quiet --locked --package retry-user").quiet().run()?;
-            host::target_folder(shell)?.join("debug/retryscope")
-        }
+        None => std::env::current_exe()?.with_file_name("retryscope"),
     };
     for (run, file) in files {
         let labels = toml::from_str(&shell.read_file(&file)?).with_context(|| format!("in {}", file.display()))?;

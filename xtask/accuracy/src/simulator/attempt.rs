@@ -8,8 +8,8 @@ use super::call::{Order, request};
 use super::process::Process;
 use super::task::Task;
 use super::{World, at_second, hash};
-use crate::accuracy::history::{Purpose, Step, TrueAttempt, peer};
-use crate::accuracy::scenario::{Fault, Runtime};
+use crate::history::{Purpose, Step, TrueAttempt, peer};
+use crate::scenario::{Fault, Runtime};
 
 const REFUSAL: Span = Span::micros(15);
 const RETRY_AFTER: Span = Span::seconds(1);

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 use super::history::{DEPENDENCY_PORT, peer};
 use super::recordings::{FOLDER, Labels, TargetLabels};
-use crate::host;
+use xtask::host;
 
 const PROGRAMS: &str = "xtask/accuracy/programs";
 const LARGEST_RECORDING: usize = 128 * 1024;

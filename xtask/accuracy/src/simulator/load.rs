@@ -7,7 +7,7 @@ use retry_core::Span;
 use super::call::{Call, Order, perform, request};
 use super::process::Process;
 use super::{World, at_second};
-use crate::accuracy::scenario::Runtime;
+use crate::scenario::Runtime;
 
 const LONGEST_PATIENCE_MS: f64 = 3_600_000.0;
 

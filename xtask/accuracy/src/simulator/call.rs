@@ -13,8 +13,8 @@ use retry_core::{Span, Time};
 use super::attempt::{Outcome, attempt};
 use super::process::Process;
 use super::task::Task;
-use crate::accuracy::history::{Purpose, Step};
-use crate::accuracy::scenario::{Policy, Runtime};
+use crate::history::{Purpose, Step};
+use crate::scenario::{Policy, Runtime};
 
 /// How long a packet takes over loopback.
 const TRANSIT_MS: f64 = 0.03;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use retry_core::{Failure, Span, Time};
 
 use super::{Attempts, Margin, Rule};
-use crate::accuracy::history::TrueAttempt;
+use crate::history::TrueAttempt;
 
 #[derive(Clone, Default)]
 struct Second {

@@ -9,7 +9,7 @@ use retry_core::{Pid, Span, Time};
 
 use super::World;
 use super::task::{Kind, Task};
-use crate::accuracy::scenario::{Program, Runtime};
+use crate::scenario::{Program, Runtime};
 
 pub struct Process {
     pub world: Rc<World>,

@@ -20,6 +20,7 @@ mod truth;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::Parser;
 use rayon::prelude::*;
 use serde_json::Value;
 use xshell::Shell;
@@ -32,7 +33,9 @@ const LEAST_PRECISION: f64 = 0.98;
 const LEAST_RECALL: f64 = 0.95;
 const SCENARIOS: &str = "xtask/accuracy/scenarios";
 
-#[derive(clap::Args)]
+/// Score the engine against programs whose retries are known
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask accuracy")]
 pub struct Options {
     /// Score only the runs whose names contain each of these words, such as `chains proxy daemon`
     filter: Vec<String>,
@@ -42,7 +45,7 @@ pub struct Options {
     /// Record the real programs again, or those whose names contain NAME, through sudo if that is needed
     #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "", conflicts_with = "filter")]
     record: Option<String>,
-    /// Record and replay with this retryscope, and not with one that is built now
+    /// Record and replay with this retryscope, and not with one that is built from this checkout
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
@@ -60,7 +63,13 @@ impl Options {
     }
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    run(&shell, &Options::parse())
+}
+
+fn run(shell: &Shell, options: &Options) -> Result<()> {
     if let Some(part) = &options.record {
         return record::record(shell, options.binary.as_deref(), part);
     }
