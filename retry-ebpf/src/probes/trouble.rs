@@ -72,8 +72,10 @@ impl Connection {
             false if has_failed_within(CURIOUS_FOR, peer, now) => Reason::Bystander,
             false => Reason::None,
         };
-        // Connects have a ration of their own, so that they leave some for their requests.
-        sites::is_wanted(reason, task.get(offset!(task_tgid)), peer ^ u64::from(self.exchange.is_connecting()), now)
+        // Connects have a ration of their own, so that they leave some for their requests. So has each known stack.
+        let stack = if self.caller.followed_since == 0 { 0 } else { self.caller.stack };
+        let owner = mix(peer, stack) ^ u64::from(self.exchange.is_connecting());
+        sites::is_wanted(reason, task.get(offset!(task_tgid)), owner, now)
     }
 }
 

@@ -127,7 +127,11 @@ impl Run {
     pub fn list(&self, name: &str, fields: &[&str]) -> Vec<String> {
         let show = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let line = |item: &Value| {
-            fields.iter().map(|field| show(item.pointer(&format!("/{field}")).unwrap())).collect::<Vec<_>>().join(" ")
+            fields
+                .iter()
+                .map(|field| show(item.pointer(&format!("/{field}")).unwrap_or(&Value::Null)))
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         let items = self.report[name].as_array().unwrap_or_else(|| panic!("no report: {}", self.stderr));
         let mut lines: Vec<_> = items.iter().map(line).collect();

@@ -154,10 +154,12 @@ fn a_rejected_certificate_is_permanent_under_tls_1_3() {
     let lab = Lab::new();
     let server = lab.peer_server("https_server");
     let node = "require('tls').connect(8080, '127.0.0.1').on('error', () => process.exit(1))";
-    let run = lab.observe_all("", &format!("for n in 1 2 3 4 5; do node -e \"{node}\" || true; done"));
+    let run = lab.observe_all("", &format!("for n in 1 2 3 4 5 6 7; do node -e \"{node}\" || true; done"));
     assert_eq!(
         (run.episodes(STORY), run.warnings()),
-        (vec!["connect tls unknown_ca 5 gave_up".into()], vec!["permanent_error".into()])
+        (vec!["connect tls unknown_ca 7 gave_up".into()], vec!["permanent_error".into()]),
+        "{}",
+        run.stderr
     );
     drop(server);
     let _server = lab.serve("openssl s_server -quiet -www -accept 8080 -cert cert.pem -key key.pem -Verify 1");
