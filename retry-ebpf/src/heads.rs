@@ -6,7 +6,7 @@ use crate::dialogue::recognise::{http_status, line_len, starts_with};
 
 /// How much of a failure's head goes to user space.
 const LONGEST_FAILURE: u32 = 16 * 1024;
-/// Some services throttle with 400 or 403, and say so only in this much of the body.
+/// Some services throttle with 400 or 403, or fail with 200, and say so only in this much of the body.
 const BODY_OF_A_REJECTION: u32 = 512;
 
 /// The kind of head that is passing.
@@ -26,7 +26,7 @@ pub enum Kind {
     Http2,
     /// `101`, to WebSocket.
     WebSocket,
-    /// A status of 400 or more.
+    /// A status of 400 or more, or a suspect 200.
     Failure,
 }
 
@@ -47,12 +47,23 @@ pub struct Heads {
     pub kind: Kind,
     /// Its blank line has passed.
     pub is_ended: bool,
+    /// A 200 is to be passed like a failure, since its body may hold an error.
+    pub is_suspect: bool,
 }
 
 impl Heads {
     /// No reply has begun.
-    pub const NONE: Self =
-        Self { at: 0, starts_at: 0, len: 0, line_len: 0, wanted: 0, status: 0, kind: Kind::Plain, is_ended: false };
+    pub const NONE: Self = Self {
+        at: 0,
+        starts_at: 0,
+        len: 0,
+        line_len: 0,
+        wanted: 0,
+        status: 0,
+        kind: Kind::Plain,
+        is_ended: false,
+        is_suspect: false,
+    };
 
     /// Whether a reply with this status has to be passed line by line.
     #[inline(always)]
@@ -78,6 +89,7 @@ impl Heads {
                 101 => Kind::Upgrade,
                 100..200 => Kind::Interim,
                 200..300 if is_connect => Kind::Tunnel,
+                200 if self.is_suspect => Kind::Failure,
                 400.. => Kind::Failure,
                 _ => return false,
             };
@@ -100,7 +112,7 @@ impl Heads {
         } else if is_blank {
             self.is_ended = true;
             self.wanted = self.at.wrapping_sub(self.starts_at).min(self.wanted)
-                + BODY_OF_A_REJECTION * u32::from(matches!(self.status, 400 | 403));
+                + BODY_OF_A_REJECTION * u32::from(matches!(self.status, 200 | 400 | 403));
         }
         self.at < self.len
     }

@@ -25,21 +25,33 @@ SSL_CERT_FILE=/cert.pem go-client https://127.0.0.1:8443/busy
 SCRIPT
 retryscope run --probes sockets,syscalls,tls --function /bin/stock:reserve_stock \
     --function '/bin/go-stock:main.(*shelf).reserve' -- sh /tmp/retries >report 2>&1 || true
-stop $redis
+stop $redis $https
 shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTTP 503  *1  *6 ' \
     'returned -5  *1  *4 ' 'at main (.*stock.c:26' 'returned an error  *1  *4 ' 'at main.main (.*stock.go:41'
 
 step 'TLS in programs that switch stacks or run under seccomp, and HTTP on a Unix socket'
 python3 /guest/wire.py serve &
 wire=$!
+# Unlike OpenSSL's, this server takes several clients at once.
+python3 - <<'SCRIPT' &
+import http.server, ssl
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("/cert.pem", "/key.pem")
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 8444), http.server.BaseHTTPRequestHandler)
+server.RequestHandlerClass.protocol_version, server.RequestHandlerClass.log_message = "HTTP/1.1", lambda *_: None
+server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+server.serve_forever()
+SCRIPT
+https=$!
 await listens 8080
+await listens 8444
 cat >fragile <<'SCRIPT'
-python3 /guest/coroutines.py gevent 8443
-python3 /guest/coroutines.py seccomp 8443
-ruby /guest/fibers.rb 8443
+python3 /guest/coroutines.py gevent 8444
+python3 /guest/coroutines.py seccomp 8444
+ruby /guest/fibers.rb 8444
 python3 /guest/wire.py vectors
 SCRIPT
-retryscope run --json report.json -- sh /tmp/fragile >report 2>&1 || true
+retryscope run --duration 4m --json report.json -- sh /tmp/fragile >report 2>&1 || true
 stop $wire $https
 shows 'gevent is unharmed' 'seccomp is unharmed' 'ruby is unharmed' 'unix:/tmp/app.sock  *PUT /busy  *HTTP 503  *1  *3 ' \
     '12 attempts on 2'

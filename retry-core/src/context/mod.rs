@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod fan_out;
 pub mod hostnames;
+pub mod messages;
 pub mod pace;
 mod polls;
 pub mod processes;

@@ -3,6 +3,7 @@
 use crate::classify;
 use crate::context::calls::Calls;
 use crate::context::hostnames::Hostnames;
+use crate::context::messages::Messages;
 use crate::context::pace::Paces;
 use crate::context::processes::{Processes, Serial};
 use crate::context::sites::Sites;
@@ -11,8 +12,8 @@ use crate::judge::{Fact, Judge, Progress, Scene, Settings};
 use crate::link::failover::Failovers;
 use crate::link::{Seen, Stitched, Stitcher};
 use crate::model::{
-    Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Origin, Pid, Served, Shed, SiteId, Span,
-    Target, Thrown, Time, Trace, Unread,
+    Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Origin, Pid, QueueEvent, Served, Shed, SiteId,
+    Span, Target, Thrown, Time, Trace, Unread,
 };
 use crate::reporting::Publisher;
 use crate::tally::Tally;
@@ -35,6 +36,7 @@ pub struct Engine {
     /// The process whose exit comes next, if it has written nothing.
     silent: Option<Pid>,
     calls: Calls,
+    messages: Messages,
     paces: Paces,
     hostnames: Hostnames,
     sites: Sites,
@@ -75,6 +77,7 @@ impl Engine {
             process_count: 0,
             silent: None,
             calls: Calls::default(),
+            messages: Messages::default(),
             paces: Paces::new(limits.paces),
             hostnames: Hostnames::default(),
             sites: Sites::default(),
@@ -121,6 +124,7 @@ impl Engine {
             Event::Test { id, name, .. } => engine.calls.tests.named(*id, name),
             Event::Thrown(thrown) => engine.thrown(thrown),
             Event::Unread(unread) => engine.unread(unread),
+            Event::Queue(event) => engine.queue(event),
             Event::Silent { pid, .. } => engine.silent = Some(*pid),
         });
     }
@@ -148,6 +152,7 @@ impl Engine {
     fn sweep(&mut self) {
         self.calls.sweep(self.now).into_iter().for_each(|call| self.stitcher.close_call(call));
         self.stitcher.sweep(self.now);
+        self.messages.sweep(self.now);
         self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
         self.publisher.forget_recoveries(scene!(self));
         self.failovers.forget_before(self.now - SLOWEST_REPLICA);
@@ -215,6 +220,26 @@ impl Engine {
         }
     }
 
+    fn queue(&mut self, event: &QueueEvent) {
+        match event {
+            QueueEvent::Delivered(delivery) => {
+                let process = self.processes.resolve_at(delivery.pid, delivery.at);
+                let message = self.messages.delivered(process, delivery);
+                if message.redeliveries == 0 {
+                    // It may be like an earlier message, but it is another call.
+                    self.stitcher.close_call(delivery.message);
+                } else if let Some(consumer) = self.processes.get(process) {
+                    let (service, target) = (&consumer.service, &self.settings.shown(&delivery.target));
+                    self.judge.observe(&Fact::Redelivered { message, service, target }, scene!(self));
+                }
+            }
+            &QueueEvent::Released { at, pid, message, is_done } => {
+                self.messages.released(self.processes.resolve_at(pid, at), message, is_done)
+            }
+            QueueEvent::Limited { target, queue, limit, .. } => self.messages.limited(target, queue, *limit),
+        }
+    }
+
     fn exited(&mut self, pid: Pid, at: Time, exit: Exit) {
         let is_silent = self.silent.take() == Some(pid);
         let Some(process) = self.processes.exited(pid, at, exit).and_then(|serial| self.processes.get(serial)) else {
@@ -238,6 +263,7 @@ impl Engine {
         }
         self.stitcher.exited(process);
         self.calls.exited(serial);
+        self.messages.exited(serial);
         let parent = self.processes.living_parent(process);
         let run = parent
             .and_then(|parent| Some((parent.serial, restarts::attempt(process, parent, &self.settings.stitching)?)));
@@ -342,6 +368,7 @@ impl Engine {
             attempt,
             caller,
             process,
+            message: self.messages.of(attempt, caller, process).as_ref(),
             replicas,
             processes,
             calls,

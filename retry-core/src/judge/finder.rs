@@ -1,7 +1,10 @@
 //! The one way in which a finding is wired in.
 
+use std::sync::Arc;
+
 use super::{Case, Finding, Rules, Scene, TargetCase, Verdict};
 use crate::classify::Classification;
+use crate::context::messages::Message;
 use crate::link::Loop;
 use crate::link::episode::Step;
 use crate::model::report::Outcome;
@@ -73,6 +76,11 @@ pub(crate) enum Fact<'a> {
         unread: &'a Unread,
         target: &'a Target,
     },
+    Redelivered {
+        message: &'a Message,
+        service: &'a Arc<str>,
+        target: &'a Target,
+    },
     /// More call sites are known.
     Located,
     /// All that had ended by then is to be forgotten.
@@ -91,6 +99,8 @@ pub(crate) struct Reading {
     /// `Assumed` if its retries were inferred from the load.
     pub evidence: Evidence,
     pub context: Option<Context>,
+    /// None for the service that retries most there.
+    pub service: Option<Arc<str>>,
 }
 
 pub(crate) enum Sign {

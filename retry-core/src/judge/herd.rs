@@ -125,6 +125,7 @@ impl Retries {
             calm: rule.calm.max(anchor.wait * 4),
             evidence: Evidence::Likely,
             context: None,
+            service: None,
         })
     }
 

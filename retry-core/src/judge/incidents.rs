@@ -82,7 +82,7 @@ impl Incidents {
             }
             (Some(incident), Sign::Lingering) => incident.prolong(at),
             (None, Sign::Present(reading)) => {
-                let service = load.callers.loudest().map(|(name, _)| name.clone());
+                let service = reading.service.clone().or_else(|| load.callers.loudest().map(|(name, _)| name.clone()));
                 let incident = Incident::open(kind, service, reading, &load.timeline, at);
                 self.log.tell(target, &incident, settings);
                 self.open.entry(target.clone()).or_default().push(incident);

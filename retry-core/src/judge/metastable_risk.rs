@@ -90,6 +90,7 @@ impl Rule {
             calm: self.calm,
             evidence: lately.evidence(),
             context: None,
+            service: None,
         })
     }
 }

@@ -112,6 +112,7 @@ findings! {
     Storm => storm,
     NestedRetries => nested_retries,
     Herd => herd,
+    PoisonMessage => poison_message,
     InconsistentPolicy => inconsistent_policy,
     Outage => outage,
     TightLoop => tight_loop,
@@ -120,6 +121,8 @@ findings! {
     IgnoresRetryAfter => ignores_retry_after,
     Leak => leak,
     CrashAfterRetry => crash_after_retry,
+    ChangedBody => changed_body,
+    UnsafeRetry => unsafe_retry,
     AbandonedCall => abandoned_call,
     NoDelay => no_delay,
     NoBackoff => no_backoff,
@@ -128,6 +131,7 @@ findings! {
 
 // rustfmt does not look into a macro for modules.
 pub mod abandoned_call;
+pub mod changed_body;
 pub mod crash_after_retry;
 pub mod herd;
 pub mod ignores_retry_after;
@@ -139,10 +143,12 @@ pub mod no_backoff;
 pub mod no_delay;
 pub mod outage;
 pub mod permanent_error;
+pub mod poison_message;
 pub mod storm;
 pub mod tight_loop;
 pub mod unbounded;
 pub mod unread_burst;
+pub mod unsafe_retry;
 
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

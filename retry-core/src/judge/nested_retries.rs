@@ -205,7 +205,11 @@ impl Check {
         // Which failure a counted retry repeats may be a guess, but that it is a retry is not.
         let evidence = layers.iter().map(|layer| layer.evidence).min()?.max(Evidence::Likely);
         let (lasted, context) = (scene.now - top.first.span[0], top.first.context.clone());
-        Some((target.clone(), attempts, Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context }))
+        Some((
+            target.clone(),
+            attempts,
+            Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context, service: None },
+        ))
     }
 }
 

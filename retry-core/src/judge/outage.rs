@@ -73,6 +73,7 @@ impl Rule {
             calm: if has_recovered { Span::ZERO } else { self.calm },
             evidence: Evidence::Shown,
             context: None,
+            service: None,
         })
     }
 }

@@ -55,7 +55,8 @@ impl Tracked {
         outcome: Outcome,
         rules: &Rules,
     ) -> Vec<(Kind, Verdict)> {
-        if !class.is_retries() && class != Classification::Unconfirmed {
+        // How often and how soon a message comes again is up to its queue, which `poison_message` judges.
+        if (!class.is_retries() && class != Classification::Unconfirmed) || open.episode.error().is_handed_back() {
             return Vec::new();
         }
         let (whole, calls) = (&open.episode, classify::calls(&open.episode));

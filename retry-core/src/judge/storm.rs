@@ -87,6 +87,7 @@ impl Rule {
             calm: self.calm,
             evidence: Evidence::Assumed,
             context: None,
+            service: None,
         })
     }
 
@@ -136,6 +137,7 @@ impl Rule {
             calm: self.calm,
             evidence: mean.evidence(),
             context: None,
+            service: None,
         })
     }
 }

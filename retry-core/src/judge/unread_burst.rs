@@ -84,6 +84,7 @@ impl Traffic {
             calm: ENDED_AFTER * 5,
             evidence: Evidence::Assumed,
             context: None,
+            service: None,
         })
     }
 }

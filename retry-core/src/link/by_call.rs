@@ -16,11 +16,17 @@ const DOUBT_AFTER_LOSS: Span = Span::seconds(5);
 
 impl Stitcher {
     pub(super) fn place(&mut self, seen: &Seen) -> Place {
-        let own = seen.calls.of_task(seen.caller).and_then(|call| self.in_own_call(call, seen));
-        own.or_else(|| self.among_open_calls(seen)).unwrap_or_else(|| self.outside_calls(seen))
+        let own = seen
+            .calls
+            .of_task(seen.caller)
+            .filter(|_| seen.caller.message.is_none())
+            .and_then(|call| self.in_own_call(call, seen));
+        own.or_else(|| self.for_message(seen))
+            .or_else(|| self.among_open_calls(seen))
+            .unwrap_or_else(|| self.outside_calls(seen))
     }
 
-    fn loops_of(&self, call: CallId) -> impl Iterator<Item = &Loop> {
+    pub(super) fn loops_of(&self, call: CallId) -> impl Iterator<Item = &Loop> {
         self.index.of_call(call).iter().filter_map(|id| self.loops.get(id)).map(Box::as_ref)
     }
 

@@ -57,6 +57,12 @@ pub(crate) struct Step {
     /// At the attempt before it, and at its own start. Zeros for a run.
     pub descriptors: [Descriptors; 2],
     pub abandoned: Option<CallEnd>,
+    /// The bytes of content in the attempt before it and in its own, if it has lost all or most of them.
+    pub drained: Option<[u64; 2]>,
+    /// The failure before it, if that was of a write which may have been carried out, with its idempotency key.
+    pub lost_write: Option<(Failure, u64)>,
+    /// The idempotency key of its own request, if that is a write. Zero stands for none.
+    pub write_key: Option<u64>,
     /// Set if it may not be a retry at all, since a success may have been lost: the attempts up to that loss.
     pub ended_stretch: Option<Box<Episode>>,
 }
@@ -98,6 +104,9 @@ impl Episode {
                 retry_after: None,
                 descriptors: Default::default(),
                 abandoned: None,
+                drained: None,
+                lost_write: None,
+                write_key: None,
                 ended_stretch: None,
             }
         });
@@ -134,6 +143,11 @@ impl Episode {
                 if attempt.busy.is_some() { Descriptors::default() } else { attempt.descriptors },
             ],
             abandoned: link.abandoned,
+            drained: (last.caller.content.zip(caller.content).map(<[u64; 2]>::from))
+                .filter(|&[before, now]| link.is_drained || (before > 0 && now == 0)),
+            lost_write: (last.failure.filter(|it| it.is_lost_reply() && last.caller.is_write))
+                .map(|failure| (failure, last.caller.headers.key)),
+            write_key: caller.is_write.then_some(caller.headers.key),
             ended_stretch,
         }
     }

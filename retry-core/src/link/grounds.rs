@@ -47,6 +47,8 @@ pub(crate) struct Link {
     pub crowded: bool,
     /// The requests agree as far as both were seen, but a body was not.
     pub body_unseen: bool,
+    /// Its request is the same, but has lost all or most of its body.
+    pub is_drained: bool,
     /// It went to another of a name's addresses.
     pub moved: bool,
     /// It was made by a new process.

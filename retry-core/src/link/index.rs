@@ -66,6 +66,11 @@ impl Index {
             .map_or(&[], Vec::as_slice)
     }
 
+    /// The latest of an owner's loops there that have a request.
+    pub fn recent(&self, owner: Owner, target: &Target) -> &[LoopId] {
+        self.by_owner.get(&(owner, target.clone())).map_or(&[], |bucket| &bucket.recent)
+    }
+
     pub fn of_call(&self, call: CallId) -> &[LoopId] {
         self.by_call.get(&call).map_or(&[], Vec::as_slice)
     }

@@ -2,8 +2,10 @@
 //! one page, for programs that serve no requests.
 
 mod by_call;
+mod by_message;
 mod by_process;
 pub mod delay;
+mod drained;
 pub mod episode;
 mod eviction;
 pub mod failover;
@@ -26,6 +28,7 @@ use self::handover::Handover;
 use self::index::{Index, Owner};
 pub(crate) use self::open_loop::{Loop, LoopId, Parent};
 use crate::context::calls::Calls;
+use crate::context::messages::Handling;
 use crate::context::pace::Paces;
 use crate::context::processes::{Known, Processes, Serial};
 use crate::context::sites::Sites;
@@ -42,6 +45,7 @@ pub(crate) struct Seen<'a> {
     pub attempt: &'a Attempt,
     pub caller: &'a Caller,
     pub process: &'a Known,
+    pub message: Option<&'a Handling>,
     /// The same port at the other addresses of its peer's name.
     pub replicas: &'a [Target],
     pub processes: &'a Processes,
@@ -168,7 +172,10 @@ impl Stitcher {
 
     pub fn attempt(&mut self, seen: &Seen) -> Option<Stitched> {
         let Seen { attempt, process, .. } = *seen;
-        let place = self.place(seen);
+        let place = match self.place(seen) {
+            place @ (Place::Begins(_) | Place::First(_)) => self.drained(seen).unwrap_or(place),
+            place => place,
+        };
         let is_surely_first = matches!(place, Place::First(_));
         let (mut found, parent) = match place {
             Place::Continues(id, link) => (self.take(id).map(|open| (open, link)), None),
@@ -265,7 +272,9 @@ impl Stitcher {
     fn put(&mut self, mut open: Box<Loop>, process: &Known) {
         open.owner = match process.ended {
             None => Owner::Process(process.serial),
-            Some(_) if open.may_be_inherited(process, &self.rules) || open.awaits_frames() => Owner::Exited,
+            Some(_) if open.may_be_inherited(process, &self.rules) || open.awaits_frames() || open.is_for_message() => {
+                Owner::Exited
+            }
             Some(_) => return self.changes.closed.push(open),
         };
         self.insert(open);

@@ -8,6 +8,7 @@ use super::handover::Handover;
 use super::index::Owner;
 use super::{Seen, likeness};
 use crate::context::calls::Call;
+use crate::context::messages::Handling;
 use crate::context::pace::{Mark, Progress};
 use crate::context::processes::{Known, Serial};
 use crate::model::{Attempt, CallId, Caller, Context, Exit, Failure, Request, Span, Target, Task, Time};
@@ -55,11 +56,17 @@ pub(crate) struct Parent {
     pub answered_at: Option<Time>,
     /// It may have been another call's, which has since been answered.
     pub(super) is_disowned: bool,
+    pub(super) is_message: bool,
 }
 
 impl Parent {
     pub(super) fn new(call: &Call, tie: Tie) -> Self {
-        Self { call: call.id, tie, context: call.context(), answered_at: None, is_disowned: false }
+        Self { call: call.id, tie, context: call.context(), answered_at: None, is_disowned: false, is_message: false }
+    }
+
+    pub(super) fn of_message(message: &Handling) -> Self {
+        let (call, context) = (message.id, message.context.clone());
+        Self { call, tie: Tie::Task, context, answered_at: None, is_disowned: false, is_message: true }
     }
 }
 
@@ -68,6 +75,11 @@ impl Loop {
     pub fn context(&self) -> Option<&Context> {
         let request = self.parent.as_ref().filter(|parent| parent.tie.is_sure()).and_then(|it| it.context.as_ref());
         request.or(self.test.as_ref())
+    }
+
+    /// Whether any worker may carry it on.
+    pub(super) fn is_for_message(&self) -> bool {
+        self.parent.as_ref().is_some_and(|parent| parent.is_message)
     }
 
     pub(super) fn is_disowned(&self) -> bool {
@@ -231,12 +243,14 @@ impl Loop {
         match &mut self.parent {
             Some(parent) => {
                 parent.is_disowned = false;
+                parent.context = parent.context.take().or_else(|| seen.message?.context.clone());
                 parent.tie = if link.tie.is_sure() && !parent.tie.is_sure() { link.tie } else { parent.tie };
             }
             None if link.restarted || caller.task == Task::Unknown => {}
             None => self.handover.note(&self.episode, self.request.as_ref(), attempt, caller, link),
         }
         let step = self.episode.extend(attempt, caller, link, rules);
+        self.request.take_if(|_| link.is_drained);
         likeness::refine(&mut self.request, attempt);
 
         let episode = &mut self.episode;

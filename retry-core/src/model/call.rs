@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pid, SiteId, Span, Time};
 
-/// Names one incoming request among all that are observed.
+/// Names one incoming request or message among all that are observed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CallId(pub u64);
 
@@ -64,6 +64,12 @@ pub struct Caller {
     pub wait_site: SiteId,
     /// The request's body tells of the process's last failure, as a line for a log does.
     pub reports_failure: bool,
+    /// Set where the attempt is the delivery of this message.
+    pub message: Option<CallId>,
+    /// How many bytes of content the request carries, at least. It is None where that cannot be told.
+    pub content: Option<u64>,
+    /// Carrying the request out twice may do harm, unless it has the same key in `headers` both times.
+    pub is_write: bool,
     /// The attempt is a run of a command that wrote nothing at all.
     #[serde(skip)]
     pub(crate) is_silent: bool,
@@ -91,7 +97,7 @@ pub struct ThreadState {
 pub struct Headers {
     /// The trace id of `traceparent`, or else `x-request-id`.
     pub trace: u64,
-    /// `Idempotency-Key` or `amz-sdk-invocation-id`, which is the same for all attempts of one call.
+    /// An idempotency key or `amz-sdk-invocation-id`, which is the same for all attempts of one call.
     pub key: u64,
     /// A password, token or API key.
     pub credential: u64,
@@ -160,6 +166,8 @@ pub enum ContextKind {
     Request,
     /// A test.
     Test,
+    /// A message from a queue, which is named by that queue.
+    Message,
 }
 
 /// Why attempts are held to be retries, from the weakest reason to the strongest.

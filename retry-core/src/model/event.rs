@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, SiteId, Target, TestId, Thrown, Time, Trace,
-    Unread,
+    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, QueueEvent, SiteId, Target, TestId, Thrown,
+    Time, Trace, Unread,
 };
 
 /// Something that the engine is told.
@@ -70,6 +70,8 @@ pub enum Event {
         /// Which process.
         pid: Pid,
     },
+    /// News of a message or of its queue.
+    Queue(QueueEvent),
 }
 
 impl Event {
@@ -80,6 +82,7 @@ impl Event {
             Self::Attempt(attempt, _) => attempt.end,
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
             Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } => *at,
+            Self::Queue(event) => event.at(),
             Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }
     }

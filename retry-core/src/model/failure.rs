@@ -17,7 +17,8 @@ pub enum Failure {
     Http(u16),
     /// A place in the list of Redis's errors.
     Redis(u8),
-    /// PostgreSQL's SQLSTATE, in ASCII.
+    /// PostgreSQL's SQLSTATE, in ASCII. Since this type can get no more variants, bytes that start with one from 128 up
+    /// are the error of a later protocol: see [`Failure::code`].
     Postgres([u8; 5]),
     /// MySQL's error number.
     Mysql(u16),
@@ -39,6 +40,21 @@ pub enum Failure {
     Killed(u8),
     /// A Go function's `error` was not nil.
     ReturnedError,
+}
+
+const CODED: u8 = 0x80;
+
+impl Failure {
+    pub(crate) const fn coded(protocol: u8, code: i32) -> Self {
+        let [a, b, c, d] = code.to_be_bytes();
+        Self::Postgres([CODED | protocol, a, b, c, d])
+    }
+
+    /// The protocol's number and its own code, for an error that has no variant of its own.
+    pub fn code(self) -> Option<(u8, i32)> {
+        let Self::Postgres([protocol @ CODED..=u8::MAX, code @ ..]) = self else { return None };
+        Some((protocol & !CODED, i32::from_be_bytes(code)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@
 mod call;
 mod event;
 mod failure;
+mod message;
 mod observation;
 mod origin;
 mod queue;
@@ -21,6 +22,7 @@ pub use self::call::{
 pub use self::event::Event;
 pub(crate) use self::failure::Class;
 pub use self::failure::Failure;
+pub use self::message::{Delivery, Past, QueueEvent};
 pub use self::observation::{
     Attempt, Body, Descriptors, Exit, Launch, Observation, Pauses, Pid, Process, Request, Served, Shed, Tid,
 };

@@ -2,8 +2,9 @@
 
 use bytes::BytesMut;
 
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchanges, Notice, Origin, Role, Verdict};
-use super::{Content, End, Fingerprinter, Grammar, Message, Piece, Protocol, Side, Turn};
+use super::{Content, End, Fingerprinter, Grammar, Message, Side, Tapped, Turn};
 use crate::model::{Caller, Failure, Span, Time};
 
 /// No message that the probes forward is longer.
@@ -18,7 +19,7 @@ pub(super) const STREAM_WORKS_AFTER: Span = Span::seconds(2);
 const QUESTION_EXPIRES: Span = Span::seconds(30);
 
 pub(super) struct Conversation {
-    protocol: Protocol,
+    protocol: &'static Definition,
     grammar: Box<dyn Grammar>,
     exchanges: Exchanges,
     /// By side: the start of a message, how many pieces there have been, and whether the place in the bytes is known.
@@ -31,10 +32,10 @@ pub(super) struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(piece: &Piece, fingerprinter: Fingerprinter) -> Self {
+    pub fn new(piece: &Tapped, fingerprinter: Fingerprinter) -> Self {
         let mut exchanges = Exchanges::new(piece.origin.clone());
         let is_from_start = !piece.is_joined && matches!(piece.sequences, [1, 0] | [0, 1]);
-        let mut grammar = piece.protocol.grammar(fingerprinter);
+        let mut grammar = (piece.protocol.grammar)(fingerprinter);
         if is_from_start {
             grammar.begin(&mut exchanges);
         } else {
@@ -62,7 +63,7 @@ impl Conversation {
         size_of::<Self>() + unread + self.exchanges.open.capacity() * size_of::<Verdict>() + self.grammar.weight()
     }
 
-    pub fn take(&mut self, piece: &Piece, caller: Caller, out: &mut Vec<Notice>) {
+    pub fn take(&mut self, piece: &Tapped, caller: Caller, out: &mut Vec<Notice>) {
         (self.exchanges.origin, self.exchanges.caller) = (piece.origin.clone(), caller);
         let mut expected = std::mem::replace(&mut self.sequences, piece.sequences);
         if let Content::Bytes { side, .. } = piece.content {
@@ -73,7 +74,7 @@ impl Conversation {
             Content::Bytes { side: own, .. } if own != side => false,
             _ => expected[side as usize] != piece.sequences[side as usize],
         };
-        if self.protocol != Protocol::DnsDatagrams && (is_lost(Side::Client) || is_lost(Side::Peer)) {
+        if self.protocol.order != Order::Datagrams && (is_lost(Side::Client) || is_lost(Side::Peer)) {
             self.lose_track();
         }
         match piece.content {
@@ -147,8 +148,9 @@ impl Conversation {
         let mut has_failed = self.refused_at.is_some() || self.greeting.as_ref().is_some_and(Verdict::has_failed);
         while let Some(exchange) = self.exchanges.open.front() {
             let is_greeting = exchange.role == Role::Greeting;
+            let is_owed = exchange.heard_at.is_none() && exchange.role != Role::Delivery;
             let gave_up = exchange.role != Role::Patient && !is_heard && now - exchange.origin.at >= SHORTEST_TIMEOUT;
-            match end.cause.filter(|&cause| exchange.heard_at.is_none() && (cause != Failure::Timeout || gave_up)) {
+            match end.cause.filter(|&cause| is_owed && (cause != Failure::Timeout || gave_up)) {
                 _ if is_greeting && (has_request || has_failed || end.cause.is_none()) => {
                     _ = self.exchanges.open.pop_front()
                 }
@@ -229,9 +231,9 @@ impl Conversation {
         if self.greeting.as_ref().is_some_and(is_due) {
             self.release_greeting(out);
         }
-        let is_dns = matches!(self.protocol, Protocol::Dns | Protocol::DnsDatagrams);
+        let is_lossy = matches!(self.protocol.order, Order::Lossy | Order::Datagrams);
         while let Some(exchange) =
-            self.exchanges.open.pop_front_if(|exchange| is_dns && now - exchange.origin.at >= QUESTION_EXPIRES)
+            self.exchanges.open.pop_front_if(|exchange| is_lossy && now - exchange.origin.at >= QUESTION_EXPIRES)
         {
             out.push(Notice::Judged(Verdict { exchange, answer: Answer::of(Some(Failure::Timeout)), end: now }));
         }

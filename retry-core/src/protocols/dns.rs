@@ -7,6 +7,7 @@ use simple_dns::rdata::RData;
 use simple_dns::{Packet, QCLASS, QTYPE, TYPE};
 
 use super::conversation::SHORTEST_TIMEOUT;
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchange, Exchanges, Notice, Role};
 use super::{Fingerprinter, Grammar, Message, Side};
 use crate::model::Class;
@@ -19,6 +20,22 @@ const MOST_ADDRESSES: usize = 32;
 const ASKED_AGAIN_AFTER: Span = Span::millis(500);
 /// Programs ask for these in case there is one.
 const OPTIONAL: [&str; 4] = ["PTR", "TXT", "HTTPS", "SVCB"];
+
+pub(super) static DEFINITION: Definition = Definition {
+    name: "dns",
+    number: 5,
+    order: Order::Lossy,
+    grammar: |fingerprinter| Box::new(Dns { fingerprinter, is_stream: true }),
+    errors: &[],
+};
+
+pub(super) static DATAGRAMS: Definition = Definition {
+    name: "dns_datagrams",
+    number: 6,
+    order: Order::Datagrams,
+    grammar: |fingerprinter| Box::new(Dns { fingerprinter, is_stream: false }),
+    errors: &[],
+};
 
 pub(crate) fn name(code: u8) -> Option<&'static str> {
     CODES.get(usize::from(code)).copied()

@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::Fingerprinter;
 use super::conversation::STREAM_WORKS_AFTER;
-use crate::model::{Body, Caller, Descriptors, Failure, Pauses, Pid, Request, SiteId, Span, Target, Tid, Time};
+use crate::model::{
+    Body, Caller, Descriptors, Failure, Pauses, Pid, QueueEvent, Request, SiteId, Span, Target, Tid, Time,
+};
 
 pub(super) const MOST_OPEN: usize = 1024;
 
@@ -39,12 +42,14 @@ pub(super) enum Role {
     Request,
     /// A client that leaves without its answer has not given up on it: a blocking pop, a goodbye.
     Patient,
+    /// The peer has sent a message, and it is the client that owes the answer.
+    Delivery,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Exchange {
     /// Where answers come in any order.
-    pub id: u32,
+    pub id: u64,
     pub origin: Origin,
     pub caller: Caller,
     pub request: Option<Request>,
@@ -55,6 +60,8 @@ pub(super) struct Exchange {
     pub is_judged: bool,
     /// Its result comes after its answer, as in gRPC.
     pub has_trailers: bool,
+    /// A 200 may yet be followed by an error in the body.
+    pub may_fail_in_body: bool,
     /// The length of its body, where it has been declared.
     pub length: Option<u64>,
 }
@@ -84,6 +91,8 @@ pub(super) enum Notice {
         name: Arc<str>,
         addresses: Vec<IpAddr>,
     },
+    Queue(QueueEvent),
+    Recounted(Time, Target),
 }
 
 pub(super) struct Exchanges {
@@ -102,6 +111,12 @@ impl Answer {
     pub fn of(failure: Option<Failure>) -> Self {
         failure.map_or(Self::Success, |failure| Self::Failure(failure, None))
     }
+}
+
+/// One whose `parts` are all that there is to compare.
+pub(super) fn request_of(fingerprinter: &Fingerprinter, operation: &str, parts: &[&[u8]]) -> Request {
+    let body = Body::Read { length: 0, hash: fingerprinter.hash(parts.iter().copied()) };
+    Request { operation: operation.into(), head: fingerprinter.hash([operation.as_bytes()]), body }
 }
 
 /// Stands for a request that was made, and not seen. It is like no request that was.
@@ -132,6 +147,7 @@ impl Exchanges {
             heard_at: None,
             is_judged: false,
             has_trailers: false,
+            may_fail_in_body: false,
             length: None,
         }
     }
@@ -155,6 +171,50 @@ impl Exchanges {
         self.open.push_back(exchange);
     }
 
+    /// Adds a request whose answer will name `id`.
+    pub fn begin(&mut self, id: u64, request: Option<Request>, role: Role) -> &mut Exchange {
+        self.add(Exchange { id, ..self.exchange(request, role) });
+        let last = self.open.len() - 1;
+        &mut self.open[last]
+    }
+
+    /// Says whether a request was waiting for it.
+    pub fn answer(&mut self, id: u64, answer: Answer) -> bool {
+        self.open.iter().position(|exchange| exchange.id == id).map(|place| self.close(place, answer)).is_some()
+    }
+
+    /// Closes each exchange that `answer` has an answer for, and says whether there was one.
+    pub fn answer_each(&mut self, mut answer: impl FnMut(&Exchange) -> Option<Answer>) -> bool {
+        let (before, mut place) = (self.open.len(), 0);
+        while let Some(exchange) = self.open.get(place) {
+            match answer(exchange) {
+                Some(answer) => self.close(place, answer),
+                None => place += 1,
+            }
+        }
+        self.open.len() < before
+    }
+
+    /// Counts a request that gets no answer, or whose answer has come with none open.
+    pub fn settle(&mut self, request: Option<Request>, answer: Answer) {
+        let exchange = self.exchange(request, Role::Request);
+        self.notices.push(Notice::Judged(Verdict { exchange, answer, end: self.origin.at }));
+    }
+
+    /// The same for one that has been counted already, and turns out to have failed.
+    pub fn recount(&mut self, request: Option<Request>, answer: Answer) {
+        self.settle(request, answer);
+        self.notices.push(Notice::Recounted(self.origin.at, self.origin.target.clone()));
+    }
+
+    /// The peer ends the connection with an error, which fails what was asked, or else the connection itself.
+    pub fn fail_all(&mut self, failure: Failure) {
+        if !self.answer_each(|it| (it.role != Role::Delivery).then_some(Answer::of(Some(failure)))) {
+            self.origin.start = if self.origin.is_first { self.origin.start } else { self.origin.at };
+            self.turn_away(failure);
+        }
+    }
+
     /// The request that is next to be answered.
     pub fn oldest(&mut self) -> Option<&mut Exchange> {
         if self.open.is_empty() && self.is_incomplete {
@@ -163,7 +223,7 @@ impl Exchanges {
         self.open.front_mut()
     }
 
-    pub fn find(&self, id: u32) -> Option<usize> {
+    pub fn find(&self, id: u64) -> Option<usize> {
         self.open.iter().rposition(|exchange| exchange.id == id)
     }
 

@@ -2,14 +2,20 @@
 
 use std::fmt;
 
-use super::{dns, grpc, http2, mysql, postgres, redis, tls};
+use super::{Definition, amqp, dns, grpc, http2, in_body, mongodb, mysql, postgres, redis, tls};
 use crate::model::{Class, Exit, Failure};
 
 const EACCES: u16 = 13;
+const ECONNRESET: u16 = 104;
+
+type Listed = (&'static str, Class);
 
 impl Failure {
     /// Which HTTP statuses are permanent is a setting.
     pub(crate) fn class(self) -> Class {
+        if let Some((.., listed)) = self.look_up() {
+            return listed.map_or(Class::Rejected, |(_, class)| class);
+        }
         match self {
             Self::Errno(EACCES) => Class::Permanent,
             Self::Timeout | Self::Http(408 | 504) => Class::Late,
@@ -27,6 +33,32 @@ impl Failure {
         }
     }
 
+    /// For a coded error: its protocol, its code, and its name and class if it is listed.
+    fn look_up(self) -> Option<(&'static str, i32, Option<Listed>)> {
+        let (number, code) = self.code()?;
+        let tapped = Definition::ALL.iter().map(|it| (it.number, it.name, it.errors));
+        let (_, protocol, errors) = tapped.chain(in_body::PROTOCOLS).find(|it| it.0 == number)?;
+        Some((protocol, code, errors.iter().find(|it| it.0 == code).map(|&(_, name, class)| (name, class))))
+    }
+
+    /// Whether it is a database's, whose client may begin and end a transaction around each attempt.
+    pub(crate) fn may_end_transaction(self) -> bool {
+        match self.code() {
+            Some((protocol, _)) => protocol == mongodb::DEFINITION.number,
+            None => matches!(self, Self::Postgres(_) | Self::Mysql(_) | Self::Redis(_)),
+        }
+    }
+
+    /// Whether a consumer has handed a message back.
+    pub(crate) fn is_handed_back(self) -> bool {
+        [amqp::REQUEUE, amqp::REJECT].map(|code| amqp::DEFINITION.failure(code)).contains(&self)
+    }
+
+    /// Whether the peer may have carried the request out all the same.
+    pub(crate) fn is_lost_reply(self) -> bool {
+        matches!(self, Self::Closed | Self::Timeout | Self::Errno(ECONNRESET) | Self::Http(504))
+    }
+
     /// Whether the target is in trouble, as opposed to answering a bad request.
     pub(crate) fn is_fault(self) -> bool {
         !matches!(self.class(), Class::Permanent | Class::Rejected)
@@ -35,6 +67,11 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.look_up() {
+            Some((protocol, _, Some((name, _)))) if !name.is_empty() => return write!(out, "{protocol} {name}"),
+            Some((protocol, code, _)) => return write!(out, "{protocol} {code}"),
+            None => {}
+        }
         let mut coded = |protocol, name: fn(u8) -> Option<&'static str>, code| match name(code) {
             Some(name) => write!(out, "{protocol} {name}"),
             None => write!(out, "{protocol} {code}"),
@@ -95,6 +132,14 @@ mod tests {
             (Http2(13), "http2 HTTP_1_1_REQUIRED", Permanent),
             (Tls(48), "tls unknown_ca", Permanent),
             (Tls(1), "tls 1", Fault),
+            // Recordings store these numbers.
+            (super::Failure::coded(9, 403), "amqp ACCESS_REFUSED", Permanent),
+            (super::Failure::coded(10, 0x97), "mqtt quota_exceeded", Shed),
+            (super::Failure::coded(11, 112), "mongodb WriteConflict", Fault),
+            (super::Failure::coded(11, 4711), "mongodb 4711", Rejected),
+            (super::Failure::coded(12, 7), "kafka REQUEST_TIMED_OUT", Late),
+            (super::Failure::coded(64, -32601), "jsonrpc -32601", Permanent),
+            (super::Failure::coded(65, 410), "kubernetes 410", Rejected),
         ];
         for (failure, name, class) in cases {
             assert_eq!((&*failure.to_string(), failure.class()), (name, class));

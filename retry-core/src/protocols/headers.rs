@@ -11,7 +11,11 @@ pub(super) fn read(headers: &mut Headers, name: &[u8], value: &[u8], fingerprint
         // The rest of it names the span, which is new for each attempt.
         b"traceparent" => headers.trace = value.split(|&byte| byte == b'-').nth(1).map_or(0, hash),
         b"x-request-id" if headers.trace == 0 => headers.trace = hash(value),
-        b"idempotency-key" | b"amz-sdk-invocation-id" => headers.key = hash(value),
+        b"idempotency-key"
+        | b"x-idempotency-key"
+        | b"repeatability-request-id"
+        | b"paypal-request-id"
+        | b"amz-sdk-invocation-id" => headers.key = hash(value),
         b"x-stainless-retry-count" | b"grpc-previous-rpc-attempts" => headers.is_retry = number(value) > Some(0),
         b"amz-sdk-request" => {
             let mut parts = value.split(|&byte| byte == b';');

@@ -1,4 +1,4 @@
-//! HTTP/1. A request is its method, URL and body. Other headers are left out, since clients stamp the attempt's number
+//! HTTP/1. A request is its method, URL and body, without their volatile parts. Other headers are left out, since clients stamp the attempt's number
 //! there. The input is the first bytes of a message, and may stop anywhere.
 
 use std::sync::Arc;
@@ -6,11 +6,13 @@ use std::time::SystemTime;
 
 use memchr::memmem;
 
-use super::{Fingerprinter, headers, operation, throttling};
-use crate::model::{Body, Headers, Request, Span};
+use super::{Fingerprinter, headers, in_body, operation, throttling, volatile};
+use crate::model::{Body, Caller, Failure, Headers, Request, Span};
 
 const COMMON_METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "PATCH"];
 const LONGEST_METHOD: usize = 24;
+/// The probes add later segments to a copy that is shorter than this.
+const WHOLE_COPY: usize = 768;
 
 struct Message<'a> {
     first_line: &'a [u8],
@@ -73,7 +75,9 @@ pub fn request(bytes: &[u8], kernel_hash: Option<u64>, fingerprinter: &Fingerpri
         None => (matches!(method, b"GET" | b"HEAD") && length == 0).then_some(&[][..]),
     };
     let body = match (whole_body, kernel_hash) {
-        (Some(body), _) => Body::Read { length, hash: fingerprinter.hash(lasting_parts(body)) },
+        (Some(body), _) => {
+            Body::Read { length, hash: fingerprinter.hash(volatile::lasting_in_body(body, fingerprinter)) }
+        }
         // The hash of nothing is zero: the answer came before the body.
         (None, Some(hash @ 1..)) => Body::Hashed { length, hash: fingerprinter.hash([&hash.to_le_bytes()[..]]) },
         (None, _) => Body::Unseen { length },
@@ -106,6 +110,35 @@ pub fn headers(bytes: &[u8], fingerprinter: &Fingerprinter) -> Headers {
     found
 }
 
+/// Fills in what a request says of its call and of itself. `failure` is what became of it.
+pub fn describe(bytes: &[u8], failure: Option<Failure>, fingerprinter: &Fingerprinter, caller: &mut Caller) {
+    let message = Message::split(bytes);
+    let Some((method, target)) = message.method_and_target() else { return };
+    let body = message.body.unwrap_or_default();
+    caller.headers = headers(bytes, fingerprinter);
+    if caller.headers.key == 0 {
+        caller.headers.key = volatile::key_in(body).map_or(0, |key| fingerprinter.hash([key]));
+    }
+    caller.is_write = is_write(method, target, body) && message.header("if-match").is_none();
+    let declared: Option<u64> = message.header("content-length").and_then(|length| length.parse().ok());
+    // A client that declares a body and has none left waits for a peer that waits for it.
+    let is_withheld =
+        failure == Some(Failure::Timeout) && bytes.len() < WHOLE_COPY && message.header("expect").is_none();
+    caller.content = match (message.body, declared) {
+        (Some(b"0\r\n\r\n"), None) => Some(0),
+        (Some([]), Some(_)) if is_withheld => Some(0),
+        (Some([]), None) if message.header("transfer-encoding").is_some() => None,
+        (Some(body), _) if declared.is_none_or(|declared| body.len() as u64 >= declared) => Some(content_of(body)),
+        _ => declared,
+    };
+}
+
+/// Whether a request's 200 may hold an error.
+pub(super) fn may_fail_in_body(request: &[u8]) -> bool {
+    in_body::is_json_rpc(body(request))
+        || Message::split(request).method_and_target().is_some_and(|(_, target)| in_body::is_watch(target))
+}
+
 pub(super) fn request_of(
     method: &[u8],
     host: &[u8],
@@ -113,42 +146,21 @@ pub(super) fn request_of(
     body: Body,
     fingerprinter: &Fingerprinter,
 ) -> Option<Request> {
-    Some(Request { operation: shown(method, target)?, head: fingerprinter.hash([method, host, target]), body })
+    let head = fingerprinter.hash([method, host].into_iter().chain(volatile::lasting_in_url(target, fingerprinter)));
+    Some(Request { operation: shown(method, target)?, head, body })
 }
 
-/// A body without what a client makes up anew for each attempt: a multipart boundary, or a JSON-RPC id.
-pub(super) fn lasting_parts(body: &[u8]) -> Vec<&[u8]> {
-    if let Some(end) = memchr::memchr(b'\r', body).filter(|&end| end > 2 && body.starts_with(b"--")) {
-        let boundaries: Vec<_> = memmem::find_iter(body, &body[..end]).chain([body.len()]).collect();
-        return boundaries.windows(2).map(|pair| &body[pair[0] + end..pair[1]]).collect();
-    }
-    match memmem::find(body, b"\"jsonrpc\"").and_then(|_| top_level_id(body)) {
-        Some((start, end)) => vec![&body[..start], &body[end..]],
-        None => vec![body],
-    }
+/// Whether doing it twice may do harm. Calls of JSON-RPC and GraphQL are POSTs whether they read or write.
+pub(super) fn is_write(method: &[u8], target: &[u8], body: &[u8]) -> bool {
+    matches!(method, b"POST" | b"PATCH") && !in_body::is_json_rpc(body) && memmem::find(target, b"graphql").is_none()
 }
 
-/// Where the outermost object's `"id"` member starts and ends.
-fn top_level_id(json: &[u8]) -> Option<(usize, usize)> {
-    let (mut depth, mut in_string, mut escaped, mut start) = (0_i32, false, false, None);
-    for (place, &byte) in json.iter().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => {
-                let is_id =
-                    json[place..].strip_prefix(b"\"id\"").is_some_and(|rest| rest.trim_ascii_start().starts_with(b":"));
-                start = start.or((is_id && !in_string && depth == 1).then_some(place));
-                in_string = !in_string;
-            }
-            _ if in_string => {}
-            b',' | b'}' if start.is_some() => return start.zip(Some(place)),
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
+/// How much content a whole body carries. Of a form with files, only those count.
+pub(super) fn content_of(body: &[u8]) -> u64 {
+    let parts = volatile::multipart(body).unwrap_or_default().into_iter().map(Message::split);
+    let files = parts.filter(|part| memmem::find(part.headers, b"filename=").is_some());
+    let lens = files.map(|file| file.body.map_or(0, |content| content.len().saturating_sub(2)));
+    lens.reduce(|sum, len| sum + len).unwrap_or(body.len()) as u64
 }
 
 /// How long a reply asks its client to wait: zero if it throttles and names no time. A date counts from the reply's own,
@@ -165,12 +177,12 @@ pub fn retry_after(reply: &[u8], now: SystemTime) -> Option<Span> {
     stated.or_else(|| is_throttled().then_some(Span::ZERO))
 }
 
-/// Whether no more of a failure's reply can matter.
+/// Whether no more of a reply can matter.
 pub(super) fn says_all(reply: &[u8]) -> bool {
     let message = Message::split(reply);
     let length = message.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(usize::MAX);
     message.body.is_some_and(|body| {
-        !throttling::may_be_meant_by(message.status())
+        !(throttling::may_be_meant_by(message.status()) || message.status() == 200)
             || body.len() >= length.min(throttling::BODY_ROOM)
             || body.ends_with(b"0\r\n\r\n")
     })

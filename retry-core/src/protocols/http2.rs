@@ -2,9 +2,10 @@
 //! reset, or a GOAWAY that leaves it out.
 
 use super::conversation::SHORTEST_TIMEOUT;
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchange, Exchanges, Role, unknown_request};
 use super::hpack::{Headers, Table};
-use super::{Fingerprinter, Grammar, Message, Side, grpc, http1, throttling};
+use super::{Fingerprinter, Grammar, Message, Side, grpc, http1, in_body, throttling, volatile};
 use crate::model::Class;
 use crate::model::{Body, Caller, Failure, Span};
 
@@ -37,6 +38,14 @@ const ERRORS: [&str; 14] = [
     "INADEQUATE_SECURITY",
     "HTTP_1_1_REQUIRED",
 ];
+
+pub(super) static DEFINITION: Definition = Definition {
+    name: "http2",
+    number: 4,
+    order: Order::ById,
+    grammar: |fingerprinter| Box::new(Http2::new(fingerprinter)),
+    errors: &[],
+};
 
 pub(crate) fn name(code: u8) -> Option<&'static str> {
     ERRORS.get(usize::from(code)).copied()
@@ -108,7 +117,7 @@ impl Http2 {
             }
         };
         let headers = headers.unwrap_or(Headers { has_unknown: true, ..Headers::default() });
-        match (first.kind, side, exchanges.find(first.stream)) {
+        match (first.kind, side, exchanges.find(first.stream.into())) {
             (HEADERS, Side::Client, None) => self.request(first, &headers, exchanges),
             (HEADERS, Side::Peer, Some(place)) if first.stream != 0 => response(first, &headers, place, exchanges),
             (HEADERS, Side::Peer, None) => self.answered_early = first.stream,
@@ -121,13 +130,18 @@ impl Http2 {
         let body =
             if frame.flags & END_STREAM == 0 { Body::Unseen { length: 0 } } else { Body::Read { length: 0, hash: 0 } };
         let known = headers.method.as_ref().zip(headers.path.as_ref());
-        let request = known.and_then(|(method, path)| http1::request_of(method, host, path, body, &self.fingerprinter));
+        let fingerprinter = self.fingerprinter.at(exchanges.origin.at);
+        let request = known.and_then(|(method, path)| http1::request_of(method, host, path, body, &fingerprinter));
+        // A call of gRPC is a POST whether it reads or writes.
+        let is_write = !headers.is_grpc && known.is_some_and(|(method, path)| http1::is_write(method, path, &[]));
+        let content = if frame.flags & END_STREAM == 0 { headers.length } else { Some(0) };
         let exchange = exchanges.exchange(Some(request.unwrap_or_else(unknown_request)), Role::Request);
         exchanges.add(Exchange {
-            id: frame.stream,
+            id: frame.stream.into(),
             has_trailers: headers.is_grpc || headers.has_unknown,
             length: headers.length,
-            caller: Caller { headers: headers.of_call, ..exchange.caller },
+            may_fail_in_body: headers.path.as_deref().is_some_and(in_body::is_watch),
+            caller: Caller { headers: headers.of_call, is_write, content, ..exchange.caller },
             ..exchange
         });
         if frame.stream == self.answered_early {
@@ -153,11 +167,17 @@ impl Http2 {
         let is_all = frame.flags & END_STREAM != 0 || exchange.length == Some(body.len() as u64);
         let is_unseen =
             |request: &&mut crate::model::Request| request.head != 0 && matches!(request.body, Body::Unseen { .. });
+        if in_body::is_json_rpc(body) {
+            (exchange.may_fail_in_body, exchange.caller.is_write) = (true, false);
+        }
         if exchange.length.replace(u64::MAX) != Some(u64::MAX)
             && let Some(request) = exchange.request.as_mut().filter(is_unseen)
             && (is_all || (exchange.has_trailers && grpc::holds_message(body)))
         {
-            request.body = Body::Hashed { length: 0, hash: self.fingerprinter.hash(http1::lasting_parts(body)) };
+            let fingerprinter = self.fingerprinter.at(exchange.origin.at);
+            let hash = fingerprinter.hash(volatile::lasting_in_body(body, &fingerprinter));
+            request.body = Body::Hashed { length: 0, hash };
+            exchange.caller.content = (!exchange.has_trailers).then(|| http1::content_of(body));
         }
     }
 }
@@ -173,6 +193,9 @@ fn response(frame: Frame, headers: &Headers, place: usize, exchanges: &mut Excha
             Answer::Failure(Failure::Http(status as u16), wait.or(is_throttled.then_some(Span::ZERO)))
         }
         (Some(100..200), _) => return,
+        (Some(200), _) if exchange.may_fail_in_body && frame.flags & END_STREAM == 0 => {
+            return exchange.heard_at = Some(now);
+        }
         (Some(_), _) if !exchange.has_trailers => Answer::Success,
         _ if frame.flags & END_STREAM == 0 && exchange.has_trailers => return exchange.heard_at = Some(now),
         _ => Answer::Unknown,
@@ -194,7 +217,7 @@ fn reset(side: Side, code: u32, place: usize, exchanges: &mut Exchanges) {
 }
 
 fn go_away(last_stream: u32, code: u32, exchanges: &mut Exchanges) {
-    while let Some(place) = exchanges.open.iter().position(|exchange| exchange.id > last_stream) {
+    while let Some(place) = exchanges.open.iter().position(|exchange| exchange.id > last_stream.into()) {
         exchanges.close(place, Answer::of(Some(Failure::Http2(code.min(255) as u8))));
     }
 }
@@ -213,10 +236,13 @@ impl Grammar for Http2 {
         let Some((&[_, _, _, kind, flags, a, b, c, d], payload)) = bytes.split_first_chunk() else { return };
         let frame = Frame { kind, flags, stream: u32::from_be_bytes([a, b, c, d]) & STREAM_BITS };
         let content = content(frame, payload).filter(|_| is_whole);
-        match (kind, side, exchanges.find(frame.stream)) {
+        match (kind, side, exchanges.find(frame.stream.into())) {
             (HEADERS | PUSH_PROMISE | CONTINUATION, ..) => self.fragment(side, frame, content, exchanges),
             (DATA, Side::Client, Some(place)) => {
                 content.into_iter().for_each(|body| self.body(frame, body, &mut exchanges.open[place]))
+            }
+            (DATA, Side::Peer, Some(place)) if exchanges.open[place].may_fail_in_body => {
+                exchanges.close(place, Answer::of(in_body::error(payload)))
             }
             (RST_STREAM, _, Some(place)) if frame.stream != 0 => {
                 reset(side, number(payload, 0).unwrap_or(0), place, exchanges)

@@ -6,7 +6,7 @@ use super::conversation::Conversation;
 use super::exchanges::{Answer, Notice, Role, Verdict};
 use super::search::Searches;
 use super::success_filter::SuccessFilter;
-use super::{Content, End, Fingerprinter, Piece};
+use super::{Content, End, Fingerprinter, Tapped};
 use crate::model::time::oldest_quarter;
 use crate::model::{Attempt, Caller, Event, Observation, Pid, Served, Span, Target, Time};
 
@@ -44,7 +44,7 @@ impl Listener {
     }
 
     /// Reads a piece of a connection, and gives out the attempts that it ends.
-    pub fn read(&mut self, piece: &Piece, caller: Caller, out: &mut Vec<Event>) {
+    pub fn read(&mut self, piece: &Tapped, caller: Caller, out: &mut Vec<Event>) {
         self.credit = self.credit.checked_sub(1).unwrap_or_else(|| self.make_room());
         let conversation =
             self.conversations.entry(piece.connection).or_insert_with(|| Conversation::new(piece, self.fingerprinter));
@@ -59,6 +59,16 @@ impl Listener {
     pub fn note(&mut self, attempt: &Attempt) {
         if attempt.failure.is_some() && attempt.target.is_peer() && !attempt.target.is_optional_service() {
             self.filter.failed(attempt);
+        }
+    }
+
+    /// Takes an attempt that the probes have left to be judged, and gives it out or counts it as they would have.
+    pub fn judged(&mut self, attempt: Attempt, caller: Caller, out: &mut Vec<Event>) {
+        self.note(&attempt);
+        if attempt.failure.is_some() || self.filter.wants(&attempt, true) {
+            out.push(Event::Attempt(attempt, caller));
+        } else {
+            self.count(attempt, out);
         }
     }
 
@@ -95,6 +105,8 @@ impl Listener {
             match notice {
                 Notice::Judged(verdict) => self.searches.judged(verdict, &mut verdicts),
                 Notice::Question(exchange) => self.searches.asked(&exchange),
+                Notice::Recounted(at, target) => out.push(Observation::Recounted { at, target }.into()),
+                Notice::Queue(event) => out.push(Event::Queue(event)),
                 Notice::Resolved { pid, name, addresses } => {
                     out.push(Observation::Resolved { at: now, pid, name, addresses }.into())
                 }
@@ -136,6 +148,8 @@ impl Listener {
                     self.filter.wants_request(&attempt, origin.is_first).then_some(Event::Attempt(attempt, caller)),
                 );
             }
+            // It may have been handed back by any process.
+            Answer::Success if exchange.role == Role::Delivery => caller.headers.is_retry,
             Answer::Success | Answer::Empty => self.filter.wants(&attempt, origin.is_first),
             Answer::Unknown => false,
         };

@@ -1,54 +1,63 @@
 //! What the bytes of a request and its reply mean. Bytes go no further than here: what leaves is a keyed hash, a verb,
 //! and a path with nothing private in it.
 
+mod amqp;
 mod conversation;
+mod definition;
 mod dns;
 mod exchanges;
 mod failures;
+mod fingerprint;
 mod grpc;
 mod headers;
 mod hpack;
 pub mod http1;
 mod http2;
+mod in_body;
+mod jobs;
+mod json;
+mod kafka;
 mod listener;
 mod mentions;
+mod mongodb;
+mod mqtt;
 mod mysql;
 mod operation;
 mod postgres;
 mod redis;
+mod released;
 mod replies;
 mod search;
 mod sql;
 mod success_filter;
 mod throttling;
 mod tls;
-
-use std::hash::Hasher;
-
-use siphasher::sip::SipHasher13;
+mod volatile;
 
 pub use self::conversation::SHORTEST_TIMEOUT;
+pub use self::definition::Definition;
 use self::exchanges::Exchanges;
 pub use self::exchanges::Origin;
+pub use self::fingerprint::Fingerprinter;
 pub use self::listener::Listener;
+pub use self::released::{Piece, Protocol};
 pub use self::replies::HeldReplies;
 use crate::model::Failure;
 
-/// What a tapped connection speaks. HTTP/1 is not tapped: see [`http1`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    /// RESP, the protocol of Redis.
-    Redis,
-    /// PostgreSQL's frontend and backend protocol.
-    Postgres,
-    /// MySQL's client and server protocol.
-    Mysql,
-    /// HTTP/2, and gRPC over it.
-    Http2,
-    /// DNS over TCP, where each message follows its length.
-    Dns,
-    /// DNS over UDP, with one message in each datagram.
-    DnsDatagrams,
+impl Definition {
+    /// Every protocol whose connections are tapped. HTTP/1 is not: see [`http1`].
+    pub const ALL: &[&Self] = &[
+        &redis::DEFINITION,
+        &postgres::DEFINITION,
+        &mysql::DEFINITION,
+        &http2::DEFINITION,
+        &dns::DEFINITION,
+        &dns::DATAGRAMS,
+        &amqp::DEFINITION,
+        &mqtt::DEFINITION,
+        &mongodb::DEFINITION,
+        &kafka::DEFINITION,
+    ];
 }
 
 /// Which end of a connection sent some bytes.
@@ -62,11 +71,11 @@ pub enum Side {
 
 /// Something that happened on a tapped connection.
 #[derive(Clone, Debug)]
-pub struct Piece<'a> {
+pub struct Tapped<'a> {
     /// An id that all pieces of one connection share.
     pub connection: u64,
     /// What the probes have recognised it to speak.
-    pub protocol: Protocol,
+    pub protocol: &'static Definition,
     /// Whose connection it is, and when this happened.
     pub origin: Origin,
     /// How many pieces of bytes the client and the peer have had, with this one.
@@ -77,7 +86,7 @@ pub struct Piece<'a> {
     pub content: Content<'a>,
 }
 
-/// What a [`Piece`] tells.
+/// What a piece of a tapped connection tells.
 #[derive(Clone, Copy, Debug)]
 pub enum Content<'a> {
     /// Messages that do not matter may have been left out, whole.
@@ -149,48 +158,8 @@ trait Grammar: Send {
     }
 }
 
-impl Protocol {
-    fn grammar(self, fingerprinter: Fingerprinter) -> Box<dyn Grammar> {
-        match self {
-            Self::Redis => Box::new(redis::Redis::new(fingerprinter)),
-            Self::Postgres => Box::new(postgres::Postgres::new(fingerprinter)),
-            Self::Mysql => Box::new(mysql::Mysql::new(fingerprinter)),
-            Self::Http2 => Box::new(http2::Http2::new(fingerprinter)),
-            Self::Dns | Self::DnsDatagrams => Box::new(dns::Dns { fingerprinter, is_stream: self == Self::Dns }),
-        }
-    }
-
-    /// Whether answers name their requests, and so may come in any order.
-    fn is_multiplexed(self) -> bool {
-        matches!(self, Self::Http2 | Self::Dns | Self::DnsDatagrams)
-    }
-}
-
 impl Side {
     fn other(self) -> Self {
         if self == Self::Client { Self::Peer } else { Self::Client }
-    }
-}
-
-/// Hashes requests under a random key that is never stored, so that a recording cannot be searched for a known secret.
-#[derive(Clone, Copy)]
-pub struct Fingerprinter {
-    key: [u8; 16],
-}
-
-impl Fingerprinter {
-    /// `key` should be random. Hashes compare only under the same key.
-    pub fn new(key: [u8; 16]) -> Self {
-        Self { key }
-    }
-
-    /// SipHash-1-3 of the parts and their lengths, so that where one ends matters.
-    pub fn hash<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
-        let mut hasher = SipHasher13::new_with_key(&self.key);
-        for part in parts {
-            hasher.write(part);
-            hasher.write_usize(part.len());
-        }
-        hasher.finish()
     }
 }

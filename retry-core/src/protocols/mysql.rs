@@ -1,6 +1,7 @@
 //! MySQL and MariaDB (client/server protocol 4.1). A request is a login or a command. A failure is an ERR packet, which
 //! may take the place of the greeting or come amid the rows, and only its number is kept.
 
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchanges, Role};
 use super::sql::{Session, Statement, until_zero};
 use super::{Fingerprinter, Grammar, Message, Side};
@@ -18,6 +19,14 @@ const CLOSE: u8 = 0x19;
 const LAST_PREPARED: u32 = u32::MAX;
 const CLASSIC_EOF: usize = 5;
 const FULL_PACKET: usize = 0xff_ffff;
+
+pub(super) static DEFINITION: Definition = Definition {
+    name: "mysql",
+    number: 3,
+    order: Order::InTurn,
+    grammar: |fingerprinter| Box::new(Mysql::new(fingerprinter)),
+    errors: &[],
+};
 
 pub(crate) fn class(number: u16) -> Class {
     match number {

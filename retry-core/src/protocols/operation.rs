@@ -1,5 +1,7 @@
 //! A URL's path as it may be shown: no query, and a `*` for each segment that looks like an id or a token.
 
+use std::sync::Arc;
+
 const MOST_SEGMENTS: usize = 8;
 const LONGEST_NAME: usize = 32;
 
@@ -22,6 +24,17 @@ pub(super) fn shown_path(target: &[u8]) -> String {
         shown.push_str(str::from_utf8(segment).ok().filter(|segment| is_name(segment)).unwrap_or("*"));
     }
     shown
+}
+
+/// The same for a queue's name.
+pub(super) fn shown_name(name: &[u8]) -> Arc<str> {
+    let is_separator = |byte: &u8| b".:/".contains(byte);
+    let shown = |part: &[u8]| {
+        let (word, separator) = part.split_at(part.len() - usize::from(part.last().is_some_and(is_separator)));
+        let word = str::from_utf8(word).ok().filter(|word| is_name(word)).unwrap_or("*");
+        format!("{word}{}", separator.escape_ascii())
+    };
+    name.split_inclusive(is_separator).take(MOST_SEGMENTS).map(shown).collect::<String>().into()
 }
 
 /// Whether it reads like something that a programmer typed: `orders`, `v2`, `index.html`, `getUserById`.

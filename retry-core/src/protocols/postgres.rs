@@ -1,11 +1,20 @@
 //! PostgreSQL (frontend/backend protocol 3). A request is a login, a simple query, or all that comes before a Sync, and
 //! ReadyForQuery ends its answer. A failure is an ErrorResponse anywhere in that, and only its SQLSTATE is kept.
 
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchanges, Role};
 use super::sql::{Session, Statement, until_zero};
 use super::{Fingerprinter, Grammar, Message, Side};
 use crate::model::Class;
 use crate::model::{Body, Failure, Request};
+
+pub(super) static DEFINITION: Definition = Definition {
+    name: "postgres",
+    number: 2,
+    order: Order::InTurn,
+    grammar: |fingerprinter| Box::new(Postgres::new(fingerprinter)),
+    errors: &[],
+};
 
 pub(crate) fn class(state: &[u8; 5]) -> Class {
     match state {

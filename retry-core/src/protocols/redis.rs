@@ -1,7 +1,9 @@
 //! Redis (RESP2 and RESP3). A request is a command with its arguments, and replies come in order. A failure is an error
 //! reply. Only the error's first word is kept, and only if it is a known one, since a script may put anything there.
 
+use super::definition::{Definition, Order};
 use super::exchanges::{Answer, Exchange, Exchanges, Role};
+use super::jobs::Jobs;
 use super::{Fingerprinter, Grammar, Message, Side};
 use crate::model::Class;
 use crate::model::{Body, Failure, Request, Span, Time};
@@ -56,9 +58,20 @@ const PATIENT: [&str; 14] = [
     "QUIT",
     "SHUTDOWN",
 ];
+/// Commands that do their work again when they are sent again.
+const ADDING: [&str; 11] =
+    ["INCR", "INCRBY", "INCRBYFLOAT", "DECR", "DECRBY", "HINCRBY", "ZINCRBY", "APPEND", "LPUSH", "RPUSH", "XADD"];
 const LONGEST_VERB: usize = 24;
 /// The same command is another caller's, unless the first has waited this long.
 const ASKED_AGAIN_AFTER: Span = Span::millis(100);
+
+pub(super) static DEFINITION: Definition = Definition {
+    name: "redis",
+    number: 1,
+    order: Order::InTurn,
+    grammar: |fingerprinter| Box::new(Redis::new(fingerprinter)),
+    errors: &[],
+};
 
 pub(crate) fn name(code: u8) -> Option<&'static str> {
     ERRORS.get(usize::from(code)).map(|error| error.1)
@@ -72,6 +85,7 @@ pub(super) struct Redis {
     fingerprinter: Fingerprinter,
     /// Since `MULTI`: the first command that was queued, once there is one. It tells one `EXEC` from another.
     transaction: Option<Option<u64>>,
+    jobs: Jobs,
 }
 
 /// An element's type, its text, and what follows it.
@@ -82,6 +96,17 @@ fn element(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
         Some(len) => Some((kind, rest.get(..len)?, rest.get(len + 2..)?)),
         None => Some((kind, line, rest)),
     }
+}
+
+/// A message's bulk strings, with what there is of one that is cut short.
+fn strings(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let mut found = Vec::new();
+    while let Some((kind, text, rest)) = element(bytes) {
+        found.extend((kind == b'$' && !bytes.starts_with(b"$-")).then_some(text));
+        bytes = rest;
+    }
+    found.extend(memchr::memchr(b'\n', bytes).filter(|_| bytes[0] == b'$').map(|end| &bytes[end + 1..]));
+    found
 }
 
 /// None for a null.
@@ -109,7 +134,12 @@ impl Grammar for Redis {
     fn read(&mut self, message: Message, exchanges: &mut Exchanges) {
         match message.side {
             Side::Client => self.command(message, exchanges),
-            Side::Peer => reply(message, exchanges),
+            Side::Peer => {
+                if self.jobs.is_listening() {
+                    self.jobs.reply(&strings(message.bytes), &self.fingerprinter, exchanges);
+                }
+                reply(message, exchanges);
+            }
         }
     }
 
@@ -120,7 +150,7 @@ impl Grammar for Redis {
 
 impl Redis {
     pub fn new(fingerprinter: Fingerprinter) -> Self {
-        Self { fingerprinter, transaction: None }
+        Self { fingerprinter, transaction: None, jobs: Jobs::default() }
     }
 
     fn command(&mut self, Message { bytes, is_whole, .. }: Message, exchanges: &mut Exchanges) {
@@ -132,6 +162,8 @@ impl Redis {
         };
         let verb =
             words.next().filter(is_verb).map_or("*".into(), |verb| String::from_utf8_lossy(verb).to_ascii_uppercase());
+        self.jobs.command(&verb, &words.clone().take(3).collect::<Vec<_>>(), &self.fingerprinter, exchanges);
+        exchanges.caller.is_write = ADDING.contains(&&*verb) && self.transaction.is_none();
         let is_greeting = GREETINGS.contains(&&*verb);
         // A login is the same request once its password has been put right.
         let (key, all) = if is_greeting && verb != "CLIENT" { (None, &[][..]) } else { (words.next(), bytes) };

@@ -1,11 +1,11 @@
-//! HTTP/1 failures whose status does not say all. One is kept back while the rest of its head is on the way, and a login
+//! HTTP/1 replies whose status does not say all. One is kept back while the rest of its start is on the way, and a login
 //! challenge until it is seen whether the client answers it.
 
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use super::http1;
 use super::mentions::Mentions;
+use super::{http1, in_body};
 use crate::model::{Attempt, Caller, Event, Failure, Observation, Pid, Span, Tid, Time};
 
 const MOST_HELD: usize = 1024;
@@ -27,6 +27,8 @@ struct Held {
 pub struct HeldReplies {
     held: VecDeque<Held>,
     mentions: Mentions,
+    /// Attempts that were answered with a 200 which might have held an error. They are for [`Listener::judged`](super::Listener::judged).
+    pub inspected: Vec<(Attempt, Caller)>,
 }
 
 impl Held {
@@ -36,11 +38,6 @@ impl Held {
 
     fn is_due(&self, now: Time) -> bool {
         now - self.attempt.end >= if self.is_challenge() { ANSWERED_WITHIN } else { REST_COMES_WITHIN }
-    }
-
-    fn into_event(mut self, today: SystemTime) -> Event {
-        self.attempt.retry_after = self.attempt.retry_after.or_else(|| http1::retry_after(&self.reply, today));
-        Event::Attempt(self.attempt, self.caller)
     }
 }
 
@@ -66,7 +63,11 @@ impl HeldReplies {
         if let Some(Held { attempt: first, .. }) = challenge.and_then(|place| self.held.remove(place)) {
             (attempt.start, attempt.pauses) = (first.start.min(attempt.start), first.pauses);
         }
-        if matches!(attempt.failure, Some(Failure::Http(_))) && !reply.is_empty() {
+        if attempt.failure.is_none() && !reply.is_empty() && !http1::may_fail_in_body(request) {
+            self.inspected.push((attempt, *caller));
+            return None;
+        }
+        if matches!(attempt.failure, None | Some(Failure::Http(_))) && !reply.is_empty() {
             self.judge(Held { attempt, caller: *caller, has_credentials, reply: reply.to_vec() }, today, out);
             return None;
         }
@@ -96,20 +97,29 @@ impl HeldReplies {
     fn judge(&mut self, mut held: Held, today: SystemTime, out: &mut Vec<Event>) {
         if http1::says_all(&held.reply) || held.reply.len() >= LONGEST_REPLY {
             if !http1::is_challenge(&held.reply, held.has_credentials) {
-                return out.push(held.into_event(today));
+                return self.give(held, today, out);
             }
             held.attempt.retry_after = http1::retry_after(&std::mem::take(&mut held.reply), today);
         }
         if self.held.len() == MOST_HELD {
-            out.extend(self.held.pop_front().map(|oldest| oldest.into_event(today)));
+            self.held.pop_front().into_iter().for_each(|oldest| self.give(oldest, today, out));
         }
         self.held.push_back(held);
+    }
+
+    fn give(&mut self, Held { mut attempt, caller, reply, .. }: Held, today: SystemTime, out: &mut Vec<Event>) {
+        if attempt.failure.is_none() {
+            attempt.failure = in_body::error(http1::body(&reply));
+            return self.inspected.push((attempt, caller));
+        }
+        attempt.retry_after = attempt.retry_after.or_else(|| http1::retry_after(&reply, today));
+        out.push(Event::Attempt(attempt, caller));
     }
 
     /// Gives out all that is due, and says up to when no failure is being kept back.
     pub fn flush(&mut self, now: Time, today: SystemTime, out: &mut Vec<Event>) -> Time {
         let (due, kept): (VecDeque<_>, _) = self.held.drain(..).partition(|held| held.is_due(now));
-        out.extend(due.into_iter().map(|held| held.into_event(today)));
+        due.into_iter().for_each(|held| self.give(held, today, out));
         self.held = kept;
         self.held.iter().map(|held| held.attempt.end).fold(now, Time::min)
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
 use crate::model::time::oldest_quarter;
-use crate::model::{Attempt, Body, Failure, Pid, Target, Time};
+use crate::model::{Attempt, Body, Failure, Pid, Request, Target, Time};
 use crate::thresholds::LATEST_FAILOVER;
 
 const MOST_ENTRIES: usize = 32_768;
@@ -21,6 +21,8 @@ const SUCCESSES_PER_TIMEOUT: u32 = 3;
 enum Wanted<'a> {
     Request(&'a Target, u64),
     Head(&'a Target, u64),
+    /// A request with this head and no body.
+    Emptied(&'a Target, u64),
     /// The first attempt of a new connection.
     Connection(&'a Target),
     Backlog(&'a Target),
@@ -50,7 +52,10 @@ impl SuccessFilter {
         };
         let backlog =
             (failed.failure == Some(Failure::Timeout)).then_some((Wanted::Backlog(target), SUCCESSES_PER_TIMEOUT));
-        for (wanted, successes) in [own].into_iter().chain(backlog) {
+        // The retry of an upload may have lost its body.
+        let is_upload = |it: &&Request| matches!(it.body, Body::Hashed { .. }) && it.operation.contains(" /");
+        let drained = failed.request.as_ref().filter(is_upload).map(|it| (Wanted::Emptied(target, it.head), 1));
+        for (wanted, successes) in [own].into_iter().chain(backlog).chain(drained) {
             // The next attempt of a shell loop is some new process's.
             [Some(failed.pid), None]
                 .into_iter()
@@ -68,6 +73,8 @@ impl SuccessFilter {
         success.request.as_ref().is_some_and(|request| {
             self.take(Wanted::Request(&success.target, request.key()), success.pid, is_first)
                 | self.take(Wanted::Head(&success.target, request.head), success.pid, is_first)
+                | (matches!(request.body, Body::Read { length: 0, hash: 0 })
+                    && self.take(Wanted::Emptied(&success.target, request.head), success.pid, false))
         })
     }
 

@@ -28,7 +28,7 @@ impl Listener {
     /// As [`read`](Self::read), for a piece whose caller is not known.
     pub fn take(&mut self, piece: &Piece, out: &mut Vec<Observation>) {
         let mut events = Vec::new();
-        self.read(piece, Caller::default(), &mut events);
+        self.read(&piece.into(), Caller::default(), &mut events);
         out.extend(events.into_iter().filter_map(Event::into_observation));
     }
 

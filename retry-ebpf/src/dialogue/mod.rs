@@ -4,12 +4,12 @@
 //! moment with nothing unanswered to the next. It is either quiet, and only counted, or *tapped*: its messages go to
 //! user space, which alone says what they mean. A suspect answer taps a quiet turn from its start.
 
-mod framing;
+pub mod dialects;
 pub mod recognise;
 pub mod records;
 
 use self::records::Records;
-use crate::wire::{PIECE_ROOM, dialect};
+use crate::wire::PIECE_ROOM;
 
 /// How many bytes are read at the start of each unit.
 pub const HEAD: usize = 16;
@@ -26,6 +26,8 @@ pub mod mark {
     pub const SECURED: u32 = 4;
     /// Nothing that follows is a request or an answer.
     pub const OVER: u32 = 8;
+    /// A request shows that its turn has to be tapped.
+    pub const WANTED: u32 = 1 << 16;
 }
 
 /// Who sent a segment. It is the index into [`Dialogue::cursors`].
@@ -77,7 +79,8 @@ pub struct Cursor {
     /// The range ends in a message that is cut short.
     pub is_cut: bool,
     in_line: bool,
-    before_verb: bool,
+    /// The next unit is the second of its message.
+    is_second: bool,
 }
 
 /// All that the probes keep of one connection's messages.
@@ -99,7 +102,7 @@ pub struct Dialogue {
     patience: u32,
     /// Quiet answers in the last segment.
     pub served: u32,
-    /// One of [`dialect`].
+    /// One of [`dialect`](crate::wire::dialect), or the number of another of the [`dialects`].
     pub dialect: u8,
     /// This turn's messages go to user space.
     pub is_tapped: bool,
@@ -130,6 +133,10 @@ pub struct Dialogue {
     pub is_challenged: bool,
     /// The Redis reply that is passing answers an `EXEC`.
     is_in_exec: bool,
+    /// The Redis command that is passing may take a job off a queue.
+    is_popping: bool,
+    /// It belongs to a job queue's worker, so every turn is tapped.
+    is_worker: bool,
     /// The number of the latest `EXEC` among the requests.
     exec: u32,
 }
@@ -154,12 +161,6 @@ impl Dialogue {
     // SAFETY: every field is an integer or a bool, or made of them.
     pub const NONE: Self = unsafe { core::mem::zeroed() };
 
-    /// Whether the probes cannot judge its answers at all, as in HTTP/2 and DNS.
-    #[inline(always)]
-    pub fn is_always_tapped(&self) -> bool {
-        matches!(self.dialect, dialect::HTTP2 | dialect::DNS)
-    }
-
     /// Whether a request has begun and has no whole answer yet.
     #[inline(always)]
     pub fn is_awaiting(&self) -> bool {
@@ -175,8 +176,7 @@ impl Dialogue {
     /// Whether the client's next bytes start a turn.
     #[inline(always)]
     pub fn is_between_turns(&self) -> bool {
-        // MySQL is not pipelined, and not every answer's end can be told.
-        let is_answered = !self.is_awaiting() || (self.dialect == dialect::MYSQL && self.is_heard);
+        let is_answered = !self.is_awaiting() || (!self.is_pipelined() && self.is_heard);
         !self.has_spoken
             || (self.is_between_requests() && is_answered && !self.is_preparing && !self.is_always_tapped())
     }
@@ -199,12 +199,6 @@ impl Dialogue {
         self.answered.wrapping_sub(self.answered_before_turn)
     }
 
-    /// Whether the last answer was to a statement, or to Redis's `EXEC`.
-    #[inline(always)]
-    pub fn may_be_in_transaction(&self) -> bool {
-        self.dialect != dialect::REDIS || self.exec == self.answered
-    }
-
     /// Whether the client has sent only part of a message.
     #[inline(always)]
     pub fn is_mid_request(&self) -> bool {
@@ -219,7 +213,7 @@ impl Dialogue {
         }
         (self.has_spoken, self.answered_before_turn, self.patience) = (true, self.answered, PATIENCE);
         (self.starts_turn, self.follows_tap) = (true, self.is_tapped);
-        self.is_tapped = is_tapped || self.is_always_tapped();
+        self.is_tapped = is_tapped || self.is_always_tapped() || self.is_worker;
     }
 
     /// Sends this turn to user space from its start. A tap that is open already stays open for longer.
@@ -321,10 +315,10 @@ impl Dialogue {
     #[inline(always)]
     fn count_answer<const PEER: bool>(&mut self) {
         let cursor = &mut self.cursors[1];
-        if !PEER || cursor.marks & framing::ANSWER == 0 {
+        if !PEER || cursor.marks & dialects::ANSWER == 0 {
             return;
         }
-        cursor.marks ^= framing::ANSWER | (mark::OVER * u32::from(self.is_last));
+        cursor.marks ^= dialects::ANSWER | (mark::OVER * u32::from(self.is_last));
         self.patience = self.patience.saturating_sub(1);
         self.is_tapped &= self.patience > 0;
         self.answered = self.answered.wrapping_add(1);

@@ -1,9 +1,8 @@
 //! Tells a protocol from the first 16 bytes of a segment and the segment's length, whatever the port.
 
+use super::dialects::Opening;
 use super::{Dialogue, HEAD};
 use crate::wire::dialect;
-
-const HTTP2_PREFACE: u32 = 24;
 
 #[inline(always)]
 pub(crate) fn starts_with<const LEN: usize>(head: &[u8; HEAD], prefix: &[u8; LEN]) -> bool {
@@ -12,11 +11,6 @@ pub(crate) fn starts_with<const LEN: usize>(head: &[u8; HEAD], prefix: &[u8; LEN
     mask[..LEN].fill(0xff);
     let half = |bytes: &[u8; HEAD], which: usize| u64::from_le_bytes(bytes.as_chunks().0[which]);
     half(head, 0) & half(&mask, 0) == half(&wanted, 0) && half(head, 1) & half(&mask, 1) == half(&wanted, 1)
-}
-
-#[inline(always)]
-fn big_endian(bytes: [u8; 4]) -> u32 {
-    u32::from_be_bytes(bytes)
 }
 
 /// The length of the first line, or zero if it goes on.
@@ -86,73 +80,16 @@ pub fn is_dns_query(header: &[u8]) -> bool {
 /// was not seen.
 #[inline(never)]
 pub fn from_client(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32, is_first: bool, may_join: bool) {
-    let word = big_endian([head[0], head[1], head[2], head[3]]);
-    let after_type = big_endian([head[1], head[2], head[3], head[4]]);
-    dialogue.dialect = match *head {
-        [22, 3, 0..=4, _, _, 1, 0, _, _, 3, ..] => return dialogue.dialect = dialect::TLS,
-        _ if !is_first && !may_join => return,
-        [b'*', b'1'..=b'9', b'\r', b'\n', b'$', ..]
-        | [b'*', b'1'..=b'9', b'0'..=b'9', b'\r', b'\n', b'$', ..]
-        | [b'*', b'1'..=b'9', b'0'..=b'9', b'0'..=b'9', b'\r', b'\n', b'$', ..] => dialect::REDIS,
-        // A start-up message, or a request for TLS or GSSAPI.
-        [0, 0, _, _, 0, 3, 0, 0..=9, b'_'..=b'z' | b'A'..=b'Z', ..] if word == len => dialect::POSTGRES,
-        [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f | 0x30, ..] => dialect::POSTGRES,
-        // A request to cancel a query is answered by a close.
-        [0, 0, 0, 16, 0x04, 0xd2, 0x16, 0x2e, ..] => dialect::OVER,
-        _ if starts_with(head, b"PRI * HTTP/2.0\r\n") => {
-            dialogue.cursors[0].left = HTTP2_PREFACE;
-            dialect::HTTP2
-        }
-        _ if is_dns_query(&head[2..]) && (17..=len).contains(&((word >> 16) + 2)) => dialect::DNS,
-        _ if is_first => return,
-        [b'Q', 0, 0, ..] if after_type + 1 == len => dialect::POSTGRES,
-        [b'P' | b'B', 0, 0, ..] if after_type + 6 <= len && after_type >= 8 => dialect::POSTGRES,
-        // A query, a statement to prepare or to run, or a ping.
-        [_, _, _, 0, 0x03 | 0x0e | 0x16 | 0x17, ..] if word.swap_bytes() + 4 == len => dialect::MYSQL,
-        // Whole headers on a client's stream.
-        [0, _, _, 1, 4 | 5 | 0x24 | 0x25, 0..=127, _, _, last, ..] if last % 2 == 1 && (word >> 8) + 9 <= len => {
-            dialect::HTTP2
-        }
-        [23, 3, 3, high, low, ..] if big_endian([0, 0, high, low]) + 5 <= len => {
-            dialogue.records.join();
-            dialect::TLS
-        }
-        _ => return,
-    };
-    dialogue.is_joined = !is_first;
+    // A ClientHello may come at any point, after a protocol's own request for TLS.
+    if matches!(head, [22, 3, 0..=4, _, _, 1, 0, _, _, 3, ..]) {
+        dialogue.dialect = dialect::TLS;
+    } else if (is_first || may_join) && dialogue.hear_client(&Opening { head, len, is_first }) {
+        dialogue.is_joined = !is_first;
+    }
 }
 
 /// What the peer's bytes begin, if they are the connection's first.
 #[inline(never)]
 pub fn from_peer(dialogue: &mut Dialogue, head: &[u8; HEAD], len: u32) {
-    let is_one_packet = u32::from_le_bytes([head[0], head[1], head[2], head[3]]).wrapping_add(4) == len;
-    match *head {
-        // A greeting with its version, or an error from 1000 up in its place.
-        [_, _, 0, 0, 10, b'1'..=b'9', ..] | [_, _, 0, 0, 0xff, _, 0x03..=0x27, ..] if is_one_packet => {
-            dialogue.expect_mysql_login()
-        }
-        // Some servers send their settings before they are spoken to.
-        [0, 0, settings, 4, 0, 0, 0, 0, 0, ..] if settings % 6 == 0 && u32::from(settings) + 9 <= len => {
-            dialogue.expect_http2_preface()
-        }
-        _ if starts_with(head, b"-ERR max number ") || starts_with(head, b"-DENIED Redis") => {
-            dialogue.dialect = dialect::REDIS
-        }
-        _ => {}
-    }
-}
-
-impl Dialogue {
-    /// Takes the connection for HTTP/2, whose preface the client has still to send.
-    #[inline(always)]
-    pub fn expect_http2_preface(&mut self) {
-        (self.dialect, self.is_tapped, self.cursors[0].left) = (dialect::HTTP2, true, HTTP2_PREFACE);
-    }
-
-    /// Takes the connection for MySQL, with its login as an open request that is no attempt of its own.
-    #[inline(always)]
-    pub fn expect_mysql_login(&mut self) {
-        (self.dialect, self.asked, self.greetings) = (dialect::MYSQL, 1, 1);
-        (self.is_logging_in, self.is_negotiating) = (true, true);
-    }
+    dialogue.hear_peer(&Opening { head, len, is_first: true });
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::wire::dialect;
 
 /// A connection as the probes follow it, with what they would send.
 struct Wire {

@@ -26,9 +26,11 @@ use crate::{clocks, descriptors, neighbours, outstanding, processes};
 /// The most that one segment adds to the copy of a request that it did not start.
 pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
 /// How much of a request line tells requests apart in the kernel.
-const LINE_LIMIT: u32 = 256;
+pub const LINE_LIMIT: u32 = 256;
 /// Requests with one line and different bodies look alike here, so the retry may be any of the next few.
 const SUCCESSES_PER_BODY: u64 = 32;
+/// The retry's query may have a new time stamp or signature.
+const SUCCESSES_PER_QUERY: u64 = 4;
 /// Stands for the request of an attempt that had none, or none that can be read.
 pub const ANY_REQUEST: u64 = 0;
 /// Stands for any request of a framed protocol that follows a failure.
@@ -164,6 +166,11 @@ impl Connection {
         !matches!(self.request, [b'G', b'E', b'T', ..] | [b'H', b'E', b'A', ..])
     }
 
+    #[inline(always)]
+    fn line_hash(&self) -> u64 {
+        self.hash_of_line(b'\r')
+    }
+
     /// A hash of a request's first segment, where it has no line.
     #[inline(always)]
     pub fn lead_hash(&self) -> u64 {
@@ -175,7 +182,10 @@ impl Connection {
     pub fn conclude<S: Source>(&mut self, ending: Ending, reply: &Segment<S>) {
         if !self.exchange.http {
             self.conclude_unread(ending.at, ending.code, ending.outcome);
-        } else if self.is_wanted(ending.at, ending.outcome) || !self.count_served(1, ending.at, true) {
+        } else if self.is_wanted(ending.at, ending.outcome)
+            || ending.code != 0
+            || !self.count_served(1, ending.at, true)
+        {
             self.report(reply, ending.at, u32::from(ending.outcome) << 16 | u32::from(ending.code));
         }
     }
@@ -235,8 +245,10 @@ impl Connection {
         }
         let owed = |request| outstanding::is_owed(self.flow.pid, self.born, mix(peer, request), true);
         // Only a new connection can be the retry of one that failed before its request.
-        (self.exchange.http && owed(self.line_hash()))
-            | (self.exchange.first && owed(ANY_REQUEST))
+        (self.exchange.http && {
+            let (line, path) = (self.line_hash(), self.hash_of_line(b'?'));
+            owed(line) | (path != line && owed(path))
+        }) | (self.exchange.first && owed(ANY_REQUEST))
             | owed(AFTER_TIMEOUT)
             | self.own_retry().is_some_and(owed)
             | is_at_replica
@@ -286,8 +298,9 @@ global! {
             words.hash
         }
 
-        fn line_hash(&self) -> u64 {
-            let mut line = Line { connection: self, hash: 1 };
+        /// A hash of the request line, up to its end or to the first `end`.
+        fn hash_of_line(&self, end: u8) -> u64 {
+            let mut line = Line { connection: self, hash: 1, end };
             repeat(self.copied.min(LINE_LIMIT), &mut line);
             line.hash
         }
@@ -306,10 +319,14 @@ global_on_segment! {
             } else {
                 self.note_trouble(ending.at);
                 let successes = if self.may_have_body() { SUCCESSES_PER_BODY } else { 1 };
-                outstanding::grant(pid, mix(peer, self.line_hash()), successes, ending.at);
+                let (line, path) = (self.line_hash(), self.hash_of_line(b'?'));
+                outstanding::grant(pid, mix(peer, line), successes, ending.at);
+                if path != line {
+                    outstanding::grant(pid, mix(peer, path), SUCCESSES_PER_QUERY, ending.at);
+                }
             }
-            // Of a reply, only the headers of a failure are wanted, for their Retry-After.
-            let reply = reply.part(0, if ending.outcome == outcome::STATUS { reply.len } else { 0 });
+            // Of a reply, only the start of a failure or of a suspect success is wanted.
+            let reply = reply.part(0, if matches!(ending.outcome, outcome::STATUS | outcome::SUCCESS) && ending.code != 0 { reply.len } else { 0 });
             if self.copied.max(reply.len) as usize <= SHORT_RANGE {
                 ring::send_with_ranges::<SHORT_RANGE>(&self.draft, &self.caller, |record| self.fill(record, &reply));
             } else {
@@ -441,6 +458,7 @@ fn await_own_retry(pid: u32, peer: u64, caller: &CallerEvent, at: u64) {
 struct Line<'a> {
     connection: &'a Connection,
     hash: u64,
+    end: u8,
 }
 
 impl Step for Line<'_> {
@@ -448,7 +466,7 @@ impl Step for Line<'_> {
     fn step(&mut self, round: usize) -> bool {
         let byte = self.connection.request[opaque(round) % LINE_LIMIT as usize];
         self.hash = mix(self.hash, byte.into());
-        byte != b'\r'
+        byte != b'\r' && byte != self.end
     }
 }
 

@@ -28,8 +28,8 @@ impl Stream {
     #[inline(always)]
     pub fn before_request<S: Source>(&mut self, segment: &Segment<S>, in_caller: bool, now: u64) {
         let silence = now.saturating_sub(self.connection.exchange.active_at);
-        if self.dialogue.dialect == dialect::REDIS && self.dialogue.is_awaiting() && silence >= LONG_SILENCE {
-            self.tap(now);
+        if self.dialogue.abandons_requests() && self.dialogue.is_awaiting() && silence >= LONG_SILENCE {
+            self.tap();
         }
         let Self { connection, dialogue, .. } = self;
         let starts = dialogue.is_between_requests() && connection.exchange.ask(now, dialogue.is_unused());
@@ -37,7 +37,7 @@ impl Stream {
             if dialogue.is_always_tapped() {
                 following::heed_user_space(connection.flow.pid, now);
             }
-            let via = if dialogue.dialect == dialect::HTTP2 { Via::Helper } else { Via::Direct };
+            let via = if dialogue.has_writer() { Via::Helper } else { Via::Direct };
             connection.assign(via, now);
         }
         (connection.exchange.active_at, connection.held_at) = (now, now);
@@ -82,7 +82,7 @@ impl Stream {
             && cause.outcome != outcome::TIMEOUT
             && self.connection.exchange.is_recent(cause.at);
         if (is_turned_away || (dialogue.is_awaiting() && !has_left)) && !dialogue.is_always_tapped() {
-            self.tap(cause.at);
+            self.tap();
             self.pay_for_retries(cause.at);
         }
         let dialogue = &self.dialogue;
@@ -125,7 +125,8 @@ global! {
             });
         }
 
-        fn tap(&mut self, now: u64) {
+        pub fn tap(&mut self) {
+            let now = self.connection.held_at;
             self.dialogue.tap(&mut Sender { connection: &self.connection, segment: &Segment::EMPTY, now });
         }
 

@@ -1,7 +1,8 @@
 //! Makes a method a global function, which the verifier checks once and not again for each way of reaching it.
 //!
 //! Such a method takes only integers beside `self`, and at most one segment. Linux 6.1 does not accept a part of that
-//! `self` as the key of a map, so a key has to be copied first.
+//! `self` as the key of a map, so a key has to be copied first. It must use each argument: the compiler leaves any other
+//! unset, which the verifier refuses.
 
 /// The verifier lets a global function take a packet's context only under this name.
 #[repr(C)]

@@ -1,7 +1,7 @@
 //! What stands before a connection's first real answer: a proxy's greeting, interim replies and upgrades. And the rest of
 //! a failure's head, where that does not fit into the attempt's event.
 //!
-//! A reply from 200 to 399 costs none of this.
+//! A reply from 200 to 399 costs none of this, unless its request may fail inside a 200.
 
 use retry_ebpf::SECOND;
 use retry_ebpf::dialogue::{HEAD, recognise};
@@ -14,7 +14,7 @@ use crate::callers::NOBODY;
 use crate::global::{global, global_on_segment};
 use crate::kernel::{Slots, Step, repeat};
 use crate::segment::{Segment, Source};
-use crate::stream::{NO_ENDING, Stream};
+use crate::stream::{NO_ENDING, OK, Stream};
 use crate::{framed, ring};
 
 /// Enough for 64 KiB of heads in one segment.
@@ -87,8 +87,12 @@ impl Stream {
         if handshake.is_websocket {
             return self.first_frame(segment, now);
         }
-        if handshake.heads.kind == Kind::Plain && !(is_answer && Heads::is_needed(status, connection.is_connect())) {
-            return NO_ENDING;
+        if handshake.heads.kind == Kind::Plain {
+            let is_suspect = is_answer && status == OK && connection.may_fail_in_body();
+            if !is_suspect && !(is_answer && Heads::is_needed(status, connection.is_connect())) {
+                return NO_ENDING;
+            }
+            self.handshake.heads.is_suspect = is_suspect;
         }
         self.read_heads(segment);
         let Heads { kind, at, starts_at, is_ended, .. } = self.handshake.heads;

@@ -43,6 +43,7 @@ mod segment;
 mod sites;
 mod sockets;
 mod stream;
+mod suspects;
 mod syscalls;
 mod timers;
 mod tls_calls;

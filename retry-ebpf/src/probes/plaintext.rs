@@ -9,7 +9,7 @@ use aya_ebpf::maps::{LruHashMap, RingBuf};
 use retry_ebpf::MILLISECOND;
 use retry_ebpf::dialogue::HEAD;
 use retry_ebpf::hash::mix;
-use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, dialect, tls_call};
+use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, tls_call};
 
 use crate::kernel::{Slots, Typed, VIEWPOINT, current_task, now, offset, setting};
 use crate::segment::{Segment, Source};
@@ -157,9 +157,7 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
     inner.exchange.connect(outer.exchange.start);
     inner.exchange.rest(now);
     rustls::note_handshake(current_ids(), session);
-    if socket.cleartext_dialect == dialect::MYSQL {
-        stream.dialogue.expect_mysql_login();
-    }
+    stream.dialogue.resume(socket.cleartext_dialect);
 }
 
 /// The time that the handshake took is not idleness.

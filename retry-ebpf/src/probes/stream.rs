@@ -43,6 +43,7 @@ pub struct Stream {
     pub turns: Turns,
 }
 
+pub const OK: u16 = 200;
 pub const NO_ENDING: Ending = Ending { at: 0, code: 0, outcome: 0 };
 
 /// Opaque words, so that the kernel need not understand Rust's description of the type.
@@ -128,6 +129,8 @@ impl Stream {
         let marks = self.walk_sent(segment, now);
         if self.dialogue.dialect == dialect::TLS && S::MAY_BE_RECORDS && self.is_socket {
             self.sent_records(marks, segment.len, in_caller, now);
+        } else if marks & mark::WANTED != 0 {
+            self.tap();
         }
         self.heed(marks);
     }
@@ -156,6 +159,8 @@ impl Stream {
             }
             if self.dialogue.dialect == dialect::NONE {
                 ending = self.connection.received_unframed(segment, &head, now).unwrap_or(NO_ENDING);
+                // A success that has a status is one whose body has yet to bear it out.
+                ending.code |= OK * u16::from(ending.outcome == outcome::SUCCESS && self.handshake.is_in_failure());
             }
         }
         if !matches!(self.dialogue.dialect, dialect::NONE | dialect::OVER) && segment.len > 0 {

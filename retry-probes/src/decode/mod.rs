@@ -12,7 +12,7 @@ pub mod unread;
 pub mod unsent;
 
 use std::mem::offset_of;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use retry_core::model::{Attempt, Caller, Event, EventQueue, Observation, Time};
 use retry_core::protocols::{Fingerprinter, HeldReplies, Listener};
@@ -21,7 +21,7 @@ use retry_ebpf::wire::{AttemptEvent, ProcessEvent, dialect, flag, kind, object};
 use self::notes::Notes;
 use self::records::{Decoded, Decoder};
 use self::spins::Spins;
-use crate::host::Namespaces;
+use crate::host::{self, Namespaces};
 
 pub struct EventDecoder {
     pub decoder: Decoder,
@@ -36,15 +36,11 @@ pub struct EventDecoder {
 impl EventDecoder {
     /// `key` is that of the requests' hashes.
     pub fn new(home: Namespaces, key: [u8; 16]) -> Self {
+        let fingerprinter = Fingerprinter::new(key).dated(SystemTime::now() - Duration::from_nanos(host::now().0));
         Self {
-            decoder: Decoder {
-                home,
-                fingerprinter: Fingerprinter::new(key),
-                functions: Vec::new(),
-                unix_names: Default::default(),
-            },
+            decoder: Decoder { home, fingerprinter, functions: Vec::new(), unix_names: Default::default() },
             spins: Spins::default(),
-            parsers: Listener::new(Fingerprinter::new(key)),
+            parsers: Listener::new(fingerprinter),
             replies: HeldReplies::default(),
             notes: Notes::default(),
             queue: EventQueue::default(),
@@ -62,7 +58,7 @@ impl EventDecoder {
             }
             [kind::NOTE, ..] => self.notes.take(record, out),
             [kind::INCOMING..=kind::DISPLACED, ..] => calls::decode(record, &self.decoder).map(|event| out.push(event)),
-            _ => self.decoder.decode(record, &mut caller.headers).map(|decoded| match decoded {
+            _ => self.decoder.decode(record, &mut caller).map(|decoded| match decoded {
                 Decoded::Attempt(attempt, event, ranges) => self.attempt(attempt, caller, &event, ranges),
                 Decoded::UnixName(peer, target) => self.decoder.unix_names.add(&peer, target),
                 Decoded::Other(observation) => {
@@ -75,6 +71,13 @@ impl EventDecoder {
             }),
         };
         self.malformed += u64::from(decoded.is_none());
+        self.pass_on_inspected();
+    }
+
+    fn pass_on_inspected(&mut self) {
+        for (attempt, caller) in self.replies.inspected.drain(..) {
+            self.parsers.judged(attempt, caller, &mut self.queue.waiting);
+        }
     }
 
     fn attempt(&mut self, attempt: Attempt, mut caller: Caller, event: &AttemptEvent, ranges: [&[u8]; 2]) {
@@ -91,7 +94,8 @@ impl EventDecoder {
 
     /// Gives out what the parsers have kept back for long enough, and says up to when they keep no failure back.
     pub fn flush(&mut self, now: Time) -> Time {
-        let out = &mut self.queue.waiting;
-        self.parsers.flush(now, out).min(self.replies.flush(now, SystemTime::now(), out))
+        let settled = self.replies.flush(now, SystemTime::now(), &mut self.queue.waiting);
+        self.pass_on_inspected();
+        self.parsers.flush(now, &mut self.queue.waiting).min(settled)
     }
 }

@@ -1,8 +1,8 @@
 //! Turns the kernel's pieces of tapped connections into those that the protocol parsers take.
 
-use retry_core::protocols::{Content, End, Origin, Piece, Protocol, Side, Turn};
+use retry_core::protocols::{Content, Definition, End, Origin, Side, Tapped, Turn};
 use retry_core::{Failure, Pid, SiteId, Tid, Time};
-use retry_ebpf::wire::{PieceEvent, dialect, outcome, piece};
+use retry_ebpf::wire::{PieceEvent, outcome, piece};
 use zerocopy::FromBytes;
 
 use super::records::{Decoder, descriptors, pauses};
@@ -17,7 +17,7 @@ pub fn rest_of_reply(record: &[u8]) -> Option<(AttemptKey, &[u8])> {
 }
 
 /// None for a record that makes no sense.
-pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
+pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Tapped<'a>> {
     let (event, bytes) = PieceEvent::read_from_prefix(record).ok()?;
     let has = |flag| event.flags & flag != 0;
     let end = |cause| {
@@ -45,15 +45,6 @@ pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
         outcome::UNKNOWN => end(None),
         _ => return None,
     };
-    let protocol = match event.dialect {
-        dialect::REDIS => Protocol::Redis,
-        dialect::POSTGRES => Protocol::Postgres,
-        dialect::MYSQL => Protocol::Mysql,
-        dialect::HTTP2 => Protocol::Http2,
-        dialect::DNS => Protocol::Dns,
-        dialect::DNS_DATAGRAMS => Protocol::DnsDatagrams,
-        _ => return None,
-    };
     let origin = Origin {
         pid: Pid(event.pid),
         tid: Tid(event.tid),
@@ -65,12 +56,23 @@ pub fn decode<'a>(record: &'a [u8], decoder: &Decoder) -> Option<Piece<'a>> {
         site: SiteId(event.site),
         is_first: has(piece::FIRST),
     };
-    Some(Piece {
+    Some(Tapped {
         connection: event.connection,
-        protocol,
+        protocol: Definition::numbered(event.dialect)?,
         origin,
         sequences: event.sequences,
         is_joined: has(piece::JOINED),
         content,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_probes_and_the_parsers_number_each_protocol_alike() {
+        for &(number, name) in retry_ebpf::dialogue::dialects::ALL {
+            let parsed = super::Definition::numbered(number).map_or("tls", |it| it.name);
+            assert_eq!(parsed, name);
+        }
+    }
 }

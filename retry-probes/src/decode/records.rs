@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use retry_core::inject::{Program, Reach};
-use retry_core::model::Headers;
+use retry_core::model::Caller;
 use retry_core::protocols::{Fingerprinter, http1};
 use retry_core::{
     Address, Attempt, Body, Descriptors, Exit, Failure, Launch, Observation, Pauses, Pid, Process, Request, Scope,
@@ -34,8 +34,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// None for a record that makes no sense. It fills in the `headers` of an HTTP request.
-    pub fn decode<'a>(&self, record: &'a [u8], headers: &mut Headers) -> Option<Decoded<'a>> {
+    /// None for a record that makes no sense. It adds to `caller` what an HTTP request says.
+    pub fn decode<'a>(&self, record: &'a [u8], caller: &mut Caller) -> Option<Decoded<'a>> {
         if !matches!(*record.first()?, kind::ATTEMPT | kind::LAUNCH | kind::REACH | kind::UNIX_NAME) {
             return process(&ProcessEvent::read_from_prefix(record).ok()?.0).map(Decoded::Other);
         }
@@ -75,7 +75,7 @@ impl Decoder {
         }
         let failure = failure(event.outcome, event.code, event.descriptor)?;
         if event.object == object::PEER {
-            *headers = http1::headers(first, &self.fingerprinter);
+            http1::describe(first, failure, &self.fingerprinter, caller);
         }
         let attempt = Attempt {
             pid,
@@ -140,7 +140,7 @@ impl Decoder {
         if event.object == object::PEER {
             let body_hash = (event.flags & flag::BODY_HASHED != 0).then_some(event.detail);
             if !bytes.is_empty() {
-                return http1::request(bytes, body_hash, &self.fingerprinter);
+                return http1::request(bytes, body_hash, &self.fingerprinter.at(Time(event.start)));
             }
             let head = self.fingerprinter.hash([body_hash?.as_bytes()]);
             return Some(Request { operation: "connect".into(), head, body: Body::Read { length: 0, hash: 0 } });
@@ -228,15 +228,15 @@ mod tests {
     fn a_record_that_makes_no_sense_is_refused() {
         let good =
             AttemptEvent { kind: kind::ATTEMPT, object: object::PEER, outcome: outcome::CLOSED, ..AttemptEvent::ZERO };
-        assert!(decoder().decode(good.as_bytes(), &mut Headers::default()).is_some());
-        assert!(decoder().decode(&good.as_bytes()[..20], &mut Headers::default()).is_none());
+        assert!(decoder().decode(good.as_bytes(), &mut Caller::default()).is_some());
+        assert!(decoder().decode(&good.as_bytes()[..20], &mut Caller::default()).is_none());
         for bad in [
             AttemptEvent { kind: 99, ..good },
             AttemptEvent { object: 99, ..good },
             AttemptEvent { outcome: 99, ..good },
             AttemptEvent { first_len: 1, ..good },
         ] {
-            assert!(decoder().decode(bad.as_bytes(), &mut Headers::default()).is_none(), "{bad:?}");
+            assert!(decoder().decode(bad.as_bytes(), &mut Caller::default()).is_none(), "{bad:?}");
         }
     }
 }

@@ -14,7 +14,11 @@ pub fn grounds(context: Option<&Context>, evidence: Option<Evidence>) -> Option<
 }
 
 pub fn call(context: &Context) -> String {
-    let doing = if context.kind == ContextKind::Test { "in the test" } else { "while serving" };
+    let doing = match context.kind {
+        ContextKind::Test => "in the test",
+        ContextKind::Message => "for a message of the queue",
+        _ => "while serving",
+    };
     format!("{doing} {}", Inert(&context.name))
 }
 
