@@ -64,6 +64,25 @@ groups:
           summary: "{{ $labels.service }} retries {{ $labels.target }} sooner than Retry-After allows"
           description: "Wait as long as the server asks. For the evidence, run `retryscope findings --kind ignores_retry_after` on {{ $labels.instance }}."
           runbook: docs/findings.md#ignores_retry_after
+      - alert: RetryscopePoisonMessage
+        expr: retryscope_findings_active{kind="poison_message", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} gets one message from {{ $labels.target }} again and again"
+          description: "Limit the message's deliveries, and give its queue a dead-letter queue. For the evidence, run `retryscope findings --kind poison_message` on {{ $labels.instance }}."
+          runbook: docs/findings.md#poison_message
+      - alert: RetryscopeChangedBody
+        expr: retryscope_findings_active{kind="changed_body", severity!="info"} > 0
+        annotations:
+          summary: "{{ $labels.service }} retries a request to {{ $labels.target }} without its body"
+          description: "Rewind the stream before each attempt, and check what the peer has stored. For the evidence, run `retryscope findings --kind changed_body` on {{ $labels.instance }}."
+          runbook: docs/findings.md#changed_body
+      # This finding is a note, so its alert has the severity `info`, for a ticket and not for a pager.
+      - alert: RetryscopeUnsafeRetry
+        expr: retryscope_findings_active{kind="unsafe_retry"} > 0
+        annotations:
+          summary: "{{ $labels.service }} may have made a write to {{ $labels.target }} twice"
+          description: "Send the same idempotency key with each attempt. For the evidence, run `retryscope findings --kind unsafe_retry` on {{ $labels.instance }}."
+          runbook: docs/findings.md#unsafe_retry
 
   - name: retryscope-fleet
     rules:

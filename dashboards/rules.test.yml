@@ -2,7 +2,7 @@ rule_files: [recording.rules.yml, alerts.rules.yml]
 evaluation_interval: 30s
 
 tests:
-  - name: each warning alerts from its first sample, resolves, and a note never does
+  - name: each warning alerts from its first sample, resolves, and no note does but that of a write
     interval: 30s
     input_series:
       - series: retryscope_findings_active{instance="a", kind="metastable_risk", severity="warning", service="web", target="db"}
@@ -24,6 +24,12 @@ tests:
       - series: retryscope_findings_active{instance="a", kind="crash_after_retry", severity="warning", service="web", target="db"}
         values: _ _ 1x9 stale
       - series: retryscope_findings_active{instance="a", kind="ignores_retry_after", severity="warning", service="web", target="db"}
+        values: _ _ 1x9 stale
+      - series: retryscope_findings_active{instance="a", kind="poison_message", severity="warning", service="web", target="db"}
+        values: _ _ 1x9 stale
+      - series: retryscope_findings_active{instance="a", kind="changed_body", severity="warning", service="web", target="db"}
+        values: _ _ 1x9 stale
+      - series: retryscope_findings_active{instance="a", kind="unsafe_retry", severity="info", service="web", target="db"}
         values: _ _ 1x9 stale
       - series: retryscope_findings_active{instance="a", kind="unbounded", severity="info", service="sync", target="db"}
         values: 1x20
@@ -87,6 +93,30 @@ tests:
               summary: web retries an error of db that waiting does not heal
               description: "Fail at once on this error. For the evidence, run `retryscope findings --kind permanent_error` on a."
               runbook: docs/findings.md#permanent_error
+      - alertname: RetryscopePoisonMessage
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: poison_message, severity: warning, service: web, target: db}
+            exp_annotations:
+              summary: web gets one message from db again and again
+              description: "Limit the message's deliveries, and give its queue a dead-letter queue. For the evidence, run `retryscope findings --kind poison_message` on a."
+              runbook: docs/findings.md#poison_message
+      - alertname: RetryscopeChangedBody
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: changed_body, severity: warning, service: web, target: db}
+            exp_annotations:
+              summary: web retries a request to db without its body
+              description: "Rewind the stream before each attempt, and check what the peer has stored. For the evidence, run `retryscope findings --kind changed_body` on a."
+              runbook: docs/findings.md#changed_body
+      - alertname: RetryscopeUnsafeRetry
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: unsafe_retry, severity: info, service: web, target: db}
+            exp_annotations:
+              summary: web may have made a write to db twice
+              description: "Send the same idempotency key with each attempt. For the evidence, run `retryscope findings --kind unsafe_retry` on a."
+              runbook: docs/findings.md#unsafe_retry
       - alertname: RetryscopeLeak
         eval_time: 1m
         exp_alerts:

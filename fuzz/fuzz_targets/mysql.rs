@@ -1,5 +1,3 @@
 #![no_main]
 
-use retry_core::protocols::Protocol;
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::protocols::play(Protocol::Mysql, input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| retry_fuzz::protocols::play("mysql", input));

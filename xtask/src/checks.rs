@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
-use crate::{agent, api, cycles, host, probes, pythons, stamp};
+use crate::{agent, api, brokers, cycles, host, probes, pythons, stamp};
 
 const JUNIT: [&str; 2] = ["/usr/share/java/junit4.jar", "/usr/share/java/junit-jupiter-api.jar"];
 const JAVASCRIPT_LINTERS: &str = "xtask/javascript";
@@ -23,6 +23,8 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("javac", "default-jdk-headless"),
     ("mariadb-admin", "mariadb-client"),
     ("mariadbd", "mariadb-server-core"),
+    ("mosquitto", "mosquitto"),
+    ("mosquitto_pub", "mosquitto-clients"),
     ("my_print_defaults", "mariadb-client-core"),
     ("node", "nodejs"),
     ("openssl", "openssl"),
@@ -37,13 +39,16 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
     ("wget", "wget"),
     ("/usr/lib/postgresql", "postgresql"),
+    ("/usr/lib/python3/dist-packages/celery", "python3-celery"),
     ("/usr/lib/python3/dist-packages/gevent", "python3-gevent"),
     ("/usr/lib/python3/dist-packages/grpc", "python3-grpcio"),
+    ("/usr/lib/python3/dist-packages/paho", "python3-paho-mqtt"),
     ("/usr/lib/python3/dist-packages/psycopg2", "python3-psycopg2"),
     ("/usr/lib/python3/dist-packages/pymysql", "python3-pymysql"),
     ("/usr/lib/python3/dist-packages/pytest", "python3-pytest"),
     ("/usr/lib/python3/dist-packages/redis", "python3-redis"),
     ("/usr/lib/python3/dist-packages/requests", "python3-requests"),
+    ("/usr/lib/python3/dist-packages/rq", "python3-rq"),
     (JUNIT[0], "junit4"),
     (JUNIT[1], "junit5"),
 ];
@@ -52,12 +57,17 @@ pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     probes::check_fresh(shell)?;
     agent::check_fresh(shell)?;
     host::require(shell, TEST_PROGRAMS)?;
-    let runner = host::runner();
-    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...}")
+    let brokers = filter.filter(|it| it.starts_with("brokers")).map(|_| brokers::for_tests(shell)).transpose()?;
+    let (runner, skipped) = (host::runner(), brokers.is_none().then_some("--skip=brokers::"));
+    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...} {skipped...}")
+        .envs(brokers.into_iter().flatten())
         .env("RETRYSCOPE_TEST_PYTHONS", pythons::all(shell)?)
         // Most of them wait for a program that they watch.
         .env("RUST_TEST_THREADS", shell.var("RUST_TEST_THREADS").unwrap_or("4".into()))
         .run()?;
+    if skipped.is_some() {
+        eprintln!("SKIPPED: the tests with real RabbitMQ, MongoDB, Kafka and BullMQ. Run `cargo xtask test brokers`.");
+    }
     Ok(())
 }
 
@@ -157,10 +167,11 @@ fn javascript_linters(shell: &Shell) -> Result<PathBuf> {
     Ok(tools)
 }
 
-/// Each folder is compiled by itself, since programs in two of them may share a name.
+/// Each folder is compiled by itself, since programs in two of them may share a name. Kafka's client is linted as it is
+/// built.
 fn lint_java(shell: &Shell) -> Result<()> {
     let (sources, mut folders) =
-        (cmd!(shell, "git ls-files *.java :!retry-hooks").quiet().read()?, BTreeMap::<_, Vec<_>>::new());
+        (cmd!(shell, "git ls-files *.java :!retry-hooks :!xtask/kafka").quiet().read()?, BTreeMap::<_, Vec<_>>::new());
     sources.lines().for_each(|source| folders.entry(Path::new(source).parent()).or_default().push(source));
     for sources in folders.into_values() {
         host::require(shell, &[("javac", "default-jdk-headless"), (JUNIT[0], "junit4"), (JUNIT[1], "junit5")])?;

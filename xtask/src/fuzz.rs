@@ -8,7 +8,7 @@ use crate::host;
 pub fn run(shell: &Shell, only: Option<&str>, seconds: u32) -> Result<()> {
     host::require(shell, &[("c++", "g++")])?;
     let (fuzz, folder) = (host::tool(shell, "cargo-fuzz", "0.13.1")?, host::target_folder(shell)?.join("fuzz"));
-    cmd!(shell, "cargo test --locked --package retry-user --lib fuzzing")
+    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --tests -- fuzzing:: a_fuzz_target")
         .env("SAVE_SEEDS", shell.current_dir().join("fuzz/corpus"))
         .run()?;
     let (all, limit) = (cmd!(shell, "{fuzz} list").quiet().read()?, format!("-max_total_time={seconds}"));

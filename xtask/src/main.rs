@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod audit;
 mod bench;
+mod brokers;
 mod checks;
 mod cycles;
 mod dist;
@@ -35,9 +36,9 @@ enum Task {
     },
     /// Run the quick checks, which need no root: formatting, clippy, import cycles and most tests
     Check,
-    /// Run every test, including those that load the probes
+    /// Run the tests, including those that load the probes
     Test {
-        /// Run only the tests whose names contain this
+        /// Run only the tests whose names contain this. Those named `brokers` run only if they are asked for so.
         filter: Option<String>,
     },
     /// Run the formatter and the linters on everything, probes included

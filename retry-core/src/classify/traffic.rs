@@ -36,8 +36,8 @@ pub(super) fn is_poll(episode: &Episode) -> bool {
 /// Whether the failures only take the place of the actor's successes.
 pub(super) fn is_usual(episode: &Episode) -> bool {
     let (comparison, delays) = (&episode.grounds.comparison, &episode.delays);
-    // The BEGIN and ROLLBACK between attempts keep a pace too, but it is the loop's own.
-    let is_own_pace = comparison.has_no_past && episode.error().may_end_transaction();
+    // A ROLLBACK or a refresh of metadata between attempts keeps a pace too, but it is the loop's own.
+    let is_own_pace = comparison.has_no_past && episode.error().has_requests_between();
     let is_back_to_back = !delays.has_waits() && (episode.processes > 1 || is_in_turn(episode));
     // Among frequent like requests, the one that comes next after a failure is as likely another caller's.
     let came_anyway = delays.gaps < FEWEST_GAPS

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Definition, amqp, dns, grpc, http2, in_body, mongodb, mysql, postgres, redis, tls};
+use super::{Definition, amqp, dns, grpc, http2, in_body, mysql, postgres, redis, tls};
 use crate::model::{Class, Exit, Failure};
 
 const EACCES: u16 = 13;
@@ -41,10 +41,10 @@ impl Failure {
         Some((protocol, code, errors.iter().find(|it| it.0 == code).map(|&(_, name, class)| (name, class))))
     }
 
-    /// Whether it is a database's, whose client may begin and end a transaction around each attempt.
-    pub(crate) fn may_end_transaction(self) -> bool {
+    /// Whether it is a database's or a broker's, whose client may make other requests around each attempt.
+    pub(crate) fn has_requests_between(self) -> bool {
         match self.code() {
-            Some((protocol, _)) => protocol == mongodb::DEFINITION.number,
+            Some((protocol, _)) => Definition::numbered(protocol).is_some(),
             None => matches!(self, Self::Postgres(_) | Self::Mysql(_) | Self::Redis(_)),
         }
     }

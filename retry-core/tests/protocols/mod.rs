@@ -1,15 +1,21 @@
 //! What each protocol's bytes mean, however they are split, and that no bytes at all can upset a parser.
 
+mod amqp;
 mod dns;
 mod http2;
+mod jobs;
+mod kafka;
 mod listener;
+mod mongodb;
+mod mqtt;
 mod mysql;
 mod postgres;
 mod redis;
 
 use proptest::prelude::*;
+use retry_core::model::{Caller, Event, QueueEvent};
 use retry_core::protocols::Side::{Client, Peer};
-use retry_core::protocols::{Content, End, Fingerprinter, Listener, Piece, Protocol, Side, Turn};
+use retry_core::protocols::{Content, Definition, End, Fingerprinter, Listener, Piece, Protocol, Side, Tapped, Turn};
 use retry_core::{Failure, Observation, Span, Time};
 
 use crate::{arbitrary, scene};
@@ -35,15 +41,39 @@ fn say(side: Side, bytes: impl AsRef<[u8]>) -> Step {
 }
 
 /// Steps are 20 ms apart. `split` is a step and an offset in it.
-fn observe(protocol: Protocol, is_joined: bool, steps: &[Step], split: (usize, usize)) -> Vec<Observation> {
+fn observe(protocol: impl Into<Spoken>, is_joined: bool, steps: &[Step], split: (usize, usize)) -> Vec<Observation> {
+    events(protocol.into(), is_joined, steps, split).into_iter().filter_map(Event::into_observation).collect()
+}
+
+type Spoken = &'static Definition;
+
+/// Each delivery that is told: its queue, a letter for the message, and what that says of its past.
+fn deliveries(protocol: &str, steps: &[Step]) -> Vec<String> {
+    let mut messages = Vec::new();
+    let told = events(arbitrary::named(protocol), false, steps, (usize::MAX, 0)).into_iter();
+    told.filter_map(|event| match event {
+        Event::Queue(QueueEvent::Delivered(it)) => {
+            messages.extend((!messages.contains(&it.message)).then_some(it.message));
+            let letter = char::from(b'a' + messages.iter().position(|known| *known == it.message)? as u8);
+            let past = (it.past.is_redelivered, it.past.count, it.past.retries_left, it.past.limit);
+            Some(format!("{} {letter} {past:?}", it.queue))
+        }
+        Event::Queue(QueueEvent::Limited { queue, limit, .. }) => Some(format!("{queue} allows {limit}")),
+        _ => None,
+    })
+    .collect()
+}
+
+fn events(protocol: Spoken, is_joined: bool, steps: &[Step], split: (usize, usize)) -> Vec<Event> {
     let (mut listener, mut out, mut sequences) = (Listener::new(Fingerprinter::new([1; 16])), Vec::new(), [0; 2]);
     let mut now = Time(0);
     for (number, step) in steps.iter().enumerate() {
         now = now + Span::millis(if let Step::Wait(millis) = step { *millis } else { 20 });
         let origin = arbitrary::origin(now, true);
         let mut take = |sequences, content| {
-            listener.take(
-                &Piece { connection: 1, protocol, origin: origin.clone(), sequences, is_joined, content },
+            listener.read(
+                &Tapped { connection: 1, protocol, origin: origin.clone(), sequences, is_joined, content },
+                Caller::default(),
                 &mut out,
             )
         };
@@ -72,14 +102,14 @@ fn observe(protocol: Protocol, is_joined: bool, steps: &[Step], split: (usize, u
             }
             Step::End(end) => take(sequences, Content::End(*end)),
             Step::Reopen => sequences = [0; 2],
-            Step::Wait(_) => _ = listener.tick(now, &mut out),
+            Step::Wait(_) => _ = listener.flush(now, &mut out),
             Step::Lose(side) => sequences[*side as usize] += 1,
             Step::Close(cause) => {
                 take(sequences, Content::End(End { cause: Some(*cause), is_last: true, ..End::default() }))
             }
         }
     }
-    listener.tick(now + Span::seconds(10), &mut out);
+    listener.flush(now + Span::seconds(10), &mut out);
     out
 }
 
@@ -113,10 +143,11 @@ fn story(observations: &[Observation]) -> String {
 }
 
 #[track_caller]
-fn check_with(protocol: Protocol, is_joined: bool, steps: &[Step], expected: &str) {
+fn check_with(protocol: impl Into<Spoken>, is_joined: bool, steps: &[Step], expected: &str) {
+    let protocol = protocol.into();
     for (number, step) in steps.iter().enumerate() {
         let Step::Say(_, bytes) = step else { continue };
-        for offset in if protocol == Protocol::DnsDatagrams { bytes.len() } else { 1 }..=bytes.len() {
+        for offset in if protocol.name == "dns_datagrams" { bytes.len() } else { 1 }..=bytes.len() {
             assert_eq!(
                 story(&observe(protocol, is_joined, steps, (number, offset))),
                 expected,
@@ -127,7 +158,7 @@ fn check_with(protocol: Protocol, is_joined: bool, steps: &[Step], expected: &st
 }
 
 #[track_caller]
-fn check(protocol: Protocol, steps: &[Step], expected: &str) {
+fn check(protocol: impl Into<Spoken>, steps: &[Step], expected: &str) {
     check_with(protocol, false, steps, expected);
 }
 
@@ -153,23 +184,65 @@ fn a_connection_whose_id_is_reused_is_a_new_one() {
     }
 }
 
+type Sample = fn() -> Vec<Step>;
+
+const SAMPLES: [(&str, Sample); 11] = [
+    ("redis", redis::sample),
+    ("redis", jobs::sample),
+    ("postgres", postgres::sample),
+    ("mysql", mysql::sample),
+    ("http2", http2::sample),
+    ("dns", dns::sample),
+    ("dns_datagrams", dns::sample),
+    ("amqp", amqp::sample),
+    ("mqtt", mqtt::sample),
+    ("mongodb", mongodb::sample),
+    ("kafka", kafka::sample),
+];
+
+/// In the form that `arbitrary::play` takes.
+fn as_input(steps: Vec<Step>) -> Vec<u8> {
+    let pieces = |step| match step {
+        Step::Say(side, bytes) => {
+            bytes.chunks(255).flat_map(|it| [&[side as u8 | 8, it.len() as u8], it].concat()).collect()
+        }
+        _ => Vec::new(),
+    };
+    steps.into_iter().flat_map(pieces).collect()
+}
+
+/// With `SAVE_SEEDS` naming a folder, each is also left there for its fuzz target.
+#[test]
+fn each_protocol_has_a_sample_and_a_fuzz_target() {
+    for protocol in Definition::ALL {
+        assert!(SAMPLES.iter().any(|(name, _)| *name == protocol.name), "{protocol:?}");
+        let target = format!("{}/../fuzz/fuzz_targets/{protocol:?}.rs", env!("CARGO_MANIFEST_DIR"));
+        assert!(std::fs::exists(target).unwrap(), "{protocol:?}");
+    }
+    for (place, (name, sample)) in SAMPLES.iter().enumerate() {
+        if let Some(folder) = std::env::var_os("SAVE_SEEDS").map(|all| std::path::Path::new(&all).join(name)) {
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(folder.join(format!("sample-{place}")), as_input(sample())).unwrap();
+        }
+    }
+}
+
 proptest! {
-    #![proptest_config(scene::seeded(3000))]
+    #![proptest_config(scene::seeded(5000))]
 
     /// Sound conversations with some bytes changed reach deeper than random bytes do.
     #[test]
     fn no_bytes_upset_a_parser(
-        which in 0..6_usize,
+        which in 0..SAMPLES.len(),
         changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..12),
         noise in prop::collection::vec(any::<u8>(), 0..200),
     ) {
-        let protocols = [Protocol::Redis, Protocol::Postgres, Protocol::Mysql, Protocol::Http2, Protocol::Dns, Protocol::DnsDatagrams];
-        let piece = |step| if let Step::Say(side, bytes) = step { [vec![side as u8 | 8, bytes.len() as u8], bytes].concat() } else { Vec::new() };
-        let mut input: Vec<_> = [redis::sample, postgres::sample, mysql::sample, http2::sample, dns::sample, dns::sample][which]().into_iter().flat_map(piece).collect();
+        let (protocol, sample) = SAMPLES[which];
+        let mut input = as_input(sample());
         for (place, byte) in changes {
             *place.get_mut(&mut input) = byte;
         }
-        arbitrary::play(protocols[which], &[&input[..], &noise].concat());
+        arbitrary::play(protocol, &[&input[..], &noise].concat());
         arbitrary::play_http1(&[&b"POST /"[..], &noise].concat());
     }
 }

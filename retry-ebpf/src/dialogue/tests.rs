@@ -149,6 +149,40 @@ fn of_http2_only_headers_and_each_requests_first_data_are_sent() {
 }
 
 #[test]
+fn of_a_broker_only_what_tells_of_a_failure_is_sent_and_no_password() {
+    let check = |name, client: &[u8], sent: &[u8]| {
+        for cut in 1..client.len() {
+            let mut wire = Wire::new(dialects::ALL.iter().find(|it| it.1 == name).unwrap().0);
+            [&client[..cut], &client[cut..]].iter().for_each(|part| wire.pass(Side::Client, part));
+            let sent_here = &wire.tape.sent[0];
+            assert!(!sent_here.windows(6).any(|it| it == b"secret"), "{name} cut at {cut}");
+            assert!(sent_here.ends_with(sent) && wire.marks & mark::LOST == 0, "{name} cut at {cut}");
+        }
+    };
+    let padded = |start: &[u8], end: &[u8]| [start, &[0; 2 * HEAD], b"secret", end].concat();
+    let publish = b"\x32\x06\0\x01t\0\x01x";
+    let unacknowledged = [&b"\x30\x80\x01"[..], &[7; 128]].concat();
+    check("mqtt", &[&padded(b"\x10\x26", b"")[..], publish, &unacknowledged].concat(), publish);
+    let ack = b"\x01\0\x01\0\0\0\x04\0\x3c\0\x50\xce";
+    let heartbeat = b"\x08\0\0\0\0\0\0\xce";
+    check("amqp", &[&padded(b"\x01\0\0\0\0\0\x2a\0\x0a\0\x0b", b"\xce")[..], ack, heartbeat].concat(), ack);
+    let metadata = b"\0\0\0\x0e\0\x03\0\0\0\0\0\x01\0\x04kafk";
+    check("kafka", &[&padded(b"\0\0\0\x28\0\x24", b"")[..], metadata].concat(), metadata);
+}
+
+#[test]
+fn a_redis_connection_is_tapped_once_it_takes_a_job() {
+    let is_wanted = |command: &[u8]| {
+        let mut wire = Wire::new(dialect::REDIS);
+        wire.pass(Side::Client, command);
+        wire.marks & mark::WANTED != 0
+    };
+    assert!(is_wanted(b"*3\r\n$5\r\nBLPOP\r\n$13\r\nrq:queue:mail\r\n$1\r\n5\r\n"));
+    assert!(!is_wanted(b"*3\r\n$5\r\nRPUSH\r\n$13\r\nrq:queue:mail\r\n$1\r\n5\r\n"));
+    assert!(!is_wanted(b"*3\r\n$5\r\nBRPOP\r\n$13\r\nother:list:12\r\n$1\r\n5\r\n"));
+}
+
+#[test]
 fn a_tap_closes_on_a_pipeline_that_never_pauses() {
     let mut wire = Wire::new(dialect::REDIS);
     wire.pass(Side::Client, &GET.repeat(1001));
@@ -166,7 +200,8 @@ fn any_bytes_are_walked_to_their_end() {
     };
     let alphabet = b"\0\0\0\x01\x03\x04\x17\xff\xfe*$-|%19\r\nEZQS";
     for round in 0..20_000 {
-        let mut wire = Wire { is_wanted: round % 2 == 0, ..Wire::new([1, 2, 3, 4, 5, dialect::TLS][round % 12 / 2]) };
+        let mut wire =
+            Wire { is_wanted: round % 2 == 0, ..Wire::new(dialects::ALL[round / 2 % dialects::ALL.len()].0) };
         while wire.marks & (mark::LOST | mark::SECURED | mark::OVER) == 0 && next() % 8 > 0 {
             let segment: Vec<_> = (0..=next() % 40).map(|_| alphabet[next() as usize % alphabet.len()]).collect();
             wire.pass(if next() % 2 == 0 { Side::Client } else { Side::Peer }, &segment);
@@ -188,12 +223,16 @@ fn protocols_are_told_by_their_content() {
     assert_eq!(told(b"\0\x13ab\x01\0\0\x01\0\0\0\0\0\0\x01a\0\0\x01\0\x01", true), dialect::DNS);
     assert_eq!([told(&query, true), told(&query, false)], [dialect::NONE, dialect::POSTGRES]);
     assert_eq!(told(b"\x09\0\0\0\x03select 1", false), dialect::MYSQL);
-    for other in [
-        &b"SSH-2.0-OpenSSH\r\n"[..],
-        b"get key\r\n",
-        b"\x10\x10\0\x04MQTT",
-        b"\0\0\0\x0e\0\x03\0\0\0\0\0\x01\0\x04kafk",
-    ] {
+    let named = |name| dialects::ALL.iter().find(|it| it.1 == name).unwrap().0;
+    assert_eq!(told(b"AMQP\0\0\x09\x01", true), named("amqp"));
+    assert_eq!(told(b"\x08\0\0\0\0\0\0\xce", false), named("amqp"));
+    assert_eq!(told(b"\x10\x90\x01\0\x04MQTT", true), named("mqtt"));
+    assert_eq!(told(b"\x20\0\0\0\x07\0\0\0\0\0\0\0\xdd\x07\0\0", false), named("mongodb"));
+    assert_eq!(told(b"\0\0\0\x0e\0\x03\0\0\0\0\0\x01\0\x04kafk", true), named("kafka"));
+    // The last two are AMQP 1.0 and ZooKeeper.
+    for other in
+        [&b"SSH-2.0-OpenSSH\r\n"[..], b"get key\r\n", b"AMQP\0\x01\0\0", b"\0\0\0\x0e\0\0\0\x03\0\0\0\x04\0\0\0\x01/\0"]
+    {
         assert_eq!([told(other, true), told(other, false)], [dialect::NONE; 2], "{}", other.escape_ascii());
     }
 }

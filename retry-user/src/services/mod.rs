@@ -9,7 +9,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::model::Event;
+use retry_core::model::{Delivery, Event, QueueEvent};
 use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
 use retry_symbols::command_line;
 
@@ -72,6 +72,7 @@ impl Namer {
                 }
                 Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
                 Event::Observed(Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. })
+                | Event::Queue(QueueEvent::Delivered(Delivery { pid, .. }))
                 | Event::Sampled { pid, .. } => actor = Some(*pid),
                 Event::Observed(Observation::Tick(now)) => self.forget_exited(*now),
                 _ => {}

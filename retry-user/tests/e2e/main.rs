@@ -1,6 +1,7 @@
 //! The real binary, with its real probes, watching real programs. `cargo xtask test` runs these as root.
 
 mod alerting;
+mod brokers;
 mod calls;
 mod command;
 mod crashes;
@@ -15,8 +16,10 @@ mod network;
 mod overload;
 mod protocols;
 mod python;
+mod queues;
 mod recordings;
 mod refusals;
+mod resends;
 mod servers;
 mod settings;
 mod showcase;

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use self::peers::{Bench, Observer};
-use crate::host;
+use crate::{brokers, host};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Benchmark {
@@ -67,7 +67,12 @@ pub fn run(
     let Some(binary) = inside else {
         host::require(shell, if benchmark == Benchmark::Peers { peers::PROGRAMS } else { &[("tmux", "tmux")] })?;
         let (binary, sudo) = (host::build_release(shell)?, host::sudo());
-        return Ok(cmd!(shell, "env {sudo...} unshare --net {this} {arguments...} --inside {binary}").run()?);
+        let kafka = (benchmark == Benchmark::Peers).then(|| brokers::kafka(shell)).transpose()?.unwrap_or_default();
+        return Ok(cmd!(
+            shell,
+            "env {sudo...} env KAFKA={kafka} unshare --net {this} {arguments...} --inside {binary}"
+        )
+        .run()?);
     };
     cmd!(shell, "ip link set lo up").quiet().run()?;
     let (state, mount) = (shell.create_temp_dir()?, cmd!(shell, "findmnt -nfo TARGET -t cgroup2").quiet().read()?);

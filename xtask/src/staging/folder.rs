@@ -36,10 +36,12 @@ impl Folder {
         Ok(Self { root, keep: keep.map(Path::to_owned) })
     }
 
-    pub fn install(&self, shell: &Shell) -> Result<()> {
+    pub fn install(&self, shell: &Shell, kafka: &Path) -> Result<()> {
         let (sources, programs) = (shell.current_dir().join("xtask/staging"), self.path().join("programs"));
-        let _inside = shell.push_dir(self.path());
         cmd!(shell, "cp -r --no-preserve=mode {sources} {programs}").quiet().run()?;
+        cmd!(shell, "cp -r --no-preserve=mode {kafka} {programs}/kafka").quiet().run()?;
+        shell.copy_file("xtask/kafka/broker.sh", programs.join("kafka"))?;
+        let _inside = shell.push_dir(self.path());
         for name in ["checkout", "stock"] {
             cmd!(shell, "go build -o programs/{name} programs/{name}.go").quiet().run()?;
         }

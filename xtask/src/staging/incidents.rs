@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::services::Service::{self, Catalog, Checkout, Edge, Gateway, Orders, Postgres, Redis, Shop, Stock};
+use super::services::Service::{
+    self, Catalog, Checkout, Edge, Gateway, Kafka, Orders, Postgres, Rabbit, Redis, Shop, Stock,
+};
 
 pub struct Incident {
     pub name: &'static str,
@@ -22,7 +24,7 @@ pub enum Fault {
     Hanging,
     /// The service is stopped, so connections to it are refused.
     Down(Service),
-    /// The job that makes reports meets this fault, and loops. No user feels it.
+    /// A job meets this fault, and loops. No user feels it.
     Job(&'static str),
 }
 
@@ -71,6 +73,8 @@ pub enum Expected {
     Line(&'static str),
     /// A warning of each of these kinds, on a target that ends so.
     Warnings(&'static [&'static str], &'static str),
+    /// An `outage` note on the service that is down, whose clients' libraries reconnect by themselves.
+    Outage,
 }
 
 const fn retry(service: Service, attempts: usize, first_wait_ms: u32) -> Policy {
@@ -125,6 +129,12 @@ pub const INCIDENTS: &[Incident] = &[
     of_job("https", &["tight_loop", "unbounded"], "127.0.0.1:8443"),
     of_job("password-tls", &["permanent_error"], "127.0.0.1:5432"),
     of_job("password-unix", &["permanent_error"], "/run/.s.PGSQL.5432"),
+    of_job("poison", &["poison_message"], "127.0.0.1:5672"),
+    Incident { expected: Expected::Outage, ..without_retries("kafka-down", Some(Fault::Down(Kafka)), Users::ORDINARY) },
+    Incident {
+        expected: Expected::Outage,
+        ..without_retries("rabbit-down", Some(Fault::Down(Rabbit)), Users::ORDINARY)
+    },
 ];
 
 /// Those whose names hold one of `filters`, or all if there are none.

@@ -28,7 +28,7 @@ use self::incidents::{INCIDENTS, Incident};
 use self::stack::Stack;
 use self::table::Table;
 use self::truth::Truth;
-use crate::host;
+use crate::{brokers, host};
 
 /// The healthy traffic that a daemon sees before a fault.
 const WARM_UP: Duration = Duration::from_secs(12);
@@ -53,6 +53,9 @@ pub struct Options {
     /// The binary to score. It is given once this has started itself again, as root in new namespaces.
     #[arg(long, hide = true)]
     inside: Option<PathBuf>,
+    /// Kafka's jars, which are fetched before the network is left.
+    #[arg(long, hide = true)]
+    kafka: Option<PathBuf>,
 }
 
 pub fn run(shell: &Shell, options: Options) -> Result<()> {
@@ -65,7 +68,7 @@ pub fn run(shell: &Shell, options: Options) -> Result<()> {
     interrupt::catch()?;
     cmd!(shell, "ip link set lo up").quiet().run()?;
     let folder = Folder::create(options.keep.as_deref())?;
-    folder.install(shell)?;
+    folder.install(shell, options.kafka.as_deref().context("--inside needs --kafka")?)?;
     // The users stop by themselves after this, whatever becomes of us.
     let longest = options.healthy + 2 * (WARM_UP + FAULT + RECOVERY) * INCIDENTS.len() as u32;
     let mut stack = Stack::start(&folder, longest)?;
@@ -83,12 +86,21 @@ fn enter_namespaces(shell: &Shell, binary: Option<&Path>) -> Result<()> {
         None => host::build_release(shell)?,
     };
     ensure!(binary.is_file(), "there is no program at {}", binary.display());
-    host::require(shell, services::PROGRAMS)?;
+    host::require(shell, &[services::PROGRAMS, brokers::PROGRAMS].concat())?;
+    let kafka = brokers::kafka(shell)?;
     // sudo would drop the folder that holds Go. The IPC namespace takes PostgreSQL's shared memory with it.
     let path = format!("PATH={}:/usr/sbin:/sbin", shell.var("PATH")?);
     let mut command = Command::new("env");
     command.args(host::sudo()).args(["env", &path, "unshare", "--net", "--ipc"]).arg(std::env::current_exe()?);
-    Err(command.arg("staging").arg("--inside").arg(binary).args(std::env::args_os().skip(2)).exec().into())
+    Err(command
+        .arg("staging")
+        .arg("--inside")
+        .arg(binary)
+        .arg("--kafka")
+        .arg(kafka)
+        .args(std::env::args_os().skip(2))
+        .exec()
+        .into())
 }
 
 /// Each incident has a daemon of its own, so that no finding stays open from the one before.

@@ -45,6 +45,7 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
                     is_nested(finding) && finding.is_warning_or_worse() && finding.attempts_per_call == Some(per_call)
                 }
                 Expected::AbandonedCall => finding.kind == "abandoned_call",
+                Expected::Outage => finding.kind == "outage" && finding.target == failing,
                 Expected::Line(text) => finding.kind == "no_delay" && finding.line.contains(text),
                 Expected::Warnings(kinds, target) => {
                     kinds.contains(&&*finding.kind) && finding.is_warning_or_worse() && finding.target.ends_with(target)
@@ -70,12 +71,13 @@ pub fn judge(incident: &Incident, truth: &Truth, report: &Report) -> Score {
             let seconds = opened.map(|at| at.duration_since(truth.fault_began).unwrap_or_default().as_secs() as usize);
             (kinds[0], "seconds unseen", 0, seconds)
         }
+        Expected::Outage => ("outage", "users' retries", truth.retries(), None),
         Expected::Line(_) => ("the line", "retries", truth.retries(), Some(report.metrics.retries() as usize)),
     };
 
     let mut mistakes = Vec::new();
     match incident.expected {
-        Expected::NestedRetries | Expected::AbandonedCall | Expected::Line(_) if !was_found => {
+        Expected::NestedRetries | Expected::AbandonedCall | Expected::Outage | Expected::Line(_) if !was_found => {
             mistakes.push(format!("missed {expected}"))
         }
         Expected::Warnings(kinds, _) => {
@@ -116,10 +118,11 @@ fn why_void(incident: &Incident, truth: &Truth, true_figure: usize) -> Option<St
     let (attempts, unlogged) = (truth.log.attempts.len(), truth.unlogged_attempts());
     let faults = || truth.log.attempts.iter().filter(|attempt| attempt.is_fault);
     let unplanned = faults().filter(|attempt| incident.fault.is_none() || attempt.ended < truth.fault_began).count();
-    let unfelt = incident.fault.and_then(Fault::service);
+    // The brokers' client libraries keep no log of their attempts.
+    let unfelt = incident.fault.and_then(Fault::service).filter(|_| !matches!(incident.expected, Expected::Outage));
     let unfelt = unfelt.filter(|service| faults().filter(|it| it.target == service.address()).count() < ENOUGH);
     let is_as_planned = match incident.expected {
-        Expected::NoWarning | Expected::Warnings(..) => true_figure == 0,
+        Expected::NoWarning | Expected::Warnings(..) | Expected::Outage => true_figure == 0,
         Expected::NestedRetries => true_figure == incident.policies.iter().map(|it| it.attempts).product::<usize>(),
         Expected::RetriesOn(_) | Expected::AbandonedCall | Expected::Line(_) => true_figure >= ENOUGH,
     };

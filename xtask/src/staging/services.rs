@@ -3,6 +3,7 @@
 //! ```text
 //! users → edge → gateway → catalog ──────────→ stock      catalog and shop also use redis,
 //!              → shop → checkout → orders ───→ stock      and shop and orders use postgres
+//! events → kafka → events → rabbit → mail
 //! ```
 
 use std::fs;
@@ -50,13 +51,15 @@ pub enum Service {
     Stock,
     Redis,
     Postgres,
+    Rabbit,
+    Kafka,
 }
 
-use Service::{Catalog, Checkout, Edge, Gateway, Orders, Postgres, Redis, Shop, Stock};
+use Service::{Catalog, Checkout, Edge, Gateway, Kafka, Orders, Postgres, Rabbit, Redis, Shop, Stock};
 
 impl Service {
     /// Each comes after all that it calls.
-    pub const ALL: [Self; 9] = [Postgres, Redis, Stock, Orders, Checkout, Shop, Catalog, Gateway, Edge];
+    pub const ALL: [Self; 11] = [Kafka, Rabbit, Postgres, Redis, Stock, Orders, Checkout, Shop, Catalog, Gateway, Edge];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -74,6 +77,8 @@ impl Service {
             Stock => "127.0.0.1:8085",
             Redis => "127.0.0.1:6379",
             Postgres => "127.0.0.1:5432",
+            Rabbit => "127.0.0.1:5672",
+            Kafka => "127.0.0.1:9092",
         }
     }
 
@@ -85,7 +90,7 @@ impl Service {
             Shop => Some(Checkout),
             Checkout => Some(Orders),
             Catalog | Orders => Some(Stock),
-            Stock | Redis | Postgres => None,
+            Stock | Redis | Postgres | Rabbit | Kafka => None,
         }
     }
 
@@ -106,6 +111,8 @@ impl Service {
             Orders => "java -Xmx64m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData \
                        -cp programs:/usr/share/java/postgresql.jar Orders"
                 .into(),
+            Rabbit => "env -C run sh ../programs/rabbit.sh 5672".into(),
+            Kafka => "env -C run KAFKA=../programs/kafka sh ../programs/kafka/broker.sh 9092".into(),
             Redis => "redis-server --bind 127.0.0.1 --dir run".into(),
             Postgres => format!(
                 "{}/postgres -D run/postgres -h 127.0.0.1 -p 5432 -F -k {}/run \
@@ -129,10 +136,17 @@ pub fn users(folder: &Folder, longest: Duration) -> Command {
     command
 }
 
-pub fn reports(folder: &Folder) -> Command {
-    let mut command = unprivileged("python3 programs/reports.py", &folder.control("reports"));
-    command.env("POSTGRES", Postgres.address());
-    command
+/// The programs that no user waits for, with their names. They share one control file.
+pub fn jobs(folder: &Folder) -> [(&'static str, Command); 3] {
+    let mail = "python3 -m celery -A mail worker --concurrency 2";
+    [("reports", "python3 programs/reports.py"), ("mail", mail), ("events", "python3 programs/events.py")].map(
+        |(name, line)| {
+            let mut command = unprivileged(line, &folder.control("jobs"));
+            command.env("POSTGRES", Postgres.address()).env("RABBIT", Rabbit.address()).env("KAFKA", Kafka.address());
+            command.env("PYTHONPATH", "programs");
+            (name, command)
+        },
+    )
 }
 
 /// The signal stops it even if we are killed.

@@ -15,11 +15,11 @@ use super::process::Process;
 use super::services::{self, Service};
 
 /// For the runtimes to load their code, so that the first incident does not begin with slow replies.
-const SETTLING: Duration = Duration::from_secs(5);
+const SETTLING: Duration = Duration::from_secs(15);
 
 /// The fields are dropped in this order, which empties each cgroup before its parent.
 pub struct Stack<'a> {
-    /// The users, and the job that makes reports.
+    /// The users and the jobs.
     clients: Vec<Process>,
     running: BTreeMap<Service, Process>,
     /// Holds the services, and nothing else.
@@ -42,9 +42,11 @@ impl<'a> Stack<'a> {
         }
         let users = services::users(folder, longest);
         stack.clients.push(Process::spawn("users", &users, stack.top.child("users")?, folder)?);
-        folder.set_control("reports", "healthy")?;
-        let cgroup = stack.watched.child("reports.service")?;
-        stack.clients.push(Process::spawn("reports", &services::reports(folder), cgroup, folder)?);
+        folder.set_control("jobs", "healthy")?;
+        for (name, command) in services::jobs(folder) {
+            let cgroup = stack.watched.child(&format!("{name}.service"))?;
+            stack.clients.push(Process::spawn(name, &command, cgroup, folder)?);
+        }
         stack.run_for(SETTLING)?;
         Ok(stack)
     }
@@ -100,7 +102,7 @@ impl<'a> Stack<'a> {
         match fault {
             Fault::Unavailable => self.folder.set_control("stock", "unavailable"),
             Fault::Hanging => self.folder.set_control("stock", "hanging"),
-            Fault::Job(what) => self.folder.set_control("reports", what),
+            Fault::Job(what) => self.folder.set_control("jobs", what),
             Fault::Down(service) => self.running.remove(&service).context("the service is already down")?.stop(),
         }
     }
@@ -109,7 +111,7 @@ impl<'a> Stack<'a> {
         self.set_users(Users::ORDINARY)?;
         match fault {
             Fault::Unavailable | Fault::Hanging => self.folder.set_control("stock", "healthy"),
-            Fault::Job(_) => self.folder.set_control("reports", "healthy"),
+            Fault::Job(_) => self.folder.set_control("jobs", "healthy"),
             Fault::Down(service) => self.start_service(service),
         }
     }

@@ -28,6 +28,10 @@ const fn service(name: &'static str, script: &'static str, label: &'static str) 
     Workload { name, script, label, observers: &[Nothing, Floor, Default, Sockets], is_call: false }
 }
 
+const fn kafka(name: &'static str, script: &'static str) -> Workload {
+    Workload { observers: &[Nothing, Default], ..service(name, script, "rate") }
+}
+
 pub const WORKLOADS: &[Workload] = &[
     call("call succeeds", "$XTASK bench --load succeeds"),
     call("call fails: EAGAIN", "$XTASK bench --load would-block"),
@@ -46,6 +50,8 @@ pub const WORKLOADS: &[Workload] = &[
         observers: &[Nothing, Floor, Default, Tls],
         ..service("HTTPS", "wrk -t1 -c16 -d1s https://127.0.0.1:8443/", "Requests/sec:")
     },
+    kafka("Kafka producer", "java -cp \"$KAFKA/*\" Traffic produce 127.0.0.1:9092 bench 1000000 2>/dev/null"),
+    kafka("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null"),
     service("fork and exec", "$XTASK bench --load exec", "rate"),
     service("C build", "$XTASK bench --load build", "rate"),
 ];
@@ -78,13 +84,16 @@ impl Servers {
             (6379, "exec redis-server --bind 127.0.0.1 --save ''"),
             (8080, "exec nginx -e stderr -p \"$PWD\" -c nginx.conf"),
             (8090, "exec /usr/bin/python3 \"$SOURCES/echo.py\" serve"),
+            (9092, "exec \"$SOURCES/../../../kafka/broker.sh\" 9092 2>&1"),
         ] {
             servers.0.push(bench.observed(script).stdout(Stdio::null()).spawn()?);
             while TcpStream::connect(("127.0.0.1", port)).is_err() {
-                ensure!(began.elapsed() < Duration::from_secs(20), "this did not start: {script}");
+                ensure!(began.elapsed() < Duration::from_secs(90), "this did not start: {script}");
                 std::thread::sleep(Duration::from_millis(20));
             }
         }
+        // This fills the topic for the consumer, and has the broker's JVM compile its code.
+        WORKLOADS.iter().filter(|it| it.name.starts_with("Kafka")).try_for_each(|it| it.rate(bench).map(drop))?;
         Ok(servers)
     }
 }

@@ -1,0 +1,68 @@
+//! Messages that are delivered again, and the attempts that are made for them.
+
+use retry_core::judge::Kind;
+use retry_core::model::{CallId, ContextKind, Delivery, Event, Past, QueueEvent};
+use retry_core::{Attempt, Exit, Observation, Pid, Served, Tid, Time};
+
+use crate::calls::{caller, counts, find, report};
+use crate::scene::{UNAVAILABLE, assert_golden, attempt, forked, millis, peer, request};
+
+/// To one of three workers, each of which holds only this message.
+fn delivered(round: u64, message: u64, change: impl FnOnce(&mut Past)) -> Vec<Event> {
+    let (at, pid) = (millis(100 * round), Pid(2 + round as u32 % 3));
+    let mut delivery = Delivery::new(at, pid, peer(5672), "orders".into(), CallId(message));
+    delivery.is_only = true;
+    change(&mut delivery.past);
+    let served = Served { pid, target: peer(5672), count: 1, first: at, last: at, lines: 0 };
+    vec![Event::Queue(QueueEvent::Delivered(delivery)), Observation::Served(served).into()]
+}
+
+fn poison(events: impl IntoIterator<Item = Event>) -> Option<String> {
+    find(&report(events), Kind::PoisonMessage).map(|finding| finding.evidence.clone())
+}
+
+fn redelivered(times: u64, limit: Option<u32>) -> impl Iterator<Item = Event> {
+    (0..=times).flat_map(move |round| delivered(round, 7, |it| (it.is_redelivered, it.limit) = (round > 0, limit)))
+}
+
+#[test]
+fn it_takes_twenty_redeliveries_and_no_limit() {
+    assert_eq!([poison(redelivered(19, None)), poison(redelivered(20, Some(20)))], [None, None]);
+    assert!(poison(redelivered(21, Some(20))).is_some() && poison(redelivered(20, Some(5000))).is_some());
+    let limited = QueueEvent::Limited { at: Time(0), target: peer(5672), queue: "orders".into(), limit: 50 };
+    assert_eq!(poison([Event::Queue(limited)].into_iter().chain(redelivered(50, Some(20)))), None);
+    assert_golden("messages.txt", &format!("    {}\n", poison(redelivered(20, None)).unwrap()));
+}
+
+#[test]
+fn like_messages_that_are_each_acknowledged_are_not_one() {
+    let one = |round| {
+        let done = QueueEvent::Released { at: millis(100 * round + 1), pid: Pid(2), message: CallId(7), is_done: true };
+        [delivered(round, 7, |it| it.is_redelivered = true), vec![Event::Queue(done)]].concat()
+    };
+    assert_eq!(poison((0..40).flat_map(one)), None);
+}
+
+#[test]
+fn a_job_is_one_call_whichever_worker_forks_for_it() {
+    let run = |is_retried: bool| {
+        let one = move |round: u64| {
+            let (at, worker, pid) = (100 * round, 2 + round as u32 % 3, Pid(100 + round as u32));
+            let failed = Attempt { pid, tid: Tid(pid.0), ..attempt(millis(at + 10), request(0), UNAVAILABLE) };
+            let exited = Observation::Exited { at: millis(at + 20), pid, exit: Exit::Code(0) };
+            let left = if is_retried { 1_000_000 - round as u32 } else { 3 };
+            let child = [
+                forked(millis(at + 5), pid.0, worker, "rq").into(),
+                Event::Attempt(failed, caller(|_| {})),
+                exited.into(),
+            ];
+            delivered(round, 7, |it| it.retries_left = Some(left)).into_iter().chain(child)
+        };
+        report((1..5).map(|pid| forked(Time(0), pid, 1.min(pid - 1), "rq").into()).chain((1..=30).flat_map(one)))
+    };
+    let (retried, periodic) = (run(true), run(false));
+    assert_eq!([counts(&retried), counts(&periodic)], [(vec![30], 29), (vec![], 0)]);
+    let context = retried.episodes[0].context.clone().unwrap();
+    assert_eq!((context.kind, &*context.name), (ContextKind::Message, "orders"));
+    assert!(find(&retried, Kind::PoisonMessage).is_some() && find(&periodic, Kind::PoisonMessage).is_none());
+}

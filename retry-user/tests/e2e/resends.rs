@@ -1,0 +1,23 @@
+//! What a retry sends, and errors inside a 200.
+
+use crate::harness::{Lab, SOURCES};
+use crate::protocols::STORY;
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn requests_that_change_are_one_loop_and_a_body_may_hold_the_error() {
+    let (lab, program) = (Lab::new(), format!("/usr/bin/python3 {SOURCES}/resends.py"));
+    let _server = lab.serve(&format!("{program} serve"));
+    let run = lab.observe(&format!("{program} ask"));
+    let told = [
+        "GET /api/v1/pods kubernetes 410 3 gave_up",
+        "GET /stamped HTTP 503 3 recovered",
+        "POST /orders/keyed closed 3 recovered",
+        "POST /orders/plain closed 3 recovered",
+        "POST /rpc jsonrpc -32005 3 gave_up",
+        "PUT /drained HTTP 503 3 recovered",
+    ];
+    assert_eq!(run.episodes(STORY), told, "{}", run.stderr);
+    assert_eq!(run.list("findings", &["kind", "severity"]), ["changed_body warning", "unsafe_retry info"]);
+    assert_eq!(run.list("targets", &["attempts", "failures"]), ["24 16"]);
+}
