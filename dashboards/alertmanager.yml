@@ -9,6 +9,9 @@ route:
     # The daemon's own health has no target.
     - matchers: ['target=""']
       group_by: [alertname]
+    # A note should wake nobody.
+    - matchers: ['severity="info"']
+      receiver: tickets
 
 # Each target is told of by its worst news. Loopback and file targets are one target only on one host.
 inhibit_rules:
@@ -27,3 +30,6 @@ receivers:
     webhook_configs:
       - url: http://127.0.0.1:5001/
         send_resolved: true
+  - name: tickets
+    webhook_configs:
+      - url: http://127.0.0.1:5002/

@@ -7,6 +7,12 @@ pub const fn mix(state: u64, word: u64) -> u64 {
     (product ^ (product >> 29)).wrapping_add(0x632b_e59b_d9b4_e019)
 }
 
+/// For a slot of a table. One round would not do for words that differ only in their top byte, as ids in text do.
+#[inline(always)]
+pub const fn spread(word: u64) -> u64 {
+    mix(mix(1, word), 0) >> 32
+}
+
 plain! {
     /// Hashes what follows an HTTP request's headers, however the request is cut into segments.
     pub struct BodyHash {
@@ -38,6 +44,13 @@ mod tests {
         let mut hash = BodyHash::ZERO;
         request.iter().for_each(|&byte| hash.push(byte));
         hash.value
+    }
+
+    #[test]
+    fn ids_that_count_up_in_text_get_slots_of_their_own() {
+        let slot = |last| spread(u64::from_le_bytes([b'k', b'3', b'x', b'0', b'q', b'7', b'a', last])) % 4096;
+        let slots = (b'a'..=b'z').map(slot);
+        assert!(slots.clone().all(|it| slots.clone().filter(|&other| other == it).count() == 1));
     }
 
     #[test]

@@ -136,7 +136,8 @@ impl Grounds {
         for (count, holds) in counts {
             *count = count.saturating_add(if holds { attempt.count } else { 0 });
         }
-        self.unseen_bodies += u64::from(link.body_unseen);
+        // A body that was declared and never sent is not unseen.
+        self.unseen_bodies += u64::from(link.body_unseen && caller.content != Some(0));
         if !attempt.overlaps {
             self.rhythm.add(gaps.total / gaps.count);
         }

@@ -154,6 +154,7 @@ mod tests {
             reply[1..].iter().for_each(|more| replies.more((Pid(7), Tid(7), at), more.as_bytes(), TODAY, &mut out));
         }
         assert_eq!(replies.flush(Time(u64::MAX), TODAY, &mut out), Time(u64::MAX));
+        out.extend(replies.inspected.into_iter().map(|(attempt, caller)| Event::Attempt(attempt, caller)));
         let status = |it: &Attempt| if let Some(Failure::Http(status)) = it.failure { status } else { 200 };
         out.iter().filter_map(Event::attempt).map(|it| (it.start.0, status(it), it.retry_after)).collect()
     }

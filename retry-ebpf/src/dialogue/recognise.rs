@@ -43,6 +43,10 @@ pub fn is_http_request(head: &[u8; HEAD]) -> bool {
 #[inline(never)]
 extern "C" fn starts_http_request(mut low: u64, mut high: u64) -> u32 {
     const CONNECT: u64 = u64::from_le_bytes(*b"CONNECT ");
+    const HTTP2_PREFACE: u64 = u64::from_le_bytes(*b"PRI * HT");
+    if low == HTTP2_PREFACE {
+        return 0;
+    }
     if low == CONNECT {
         // NATS greets with the same word.
         return (high as u8 != b'{').into();

@@ -236,3 +236,9 @@ fn protocols_are_told_by_their_content() {
         assert_eq!([told(other, true), told(other, false)], [dialect::NONE; 2], "{}", other.escape_ascii());
     }
 }
+
+#[test]
+fn any_method_starts_http_but_the_preface_of_http2_does_not() {
+    let heads = [b"PURGE /a HTTP/1.", b"OPTIONS * HTTP/1", b"PRI * HTTP/2.0\r\n", b"CONNECT {\"name\":"];
+    assert_eq!(heads.map(recognise::is_http_request), [true, true, false, false]);
+}

@@ -8,7 +8,7 @@ use retry_ebpf::context::{CallEvent, HEAD_ROOM, transfer};
 use retry_ebpf::dialogue::recognise;
 use retry_ebpf::errno::EAGAIN;
 use retry_ebpf::exchange::state;
-use retry_ebpf::hash::mix;
+use retry_ebpf::hash::{mix, spread};
 use retry_ebpf::wire::kind;
 
 use crate::following::{self, CONTEXT};
@@ -74,13 +74,13 @@ pub fn reader(task: u64) -> Option<&'static mut Reader> {
 #[inline(always)]
 pub fn name_call(tid: u32, id: u64) {
     if let Some(reader) = reader(tid.into()) {
-        *NAMED.slot(mix(1, id) >> 32) = Reader { task: id, ..*reader };
+        *NAMED.slot(spread(id)) = Reader { task: id, ..*reader };
     }
 }
 
 #[inline(always)]
 pub fn named_call(id: u64) -> Option<&'static mut Reader> {
-    Some(NAMED.slot(mix(1, id) >> 32)).filter(|reader| reader.task == id)
+    Some(NAMED.slot(spread(id))).filter(|reader| reader.task == id)
 }
 
 #[inline(always)]

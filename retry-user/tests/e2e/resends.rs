@@ -18,6 +18,7 @@ fn requests_that_change_are_one_loop_and_a_body_may_hold_the_error() {
         "PUT /drained HTTP 503 3 recovered",
     ];
     assert_eq!(run.episodes(STORY), told, "{}", run.stderr);
-    assert_eq!(run.list("findings", &["kind", "severity"]), ["changed_body warning", "unsafe_retry info"]);
+    let found = ["changed_body warning", "inconsistent_policy info", "unsafe_retry info"];
+    assert_eq!(run.list("findings", &["kind", "severity"]), found);
     assert_eq!(run.list("targets", &["attempts", "failures"]), ["24 16"]);
 }
