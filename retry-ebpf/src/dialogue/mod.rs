@@ -13,6 +13,7 @@ use crate::wire::PIECE_ROOM;
 
 /// How many bytes are read at the start of each unit.
 pub const HEAD: usize = 16;
+const EMPTY_STRING: &[u8] = b"$0\r\n\r\n";
 /// A tap that has had this many answers with no suspect one closes, even if its turn goes on.
 const PATIENCE: u32 = 256;
 
@@ -64,6 +65,8 @@ pub struct Cursor {
     units: u32,
     /// Bytes of the message that are still to be forwarded.
     wanted: u32,
+    /// What `wanted` will be after this unit, which is left out. An empty string is forwarded in its place.
+    wanted_later: u32,
     at: u32,
     len: u32,
     /// Where in the segment the bytes to forward start.
@@ -280,6 +283,12 @@ impl Dialogue {
     #[inline(never)]
     fn begin_unit<const PEER: bool>(&mut self, courier: &mut impl Courier) {
         let side = if PEER { Side::Peer } else { Side::Client };
+        let cursor = &mut self.cursors[side as usize];
+        if PEER && cursor.wanted_later > 0 {
+            cursor.wanted = core::mem::take(&mut cursor.wanted_later);
+            cursor.head[..EMPTY_STRING.len()].copy_from_slice(EMPTY_STRING);
+            courier.forward_head(self, side, EMPTY_STRING.len() as u32);
+        }
         let cursor = &mut self.cursors[side as usize];
         let stashed = cursor.stashed % HEAD as u32;
         if stashed == 0 {

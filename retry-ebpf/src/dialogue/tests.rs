@@ -108,6 +108,19 @@ fn a_greeting_is_not_counted_and_an_old_servers_error_to_it_is_plainly_fine() {
     check(dialect::REDIS, [&request, b"%0\r\n-ERR unknown subcommand\r\n_\r\n"], 1, b"");
 }
 
+#[test]
+fn a_jobs_long_field_is_left_out_so_that_the_next_is_seen() {
+    let job = |trace: &str| format!("*4\r\n$5\r\ntrace\r\n${}\r\n{trace}\r\n$3\r\natm\r\n$1\r\n7\r\n", trace.len());
+    let reply = job(&"x".repeat(5000));
+    for cut in 1..reply.len() {
+        let mut wire = Wire::new(dialect::REDIS);
+        wire.dialogue.is_worker = true;
+        wire.pass(Side::Client, GET);
+        [&reply[..cut], &reply[cut..]].iter().for_each(|part| wire.pass(Side::Peer, part.as_bytes()));
+        assert_eq!(String::from_utf8_lossy(&wire.tape.sent[1]), job(""), "cut at {cut}");
+    }
+}
+
 fn postgres(messages: &[(u8, &[u8])]) -> Vec<u8> {
     messages
         .iter()

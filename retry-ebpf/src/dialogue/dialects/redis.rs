@@ -6,6 +6,7 @@ use crate::dialogue::{Cursor, Dialogue, HEAD, mark};
 use crate::wire::dialect;
 
 const MOST_GREETINGS: u32 = 8;
+const LONGEST_FIELD: u32 = 512;
 
 pub struct Redis;
 
@@ -125,6 +126,10 @@ impl Dialogue {
             return is_error || is_aborted;
         }
         if !starts {
+            // A job's fields come in any order, and its data or stack trace must not hide the count of its attempts.
+            let is_left_out = self.is_worker & (cursor.left > LONGEST_FIELD) & (cursor.units > 0);
+            cursor.wanted_later = cursor.wanted * u32::from(is_left_out);
+            cursor.wanted -= cursor.wanted_later;
             return false;
         }
         // A server that is full says so before it is asked anything.
