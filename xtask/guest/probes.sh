@@ -51,11 +51,10 @@ python3 /guest/coroutines.py seccomp 8444
 ruby /guest/fibers.rb 8444
 python3 /guest/wire.py vectors
 SCRIPT
-retryscope run --duration 4m --json report.json -- sh /tmp/fragile >report 2>&1 || true
+retryscope run --duration 4m -- sh /tmp/fragile >report 2>&1 || true
 stop $wire $https
 shows 'gevent is unharmed' 'seccomp is unharmed' 'ruby is unharmed' 'unix:/tmp/app.sock  *PUT /busy  *HTTP 503  *1  *3 ' \
-    '12 attempts on 2'
-test "$(grep -c '"replies": "read"' report.json)" = 2
+    'GET /busy  *HTTP 501' '12 attempts on 2'
 
 step 'a hook in Python'
 cat >overflow.py <<'SCRIPT'

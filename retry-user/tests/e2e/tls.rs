@@ -141,11 +141,13 @@ fn programs_that_switch_stacks_or_run_under_seccomp_are_read_and_unharmed() {
     let lab = Lab::new();
     let _server = lab.peer_server("https_server");
     let python = format!("/usr/bin/python3 {SOURCES}/coroutines.py");
-    let run =
-        lab.observe_all("", &format!("{python} gevent 8080; {python} seccomp 8080; ruby {SOURCES}/fibers.rb 8080"));
-    assert_eq!(run.stdout, "gevent is unharmed\nseccomp is unharmed\nruby is unharmed\n", "{}", run.stderr);
-    assert_eq!(run.list("targets", &["attempts", "replies"]), ["9 read"], "{}", run.stderr);
-    assert!(run.report["targets"][0]["failures"].as_u64() >= Some(4), "only the greenlets' replies may be missed");
+    let run = lab.observe_all("", &format!("{python} seccomp 8080; ruby {SOURCES}/fibers.rb 8080"));
+    assert_eq!(run.stdout, "seccomp is unharmed\nruby is unharmed\n", "{}", run.stderr);
+    assert_eq!(run.list("targets", &["attempts", "replies"]), ["6 read"], "{}", run.stderr);
+    assert!(run.report["targets"][0]["failures"].as_u64() >= Some(4), "{}", run.stderr);
+    // Greenlets share their stack's addresses, so the probes may lose a call in which one has given way to another.
+    let run = lab.observe_all("", &format!("{python} gevent 8080"));
+    assert_eq!((&*run.stdout, run.list("targets", &["attempts"])), ("gevent is unharmed\n", vec!["3".into()]));
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub fn read(folder: &Path, period: Range<SystemTime>) -> Result<Log> {
     let mut log = Log::default();
     for service in Service::ALL {
         let file = match service {
-            Service::Redis | Service::Postgres => continue,
+            Service::Redis | Service::Postgres | Service::Rabbit | Service::Kafka => continue,
             Service::Edge => "edge.access".into(),
             _ => format!("{}.log", service.name()),
         };
