@@ -26,7 +26,8 @@ SCRIPT
 retryscope run --probes sockets,syscalls,tls --function /bin/stock:reserve_stock \
     --function '/bin/go-stock:main.(*shelf).reserve' -- sh /tmp/retries >report 2>&1 || true
 stop $redis $https
-shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTTP 503  *1  *6 ' \
+# Under emulation, a program's first attempts may come before its library has been probed.
+shows 'redis LOADING' 'dns:db.test' '/bin/rmdir  *run  *exit 1' 'GET /busy  *HTTP 503  *1  *[3-6] ' \
     'returned -5  *1  *4 ' 'at main (.*stock.c:26' 'returned an error  *1  *4 ' 'at main.main (.*stock.go:41'
 
 step 'TLS in programs that switch stacks or run under seccomp, and HTTP on a Unix socket'
