@@ -11,6 +11,7 @@ mod demo;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod gate;
 mod inject;
 mod invoker;
 mod loopback;
@@ -23,6 +24,7 @@ mod random;
 mod services;
 mod session;
 mod store;
+mod text_file;
 mod threads;
 mod tui;
 
@@ -96,8 +98,8 @@ pub fn main() -> ExitCode {
     };
     start_logging(arguments.verbose);
     let status = match arguments.command {
-        Command::Run(options) => cli::run::run(options),
-        Command::Inject(options) => cli::inject::run(options),
+        Command::Run(options) => cli::run::run(options).map(session::interrupt::pass_on),
+        Command::Inject(options) => cli::inject::run(options).map(session::interrupt::pass_on),
         Command::Daemon(options) => cli::daemon::run(options),
         Command::Top(options) => cli::top::run(options),
         Command::Findings(options) => cli::findings::run(options),

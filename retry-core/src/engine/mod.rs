@@ -157,7 +157,7 @@ impl Engine {
         self.publisher.forget_recoveries(scene!(self));
         self.failovers.forget_before(self.now - SLOWEST_REPLICA);
         if std::mem::take(&mut self.has_new_sites) {
-            self.publisher.locate(&self.sites);
+            self.publisher.locate(scene!(self));
             self.judge.observe(&Fact::Located, scene!(self));
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Verdict};
 use crate::model::report::{ProcessReport, Series};
-use crate::model::{Context, Evidence, Exception, Frame, Retrier, Target};
+use crate::model::{Context, ContextKind, Evidence, Exception, Frame, Retrier, Target};
 
 /// How much a finding matters. A worse one compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -94,9 +94,33 @@ pub struct Finding {
     /// Its episode's.
     #[serde(default)]
     pub exception: Option<Exception>,
+    /// What names it from one run to the next. The engine leaves it None.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// A baseline lists it. The engine leaves it false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
 }
 
 impl Finding {
+    /// The frames that say which fault it is: the loop, or else the call site, and then the loop's caller.
+    pub fn code(&self) -> impl Iterator<Item = &Frame> {
+        let retrier = self.retried_by.as_deref();
+        let own_loop = retrier.filter(|it| it.library.is_none()).map(|it| &it.frame);
+        let caller = retrier.and_then(|it| it.called_from.as_ref()).filter(|it| !self.is_test_code(it));
+        own_loop.or(self.call_site.as_deref()).into_iter().chain(caller)
+    }
+
+    pub(crate) fn is_in_test(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| context.kind == ContextKind::Test)
+    }
+
+    /// A test only meets the fault.
+    pub(crate) fn is_test_code(&self, frame: &Frame) -> bool {
+        let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_lowercase();
+        self.is_in_test() && (name.contains("test") || name.contains("spec"))
+    }
+
     /// One about a whole target, of which nothing more is known.
     pub(crate) fn new(kind: Kind, verdict: Verdict, target: &Target, evidence: Evidence) -> Self {
         Self {
@@ -122,6 +146,8 @@ impl Finding {
             withdrawn: None,
             retried_by: None,
             exception: None,
+            fingerprint: None,
+            accepted: false,
         }
     }
 }

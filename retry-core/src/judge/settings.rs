@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Kind, Rules};
+use super::ignore::Details;
+use super::{Finding, IgnoreRule, Kind, Rules};
+use crate::model::report::EpisodeReport;
 use crate::model::{Address, Target};
 use crate::thresholds::{Limits, Lookalikes, Peers, Selector, Stitching};
 
@@ -20,8 +22,8 @@ pub struct Settings {
     pub limits: Limits,
     /// The first that matches takes the place of these settings' `findings`.
     pub overrides: Vec<(Selector, Settings)>,
-    /// Findings that are dropped: of these kinds, or of any if none is listed.
-    pub ignored: Vec<(Selector, Vec<Kind>)>,
+    /// Findings that are dropped.
+    pub ignore_rules: Vec<IgnoreRule>,
     /// Peers that count as one target.
     pub names: Vec<(Peers, Arc<str>)>,
 }
@@ -38,10 +40,26 @@ impl Settings {
         found.map_or(self, |(_, settings)| settings)
     }
 
+    /// For a finding about a whole target.
     pub(crate) fn ignores(&self, kind: Kind, service: &str, target: &Target) -> bool {
-        self.ignored.iter().any(|(selector, kinds)| {
-            (kinds.is_empty() || kinds.contains(&kind)) && self.selects(selector, service, target)
-        })
+        !self.ignore_rules.is_empty() && {
+            let [own, shown] = [target, &self.shown(target)].map(|it| it.address.to_string());
+            self.drops(kind, service, [&own, &shown], &Details::default())
+        }
+    }
+
+    /// Whether a rule drops a finding. `operation` stands in for that of an episode, where it has none.
+    pub fn ignores_finding(&self, finding: &Finding, episode: Option<&EpisodeReport>, operation: Option<&str>) -> bool {
+        !self.ignore_rules.is_empty() && {
+            let targets = [episode.and_then(|it| it.address.as_deref()).unwrap_or(&finding.target), &finding.target];
+            let service = finding.service.as_deref().unwrap_or_default();
+            self.drops(finding.kind, service, targets, &Details::of(finding, operation, episode))
+        }
+    }
+
+    /// Every rule is asked, so that each knows whether it has matched.
+    fn drops(&self, kind: Kind, service: &str, targets: [&str; 2], details: &Details) -> bool {
+        self.ignore_rules.iter().filter(|rule| rule.drops(kind, service, targets, details)).count() > 0
     }
 
     /// A target as it is counted and shown: under its name, if it has one.

@@ -6,10 +6,9 @@ use foldhash::HashMap;
 
 use super::Episode;
 use super::summary::fill_site;
-use crate::context::sites::Sites;
-use crate::judge::{Finding, Severity};
+use crate::judge::{Finding, Scene, Settings, Severity};
 use crate::model::report::{Beat, MOST_STACKS};
-use crate::model::{ContextKind, Frame, Retrier};
+use crate::model::{Frame, Retrier};
 
 /// An episode with its findings.
 #[derive(Clone)]
@@ -22,6 +21,11 @@ pub(crate) struct Judged {
 }
 
 impl Judged {
+    pub fn drop_ignored(&mut self, settings: &Settings) {
+        let is_ignored = |finding: &mut Finding| settings.ignores_finding(finding, Some(&self.episode), None);
+        self.ignored += self.findings.extract_if(.., is_ignored).count() as u64;
+    }
+
     fn rank(&self) -> (Reverse<Option<Severity>>, Reverse<u64>, u64) {
         let worst = self.findings.iter().map(|finding| finding.severity).max();
         (Reverse(worst), Reverse(self.episode.attempts), self.episode.id)
@@ -30,11 +34,7 @@ impl Judged {
 
 /// Tests start their servers on any port, so there the code alone says which fault it is.
 fn is_anywhere(finding: &Finding) -> bool {
-    is_in_test(finding) && finding.call_site.as_ref().is_some_and(|site| site.line.is_some())
-}
-
-fn is_in_test(finding: &Finding) -> bool {
-    finding.context.as_ref().is_some_and(|context| context.kind == ContextKind::Test)
+    finding.is_in_test() && finding.call_site.as_ref().is_some_and(|site| site.line.is_some())
 }
 
 /// The call site, if the library that retries has called it.
@@ -52,18 +52,15 @@ fn is_same_code(one: &Finding, other: &Finding) -> bool {
     let Some((a, b)) = one.retried_by.as_deref().zip(other.retried_by.as_deref()) else {
         return one.call_site.as_ref().zip(other.call_site.as_ref()).is_none_or(|(a, b)| is_same(a, b));
     };
-    // A test only meets the fault.
-    let is_test = |frame: &Frame| {
-        let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_lowercase();
-        is_in_test(one) && (name.contains("test") || name.contains("spec"))
-    };
     // A library's settings are with its caller, or on the function that it decorates.
     let is_same_policy = match a.library {
         Some(_) => decorated(one, a).zip(decorated(other, b)).is_none_or(|(a, b)| is_same(a, b)),
         None => is_same(&a.frame, &b.frame),
     };
     let callers = a.called_from.as_ref().zip(b.called_from.as_ref());
-    a.library == b.library && is_same_policy && callers.is_none_or(|(a, b)| is_same(a, b) || (is_test(a) && is_test(b)))
+    a.library == b.library
+        && is_same_policy
+        && callers.is_none_or(|(a, b)| is_same(a, b) || (one.is_test_code(a) && one.is_test_code(b)))
 }
 
 #[derive(Clone, Default)]
@@ -96,9 +93,13 @@ impl Archive {
         }
     }
 
-    pub fn locate(&mut self, sites: &Sites) {
+    pub fn locate(&mut self, scene: &Scene) {
         for judged in &mut self.kept {
-            fill_site(sites, &mut judged.episode, &mut judged.findings);
+            let told = judged.episode.sites_told;
+            fill_site(scene.sites, &mut judged.episode, &mut judged.findings);
+            if judged.episode.sites_told != told {
+                judged.drop_ignored(scene.settings);
+            }
         }
     }
 

@@ -12,7 +12,6 @@ use super::overview::EpisodeRow;
 use super::summary::judge;
 use crate::classify::{self, Classification, SURE_AFTER};
 use crate::context::processes::Serial;
-use crate::context::sites::Sites;
 use crate::judge::{Finding, Judge, Progress, Scene, Severity, Tracked};
 use crate::link::{Loop, LoopId, Stitcher};
 use crate::model::{Evidence, Exit, Span, Time};
@@ -125,8 +124,8 @@ impl Publisher {
         self.outbox.withdrawn.clone()
     }
 
-    pub fn locate(&mut self, sites: &Sites) {
-        self.archive.locate(sites);
+    pub fn locate(&mut self, scene: &Scene) {
+        self.archive.locate(scene);
     }
 
     pub fn forget_before(&mut self, since_beginning: Span) {
@@ -165,7 +164,7 @@ impl Publisher {
     /// Every episode, with those that are still open as they stand.
     pub fn archive(&self, stitcher: &Stitcher, findings: &Judge, scene: &Scene) -> Archive {
         let mut archive = self.archive.clone();
-        archive.locate(scene.sites);
+        archive.locate(scene);
         self.open(stitcher, findings, scene, |_| true).for_each(|judged| archive.add(judged));
         archive
     }
@@ -183,7 +182,7 @@ impl Outbox {
         let holds =
             |told: &Finding| judged.findings.iter().any(|it| it.kind == told.kind && it.severity >= told.severity);
         for told in published.announced.extract_if(.., |told| !holds(&told.finding)) {
-            self.withdraw(told, judged, open, scene);
+            self.withdraw(told, judged, scene);
         }
         for finding in &judged.findings {
             let place = published.announced.iter().position(|told| told.finding.kind == finding.kind);
@@ -211,9 +210,11 @@ impl Outbox {
     }
 
     /// A note that no longer holds, such as `no_delay` on what has become a tight loop, is left to clear.
-    fn withdraw(&mut self, mut told: Sighting, judged: &Judged, open: &Loop, scene: &Scene) {
-        let kind = told.finding.kind;
-        if told.finding.severity == Severity::Info || scene.settings.ignores(kind, &open.actor.service, &open.target) {
+    fn withdraw(&mut self, mut told: Sighting, judged: &Judged, scene: &Scene) {
+        let (kind, mut now) = (told.finding.kind, told.finding.clone());
+        (now.call_site, now.context) = (judged.episode.call_site.clone(), judged.episode.context.clone());
+        now.retried_by.clone_from(&judged.episode.retried_by);
+        if now.severity == Severity::Info || scene.settings.ignores_finding(&now, Some(&judged.episode), None) {
             return;
         }
         let why = match (&judged.episode.doubt, judged.findings.iter().find(|it| it.kind == kind)) {

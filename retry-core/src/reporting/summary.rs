@@ -30,9 +30,7 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
     };
     fill_site(scene.sites, &mut episode, &mut []);
 
-    let mut verdicts = tracked.verdicts(open, class, outcome, scene.rules_of(open));
-    let is_ignored = |(kind, _): &mut _| scene.settings.ignores(*kind, &open.actor.service, &open.target);
-    let ignored = verdicts.extract_if(.., is_ignored).count() as u64;
+    let verdicts = tracked.verdicts(open, class, outcome, scene.rules_of(open));
     let finding = |(kind, verdict)| Finding {
         hostname: episode.hostname.clone(),
         episode: Some(id),
@@ -50,7 +48,9 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
         ..Finding::new(kind, verdict, &shown, class.evidence())
     };
     let findings = verdicts.into_iter().map(finding).collect();
-    Judged { findings, ignored, episode, beats: open.episode.beats.iter().copied().collect() }
+    let mut judged = Judged { findings, ignored: 0, episode, beats: open.episode.beats.iter().copied().collect() };
+    judged.drop_ignored(scene.settings);
+    judged
 }
 
 fn summarise(

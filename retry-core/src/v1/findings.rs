@@ -155,6 +155,7 @@ impl Finding {
 impl From<Finding> for judge::Finding {
     fn from(finding: Finding) -> Self {
         let kind = finding.kind.into();
-        convert!(finding => Self { kind, context: None, evidence_level: None, withdrawn: None, retried_by: None, exception: None })
+        convert!(finding => Self { kind, context: None, evidence_level: None, withdrawn: None, retried_by: None, exception: None,
+            fingerprint: None, accepted: false })
     }
 }

@@ -35,19 +35,22 @@ impl Settings {
 impl From<Settings> for judge::Settings {
     fn from(Settings { stitching, lookalikes, findings, limits, overrides, ignored, names }: Settings) -> Self {
         let overrides = overrides.into_iter().map(|(selector, own)| (selector, own.into())).collect();
-        let ignored =
-            ignored.into_iter().map(|(selector, kinds)| (selector, kinds.into_iter().map(Into::into).collect()));
-        Self { stitching, lookalikes, findings: findings.into(), limits, overrides, ignored: ignored.collect(), names }
+        let rule = |(selector, kinds): (_, Vec<Kind>)| {
+            judge::IgnoreRule::new(selector, kinds.into_iter().map(Into::into).collect())
+        };
+        let ignore_rules = ignored.into_iter().map(rule).collect();
+        Self { stitching, lookalikes, findings: findings.into(), limits, overrides, ignore_rules, names }
     }
 }
 
 impl From<judge::Settings> for Settings {
     fn from(
-        judge::Settings { stitching, lookalikes, findings, limits, overrides, ignored, names }: judge::Settings,
+        judge::Settings { stitching, lookalikes, findings, limits, overrides, ignore_rules, names }: judge::Settings,
     ) -> Self {
         let overrides = overrides.into_iter().map(|(selector, own)| (selector, own.into())).collect();
         // A rule that is left with no kind would stand for all.
-        let ignored = ignored.into_iter().filter_map(|(selector, kinds)| {
+        let ignored = ignore_rules.into_iter().filter(|rule| !rule.has_details()).filter_map(|rule| {
+            let judge::IgnoreRule { selector, kinds, .. } = rule;
             let known: Vec<_> = kinds.iter().copied().filter_map(Kind::of).collect();
             (kinds.is_empty() || !known.is_empty()).then_some((selector, known))
         });

@@ -4,7 +4,7 @@
 //! A refusal is a diversion to a port where nothing listens. So every fault comes through TCP as a real one does, and the
 //! socket probes see it.
 
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock_addr};
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock, bpf_sock_addr};
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{btf_map, cgroup_sock_addr, map};
@@ -12,12 +12,14 @@ use aya_ebpf::maps::{Array, LruHashMap};
 use aya_ebpf::programs::SockAddrContext;
 use retry_ebpf::add_shared;
 use retry_ebpf::aim::{Aim, Hits};
+use retry_ebpf::exchange::state;
 use retry_ebpf::wire::Peer;
 
 use crate::connection::mapped;
 use crate::kernel::{Typed, current_task, now, offset};
 
 const ALLOW: i32 = 1;
+const AF_INET: u32 = 2;
 const SOCK_STREAM: u32 = 1;
 const LOOPBACK_V4: [u32; 4] = mapped(0x7f00_0001_u32.to_be());
 const LOOPBACK_V6: [u32; 4] = [0, 0, 0, 1_u32.to_be()];
@@ -32,6 +34,9 @@ static HITS: Array<Hits> = Array::with_max_entries(1, 0);
 /// By run and port. User space sets the size.
 #[map]
 static PORTS_SEEN: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1, 0);
+/// Diverted connections, by their own address and port and the responder's port. User space sets the size.
+#[map]
+static DIVERTED: LruHashMap<[u32; 6], u32> = LruHashMap::with_max_entries(1, 0);
 #[btf_map]
 static ORIGINALS: SkStorage<Original> = SkStorage::new();
 
@@ -156,6 +161,23 @@ pub fn restore(socket: Typed, peer: &mut Peer) {
     if let Some(&mut [a, b, c, d, port @ (1..), ..]) = original(socket, 0) {
         (peer.address, peer.port) = ([a, b, c, d], port);
     }
+}
+
+/// Lists a diverted connection as its SYN leaves, which is when its own port is known. The responder serves no other.
+#[inline(always)]
+pub fn list(socket: Typed, common: *const bpf_sock) {
+    // SAFETY: these are members of the packet's socket that its hook may read, a whole word at a time.
+    let get = |member: *const u32| unsafe { member.read_volatile() };
+    // SAFETY: the hook has checked that the packet has a socket.
+    let Some(common) = (unsafe { common.as_ref() }) else { return };
+    if get(&common.state) != state::SYN_SENT || original(socket, 0).is_none_or(|original| original[4] == 0) {
+        return;
+    }
+    let v6 = &common.src_ip6;
+    let (v4, v6) = (mapped(get(&common.src_ip4)), [get(&v6[0]), get(&v6[1]), get(&v6[2]), get(&v6[3])]);
+    let [a, b, c, d] = if get(&common.family) == AF_INET { v4 } else { v6 };
+    let responder = u16::from_be(socket.get(offset!(sock_dport)));
+    let _ = DIVERTED.insert([a, b, c, d, get(&common.src_port), responder.into()], 0, 0);
 }
 
 macro_rules! hooks {

@@ -22,7 +22,13 @@ const UDP_HEADER: u32 = 8;
 #[cgroup_skb]
 pub fn packet_out(context: SkBuffContext) -> i32 {
     match kind_of_socket(&context) {
-        Socket::Client(socket) => _ = on_sent(&context, socket),
+        Socket::Client(socket) => {
+            if census::is_on() {
+                // SAFETY: the context is valid.
+                crate::diversions::list(socket, unsafe { (*context.skb.skb).__bindgen_anon_2.sk });
+            }
+            on_sent(&context, socket);
+        }
         Socket::Other => _ = datagram(&context).map(|datagram| datagrams::sent(&datagram)),
         Socket::Ignored => {}
     }

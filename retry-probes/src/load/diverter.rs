@@ -1,11 +1,12 @@
 //! Loads and aims the hooks that divert connects. They hang on a descriptor, so they end when this process does.
 
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
-use aya::maps::{Array, MapData};
+use aya::maps::{Array, HashMap, MapData};
 use aya::programs::{CgroupAttachMode, CgroupSockAddr};
 use retry_ebpf::aim::{Aim, Hits};
 use zerocopy::transmute;
@@ -27,6 +28,7 @@ const HOOKS: [(&str, Point); 6] = [
 pub struct Diverter {
     aim: Mutex<Array<MapData, [u8; size_of::<Aim>()]>>,
     hits: Mutex<Array<MapData, [u8; size_of::<Hits>()]>>,
+    diverted: Mutex<HashMap<MapData, [u32; 6], u32>>,
 }
 
 impl Diverter {
@@ -41,7 +43,11 @@ impl Diverter {
             log::debug!("{error:#}");
             anyhow!("cannot inject faults: {}", explain(&error))
         })?;
-        Ok(Self { aim: Mutex::new(take_map(ebpf, "AIM")?), hits: Mutex::new(take_map(ebpf, "HITS")?) })
+        Ok(Self {
+            aim: Mutex::new(take_map(ebpf, "AIM")?),
+            hits: Mutex::new(take_map(ebpf, "HITS")?),
+            diverted: Mutex::new(take_map(ebpf, "DIVERTED")?),
+        })
     }
 
     /// Starts to divert, and resets the hits.
@@ -58,6 +64,16 @@ impl Diverter {
     fn set(&self, aim: Aim) -> Result<()> {
         let bytes: [u8; size_of::<Aim>()] = transmute!(aim);
         Ok(locked(&self.aim).set(0, bytes, 0)?)
+    }
+
+    /// Whether the connection from `client` to the responder's port was diverted there. It says so only once.
+    pub fn has_diverted(&self, client: SocketAddr, responder: u16) -> bool {
+        let address = match client.ip() {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        let [a, b, c, d]: [u32; 4] = transmute!(address.octets());
+        locked(&self.diverted).remove(&[a, b, c, d, client.port().into(), responder.into()]).is_ok()
     }
 
     /// What has matched since the last `aim`.

@@ -2,13 +2,12 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use retry_core::TargetPattern;
 use retry_core::inject::{Fault, MOST_TIMES, Summary};
-use retry_core::judge::Severity;
 use retry_core::model::Evidence;
 use retry_core::wording::counted;
 use retry_probes::Probe;
@@ -17,9 +16,10 @@ use serde_json::json;
 
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
 use super::values;
+use crate::gate::Entry;
 use crate::inject::campaign::{self, Choices, Discovery, Step};
 use crate::inject::suite::{self, Case};
-use crate::inject::{Conditions, Injector, junit, text};
+use crate::inject::{Conditions, Injector, results, text};
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::text::{BOLD, DIM, paragraph};
@@ -42,7 +42,7 @@ pub struct Options {
     #[arg(long, conflicts_with = "command")]
     each_command: bool,
     /// Run the commands untouched, print the plan, and stop
-    #[arg(long, conflicts_with = "junit")]
+    #[arg(long, conflicts_with_all = ["junit", "sarif", "write_baseline"])]
     plan: bool,
     /// Make each different HTTP request a point, and not only each call site
     #[arg(long)]
@@ -68,9 +68,6 @@ pub struct Options {
     /// Also write the report as JSON; `-` is stdout, and the text then goes to stderr
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Also write it as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
     /// Pass what CMD prints on to stderr
     #[arg(long)]
     show_output: bool,
@@ -90,16 +87,11 @@ pub fn run(options: Options) -> Result<u8> {
     let cases = options.commands.as_deref().map_or_else(|| Ok(vec![Case::single(options.command)]), suite::read)?;
     let invoker = Invoker::find();
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
-    let (mut json_file, mut junit_file) = (open(&options.json)?, open(&options.junit)?);
-    let is_at = |file: &Option<OutputFile>, path: &Option<PathBuf>| {
-        file.as_ref()
-            .zip(path.as_deref())
-            .is_some_and(|(file, path)| file.is_at(path) || (file.is_stdout() && path == Path::new("-")))
-    };
-    let overlaps = is_at(&json_file, &options.junit)
-        || is_at(&json_file, &options.commands)
-        || is_at(&junit_file, &options.commands);
-    ensure!(!overlaps, "two of --json, --junit and --commands name the same file; give each its own");
+    let mut json_file = open(&options.json)?;
+    let is_shared = json_file.as_ref().zip(options.commands.as_ref()).is_some_and(|(json, other)| json.is_at(other));
+    ensure!(!is_shared, "--json and --commands name the same file; give each its own");
+    let mut gate =
+        options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--commands", &options.commands)])?;
 
     let Options { targets, sites, faults, times, .. } = options;
     let choices = Choices {
@@ -123,29 +115,29 @@ pub fn run(options: Options) -> Result<u8> {
     let discovery = campaign::discover(&mut injector, &cases)?;
     let steps =
         if injector.interruption().is_none() { campaign::plan(&cases, &discovery, &choices)? } else { Vec::new() };
-    let (summary, mut report) = if options.plan {
-        (Summary::default(), campaign::describe(&steps))
+    let summary = if options.plan || steps.is_empty() {
+        Summary::default()
     } else {
-        if !steps.is_empty() {
-            to_stderr(&format!("{DIM}retryscope:{DIM:#} {}\n", campaign::forecast(&steps, &choices)));
-        }
-        let summary = campaign::carry_out(&mut injector, &steps, &choices)?;
-        let report = text::render(&summary, &injector.origins);
-        (summary, report)
+        to_stderr(&format!("{DIM}retryscope:{DIM:#} {}\n", campaign::forecast(&steps, &choices)));
+        campaign::carry_out(&mut injector, &steps, &choices)?
     };
+    let findings = results::findings(&summary, &injector.origins, &gate);
+    let mut report = if options.plan { campaign::describe(&steps) } else { text::render(&summary, &findings) };
 
     let (took, is_complete) = (host::now() - began, injector.interruption().is_none());
     let runs = summary.runs().count() as u64;
     let verdict = match steps.len() {
         0 if is_complete => "nothing to inject into: no TCP peer was reached.".to_owned(),
         _ if options.plan => campaign::forecast(&steps, &choices),
-        _ => format!("{}, in {} over {took}.", text::tally(&summary), counted(runs, "run")),
+        _ => format!("{}, in {} over {took}.", text::tally(&summary, &findings), counted(runs, "run")),
     };
     let _ = writeln!(report, "\n{BOLD}retryscope: {verdict}{BOLD:#}");
     let passed_over = campaign::passed_over(&cases, &discovery, &steps);
     caveats(&mut report, &summary, &discovery, &passed_over, &injector);
-    let to_stdout = [&json_file, &junit_file].into_iter().flatten().find(|file| file.is_stdout());
-    output::beside(to_stdout, &report)?;
+    for remark in gate.remarks(&findings, &injector.conditions.settings, is_complete && !options.plan) {
+        paragraph(&mut report, "  ", &remark);
+    }
+    output::beside(gate.on_stdout().or(json_file.as_ref()), &report)?;
 
     if let Some(file) = &mut json_file {
         let mut document = json!({
@@ -165,30 +157,30 @@ pub fn run(options: Options) -> Result<u8> {
             .into_iter()
             .for_each(|(all, more)| all.append(more));
         // Each rests on an injected fault. A finding's `evidence` is its sentence.
-        let of_episodes = summary.episodes.iter().map(|it| injector.origins.of(it)).collect::<Vec<_>>();
-        let of_findings = summary.findings.iter().map(|it| injector.origins.of_finding(it, &summary)).collect();
-        for (list, field, origins) in
-            [("episodes", "evidence", of_episodes), ("findings", "evidence_level", of_findings)]
-        {
-            for (item, origin) in document[list].as_array_mut().into_iter().flatten().zip(origins) {
-                item[field] = json!(Evidence::Shown);
-                item["context"] = json!(origin.map(|it| &it.context));
-                item["retried_by"] = json!(origin.map(|it| &it.retried_by));
-                item["exception"] = json!(origin.map(|it| &it.exception));
+        for (item, episode) in document["episodes"].as_array_mut().into_iter().flatten().zip(&summary.episodes) {
+            let origin = injector.origins.of(episode);
+            item["evidence"] = json!(Evidence::Shown);
+            item["context"] = json!(origin.map(|it| &it.context));
+            item["retried_by"] = json!(origin.map(|it| &it.retried_by));
+            item["exception"] = json!(origin.map(|it| &it.exception));
+        }
+        for (item, finding) in document["findings"].as_array_mut().into_iter().flatten().zip(&findings) {
+            let whole = json!(finding);
+            item["evidence_level"] = json!(Evidence::Shown);
+            for field in ["context", "retried_by", "exception", "fingerprint", "accepted"] {
+                whole.get(field).into_iter().for_each(|value| item[field] = value.clone());
             }
         }
         json::write_value(&document, file)?;
     }
-    let failing = options.flags.fail_on.unwrap_or(Severity::Warning);
-    junit_file
-        .as_mut()
-        .map(|file| junit::write(&summary, &injector.origins, failing, is_complete, file))
-        .transpose()?;
+    let entries = summary.findings.iter().zip(&findings);
+    let entries: Vec<_> = entries.map(|(it, whole)| Entry::new(whole, &text::body(it, whole, &summary))).collect();
+    gate.write(&entries, results::suites(&summary, is_complete), is_complete)?;
 
     Ok(match injector.interruption() {
         Some(signal) => 128 + signal,
         None if options.flags.fail_on.is_none() || options.plan => 0,
-        None if options.flags.fails_on(summary.findings.iter().map(|it| it.finding.severity)) => FINDINGS_MATCHED,
+        None if gate.is_failed_by(&findings) => FINDINGS_MATCHED,
         None if summary.inconclusive_runs() > 0 || steps.is_empty() => INCONCLUSIVE,
         None => 0,
     })

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::analysis::Analysis;
 use crate::config::Config;
+use crate::gate::Gate;
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::{self, json, text};
@@ -33,7 +34,8 @@ pub fn run(options: Options) -> Result<u8> {
 
     let mut analysis = Analysis::new(beginning, settings);
     playback.by_ref().for_each(|event| analysis.handle(&event));
-    let summary = analysis.finish(playback.ending);
+    let mut summary = analysis.finish(playback.ending);
+    Gate::without_files().mark_all(&mut summary.report);
     output::beside(json_file.as_ref(), &text::render(&summary))?;
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     Ok(0)

@@ -1,22 +1,25 @@
 //! `retryscope run`
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use retry_core::judge::Severity;
 use retry_probes::{Audience, Probe};
 use retry_symbols::functions::{self, Wanted};
 
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
 use super::values;
-use crate::analysis::{Analysis, Beginning};
+use crate::analysis::{Analysis, Beginning, Summary};
+use crate::gate::junit::{Case, Suite};
+use crate::gate::{Entry, Gate};
 use crate::invoker::Invoker;
 use crate::output::file::{self, OutputFile};
 use crate::output::live::Ticker;
 use crate::output::{json, text, to_stderr};
+use crate::printable::Inert;
 use crate::session::Session;
 use crate::store::recording::Recorder;
 
@@ -58,6 +61,7 @@ pub fn run(options: Options) -> Result<u8> {
     let (mut json_file, record_file) = (open(&options.json)?, open(&options.record)?);
     let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
+    let mut gate = options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--record", &options.record)])?;
 
     let mut session = Session::prepare(options.flags.probes.as_deref(), Audience::Invoker, &settings.limits)?;
     session.check_not_blind()?;
@@ -81,7 +85,7 @@ pub fn run(options: Options) -> Result<u8> {
 
     // From here on the command is running, so a recording that fails must not end the session.
     let mut recorder = record_file.map(|file| Recorder::begin(file, &beginning));
-    let (mut analysis, mut ticker) = (Analysis::new(beginning, settings), Ticker::default());
+    let (mut analysis, mut ticker) = (Analysis::new(beginning, settings.clone()), Ticker::default());
     let ending = session.follow(child, options.duration, |events, is_last| {
         if let Some(Ok(writing)) = &mut recorder
             && let Err(error) = writing.record(events)
@@ -89,22 +93,51 @@ pub fn run(options: Options) -> Result<u8> {
             recorder = Some(Err(error));
         }
         events.iter().for_each(|event| analysis.handle(event));
-        if !is_last {
+        // Until its code is known, it cannot be told whether a finding is new.
+        if !is_last && !gate.has_baseline() {
             to_stderr(&ticker.lines(&analysis.poll_findings()));
         }
     })?;
+    let is_complete = session.interruption.is_none();
     drop(session);
 
     let recorded = recorder.map(|recorder| recorder?.end(&ending)).transpose();
     let exit_code = ending.exit_code;
     // What was not watched must not pass a gate.
-    let unwatched = (ending.left_cgroup > 0).then_some(Severity::Critical);
-    let summary = analysis.finish(Some(ending));
-    to_stderr(&text::render(&summary));
+    let is_unwatched = ending.left_cgroup > 0 && options.flags.fail_on.is_some();
+    let mut summary = analysis.finish(Some(ending));
+    gate.mark_all(&mut summary.report);
+    let mut report = text::render(&summary);
+    for remark in gate.remarks(&summary.report.findings, &settings, is_complete) {
+        text::paragraph(&mut report, "  ", &remark);
+    }
+    to_stderr(&report);
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
+    write_for_ci(&mut gate, &summary, is_complete)?;
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
-    let matched =
-        options.flags.fails_on(summary.report.findings.iter().map(|finding| finding.severity).chain(unwatched));
+    let matched = is_unwatched || gate.is_failed_by(&summary.report.findings);
     Ok(if exit_code == 0 && matched { FINDINGS_MATCHED } else { exit_code })
+}
+
+/// Each target is a test case.
+fn write_for_ci(gate: &mut Gate, summary: &Summary, is_complete: bool) -> Result<()> {
+    let (report, mut cases) = (&summary.report, BTreeMap::<_, Case>::new());
+    let mut entries = Vec::new();
+    for target in report.targets.iter().filter(|target| target.retries > 0) {
+        let output = format!("{} attempts, of which {} were retries\n", target.attempts, target.retries);
+        cases.entry(text::place(&Inert(&target.target).to_string(), &None, &target.scope)).or_default().output = output;
+    }
+    for (place, finding) in report.findings.iter().enumerate() {
+        let mut body = String::new();
+        text::finding_body(&mut body, finding, report.episodes.iter().find(|it| Some(it.id) == finding.episode), false);
+        entries.push(Entry::new(finding, &body));
+        let name = text::place(&Inert(&finding.target).to_string(), &None, &finding.scope);
+        cases.entry(name).or_default().findings.push(place);
+    }
+    let has_left = summary.ending.as_ref().is_some_and(|ending| ending.left_cgroup > 0);
+    let inconclusive = has_left.then(|| "a process moved to another cgroup, and went unwatched".to_owned());
+    let whole = Case { name: "all processes were watched".into(), inconclusive, ..Case::default() };
+    let cases = [whole].into_iter().chain(cases.into_iter().map(|(name, case)| Case { name, ..case })).collect();
+    gate.write(&entries, vec![Suite { name: Inert(&summary.beginning.program).to_string(), cases }], is_complete)
 }

@@ -9,14 +9,18 @@ use retry_probes::Probe;
 
 use super::values;
 use crate::config::Config;
+use crate::gate::{Gate, GateFlags};
+use crate::invoker::Invoker;
 
 pub const FINDINGS_MATCHED: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct SessionFlags {
-    /// Exit with 3 if there is a finding of this severity or worse
+    /// Exit with 3 if there is a new finding of this severity or worse
     #[arg(long, value_name = "SEVERITY", value_parser = values::one_of(&Severity::ALL))]
     pub fail_on: Option<Severity>,
+    #[command(flatten)]
+    gate: GateFlags,
     /// What to observe [default: sockets,syscalls, and tls where the host allows it]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub probes: Option<Vec<Probe>>,
@@ -37,7 +41,8 @@ impl SessionFlags {
         self.probes.as_deref().unwrap_or(&Probe::DEFAULT).contains(&probe)
     }
 
-    pub fn fails_on(&self, mut found: impl Iterator<Item = Severity>) -> bool {
-        self.fail_on.is_some_and(|least| found.any(|severity| severity >= least))
+    /// `others` are the command's other files, with their flags.
+    pub fn gate(&self, owner: Option<&Invoker>, others: [(&str, &Option<PathBuf>); 2]) -> Result<Gate> {
+        Gate::open(&self.gate, self.fail_on, owner, &[others[0], others[1], ("--config", &self.config)])
     }
 }

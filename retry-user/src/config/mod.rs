@@ -1,7 +1,6 @@
 //! The config file. `default.toml` explains every key, and a test holds it to these types.
 
 mod diagnosis;
-mod source;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
-use retry_core::judge::Settings;
-use retry_core::judge::{Kind, Rules};
+use retry_core::judge::{IgnoreRule, Kind, Rules, Settings};
 use retry_core::{Glob, Limits, Lookalikes, Peers, Selector, Span, Stitching, TargetPattern};
 use retry_probes::Probe;
 use retry_symbols::functions::Wanted;
@@ -19,11 +17,15 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::{Spanned, Table, Value};
 
 use self::diagnosis::Mistake;
+use crate::printable::reason;
+use crate::text_file;
 
 pub const DEFAULTS: &str = include_str!("default.toml");
 /// The daemon reads this if it is there and no other is named.
 pub const USUAL_PATH: &str = "/etc/retryscope/config.toml";
+const LARGEST: u64 = 1 << 20;
 const MOST_OVERRIDES: usize = 1000;
+const MOST_IGNORE_RULES: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -135,6 +137,11 @@ struct Ignore {
     target: Option<TargetPattern>,
     #[serde(default, deserialize_with = "one_or_more")]
     kind: Vec<Kind>,
+    site: Option<Glob>,
+    test: Option<Glob>,
+    operation: Option<Glob>,
+    error: Option<Glob>,
+    reason: Option<String>,
 }
 
 fn some_probes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Probe>>, D::Error> {
@@ -170,13 +177,13 @@ fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Kind>, D::Erro
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::of_bytes(&source::read(path)?).map_err(|mistake| anyhow!("{}:{mistake}", path.display()))
+        Self::of_bytes(&read_bytes(path)?).map_err(|mistake| anyhow!("{}:{mistake}", path.display()))
     }
 
     /// An error starts with the number of its line.
     pub fn of_bytes(bytes: &[u8]) -> Result<Self, String> {
         let text =
-            source::decode(bytes).map_err(|line| format!("{line}: this is not UTF-8; save the file as UTF-8"))?;
+            text_file::decode(bytes).map_err(|line| format!("{line}: this is not UTF-8; save the file as UTF-8"))?;
         Self::parse(&text).map_err(|mistake| mistake.explain(&text))
     }
 
@@ -186,7 +193,7 @@ impl Config {
 
     /// For its clients. It may still be running with settings from before a mistake.
     pub fn of_usual_daemon() -> Daemon {
-        let Ok(bytes) = source::read(USUAL_PATH.as_ref()) else { return Daemon::default() };
+        let Ok(bytes) = read_bytes(USUAL_PATH.as_ref()) else { return Daemon::default() };
         let config = Self::of_bytes(&bytes).inspect_err(|mistake| {
             log::warn!("looking for the daemon in its default places, because of {USUAL_PATH}:{mistake}")
         });
@@ -223,18 +230,42 @@ impl Config {
             overridden.findings = merged(own, &raw["override"][place]["findings"]).try_into()?;
             settings.overrides.push((Selector { service, target }, overridden));
         }
+        let (mut line, mut counted_to) = (1, 0);
         for entry in ignore {
-            let (span, Ignore { service, target, kind }) = (entry.span(), entry.into_inner());
-            if service.is_none() && target.is_none() && kind.is_empty() {
+            let (span, Ignore { service, target, kind, site, test, operation, error, reason }) =
+                (entry.span(), entry.into_inner());
+            if settings.ignore_rules.len() == MOST_IGNORE_RULES {
                 return Err(Mistake::at(
                     span,
-                    "this would ignore everything; give it a `service`, a `target` or a `kind`",
+                    "there may be at most 10,000 ignore rules; use `*` to have one match more",
                 ));
             }
-            settings.ignored.push((Selector { service, target }, kind));
+            if [&service, &site, &test, &operation, &error].iter().all(|it| it.is_none())
+                && target.is_none()
+                && kind.is_empty()
+            {
+                return Err(Mistake::at(
+                    span,
+                    "this would ignore everything; give it a `service`, `target`, `kind`, `site`, `test`, `operation` or `error`",
+                ));
+            }
+            line += text.get(counted_to..span.start).unwrap_or_default().matches('\n').count();
+            counted_to = span.start;
+            let mut rule = IgnoreRule::new(Selector { service, target }, kind);
+            (rule.site, rule.test, rule.operation, rule.error) = (site, test, operation, error);
+            (rule.reason, rule.line) = (reason, line);
+            settings.ignore_rules.push(rule);
         }
         Ok(Self { daemon, metrics, history, settings })
     }
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let name = path.display();
+    let bytes = text_file::read(path, LARGEST).map_err(|error| {
+        anyhow!("cannot read {name}: {}; `retryscope config defaults` prints one to start from", reason(&error))
+    })?;
+    bytes.ok_or_else(|| anyhow!("{name} is over 1 MiB, which no config file is; check its name"))
 }
 
 fn merged(base: Value, changes: &Value) -> Value {

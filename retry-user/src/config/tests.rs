@@ -27,7 +27,7 @@ fn the_commented_examples_are_valid() {
     let lines: Vec<_> =
         DEFAULTS.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line)).collect();
     let settings = Config::parse(&lines.join("\n")).unwrap().settings;
-    assert_eq!([settings.names.len(), settings.overrides.len(), settings.ignored.len()], [1; 3]);
+    assert_eq!([settings.names.len(), settings.overrides.len(), settings.ignore_rules.len()], [1; 3]);
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn how_an_editor_saved_it_makes_no_difference() {
     let windows = DEFAULTS.replace('\n', "\r\n");
     let utf16 = [0xfeff].into_iter().chain(windows.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{windows}").into_bytes(), utf16] {
-        assert_eq!(source::decode(&bytes).as_deref(), Ok(DEFAULTS));
+        assert_eq!(text_file::decode(&bytes).as_deref(), Ok(DEFAULTS));
     }
-    assert_eq!(source::decode(b"a = 1\n# caf\xe9\n"), Err(2));
+    assert_eq!(text_file::decode(b"a = 1\n# caf\xe9\n"), Err(2));
 }

@@ -253,6 +253,16 @@ pub fn carry_out(injector: &mut Injector, steps: &[Step], choices: &Choices) -> 
     Ok(summary)
 }
 
+fn drop_ignored(trial: &mut Trial, point: &Point, injector: &Injector) {
+    let (settings, episode) = (&injector.conditions.settings, trial.episode.as_ref());
+    let is_ignored = |finding: &mut retry_core::findings::Finding| {
+        let mut whole = injector.origins.whole(finding, episode);
+        whole.call_site = whole.call_site.or_else(|| point.call_site.clone());
+        settings.ignores_finding(&whole, episode, point.operation.as_deref())
+    };
+    trial.ignored_findings += trial.findings.extract_if(.., is_ignored).count() as u64;
+}
+
 /// None if it was interrupted.
 fn attempt(
     injector: &mut Injector,
@@ -282,7 +292,11 @@ fn attempt(
     };
     let evidence = injector.fail(step.case, step.point, (fault, times), ends, &status)?;
     let (took, same_fault) = (evidence.took, &earlier[earlier.partition_point(|trial| trial.fault != fault)..]);
-    let mut trial = Trial::judge(step.point, evidence, same_fault, &injector.conditions.settings.clone().into());
+    // The rules are applied below, where the test and the loop are known too.
+    let mut unfiltered = retry_core::Settings::from(injector.conditions.settings.clone());
+    unfiltered.ignored.clear();
+    let mut trial = Trial::judge(step.point, evidence, same_fault, &unfiltered);
+    drop_ignored(&mut trial, step.point, injector);
     // A command that cannot be run twice, or that fails now and then, says nothing of its retries.
     if trial.blames_retry() && is_steady.is_none() && injector.interruption().is_none() {
         *is_steady = Some(injector.leave_alone(step.case, &status)?.0 == Some(0));

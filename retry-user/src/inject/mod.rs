@@ -1,10 +1,10 @@
 //! Runs commands under faults: once untouched, and then once for each fault. `retry_core::inject` says what that shows.
 
 pub mod campaign;
-pub mod junit;
 mod network;
 pub mod origins;
 mod responder;
+pub mod results;
 mod status;
 pub mod suite;
 pub mod text;
@@ -162,8 +162,9 @@ impl Injector {
         let loopback = loopback(point.peer.address());
         let orders =
             Orders { fault, times, from: (point.connection - spared, point.turn), is_http: point.operation.is_some() };
-        let responder =
-            (fault != Fault::Refused).then(|| Responder::start(loopback, orders, peer.clone())).transpose()?;
+        let responder = (fault != Fault::Refused)
+            .then(|| Responder::start(loopback, orders, diverter.clone(), peer.clone()))
+            .transpose()?;
         let closed = ClosedPort::reserve(loopback)?;
         let (port, most) = responder.as_ref().map_or((closed.port, times), |responder| (responder.port, u32::MAX));
         self.runs += 1;

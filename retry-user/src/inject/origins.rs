@@ -1,7 +1,7 @@
 //! What the engine knows of an episode's code and call, for which `retry_core::inject`'s released types have no room.
 
 use foldhash::HashMap;
-use retry_core::inject::{InjectedFinding, Summary};
+use retry_core::judge::Finding;
 use retry_core::report::EpisodeReport;
 use retry_core::reporting::{Episode, Report};
 
@@ -26,8 +26,14 @@ impl Origins {
         self.0.get(&key(episode))
     }
 
-    pub fn of_finding(&self, it: &InjectedFinding, summary: &Summary) -> Option<&Episode> {
-        self.of(summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode)?)
+    /// A finding with the code and the call of its episode.
+    pub fn whole(&self, finding: &retry_core::findings::Finding, episode: Option<&EpisodeReport>) -> Finding {
+        let mut whole = Finding::from(finding.clone());
+        if let Some(origin) = episode.and_then(|episode| self.of(episode)) {
+            (whole.context, whole.retried_by) = (origin.context.clone(), origin.retried_by.clone());
+            whole.exception.clone_from(&origin.exception);
+        }
+        whole
     }
 }
 

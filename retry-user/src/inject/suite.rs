@@ -1,15 +1,13 @@
 //! The commands to run. Their arguments may hold secrets, so each goes by its program or its line.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 
 use crate::printable::{Inert, reason};
+use crate::text_file;
 
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_COMMANDS: usize = 10_000;
@@ -42,19 +40,33 @@ impl Case {
 
 /// A shell command on each line. Empty lines and comments are passed over.
 pub fn read(path: &Path) -> Result<Vec<Case>> {
-    let (name, mut bytes) = (Inert(&path.to_string_lossy()).to_string(), Vec::new());
-    File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
-        anyhow!("cannot read {name}: {}; give a file with one command on each line", reason(&error))
-    })?;
-    ensure!(!bytes.contains(&0), "{name} is not text; give a file with one command on each line");
-    let lines = (1..).zip(bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
-    let case =
-        |(line, text)| Case { words: vec!["sh".into(), "-c".into(), OsStr::from_bytes(text).into()], line: Some(line) };
-    let cases: Vec<_> = lines.filter(|(_, text)| !matches!(text, [] | [b'#', ..])).map(case).collect();
+    const REMEDY: &str = "give a file with one command on each line";
+    let name = Inert(&path.to_string_lossy()).to_string();
+    let too_long = || anyhow!("{name} is too long; give at most {MOST_COMMANDS} commands in 4 MiB");
+    let bytes = text_file::read(path, MOST_BYTES)
+        .map_err(|error| anyhow!("cannot read {name}: {}; {REMEDY}", reason(&error)))?
+        .ok_or_else(too_long)?;
+    let text = text_file::decode(&bytes)
+        .map_err(|line| anyhow!("{name} is not text in UTF-8, from line {line}; save it as UTF-8"))?;
+    ensure!(!text.contains('\0'), "{name} is not text; {REMEDY}");
+    let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, text)| !text.is_empty() && !text.starts_with('#'));
+    let case = |(line, text): (_, &str)| Case { words: ["sh", "-c", text].map(Into::into).into(), line: Some(line) };
+    let cases: Vec<_> = lines.map(case).collect();
     ensure!(!cases.is_empty(), "{name} has no commands; write one on each line");
-    ensure!(
-        bytes.len() as u64 <= MOST_BYTES && cases.len() <= MOST_COMMANDS,
-        "{name} is too long; give at most {MOST_COMMANDS} commands in 4 MiB"
-    );
+    ensure!(cases.len() <= MOST_COMMANDS, too_long());
     Ok(cases)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_byte_order_mark_is_no_part_of_the_first_line() {
+        let text = "\u{feff}# tests\r\npytest é\r\n";
+        for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            let cases = super::read(file.path()).unwrap();
+            assert_eq!((cases.len(), cases[0].line, cases[0].words[2].to_str()), (1, Some(2), Some("pytest é")));
+        }
+    }
 }

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use retry_core::inject::{Dependency, Fault, InjectedFinding, Reaction, Summary, Trial, Unreached};
 use retry_core::judge::{Finding, Severity};
+use retry_core::report::EpisodeReport;
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Span};
 
-use super::origins::Origins;
 use crate::output::table::{self, Align};
 use crate::output::text::{self, BOLD, DIM, paragraph};
 use crate::printable::Inert;
@@ -76,29 +76,34 @@ pub fn unreached(out: &mut String, all: &[Unreached]) {
     }
 }
 
-pub fn render(summary: &Summary, origins: &Origins) -> String {
+/// `findings` are the summary's, made whole.
+pub fn render(summary: &Summary, findings: &[Finding]) -> String {
     let mut out = String::new();
-    summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
-    for finding in summary.findings.iter().filter(|finding| is_worth_showing(finding, summary)) {
-        let _ =
-            write!(out, "\n{}\n{}", text::headline(&finding.finding.clone().into()), body(finding, summary, origins));
+    for (it, finding) in worth_showing(summary, findings) {
+        let _ = write!(out, "\n{}\n{}", text::headline(finding), body(it, finding, summary));
     }
+    summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
     out
 }
 
 /// A note adds nothing to a dependency that has a warning.
-fn is_worth_showing(it: &InjectedFinding, summary: &Summary) -> bool {
-    let is_loud = |other: &InjectedFinding| other.finding.severity > Severity::Info;
-    is_loud(it) || !summary.findings.iter().any(|other| other.dependency == it.dependency && is_loud(other))
+fn worth_showing<'a>(
+    summary: &'a Summary,
+    findings: &'a [Finding],
+) -> impl Iterator<Item = (&'a InjectedFinding, &'a Finding)> {
+    let new = move || summary.findings.iter().zip(findings).filter(|(_, finding)| !finding.accepted);
+    let is_loud = |it: &InjectedFinding| it.finding.severity > Severity::Info;
+    new().filter(move |(it, _)| {
+        is_loud(it) || !new().any(|(other, _)| other.dependency == it.dependency && is_loud(other))
+    })
 }
 
-pub fn body(it: &InjectedFinding, summary: &Summary, origins: &Origins) -> String {
-    let (mut out, episode) =
-        (String::new(), summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode));
-    let mut finding = Finding::from(it.finding.clone());
-    if let Some(origin) = origins.of_finding(it, summary) {
-        (finding.context, finding.retried_by) = (origin.context.clone(), origin.retried_by.clone());
-    }
+pub fn episode_of<'a>(it: &InjectedFinding, summary: &'a Summary) -> Option<&'a EpisodeReport> {
+    summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode)
+}
+
+pub fn body(it: &InjectedFinding, finding: &Finding, summary: &Summary) -> String {
+    let (mut out, mut finding, episode) = (String::new(), finding.clone(), episode_of(it, summary));
     if let Some(operation) = summary.dependencies[it.dependency].operation.as_ref().filter(|_| episode.is_none()) {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }
@@ -169,11 +174,11 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
 }
 
 /// `1 warning, 2 notes`
-pub fn tally(summary: &Summary) -> String {
-    let shown = summary.findings.iter().filter(|finding| is_worth_showing(finding, summary));
-    let mut parts = text::tally(&shown.map(|it| it.finding.severity).collect::<Vec<_>>());
+pub fn tally(summary: &Summary, findings: &[Finding]) -> String {
+    let mut parts = text::tally(&worth_showing(summary, findings).map(|(_, it)| it.severity).collect::<Vec<_>>());
     parts.extend(
         Some(summary.inconclusive_runs() as u64).filter(|&runs| runs > 0).map(|runs| counted(runs, "inconclusive run")),
     );
-    if parts.is_empty() { "nothing found".to_owned() } else { parts.join(", ") }
+    let nothing = if findings.is_empty() { "nothing found" } else { "nothing new" };
+    if parts.is_empty() { nothing.to_owned() } else { parts.join(", ") }
 }

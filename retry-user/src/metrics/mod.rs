@@ -1,7 +1,7 @@
 //! Prometheus metrics: a registry that the engine thread writes, and its exposition. `docs/metrics.md` lists them.
 
 mod exposition;
-mod labels;
+pub mod labels;
 mod registry;
 
 pub use self::exposition::{Status, render};

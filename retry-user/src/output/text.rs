@@ -41,8 +41,9 @@ pub fn render(summary: &Summary) -> String {
 /// A note adds nothing to an episode or a whole target that has a warning.
 pub fn worth_showing(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
     let is_loud = |finding: &&Finding| finding.severity > Severity::Info;
-    let warned: HashSet<_> = findings.iter().filter(is_loud).map(|it| (&it.target, &it.scope, it.episode)).collect();
-    findings.iter().filter(move |it| {
+    let new = || findings.iter().filter(|finding| !finding.accepted);
+    let warned: HashSet<_> = new().filter(is_loud).map(|it| (&it.target, &it.scope, it.episode)).collect();
+    new().filter(move |it| {
         is_loud(it) || [None, it.episode].iter().all(|&episode| !warned.contains(&(&it.target, &it.scope, episode)))
     })
 }
@@ -249,6 +250,7 @@ fn conclusion(out: &mut String, summary: &Summary) {
     let doubted = report.episodes.iter().filter(|episode| episode.doubt.is_some()).count() as u64;
     let episodes = report.episodes.len() as u64 - doubted + report.omitted_episodes;
     let verdict = match (episodes, tally.is_empty()) {
+        (_, true) if !report.findings.is_empty() => "nothing new".to_owned(),
         (0, true) if doubted > 0 => "nothing found, but retries cannot be ruled out".to_owned(),
         (0, false) => tally.join(", "),
         (0, true) => "no retries seen".to_owned(),

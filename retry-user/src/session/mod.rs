@@ -2,6 +2,7 @@
 //! on this.
 
 mod cgroup;
+pub mod interrupt;
 mod launch;
 mod roll;
 
@@ -177,6 +178,7 @@ impl Session {
             let from_keys = received.ssi_code == nix::libc::SI_KERNEL && signal != Signal::SIGHUP;
             if !matches!(signal, Signal::SIGCHLD | Signal::SIGUSR1 | Signal::SIGUSR2) {
                 self.interruption.get_or_insert(signal);
+                interrupt::note(signal);
             }
             if signal != Signal::SIGCHLD && !from_keys {
                 // It has not been reaped, so the id is still its own.

@@ -284,3 +284,23 @@ fn a_command_that_fails_untouched_is_not_judged() {
     );
     inject(&lab, "--commands missing").assert_refused("cannot read missing");
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_baseline_accepts_what_it_finds() {
+    let (_server, lab) = served();
+    let gated = |flag| inject(&lab, &format!("--fault 503 --fail-on warning {flag} accepted -- {CLIENT} hasty"));
+    let (first, second) = (gated("--write-baseline"), gated("--baseline"));
+    assert_eq!((first.status, first.warnings()), (Some(0), vec!["no_delay".into()]), "{}", first.stderr);
+    assert_eq!((second.status, second.list("findings", &["accepted"])), (Some(0), vec!["true".into()]));
+    assert!(second.stdout.contains("nothing new"), "{}", second.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn the_responder_serves_only_what_was_diverted_to_it() {
+    let (_server, lab) = served();
+    let run = inject(&lab, &format!("--show-output --fault 503 --times 1 -- {CLIENT} uninvited"));
+    assert_eq!(runs(&run), ["503 1 recovers 1"], "{}", run.stderr);
+    assert!(run.stderr.contains("turned away") && !run.stderr.contains("relayed"), "{}", run.stderr);
+}

@@ -141,6 +141,15 @@ def until(path):
     print(results.count(False), "of", "many" if len(results) > 10 else "few")
 
 
+def uninvited():
+    """Dials the responder itself, as any other process could. This test's network namespace has no other listener."""
+    tries(client(), [0.03])
+    with open("/proc/net/tcp") as table:
+        ports = [int(fields[1][-4:], 16) for fields in map(str.split, table) if fields[3] == "0A"]
+    for port in ports:
+        print("relayed" if ask(client(port)) else "turned away")
+
+
 def persistent():
     """Says when it has failed, and when it has been served after that."""
     while not ask(client()):

@@ -7,6 +7,7 @@ mod command;
 mod crashes;
 mod daemon;
 mod functions;
+mod gate;
 mod harness;
 mod hooks;
 mod inject;

@@ -1,5 +1,5 @@
 //! Stands in for a peer. It fails the attempts that it is told to, and passes all others on to the real one. It keeps
-//! nothing of what it carries.
+//! nothing of what it carries. It runs as root, so it serves only the connections that were diverted to it.
 
 mod http;
 mod opaque;
@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use retry_core::Time;
 use retry_core::inject::{Fault, Progress};
 use retry_core::protocols::SHORTEST_TIMEOUT;
-use retry_probes::host;
+use retry_probes::{Diverter, host};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -59,6 +59,7 @@ impl Responder {
     pub fn start(
         address: IpAddr,
         orders: Orders,
+        diverter: Arc<Diverter>,
         peer: impl Fn() -> Option<SocketAddr> + Send + Sync + 'static,
     ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -66,7 +67,7 @@ impl Responder {
         let shared = Arc::new(Shared { orders, progress: Mutex::default(), peer: Box::new(peer) });
         let (port, (stop, stopped), serving) = (listener.local_addr()?.port(), oneshot::channel(), shared.clone());
         let work = move || {
-            runtime.spawn(accept(listener, serving));
+            runtime.spawn(accept(listener, serving, move |client| diverter.has_diverted(client, port)));
             let _ = runtime.block_on(stopped);
         };
         let thread = std::thread::Builder::new().name("responder".into()).spawn(work)?;
@@ -85,13 +86,17 @@ impl Drop for Responder {
     }
 }
 
-async fn accept(listener: TcpListener, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, shared: Arc<Shared>, is_own: impl Fn(SocketAddr) -> bool) {
     let (room, mut number) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), 0);
     while let Ok(place) = room.clone().acquire_owned().await {
-        let Ok((mut client, _)) = listener.accept().await else {
+        let Ok((mut client, address)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
+        if !is_own(address) {
+            let _ = client.set_zero_linger();
+            continue;
+        }
         let mut visit = Visit { shared: shared.clone(), number, turn: 0 };
         number += 1;
         tokio::spawn(async move {

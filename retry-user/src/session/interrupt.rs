@@ -1,0 +1,19 @@
+//! A shell ends a loop at Ctrl-C only if the command died of that signal. An exit status of 130 does not do.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::signal::{SigSet, Signal, raise};
+
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn note(signal: Signal) {
+    HAS_COME.fetch_or(signal == Signal::SIGINT, Ordering::Relaxed);
+}
+
+/// Call this once all is written and cleared away. It returns unless SIGINT has come and `status` stands for it.
+pub fn pass_on(status: u8) -> u8 {
+    if status == 128 + Signal::SIGINT as u8 && HAS_COME.load(Ordering::Relaxed) {
+        let _ = raise(Signal::SIGINT).and_then(|()| SigSet::from(Signal::SIGINT).thread_unblock());
+    }
+    status
+}
