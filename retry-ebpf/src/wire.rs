@@ -101,6 +101,8 @@ pub mod flag {
     pub const OVERLAPS: u8 = 16;
     /// It has been counted in its flow, before it turned out to be a failure.
     pub const COUNTED: u8 = 32;
+    /// Its connection has been used before, and was opened before the peer's last failure.
+    pub const OLD_CONNECTION: u8 = 64;
 }
 
 /// The protocols that the probes follow message by message.

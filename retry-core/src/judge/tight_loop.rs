@@ -73,7 +73,10 @@ impl Finder for Check {
     type Tracker = Tracker;
 
     fn track(tracker: &mut Tracker, progress: &Progress, rules: &Rules) {
-        if let Progress::Retried { step, .. } = progress {
+        // A client that goes through its pool after the server has restarted stops when the pool is empty.
+        if let Progress::Retried { step, .. } = progress
+            && !step.is_on_dead_connection
+        {
             tracker.add(step.gaps, step.elapsed, &rules.tight_loop);
         }
     }

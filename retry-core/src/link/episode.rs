@@ -63,6 +63,8 @@ pub(crate) struct Step {
     pub lost_write: Option<(Failure, u64)>,
     /// The idempotency key of its own request, if that is a write. Zero stands for none.
     pub write_key: Option<u64>,
+    /// It has found a connection dead that was kept from before the last failure.
+    pub is_on_dead_connection: bool,
     /// Set if it may not be a retry at all, since a success may have been lost: the attempts up to that loss.
     pub ended_stretch: Option<Box<Episode>>,
 }
@@ -107,6 +109,7 @@ impl Episode {
                 drained: None,
                 lost_write: None,
                 write_key: None,
+                is_on_dead_connection: false,
                 ended_stretch: None,
             }
         });
@@ -148,6 +151,8 @@ impl Episode {
             lost_write: (last.failure.filter(|it| it.is_lost_reply() && last.caller.is_write))
                 .map(|failure| (failure, last.caller.headers.key)),
             write_key: caller.is_write.then_some(caller.headers.key),
+            is_on_dead_connection: caller.is_on_old_connection
+                && attempt.failure.is_some_and(|it| it.is_lost_reply() && it != Failure::Timeout),
             ended_stretch,
         }
     }

@@ -70,6 +70,8 @@ pub struct Caller {
     pub content: Option<u64>,
     /// Carrying the request out twice may do harm, unless it has the same key in `headers` both times.
     pub is_write: bool,
+    /// Its connection has been used before, and was opened before the peer's last failure.
+    pub is_on_old_connection: bool,
     /// The attempt is a run of a command that wrote nothing at all.
     #[serde(skip)]
     pub(crate) is_silent: bool,

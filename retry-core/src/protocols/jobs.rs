@@ -56,10 +56,10 @@ impl Jobs {
         let key = arguments.first().copied().unwrap_or_default();
         match (verb, &self.awaited) {
             ("BRPOP", _) => self.awaited = Awaited::CeleryTask,
-            ("HGETALL", &Awaited::RqFetch(job)) => {
-                if key.strip_prefix(b"rq:job:").is_some_and(|id| fingerprinter.hash([id]) == job.0) {
-                    self.awaited = Awaited::RqJob(job);
-                }
+            ("HGETALL", &Awaited::RqFetch(job))
+                if key.strip_prefix(b"rq:job:").is_some_and(|id| fingerprinter.hash([id]) == job.0) =>
+            {
+                self.awaited = Awaited::RqJob(job);
             }
             ("EVAL" | "EVALSHA", _) => {
                 let queue = arguments.get(2).and_then(|key| key.strip_prefix(b"bull:")?.split(|&it| it == b':').next());

@@ -53,6 +53,8 @@ pub struct Connection {
     pub flow: FlowKey,
     pub tid: u32,
     pub born: u64,
+    /// Zero if its start was not seen.
+    pub opened_at: u64,
     pub pauses: Pauses,
     pub caller: CallerEvent,
     pub descriptors: Descriptors,
@@ -103,7 +105,7 @@ pub const fn mapped(ipv4: u32) -> [u32; 4] {
 impl Connection {
     #[inline(always)]
     pub fn open(&mut self, id: u64, peer: Peer) {
-        (self.id, self.flow.peer, self.follows_failure) = (id, peer, false);
+        (self.id, self.flow.peer, self.follows_failure, self.opened_at) = (id, peer, false, 0);
         self.forget_request();
     }
 
@@ -118,6 +120,7 @@ impl Connection {
     pub fn connect(&mut self, now: u64) {
         let task = current_task();
         self.exchange.connect(now);
+        self.opened_at = now;
         self.assign(Via::Connect, now);
         self.locate(now);
         if self.is_success_awaited(now) {
@@ -314,6 +317,8 @@ global_on_segment! {
             self.draft = self.event(ending);
             self.note_timeout(ending);
             let (peer, pid) = (self.peer_hash(), self.flow.pid);
+            let is_old = !self.exchange.first & trouble::has_failed_since(peer, self.opened_at);
+            self.draft.flags |= flag::OLD_CONNECTION * u8::from(is_old);
             if matches!(ending.outcome, outcome::SUCCESS | outcome::UNKNOWN) {
                 ring::end_streak(mix(peer, callers::streak_owner(&self.caller, pid, self.tid)), &mut self.draft);
             } else {

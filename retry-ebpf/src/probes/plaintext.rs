@@ -150,7 +150,7 @@ fn bind_last_call<S: Source>(socket: &mut Stream, record: &Segment<S>, now: u64)
     inner.open(!outer.id, outer.flow.peer);
     (inner.flow.pid, inner.tid, inner.born, inner.pauses) = (outer.flow.pid, outer.tid, outer.born, outer.pauses);
     (inner.follows_failure, inner.descriptors, inner.site) = (outer.follows_failure, outer.descriptors, outer.site);
-    inner.caller = outer.caller;
+    (inner.caller, inner.opened_at) = (outer.caller, outer.opened_at);
     if is_late {
         return inner.exchange.adopt();
     }

@@ -39,6 +39,11 @@ fn has_failed_within(span: u64, peer: u64, now: u64) -> bool {
 }
 
 #[inline(always)]
+pub fn has_failed_since(peer: u64, time: u64) -> bool {
+    *FAILED_AT.slot(peer) > time
+}
+
+#[inline(always)]
 pub fn in_trouble(peer: u64, now: u64) -> bool {
     has_failed_within(TROUBLE_LASTS, peer, now)
 }

@@ -83,6 +83,7 @@ impl EventDecoder {
     fn attempt(&mut self, attempt: Attempt, mut caller: Caller, event: &AttemptEvent, ranges: [&[u8]; 2]) {
         let out = &mut self.queue.waiting;
         self.parsers.note(&attempt);
+        caller.is_on_old_connection = event.flags & flag::OLD_CONNECTION != 0;
         let recounted = (event.flags & flag::COUNTED != 0).then(|| (attempt.end, attempt.target.clone()));
         let attempt = match event.object {
             object::PEER => self.replies.take(attempt, &mut caller, ranges, SystemTime::now(), out),

@@ -1,4 +1,4 @@
-"""`resends.py serve|ask`: a server that fails in ways that only a body shows, and requests that change as they repeat."""
+"""`resends.py FUNCTION`: a server that fails in ways that only a body shows, and requests that change as they repeat."""
 
 import contextlib
 import http.client
@@ -14,6 +14,7 @@ GONE = {"type": "ERROR", "object": {"kind": "Status", "message": "too old resour
 
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    wbufsize = -1
     seen: list[str] = []
 
     def answer(self):
@@ -21,7 +22,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         self.seen.append(path)
         is_early = self.seen.count(path) < 3
-        if path.startswith("/orders") and is_early:
+        if path == "/gone" or (path.startswith("/orders") and is_early):
             self.close_connection = True
             return
         reply = {
@@ -58,6 +59,30 @@ def ask():
     thrice("GET", lambda: "/api/v1/pods?resourceVersion=1&watch=true")
 
 
-if sys.argv[1] == "serve":
+def used():
+    connection = http.client.HTTPConnection("127.0.0.1", 8080)
+    connection.request("GET", "/api/v1/pods")
+    connection.getresponse().read()
+    return connection
+
+
+def dropped(connections):
+    for connection in connections:
+        with contextlib.suppress(OSError):
+            connection.request("GET", "/gone")
+            connection.getresponse()
+
+
+def pool():
+    dropped([used() for _ in range(30)])
+
+
+def fresh():
+    dropped(used() for _ in range(30))
+
+
+def serve():
     http.server.ThreadingHTTPServer(("127.0.0.1", 8080), Handler).serve_forever()
-ask()
+
+
+globals()[sys.argv[1]]()
