@@ -89,7 +89,7 @@ impl Stream {
         }
         if handshake.heads.kind == Kind::Plain {
             let is_suspect = is_answer && status == OK && connection.may_fail_in_body();
-            if !is_suspect && !(is_answer && Heads::is_needed(status, connection.is_connect())) {
+            if !(is_suspect || is_answer && Heads::is_needed(status, connection.is_connect())) {
                 return NO_ENDING;
             }
             self.handshake.heads.is_suspect = is_suspect;
