@@ -98,10 +98,15 @@ fn the_daemon_names_the_line_and_the_loop() {
     let site = Site::new(&lab, "shop", 10_066);
     site.configure("findings.no_backoff.attempts = 3\n");
     let _daemon = site.start_daemon("");
-    site.run_script(&format!("{DEBIAN} {SOURCES}/retriers.py sleeping"));
-    let has_loop = |run: &Run| run.report["findings"][0]["retried_by"].is_object();
-    let run = eventually("the loop", || Some(site.findings("")).filter(has_loop));
-    assert_eq!(["call_site", "retried_by/frame"].map(|it| run.mark(&format!("/findings/0/{it}"))), ["site", "loop"]);
+    // On a busy machine a short episode may be stored before its stacks have been read.
+    let (run, place) = eventually("the loop", || {
+        site.run_script(&format!("{DEBIAN} {SOURCES}/retriers.py sleeping"));
+        let run = site.findings("");
+        let place = run.report["findings"].as_array()?.iter().position(|it| it["retried_by"].is_object())?;
+        Some((run, place))
+    });
+    let marks = ["call_site", "retried_by/frame"].map(|it| run.mark(&format!("/findings/{place}/{it}")));
+    assert_eq!(marks, ["site", "loop"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""`resends.py FUNCTION`: a server that fails in ways that only a body shows, and requests that change as they repeat."""
+"""`resends.py FUNCTION`: a server whose failures only a body shows, and requests that change as they repeat."""
 
 import contextlib
 import http.client
