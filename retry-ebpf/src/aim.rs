@@ -45,3 +45,26 @@ plain! {
         pub last_at: u64,
     }
 }
+
+plain! {
+    /// Where a cgroup's connects go while a responder stands between it and all its peers. Zeros divert none. Each pair of
+    /// ports on loopback is for IPv4 and for IPv6.
+    pub struct Relay {
+        /// The cookie of the network namespace that the responder is in.
+        pub namespace: u64,
+        /// The responder's.
+        pub responder: [u32; 2],
+        /// Where nothing listens.
+        pub closed: [u32; 2],
+        /// Where DNS queries go. Zeros leave them alone.
+        pub resolver: [u32; 2],
+        /// The lowest and the highest port that the kernel hands out. A listener on one of them on loopback needs no route.
+        pub ports: [u32; 2],
+        /// The address of the peer that is refused, as in `Aim`.
+        pub refused_address: [u32; 4],
+        /// Its port, or zero for the first listener that is dialled and has no route.
+        pub refused_port: u32,
+        /// No more than so many connects are refused. `Hits::diverted` counts them.
+        pub most_refused: u32,
+    }
+}

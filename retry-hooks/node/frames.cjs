@@ -97,15 +97,15 @@ function locate(site, url, line, column) {
   return frame(name, url, line, column);
 }
 
-/** @returns {NodeJS.CallSite[]} */
-function callSites() {
+/** The stack from below `top`. @param {Function} top @returns {NodeJS.CallSite[]} */
+function callSites(top) {
   const { stackTraceLimit, prepareStackTrace } = Error;
   const hadPrepare = Object.hasOwn(Error, "prepareStackTrace");
   const holder = { stack: [] };
   try {
     Error.stackTraceLimit = MAX_FRAMES;
     Error.prepareStackTrace = (_, sites) => sites;
-    Error.captureStackTrace(holder, capture);
+    Error.captureStackTrace(holder, top);
     return holder.stack;
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
@@ -117,7 +117,7 @@ function callSites() {
 /** The stack, innermost first, and then the functions that await it. Node's own frames are left out. */
 function capture() {
   const frames = [];
-  for (const site of callSites()) {
+  for (const site of callSites(capture)) {
     const url = site.getFileName();
     if (!url || !isProgram(url)) continue;
     const [line, column, awaits] = [site.getLineNumber() ?? 0, site.getColumnNumber() ?? 0, site.isAsync()];
@@ -141,4 +141,4 @@ function encode(frames) {
   return `[${items.map(({ text }) => text).join(",")}]`;
 }
 
-module.exports = { cached, capture, encode, isProgram, parse, source };
+module.exports = { cached, callSites, capture, encode, isProgram, parse, source };

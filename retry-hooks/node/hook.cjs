@@ -2,7 +2,12 @@
 "use strict";
 
 if (parseInt(process.versions.node, 10) >= 18) {
-  for (const part of ["./sockets.cjs", "./requests.cjs", "./tests.cjs"]) {
+  const parts = ["./sockets.cjs", "./requests.cjs", "./tests.cjs"];
+  // Only `inject` sets these.
+  if (process.env.RETRYSCOPE_CONTROL) parts.push("./runners.cjs");
+  if (process.env.RETRYSCOPE_WAITS) parts.push("./clocks.cjs");
+  if (process.env.RETRYSCOPE_AUTHORITY) parts.push("./trust.cjs");
+  for (const part of parts) {
     try {
       require(part).install();
     } catch {

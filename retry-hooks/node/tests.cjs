@@ -20,6 +20,11 @@ let mocha;
 /** The globals of the newest vm context, and of the newest before it that is Jest's. @type {WeakRef<any>[]} */
 let sandboxes = [];
 let failuresIntercepted = false;
+/**
+ * Set only under `inject`.
+ * @type {{ forNodeTest?: (test: any, original: Function) => Function, onMochaRunner?: (runner: any) => void }}
+ */
+const turns = {};
 
 /** @param {object} test @param {() => string} name */
 function identify(test, name) {
@@ -35,8 +40,11 @@ function identify(test, name) {
 const path = (test) => (test.parent ? [...path(test.parent), test.name] : []);
 
 /** @param {any} resource */
+const isTest = (resource) => resource.constructor.name === "Test" && "subtests" in resource;
+
+/** @param {any} resource */
 function onAsyncScope(resource) {
-  if (resource.constructor.name !== "Test" || !("subtests" in resource)) return;
+  if (!isTest(resource)) return;
   context.start();
   context.bind(resource, { test: () => identify(resource, () => path(resource).join(" > ")) });
   if (failuresIntercepted) return;
@@ -50,6 +58,7 @@ function onAsyncScope(resource) {
 function onMochaRunner(runner) {
   if (!("runSuite" in runner)) return;
   mocha = runner;
+  turns.onMochaRunner?.(runner);
   // The "fail" event would be too late: by then Mocha has edited the stack.
   intercept(runner, "fail", (_, test, error) => {
     if (ids.has(test)) report(error, ids.get(test));
@@ -101,7 +110,7 @@ function install() {
   Object.defineProperty(AsyncResource.prototype, "runInAsyncScope", {
     get() {
       observe(this);
-      return runInAsyncScope;
+      return (guarded(isTest)(this) && turns.forNodeTest?.(this, runInAsyncScope)) || runInAsyncScope;
     },
     set(value) {
       Object.defineProperty(this, "runInAsyncScope", { value, writable: true, configurable: true });
@@ -114,4 +123,4 @@ function install() {
   });
 }
 
-module.exports = { install, runningTest };
+module.exports = { install, path, runningTest, turns };

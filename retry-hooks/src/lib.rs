@@ -1,6 +1,8 @@
-//! The hooks for Python, Node and the JVM, and how a command's environment loads them.
+//! The hooks for Python, Node, the JVM and Go, and how a command's environment loads them.
 
 #![warn(missing_docs)]
+
+pub mod go;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
@@ -18,6 +20,13 @@ static NODE: Dir = include_dir!("$CARGO_MANIFEST_DIR/node");
 static AGENT: &[u8] = include_bytes!("../java/agent.jar");
 /// Not `TMPDIR`, which under sudo may be closed to the command's user, and whose name may need quoting.
 const PARENT: &str = "/tmp";
+/// The variable that names a file with one more authority, which the hooks have every TLS client trust.
+pub const AUTHORITY: &str = "RETRYSCOPE_AUTHORITY";
+
+/// Has a command's hooks ask their questions in `folder`: about tests, and with `shortens_waits` about waits too.
+pub fn give_control(command: &mut Command, folder: &Path, shortens_waits: bool) {
+    command.env("RETRYSCOPE_CONTROL", folder).env("RETRYSCOPE_WAITS", if shortens_waits { "ask" } else { "" });
+}
 
 /// The hooks' files, which are deleted when this is dropped.
 pub struct Hooks {

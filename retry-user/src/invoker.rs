@@ -10,7 +10,7 @@ pub struct Invoker {
     pub uid: Uid,
     pub gid: Gid,
     pub account: Option<User>,
-    groups: Vec<Gid>,
+    pub groups: Vec<Gid>,
 }
 
 impl Invoker {

@@ -112,7 +112,9 @@ pub fn lint(shell: &Shell) -> Result<()> {
     lint_java(shell)?;
     agent::lint(shell)?;
     for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
-        cmd!(shell, "go vet {source}").run()?;
+        // A test needs the package that it is part of.
+        let tested = source.strip_suffix("_test.go").map(|stem| format!("{stem}.go"));
+        cmd!(shell, "go vet {source} {tested...}").run()?;
         ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");
     }
 

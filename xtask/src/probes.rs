@@ -64,6 +64,8 @@ fn cargo(shell: &Shell, verb: &str, linker: Option<&Path>, rest: &[&str]) -> Res
         .args(rest)
         // Building `core` for BPF is unstable, and this unlocks it on the stable compiler.
         .env("RUSTC_BOOTSTRAP", "1")
+        // An incremental build is optimised differently, and verifiers refuse it.
+        .env("CARGO_INCREMENTAL", "0")
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .run()?;
     Ok(())

@@ -36,6 +36,13 @@ pub(crate) fn find<'a>(sites: impl Iterator<Item = &'a Site> + Clone, wait: Opti
     Some(Retrier { library, frame: frame.clone(), called_from: called_from.cloned(), evidence })
 }
 
+impl Retrier {
+    /// What one stack says of who retries. None if it does not say, or that is the call site itself.
+    pub fn of(site: &(Trace, Origin)) -> Option<Self> {
+        find([site].into_iter(), None)
+    }
+}
+
 /// Whether an exception has passed through the function that retries, and so has cut its work short.
 pub(crate) fn is_among(frames: &[Frame], sites: &Sites, ids: &[SiteId], wait: SiteId) -> bool {
     let retrier = find(sites.known(ids), sites.trace(&[wait]));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Context, ContextKind, TestId};
+use crate::model::{Context, TestId};
 
 const MOST_NAMES: usize = 4096;
 
@@ -26,6 +26,6 @@ impl TestNames {
     }
 
     pub fn context(&self, id: TestId) -> Option<Context> {
-        Some(Context { kind: ContextKind::Test, name: self.names.get(&id)?.clone() })
+        self.names.get(&id).cloned().map(Context::test)
     }
 }

@@ -1,8 +1,8 @@
-//! Fault injection, apart from the doing of it: where a command can be made to fail, which runs that takes, when each may
-//! end, and what they show.
+//! Fault injection on whole commands, judged from the probes' counts alone: where a command can be made to fail, which runs
+//! that takes, when each may end, and what they show. Each run is set against a census of the untouched one.
 //!
-//! Retries are the attempts that failure adds. So each run is judged beside a census of the untouched one, which tells a
-//! retry from the command's next call.
+//! `retryscope inject` judges from the requests that its responder reads. Of this module it uses only [`Progress`], [`End`],
+//! [`Reaction`] and [`Unreached`], and the rest is here for other callers.
 
 mod account;
 mod census;

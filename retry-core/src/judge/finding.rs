@@ -121,6 +121,12 @@ impl Finding {
         self.is_in_test() && (name.contains("test") || name.contains("spec"))
     }
 
+    /// One that rests on an injected fault. `evidence` is its sentence.
+    pub fn injected(kind: Kind, severity: Severity, target: &Target, evidence: String, advice: &'static str) -> Self {
+        let verdict = Verdict { severity, sentence: evidence, advice };
+        Self { cleared: true, ..Self::new(kind, verdict, target, Evidence::Shown) }
+    }
+
     /// One about a whole target, of which nothing more is known.
     pub(crate) fn new(kind: Kind, verdict: Verdict, target: &Target, evidence: Evidence) -> Self {
         Self {

@@ -6,7 +6,8 @@ use super::{Case, Finder, Severity, Verdict};
 use crate::model::Shape;
 use crate::thresholds::check;
 
-pub(crate) const ADVICE: &str = "Wait before each retry, so that the fault has time to pass.";
+/// What its findings advise.
+pub const ADVICE: &str = "Wait before each retry, so that the fault has time to pass.";
 
 /// The settings of `no_delay`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,11 @@ impl Settings {
         self.overrides.iter().map(|(_, settings)| attempts(settings)).fold(attempts(self), u64::max)
     }
 
+    /// The rules that hold for a service's attempts on a target.
+    pub fn rules_for(&self, service: &str, target: &Target) -> &Rules {
+        &self.of(service, target).findings
+    }
+
     pub(crate) fn of(&self, service: &str, target: &Target) -> &Self {
         let found = self.overrides.iter().find(|(selector, _)| self.selects(selector, service, target));
         found.map_or(self, |(_, settings)| settings)

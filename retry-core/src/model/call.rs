@@ -159,6 +159,25 @@ pub struct Context {
     pub name: Arc<str>,
 }
 
+impl Context {
+    /// The test of this name.
+    pub fn test(name: Arc<str>) -> Self {
+        Self { kind: ContextKind::Test, name }
+    }
+
+    /// A runner's name for a test, made safe to show. It may hold parameters, and so a URL with a password or a query.
+    pub fn test_name(name: &str) -> Arc<str> {
+        const LONGEST: usize = 300;
+        let cleaned = name.split_once("://").map(|(start, url)| {
+            let (url, query) = url.split_once('?').map_or((url, ""), |(url, _)| (url, "?…"));
+            let (user, url) = url.rsplit_once('@').map_or(("", url), |(_, url)| ("…@", url));
+            format!("{start}://{user}{url}{query}")
+        });
+        let name = cleaned.as_deref().unwrap_or(name);
+        name[..name.floor_char_boundary(LONGEST)].into()
+    }
+}
+
 /// The sorts of call that can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -192,5 +211,17 @@ impl Evidence {
             Self::Likely => "likely",
             Self::Shown => "shown",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tests_name_keeps_no_password_or_query() {
+        assert_eq!(&*Context::test_name("test_dsn[postgres://app:p@ss@db/shop]"), "test_dsn[postgres://…@db/shop]");
+        assert_eq!(&*Context::test_name("gets http://a/b?key=1 twice"), "gets http://a/b?…");
+        assert_eq!(&*Context::test_name("is it up?"), "is it up?");
     }
 }

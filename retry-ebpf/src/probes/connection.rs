@@ -21,7 +21,7 @@ use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
 use crate::trouble::{self, any_replica, hash_of, in_trouble};
 use crate::unframed::Brief;
-use crate::{clocks, descriptors, neighbours, outstanding, processes};
+use crate::{census, clocks, descriptors, neighbours, outstanding, processes};
 
 /// The most that one segment adds to the copy of a request that it did not start.
 pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
@@ -123,7 +123,7 @@ impl Connection {
         self.opened_at = now;
         self.assign(Via::Connect, now);
         self.locate(now);
-        if self.is_success_awaited(now) {
+        if census::is_on() || self.is_success_awaited(now) {
             descriptors::count(&mut self.descriptors);
         }
         self.pauses.timer_at = self.pauses.timer_at.max(clocks::last_sleep_nearby(task));

@@ -1,5 +1,5 @@
 //! The only programs that change anything, and only `inject` loads them: `cgroup/connect` sends a connection to a
-//! responder on loopback, and `getpeername` and `getsockname` go on giving the addresses that it would have had.
+//! responder on loopback, and `getpeername`, `getsockname` and `recvfrom` go on giving the addresses that it would have had.
 //!
 //! A refusal is a diversion to a port where nothing listens. So every fault comes through TCP as a real one does, and the
 //! socket probes see it.
@@ -8,10 +8,10 @@ use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock, bpf
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{btf_map, cgroup_sock_addr, map};
-use aya_ebpf::maps::{Array, LruHashMap};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::SockAddrContext;
 use retry_ebpf::add_shared;
-use retry_ebpf::aim::{Aim, Hits};
+use retry_ebpf::aim::{Aim, Hits, Relay};
 use retry_ebpf::exchange::state;
 use retry_ebpf::wire::Peer;
 
@@ -21,6 +21,7 @@ use crate::kernel::{Typed, current_task, now, offset};
 const ALLOW: i32 = 1;
 const AF_INET: u32 = 2;
 const SOCK_STREAM: u32 = 1;
+const DNS: u32 = 53;
 const LOOPBACK_V4: [u32; 4] = mapped(0x7f00_0001_u32.to_be());
 const LOOPBACK_V6: [u32; 4] = [0, 0, 0, 1_u32.to_be()];
 
@@ -30,13 +31,18 @@ type Original = [u32; 9];
 #[map]
 static AIM: Array<Aim> = Array::with_max_entries(1, 0);
 #[map]
+static RELAY: Array<Relay> = Array::with_max_entries(1, 0);
+/// The peers that are relayed, by address and port, each with the local address that reaches it. User space sets the size.
+#[map]
+static ROUTES: HashMap<[u32; 5], [u32; 4]> = HashMap::with_max_entries(1, 0);
+#[map]
 static HITS: Array<Hits> = Array::with_max_entries(1, 0);
 /// By run and port. User space sets the size.
 #[map]
 static PORTS_SEEN: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1, 0);
 /// Diverted connections, by their own address and port and the responder's port. User space sets the size.
 #[map]
-static DIVERTED: LruHashMap<[u32; 6], u32> = LruHashMap::with_max_entries(1, 0);
+static DIVERTED: LruHashMap<[u32; 6], Original> = LruHashMap::with_max_entries(1, 0);
 #[btf_map]
 static ORIGINALS: SkStorage<Original> = SkStorage::new();
 
@@ -93,6 +99,9 @@ impl<const IS_V6: bool> Name<IS_V6> {
         if address[3] == 0 && (is_v4 || address[0] | address[1] | address[2] == 0) {
             address = loopback;
         }
+        if let Some(relay) = RELAY.get(0).filter(|relay| relay.namespace == namespace) {
+            return self.relay(relay, hits, (address, port), is_v4, kind == SOCK_STREAM);
+        }
         let program: [u64; 2] = current_task().follow(offset!(task_group_leader)).address().get(offset!(task_comm));
         let differs = (0..4).fold(0, |bits, word| bits | (address[word] ^ aim.address[word]));
         if kind != SOCK_STREAM
@@ -116,13 +125,62 @@ impl<const IS_V6: bool> Name<IS_V6> {
         }
         let ([a, b, c, d], [e, f, g, h]) = (address, aim.source);
         *self.original(BPF_SK_STORAGE_GET_F_CREATE)? = [a, b, c, d, port, e, f, g, h];
-        add_shared(&mut hits.diverted, 1);
-        hits.last_at = now();
-        if hits.first_at == 0 {
-            hits.first_at = hits.last_at;
-        }
+        count(hits);
         self.set(loopback, aim.responder);
         Some(())
+    }
+
+    #[inline(always)]
+    fn relay(self, relay: &Relay, hits: &mut Hits, peer: ([u32; 4], u32), is_v4: bool, is_tcp: bool) -> Option<()> {
+        let (address @ [a, b, c, d], port) = peer;
+        let loopback = if is_v4 { LOOPBACK_V4 } else { LOOPBACK_V6 };
+        let of_family = |ports: &[u32; 2]| if is_v4 { ports[0] } else { ports[1] };
+        let route = ROUTES.get_ptr([a, b, c, d, port]);
+        let to = if is_tcp {
+            let is_loopback = if is_v4 { u32::from_be(d) >> 24 == 127 } else { a | b | c | (d ^ LOOPBACK_V6[3]) == 0 };
+            let is_chosen = is_loopback && (relay.ports[0]..=relay.ports[1]).contains(&port);
+            // A connect that would be refused by itself must not succeed.
+            if !(route.is_some() || is_chosen) || (is_loopback && !self.has_listener(address, port, is_v4)) {
+                return None;
+            }
+            let is_refusing = hits.diverted < relay.most_refused.into();
+            if is_refusing && relay.refused_port | hits.port == 0 && route.is_none() {
+                hits.port = port;
+            }
+            let differs = (0..4).fold(0, |bits, word| bits | (address[word] ^ relay.refused_address[word]));
+            let refused_port = if relay.refused_port == 0 { hits.port } else { relay.refused_port };
+            if is_refusing && differs == 0 && port == refused_port {
+                count(hits);
+                of_family(&relay.closed)
+            } else {
+                of_family(&relay.responder)
+            }
+        } else {
+            of_family(&relay.resolver) * u32::from(port == DNS)
+        };
+        if to == 0 {
+            return None;
+        }
+        // SAFETY: a preallocated map's memory outlives any program run.
+        let [e, f, g, h] = route.map_or(loopback, |source| unsafe { *source });
+        *self.original(BPF_SK_STORAGE_GET_F_CREATE)? = [a, b, c, d, port, e, f, g, h];
+        self.set(loopback, to);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn has_listener(self, [a, b, c, d]: [u32; 4], port: u32, is_v4: bool) -> bool {
+        const THIS_NAMESPACE: u64 = u64::MAX;
+        let ports = u32::from_ne_bytes([0, 0, (port >> 8) as u8, port as u8]);
+        let look_up = |tuple: &mut [u32]| {
+            let (tuple, len) = (tuple.as_mut_ptr().cast(), size_of_val(tuple) as u32);
+            // SAFETY: the words are a `bpf_sock_tuple` of that length, and the socket is released at once.
+            unsafe {
+                let found = helper::bpf_sk_lookup_tcp(self.0.cast(), tuple, len, THIS_NAMESPACE, 0);
+                !found.is_null() && helper::bpf_sk_release(found.cast()) == 0
+            }
+        };
+        if is_v4 { look_up(&mut [0, d, ports]) } else { look_up(&mut [0, 0, 0, 0, a, b, c, d, ports]) }
     }
 
     #[inline(always)]
@@ -141,6 +199,15 @@ impl<const IS_V6: bool> Name<IS_V6> {
         if is_loopback && let Some(&mut [_, _, _, _, (1..), a, b, c, d]) = self.original(0) {
             self.set([a, b, c, d], port);
         }
+    }
+}
+
+#[inline(always)]
+fn count(hits: &mut Hits) {
+    add_shared(&mut hits.diverted, 1);
+    hits.last_at = now();
+    if hits.first_at == 0 {
+        hits.first_at = hits.last_at;
     }
 }
 
@@ -170,14 +237,15 @@ pub fn list(socket: Typed, common: *const bpf_sock) {
     let get = |member: *const u32| unsafe { member.read_volatile() };
     // SAFETY: the hook has checked that the packet has a socket.
     let Some(common) = (unsafe { common.as_ref() }) else { return };
-    if get(&common.state) != state::SYN_SENT || original(socket, 0).is_none_or(|original| original[4] == 0) {
+    if get(&common.state) != state::SYN_SENT {
         return;
     }
+    let Some(original) = original(socket, 0).filter(|original| original[4] != 0) else { return };
     let v6 = &common.src_ip6;
     let (v4, v6) = (mapped(get(&common.src_ip4)), [get(&v6[0]), get(&v6[1]), get(&v6[2]), get(&v6[3])]);
     let [a, b, c, d] = if get(&common.family) == AF_INET { v4 } else { v6 };
     let responder = u16::from_be(socket.get(offset!(sock_dport)));
-    let _ = DIVERTED.insert([a, b, c, d, get(&common.src_port), responder.into()], 0, 0);
+    let _ = DIVERTED.insert([a, b, c, d, get(&common.src_port), responder.into()], &*original, 0);
 }
 
 macro_rules! hooks {
@@ -195,6 +263,8 @@ hooks! {
     divert_v6 on connect6: true connect,
     restore_peer_v4 on getpeername4: false restore_peer,
     restore_peer_v6 on getpeername6: true restore_peer,
+    restore_sender_v4 on recvmsg4: false restore_peer,
+    restore_sender_v6 on recvmsg6: true restore_peer,
     restore_own_v4 on getsockname4: false restore_own,
     restore_own_v6 on getsockname6: true restore_own,
 }

@@ -9,6 +9,18 @@ final class JUnit {
     static void failed(Object failure) {
         Test test = Test.describedBy(Reflection.get(failure, "getDescription()"));
         Crash.report((Throwable) Reflection.get(failure, "getException()"), test);
+        Turn.end(test, false);
+    }
+
+    /** A test's turn ends before its {@code AfterEach} methods. */
+    static void bodyFinished(Object context) {
+        var thrown = (Throwable) Reflection.get(context, "getThrowableCollector()", "getThrowable()");
+        boolean hasFailed = thrown != null && !isAssumption(thrown);
+        try {
+            if (hasFailed) Crash.report(thrown, Test.current());
+        } finally {
+            Turn.end(Test.current(), !hasFailed);
+        }
     }
 
     static void nodeStarted(Object node) {

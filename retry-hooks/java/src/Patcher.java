@@ -3,7 +3,10 @@ package retryscope;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.invoke.MethodHandles;
+import java.util.Collection;
 import java.util.List;
+import java.util.function.LongUnaryOperator;
+import java.util.function.UnaryOperator;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassVisitor;
 import org.objectweb.asm.ClassWriter;
@@ -13,12 +16,22 @@ import org.objectweb.asm.Type;
 
 /** Adds a call to the bridge at each {@link Point}. It adds no member and no branch, so other agents can patch too. */
 final class Patcher extends ClassVisitor implements Opcodes {
+    static final String BRIDGE = "java/lang/RetryscopeBridge";
+
     // If this fails then so does every use of the class, and nothing is patched.
     static {
         try (InputStream input = Patcher.class.getClassLoader().getResourceAsStream("java.lang.RetryscopeBridge")) {
             Reflection.open(Object.class);
             var lookup = MethodHandles.privateLookupIn(Object.class, MethodHandles.lookup());
-            lookup.defineClass(input.readAllBytes()).getField("points").set(null, List.of(Point.values()));
+            Class<?> bridge = lookup.defineClass(input.readAllBytes());
+            bridge.getField("points").set(null, List.of(Point.values()));
+            if (Clocks.IS_ON) {
+                bridge.getField("shortener").set(null, (LongUnaryOperator) Clocks::shortened);
+                bridge.getField("skipped").set(null, Clocks.SKIPPED);
+            }
+            if (Authority.FILE != null) {
+                bridge.getField("authorities").set(null, (UnaryOperator<Collection<Object>>) Authority::addTo);
+            }
         } catch (IOException | ReflectiveOperationException failure) {
             throw new IllegalStateException(failure);
         }
@@ -43,7 +56,7 @@ final class Patcher extends ClassVisitor implements Opcodes {
         MethodVisitor writer = super.visitMethod(access, name, descriptor, generics, thrown);
         String signature = ((access & ACC_STATIC) == 0 ? "" : "static ") + name + descriptor;
         for (Point point : Point.values()) {
-            if (point.owner.equals(owner) && signature.startsWith(point.signature)) {
+            if (point.isOn() && point.owner.equals(owner) && signature.startsWith(point.signature)) {
                 writer = new Method(point, descriptor, writer);
             }
         }
@@ -63,7 +76,8 @@ final class Patcher extends ClassVisitor implements Opcodes {
         @Override
         public void visitCode() {
             super.visitCode();
-            if (!point.atReturn()) callBridge(NOP);
+            if (point == Point.TRUST_MANAGER) replaceAuthorities();
+            else if (!point.atReturn()) callBridge(NOP);
         }
 
         @Override
@@ -75,6 +89,12 @@ final class Patcher extends ClassVisitor implements Opcodes {
         @Override
         public void visitMaxs(int stack, int locals) {
             super.visitMaxs(stack + 5, locals);
+        }
+
+        private void replaceAuthorities() {
+            mv.visitVarInsn(ALOAD, point.local);
+            mv.visitMethodInsn(INVOKESTATIC, BRIDGE, "trusted", "(Ljava/util/Collection;)Ljava/util/Collection;", false);
+            mv.visitVarInsn(ASTORE, point.local);
         }
 
         private void callBridge(int before) {
@@ -91,7 +111,7 @@ final class Patcher extends ClassVisitor implements Opcodes {
             else mv.visitVarInsn(ALOAD, point.local);
             mv.visitIntInsn(BIPUSH, point.ordinal());
             String reached = "(Ljava/lang/Object;Ljava/lang/Object;I)V";
-            mv.visitMethodInsn(INVOKESTATIC, "java/lang/RetryscopeBridge", "reached", reached, false);
+            mv.visitMethodInsn(INVOKESTATIC, BRIDGE, "reached", reached, false);
         }
 
         private void loadArguments() {

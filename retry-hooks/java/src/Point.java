@@ -34,6 +34,13 @@ enum Point implements BiConsumer<Object, Object> {
     JUPITER_START("org/junit/platform/engine/support/hierarchical/NodeTestTask", "executeRecursively()", 0),
     JUPITER_FINISH("org/junit/platform/engine/support/hierarchical/NodeTestTask", "reportCompletion()", 0),
 
+    // Only under `inject`.
+    JUNIT4_BODY("org/junit/internal/runners/statements/InvokeMethod", "evaluate()", 0),
+    JUPITER_TEST("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "execute(Lorg/junit/jupiter/", 0),
+    JUPITER_BODY("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "invokeTestMethod(Lorg/junit/", 0),
+    JUPITER_AFTER_BODY("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "invokeTestMethod(Lorg/junit/", 1),
+    TRUST_MANAGER("sun/security/ssl/X509TrustManagerImpl", "<init>(Ljava/lang/String;Ljava/util/Collection;)", 2),
+
     // It runs before any handler, whoever set that.
     UNCAUGHT("java/lang/Thread", "dispatchUncaughtException(L", 1);
 
@@ -51,10 +58,17 @@ enum Point implements BiConsumer<Object, Object> {
         this.local = local;
     }
 
+    boolean isOn() {
+        if (this == TRUST_MANAGER) return Authority.FILE != null;
+        boolean isForTurns = this == JUNIT4_BODY || this == JUPITER_TEST || this == JUPITER_BODY || this == JUPITER_AFTER_BODY;
+        return !isForTurns || Control.FOLDER != null;
+    }
+
     /** Whether it is reached as the method returns, and not as it starts. */
     boolean atReturn() {
         boolean tellsResult = this == TLS_WRAPPED || this == TLS_SOCKET_READ || this == TLS_ENGINE_READ;
-        return tellsResult || this == READ || this == READV || signature.startsWith("<init>");
+        boolean isMade = signature.startsWith("<init>") && this != TRUST_MANAGER;
+        return tellsResult || isMade || this == READ || this == READV || this == JUPITER_AFTER_BODY;
     }
 
     /** {@code first} is what the method returns, or else local 0. {@code second} is {@link #local}. */
@@ -79,6 +93,14 @@ enum Point implements BiConsumer<Object, Object> {
             case JUNIT4_FINISH -> Test.finished(second);
             case JUPITER_START -> JUnit.nodeStarted(first);
             case JUPITER_FINISH -> JUnit.nodeFinished(first);
+            case JUNIT4_BODY -> {
+                Turn.skipIfUnwanted(first, "org.junit.AssumptionViolatedException");
+                Turn.begin();
+            }
+            case JUPITER_TEST -> Turn.skipIfUnwanted(first, "org.opentest4j.TestAbortedException");
+            case JUPITER_BODY -> Turn.begin();
+            case JUPITER_AFTER_BODY -> JUnit.bodyFinished(second);
+            case TRUST_MANAGER -> {}
             case UNCAUGHT -> Crash.report((Throwable) second, Test.current());
         }
     }

@@ -25,6 +25,7 @@ final class Test {
     static void finished(Object description) {
         Test test = RUNNING.remove(description);
         if (test == null) return;
+        Turn.end(test, true);
         test.description = null;
         if (CURRENT.get() == test) CURRENT.set(test.outer);
     }
@@ -43,13 +44,21 @@ final class Test {
         return name.equals("Time-limited test") || name.startsWith("junit-") && name.contains("timeout") ? test : null;
     }
 
+    String name() {
+        return JUnit.name(description);
+    }
+
+    boolean isWithin(Test other) {
+        return this == other || outer != null && outer.isWithin(other);
+    }
+
     static String idOf(Test test) {
         return test == null ? Notes.NONE : test.id();
     }
 
     private synchronized String id() {
         if (id != null) return id;
-        String name = JUnit.name(description);
+        String name = name();
         if (name == null) return id = Notes.NONE;
         id = Notes.newId();
         // Attempts bear the id themselves, so the thread is not left marked.

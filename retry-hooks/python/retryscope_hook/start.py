@@ -20,12 +20,19 @@ PATCHES = {
     "unittest.result": ("runners", "patch_unittest"),
     "_pytest.runner": ("runners", "patch_pytest"),
 }
+# Only `inject` sets these.
+CONTROL, AUTHORITY = os.environ.get("RETRYSCOPE_CONTROL"), os.environ.get("RETRYSCOPE_AUTHORITY")
+if AUTHORITY:
+    PATCHES["ssl"] = "trust", "patch_ssl"
+if os.environ.get("RETRYSCOPE_WAITS"):
+    PATCHES.update({name: ("clocks", "patch_" + name) for name in ("time", "asyncio", "datetime")})
 
 
 class Real:
     """Taken before the program can replace them. They are in a class because pyfakefs and freezegun search globals."""
 
     access, urandom, monotonic = os.access, os.urandom, time.monotonic
+    open, read, write, close, getpid, sleep = os.open, os.read, os.write, os.close, os.getpid, time.sleep
     local = getattr(_thread, "_local")
 
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use retry_core::model::{Event, Exception, Frame, Pid, SiteId, Task, TestId, Thrown, Tid, Time};
+use retry_core::model::{Context, Event, Exception, Frame, Pid, SiteId, Task, TestId, Thrown, Tid, Time};
 use retry_ebpf::notes::{NO_ID, NoteEvent, letter};
 use retry_symbols::stacks::interpreted;
 use serde::Deserialize;
@@ -51,14 +51,6 @@ fn bounded(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
 }
 
-/// A test's name may hold its parameters, and so a URL with a password or a query.
-fn without_secrets(name: &str) -> String {
-    let Some((start, url)) = name.split_once("://") else { return name.to_owned() };
-    let (url, query) = url.split_once('?').map_or((url, ""), |(url, _)| (url, "?…"));
-    let (user, url) = url.rsplit_once('@').map_or(("", url), |(_, url)| ("…@", url));
-    format!("{start}://{user}{url}{query}")
-}
-
 impl Notes {
     /// None for a note that makes no sense.
     pub fn take(&mut self, record: &[u8], out: &mut Vec<Event>) -> Option<()> {
@@ -69,7 +61,7 @@ impl Notes {
             letter::SITE => self.define(SiteId(id?), rest),
             letter::TEST => {
                 let name: String = serde_json::from_slice(rest).ok()?;
-                out.push(Event::Test { at, id: TestId(id?), name: bounded(&without_secrets(&name)).into() });
+                out.push(Event::Test { at, id: TestId(id?), name: Context::test_name(&name) });
             }
             letter::EXCEPTION => {
                 let (test, rest) = split_id(rest)?;
@@ -120,13 +112,6 @@ mod tests {
         let [Event::Thrown(thrown)] = &take(&mut Notes::default(), &note).unwrap()[..] else { panic!() };
         assert_eq!(thrown.exception.thrown_at.as_ref().unwrap().to_string(), "Shop.pay (Shop.java:41)");
         assert!(matches!((thrown.task, thrown.test), (Task::Async(_), None)));
-    }
-
-    #[test]
-    fn a_tests_name_keeps_no_password_or_query() {
-        assert_eq!(without_secrets("test_dsn[postgres://app:p@ss@db/shop]"), "test_dsn[postgres://…@db/shop]");
-        assert_eq!(without_secrets("gets http://a/b?key=1 twice"), "gets http://a/b?…");
-        assert_eq!(without_secrets("is it up?"), "is it up?");
     }
 
     #[test]

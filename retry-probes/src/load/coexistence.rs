@@ -13,6 +13,8 @@ pub enum Point {
     Egress = 1,
     Connect4 = 10,
     Connect6 = 11,
+    Receive4 = 19,
+    Receive6 = 20,
     PeerName4 = 29,
     PeerName6 = 30,
     OwnName4 = 31,

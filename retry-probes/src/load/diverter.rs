@@ -1,6 +1,6 @@
 //! Loads and aims the hooks that divert connects. They hang on a descriptor, so they end when this process does.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
@@ -8,14 +8,16 @@ use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData};
 use aya::programs::{CgroupAttachMode, CgroupSockAddr};
-use retry_ebpf::aim::{Aim, Hits};
+use retry_ebpf::aim::{Aim, Hits, Relay};
 use zerocopy::transmute;
 
 use super::coexistence::{Point, attach_beside};
 use super::{explain, take_map};
 use crate::threads::locked;
 
-const HOOKS: [(&str, Point); 6] = [
+const HOOKS: [(&str, Point); 8] = [
+    ("restore_sender_v4", Point::Receive4),
+    ("restore_sender_v6", Point::Receive6),
     ("restore_peer_v4", Point::PeerName4),
     ("restore_peer_v6", Point::PeerName6),
     ("restore_own_v4", Point::OwnName4),
@@ -28,7 +30,9 @@ const HOOKS: [(&str, Point); 6] = [
 pub struct Diverter {
     aim: Mutex<Array<MapData, [u8; size_of::<Aim>()]>>,
     hits: Mutex<Array<MapData, [u8; size_of::<Hits>()]>>,
-    diverted: Mutex<HashMap<MapData, [u32; 6], u32>>,
+    diverted: Mutex<HashMap<MapData, [u32; 6], [u32; 9]>>,
+    relay: Mutex<Array<MapData, [u8; size_of::<Relay>()]>>,
+    routes: Mutex<HashMap<MapData, [u32; 5], [u32; 4]>>,
 }
 
 impl Diverter {
@@ -47,13 +51,44 @@ impl Diverter {
             aim: Mutex::new(take_map(ebpf, "AIM")?),
             hits: Mutex::new(take_map(ebpf, "HITS")?),
             diverted: Mutex::new(take_map(ebpf, "DIVERTED")?),
+            relay: Mutex::new(take_map(ebpf, "RELAY")?),
+            routes: Mutex::new(take_map(ebpf, "ROUTES")?),
         })
     }
 
     /// Starts to divert, and resets the hits.
     pub fn aim(&self, aim: Aim) -> Result<()> {
-        locked(&self.hits).set(0, [0; size_of::<Hits>()], 0)?;
+        self.reset_hits()?;
         self.set(aim)
+    }
+
+    /// Counts from zero again.
+    pub fn reset_hits(&self) -> Result<()> {
+        Ok(locked(&self.hits).set(0, [0; size_of::<Hits>()], 0)?)
+    }
+
+    /// Takes the place of an aim, until it is given zeros.
+    pub fn relay(&self, relay: Relay) -> Result<()> {
+        let bytes: [u8; size_of::<Relay>()] = transmute!(relay);
+        Ok(locked(&self.relay).set(0, bytes, 0)?)
+    }
+
+    /// Has the relay take connects to `peer`, which would have come from `source`.
+    pub fn add_route(&self, peer: SocketAddr, source: IpAddr) -> Result<()> {
+        Ok(locked(&self.routes).insert(route(peer), Self::words(source), 0)?)
+    }
+
+    /// Does nothing if there is none.
+    pub fn remove_route(&self, peer: SocketAddr) {
+        let _ = locked(&self.routes).remove(&route(peer));
+    }
+
+    /// An address as the hooks take it.
+    pub fn words(address: IpAddr) -> [u32; 4] {
+        match address {
+            IpAddr::V4(address) => transmute!(address.to_ipv6_mapped().octets()),
+            IpAddr::V6(address) => transmute!(address.octets()),
+        }
     }
 
     /// Connections that have been diverted stay so.
@@ -66,18 +101,23 @@ impl Diverter {
         Ok(locked(&self.aim).set(0, bytes, 0)?)
     }
 
-    /// Whether the connection from `client` to the responder's port was diverted there. It says so only once.
-    pub fn has_diverted(&self, client: SocketAddr, responder: u16) -> bool {
-        let address = match client.ip() {
-            IpAddr::V4(address) => address.to_ipv6_mapped(),
-            IpAddr::V6(address) => address,
-        };
-        let [a, b, c, d]: [u32; 4] = transmute!(address.octets());
-        locked(&self.diverted).remove(&[a, b, c, d, client.port().into(), responder.into()]).is_ok()
+    /// What the connection from `client` to the responder's port was meant for, if it was diverted. It tells only once.
+    pub fn destination(&self, client: SocketAddr, responder: u16) -> Option<SocketAddr> {
+        let ([a, b, c, d, port], mut diverted) = (route(client), locked(&self.diverted));
+        let key = [a, b, c, d, port, responder.into()];
+        let [a, b, c, d, port, ..] = diverted.get(&key, 0).ok()?;
+        diverted.remove(&key).ok()?;
+        let octets: [u8; 16] = transmute!([a, b, c, d]);
+        Some(SocketAddr::new(Ipv6Addr::from(octets).to_canonical(), port as u16))
     }
 
     /// What has matched since the last `aim`.
     pub fn hits(&self) -> Hits {
         locked(&self.hits).get(&0, 0).map_or(Hits::ZERO, |bytes| transmute!(bytes))
     }
+}
+
+fn route(peer: SocketAddr) -> [u32; 5] {
+    let [a, b, c, d] = Diverter::words(peer.ip());
+    [a, b, c, d, peer.port().into()]
 }

@@ -123,6 +123,7 @@ pub fn load(
         .map_max_entries("PLAINTEXTS", if reads_tls { TLS_CONNECTIONS } else { 1 })
         .map_max_entries("TLS_CALLS", if reads_tls { 2 * TLS_CONNECTIONS } else { 1 })
         .map_max_entries("PORTS_SEEN", if looks == look::EVERYWHERE { 1 << 15 } else { 1 })
+        .map_max_entries("ROUTES", if looks == look::EVERYWHERE { 1 << 12 } else { 1 })
         .map_max_entries("DIVERTED", if looks == look::EVERYWHERE { 1 << 14 } else { 1 })
         .load(OBJECT)
         .map_err(|error| anyhow!("the kernel refused the probes' tables: {}", explain(&error.into())))?;

@@ -2,34 +2,39 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use retry_core::TargetPattern;
-use retry_core::inject::{Fault, MOST_TIMES, Summary};
-use retry_core::model::Evidence;
+use retry_core::inject::MOST_TIMES;
 use retry_core::wording::counted;
-use retry_probes::Probe;
-use retry_probes::host;
+use retry_hooks::go::Overlay;
+use retry_probes::{Probe, host};
 use serde_json::json;
 
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
 use super::values;
 use crate::gate::Entry;
-use crate::inject::campaign::{self, Choices, Discovery, Step};
+use crate::inject::discovery::{self, Discovery};
+use crate::inject::fault::Fault;
+use crate::inject::plan::{self, Choices, Shard, Step};
 use crate::inject::suite::{self, Case};
-use crate::inject::{Conditions, Injector, results, text};
+use crate::inject::summary::Summary;
+use crate::inject::{Conditions, Injector, campaign, results, text};
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::text::{BOLD, DIM, paragraph};
 use crate::output::{self, json, to_stderr};
+use crate::session::interrupt;
 
 const INCONCLUSIVE: u8 = 4;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "CMD runs many times: once untouched, and then about ten times for each dependency. Whatever it writes, sends \
+    after_help = "CMD runs many times: twice with no fault, and then about ten times for each dependency. Whatever it writes, sends \
                   or deletes, it does each time, so point it at nothing that matters.\n\n\
                   Exits with 0, or with 125 if retryscope failed or CMD fails untouched. With --fail-on, it exits with 3 if that \
                   matched, or else with 4 if a run was inconclusive or there was nothing to inject into."
@@ -38,15 +43,24 @@ pub struct Options {
     /// Run each line of this file with sh, in place of CMD, and give each dependency to the quickest that reaches it
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     commands: Option<PathBuf>,
-    /// Try every line of --commands that reaches a dependency, since in a script each may run other code
-    #[arg(long, conflicts_with = "command")]
+    /// Try every test, and every line of --commands, that reaches a point, and not only the quickest
+    #[arg(long, visible_alias = "each-test")]
     each_command: bool,
-    /// Run the commands untouched, print the plan, and stop
+    /// Run the commands with no fault, print the plan, and stop
     #[arg(long, conflicts_with_all = ["junit", "sarif", "write_baseline"])]
     plan: bool,
     /// Make each different HTTP request a point, and not only each call site
     #[arg(long)]
     each_request: bool,
+    /// Run only the test of this name
+    #[arg(long = "test", value_name = "NAME", conflicts_with = "no_hooks", allow_hyphen_values = true)]
+    tests: Vec<String>,
+    /// Try only this share of the points, such as 2/5, and leave the rest to other machines
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Make this many runs at once. They must not disturb each other, as through a fixed port or a shared database
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=32))]
+    jobs: u8,
     /// Only this peer, such as 127.0.0.1:5432, 10.0.0.0/8 or *:6379
     #[arg(long = "target", value_name = "PEER", value_parser = |text: &str| TargetPattern::try_from(text.to_owned()))]
     targets: Vec<TargetPattern>,
@@ -71,7 +85,7 @@ pub struct Options {
     /// Pass what CMD prints on to stderr
     #[arg(long)]
     show_output: bool,
-    /// Load no hook into Python, Node and the JVM
+    /// Load no hook into Python, Node, the JVM and Go
     #[arg(long)]
     no_hooks: bool,
     #[command(flatten)]
@@ -93,111 +107,117 @@ pub fn run(options: Options) -> Result<u8> {
     let mut gate =
         options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--commands", &options.commands)])?;
 
-    let Options { targets, sites, faults, times, .. } = options;
-    let choices = Choices {
-        targets,
-        sites,
-        faults,
-        times,
-        patience: options.patience.into(),
-        is_by_command: options.each_command,
-    };
+    json_file.iter_mut().try_for_each(OutputFile::clear)?;
+    gate.clear_reports()?;
+
+    let Options { targets, sites, faults, times, shard, .. } = options;
+    let (patience, is_by_command) = (options.patience.into(), options.each_command);
+    let choices = Choices { targets, sites, faults, times, patience, is_by_command, shard };
     let user = invoker.filter(|_| !options.flags.as_root);
+    let has_hooks = !options.no_hooks && options.flags.has(Probe::Syscalls);
     let conditions = Conditions {
         settings,
+        probes: options.flags.probes.clone(),
+        overlay: has_hooks.then(|| overlay(&cases, user.as_ref())).flatten(),
         user,
-        has_hooks: !options.no_hooks && options.flags.has(Probe::Syscalls),
+        has_hooks,
         shows_output: options.show_output,
-        is_by_request: options.each_request,
         time_limit: options.time_limit.into(),
     };
-    let (mut injector, began) = (Injector::prepare(options.flags.probes.as_deref(), conditions)?, host::now());
-    let discovery = campaign::discover(&mut injector, &cases)?;
-    let steps =
-        if injector.interruption().is_none() { campaign::plan(&cases, &discovery, &choices)? } else { Vec::new() };
-    let summary = if options.plan || steps.is_empty() {
-        Summary::default()
-    } else {
-        to_stderr(&format!("{DIM}retryscope:{DIM:#} {}\n", campaign::forecast(&steps, &choices)));
-        campaign::carry_out(&mut injector, &steps, &choices)?
-    };
-    let findings = results::findings(&summary, &injector.origins, &gate);
-    let mut report = if options.plan { campaign::describe(&steps) } else { text::render(&summary, &findings) };
+    let (mut injector, began) = (Injector::prepare(&conditions)?, host::now());
+    for status in injector.probes() {
+        status.problem.iter().for_each(|problem| log::warn!("going on without the {} probe: {problem}", status.name));
+    }
+    let discovery = discovery::discover(&mut injector, &cases, &options.tests, options.each_request)?;
+    let steps = if interrupt::first().is_none() { plan::plan(&cases, &discovery, &choices)? } else { Vec::new() };
+    let (mut summary, mut runs) = (Summary::default(), 0);
+    if !options.plan && !steps.is_empty() {
+        ensure!(
+            options.jobs == 1 || !discovery.relaying.has_unix_sockets(),
+            "only one run at a time can stand in for a Unix socket; leave out --jobs, or use --shard"
+        );
+        to_stderr(&format!("{DIM}retryscope:{DIM:#} {}\n", plan::forecast(&steps, &discovery, &choices)));
+        let trials;
+        (trials, runs) = campaign::carry_out(&mut injector, (&steps, &discovery, &choices), options.jobs.into())?;
+        steps.iter().zip(trials).filter(|it| !it.1.is_empty()).for_each(|(step, trials)| summary.add(step, trials));
+    }
+    for found in &mut summary.findings {
+        gate.mark(&mut found.finding, summary.dependencies[found.dependency].point.operation);
+    }
+    let findings: Vec<_> = summary.findings.iter().map(|found| found.finding.clone()).collect();
+    let mut report = if options.plan { plan::describe(&steps) } else { text::render(&summary) };
 
-    let (took, is_complete) = (host::now() - began, injector.interruption().is_none());
-    let runs = summary.runs().count() as u64;
+    let (took, is_complete) = (host::now() - began, interrupt::first().is_none());
+    let is_idle = is_complete && discovery.points.is_empty();
     let verdict = match steps.len() {
-        0 if is_complete => "nothing to inject into: no TCP peer was reached.".to_owned(),
-        _ if options.plan => campaign::forecast(&steps, &choices),
-        _ => format!("{}, in {} over {took}.", text::tally(&summary, &findings), counted(runs, "run")),
+        _ if is_idle => "nothing to inject into: no peer was reached.".to_owned(),
+        0 if is_complete => "no injection point falls to this shard.".to_owned(),
+        _ if options.plan => plan::forecast(&steps, &discovery, &choices),
+        _ => format!("{}, in {} over {took}.", text::tally(&summary), counted(runs, "run")),
     };
     let _ = writeln!(report, "\n{BOLD}retryscope: {verdict}{BOLD:#}");
-    let passed_over = campaign::passed_over(&cases, &discovery, &steps);
-    caveats(&mut report, &summary, &discovery, &passed_over, &injector);
-    for remark in gate.remarks(&findings, &injector.conditions.settings, is_complete && !options.plan) {
+    let passed_over = plan::passed_over(&cases, &discovery, &choices);
+    caveats(&mut report, &summary, &discovery, &passed_over, injector.lost_events);
+    // A part of the suite cannot say what the rest would meet.
+    let is_whole = !options.plan && shard.is_none() && options.tests.is_empty();
+    for remark in gate.remarks(&findings, &conditions.settings, is_complete, is_whole) {
         paragraph(&mut report, "  ", &remark);
     }
     output::beside(gate.on_stdout().or(json_file.as_ref()), &report)?;
 
     if let Some(file) = &mut json_file {
-        let mut document = json!({
+        let document = json!({
             "schema": json::SCHEMA,
-            "command": { "program": cases[0].program(), "exit_code": (is_complete || !steps.is_empty()).then_some(0) },
+            "command": { "program": cases[0].program(), "exit_code": discovery.exit_code },
             "complete": is_complete,
             "duration_ms": took.as_millis(),
             "probes": injector.probes(),
             "lost_events": injector.lost_events,
             "plan": steps.iter().map(Step::planned).collect::<Vec<_>>(),
             "unreached": discovery.unreached,
+            "left_out": discovery.left_out,
             "passed_over": passed_over,
+            "dependencies": summary.dependencies,
+            "episodes": summary.episodes,
+            "targets": summary.targets,
+            "findings": summary.findings,
         });
-        document
-            .as_object_mut()
-            .zip(json!(summary).as_object_mut())
-            .into_iter()
-            .for_each(|(all, more)| all.append(more));
-        // Each rests on an injected fault. A finding's `evidence` is its sentence.
-        for (item, episode) in document["episodes"].as_array_mut().into_iter().flatten().zip(&summary.episodes) {
-            let origin = injector.origins.of(episode);
-            item["evidence"] = json!(Evidence::Shown);
-            item["context"] = json!(origin.map(|it| &it.context));
-            item["retried_by"] = json!(origin.map(|it| &it.retried_by));
-            item["exception"] = json!(origin.map(|it| &it.exception));
-        }
-        for (item, finding) in document["findings"].as_array_mut().into_iter().flatten().zip(&findings) {
-            let whole = json!(finding);
-            item["evidence_level"] = json!(Evidence::Shown);
-            for field in ["context", "retried_by", "exception", "fingerprint", "accepted"] {
-                whole.get(field).into_iter().for_each(|value| item[field] = value.clone());
-            }
-        }
         json::write_value(&document, file)?;
     }
-    let entries = summary.findings.iter().zip(&findings);
-    let entries: Vec<_> = entries.map(|(it, whole)| Entry::new(whole, &text::body(it, whole, &summary))).collect();
-    gate.write(&entries, results::suites(&summary, is_complete), is_complete)?;
+    let entries = summary.findings.iter().map(|found| Entry::new(&found.finding, &text::body(found, &summary)));
+    gate.write(&entries.collect::<Vec<_>>(), results::suites(&summary, &discovery.left_out, is_idle), is_complete)?;
 
-    Ok(match injector.interruption() {
+    Ok(match interrupt::first() {
         Some(signal) => 128 + signal,
         None if options.flags.fail_on.is_none() || options.plan => 0,
         None if gate.is_failed_by(&findings) => FINDINGS_MATCHED,
-        None if summary.inconclusive_runs() > 0 || steps.is_empty() => INCONCLUSIVE,
+        None if summary.inconclusive_runs() > 0 || is_idle => INCONCLUSIVE,
         None => 0,
     })
 }
 
-fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], injector: &Injector) {
-    text::unreached(out, &discovery.unreached.iter().cloned().collect::<Vec<_>>());
+/// With it Go compiles its standard library anew, so it is kept for commands that are likely to test Go.
+fn overlay(cases: &[Case], user: Option<&Invoker>) -> Option<Overlay> {
+    let is_module = Path::new("go.mod").exists();
+    let mut go = Command::new("go");
+    if let Some(user) = user {
+        go.uid(user.uid.as_raw()).gid(user.gid.as_raw()).envs(user.account.iter().map(|it| ("HOME", &it.dir)));
+    }
+    let overlay = (is_module || cases.iter().any(Case::runs_go_tests)).then(|| Overlay::write(go))?;
+    overlay.inspect_err(|error| log::warn!("going on without the hook for Go: {error:#}")).ok()
+}
+
+fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], lost_events: u64) {
+    text::left_alone(out, discovery);
     let silenced = summary.runs().filter(|run| run.trial.ignored_findings > 0).count() as u64;
     let remarks = [
         (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),
         (!passed_over.is_empty()).then(|| {
             let commands = counted(passed_over.len() as u64, "command");
-            format!("Passed over {commands}, since a quicker one reaches the same peer from the same place in a script. If it runs other code there, add --each-command.")
+            format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")
         }),
-        injector.interruption().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
-        (injector.lost_events > 0)
-            .then(|| format!("Lost {}, so counts may be low.", counted(injector.lost_events, "event"))),
+        interrupt::first().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
+        (lost_events > 0).then(|| format!("Lost {}, so counts may be low.", counted(lost_events, "event"))),
         discovery
             .is_cut
             .then(|| "Not every attempt could be followed, so some injection points may be missing.".to_owned()),

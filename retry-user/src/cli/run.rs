@@ -108,7 +108,7 @@ pub fn run(options: Options) -> Result<u8> {
     let mut summary = analysis.finish(Some(ending));
     gate.mark_all(&mut summary.report);
     let mut report = text::render(&summary);
-    for remark in gate.remarks(&summary.report.findings, &settings, is_complete) {
+    for remark in gate.remarks(&summary.report.findings, &settings, is_complete, true) {
         text::paragraph(&mut report, "  ", &remark);
     }
     to_stderr(&report);

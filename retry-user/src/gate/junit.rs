@@ -25,6 +25,8 @@ pub struct Case {
     pub findings: Vec<usize>,
     /// Why it gave no verdict.
     pub inconclusive: Option<String>,
+    /// Why it was not tried.
+    pub skipped: Option<&'static str>,
 }
 
 impl Suite {
@@ -47,7 +49,7 @@ pub fn write(
     let mut report = Report::new("retryscope");
     for Suite { name: title, cases } in suites {
         let mut suite = TestSuite::new(title.as_str());
-        for Case { name, took, output, findings, inconclusive } in cases {
+        for Case { name, took, output, findings, inconclusive, skipped } in cases {
             let (failed, notes): (Vec<_>, Vec<_>) =
                 findings.iter().map(|&place| &entries[place]).partition(|entry| fails(entry.finding));
             let status = match (failed.first(), inconclusive) {
@@ -57,7 +59,11 @@ pub fn write(
                     status
                 }
                 (None, Some(why)) => problem(NonSuccessKind::Error, "inconclusive", &why),
-                (None, None) => TestCaseStatus::success(),
+                (None, None) => skipped.map_or_else(TestCaseStatus::success, |why| {
+                    let mut status = TestCaseStatus::skipped();
+                    status.set_message(why);
+                    status
+                }),
             };
             let mut case = TestCase::new(name, status);
             case.set_classname(title.as_str()).set_time(took).set_system_out(output + &describe(&notes));

@@ -87,6 +87,11 @@ impl Gate {
         Self { repository: Repository::here(), ..Self::default() }
     }
 
+    /// Empties the reports of an earlier run. A baseline stays.
+    pub fn clear_reports(&mut self) -> Result<()> {
+        [&mut self.sarif, &mut self.junit].into_iter().flatten().try_for_each(OutputFile::clear)
+    }
+
     pub fn has_baseline(&self) -> bool {
         self.baseline.is_some()
     }
@@ -118,10 +123,14 @@ impl Gate {
         self.fail_on.is_some_and(|least| findings.iter().any(|finding| self.counts(finding, least)))
     }
 
-    /// What the report should say of the baseline and the ignore rules.
-    pub fn remarks(&self, findings: &[Finding], settings: &Settings, is_complete: bool) -> Vec<String> {
+    /// What the report should say of the baseline and the ignore rules. `is_whole` is false for a part of a suite.
+    pub fn remarks(&self, findings: &[Finding], settings: &Settings, is_complete: bool, is_whole: bool) -> Vec<String> {
         let accepted = findings.iter().filter(|finding| finding.accepted).count() as u64;
-        let gone = self.baseline.as_ref().filter(|_| is_complete).map_or(0, |baseline| baseline.not_among(findings));
+        let gone = self
+            .baseline
+            .as_ref()
+            .filter(|_| is_complete && is_whole)
+            .map_or(0, |baseline| baseline.not_among(findings));
         let written = self.new_baseline.as_ref().map(|file| Inert(&file.path().to_string_lossy()).to_string());
         let of_baseline = [
             (accepted > 0)
@@ -137,7 +146,8 @@ impl Gate {
                 false => format!("The baseline {file} was not written, since the run was cut short."),
             }),
         ];
-        let unused: Vec<_> = settings.ignore_rules.iter().filter(|rule| is_complete && !rule.has_matched()).collect();
+        let unused: Vec<_> =
+            settings.ignore_rules.iter().filter(|rule| is_complete && is_whole && !rule.has_matched()).collect();
         let of_rules = unused.iter().take(MOST_RULES_NAMED).map(|rule| {
             let reason = rule.reason.as_ref().map(|reason| format!(" Its reason: {}", Inert(reason)));
             format!(

@@ -1,211 +1,173 @@
-//! Runs commands under faults: once untouched, and then once for each fault. `retry_core::inject` says what that shows.
+//! Runs commands under faults. They run untouched, and then through the responder with no fault, which gives the injection
+//! points. Each later run makes one point of each test fail, and is set against what that test did before.
 
 pub mod campaign;
+mod control;
+pub mod discovery;
+pub mod fault;
+mod findings;
+mod ledger;
 mod network;
-pub mod origins;
+mod observed;
+mod patience;
+pub mod plan;
+mod point;
+mod request;
 mod responder;
 pub mod results;
+mod router;
+mod schedule;
 mod status;
 pub mod suite;
+pub mod summary;
 pub mod text;
+mod trial;
+mod trust;
+mod windows;
 
-use std::net::SocketAddr;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
-use retry_core::engine::Engine;
-use retry_core::inject::{Baseline, Census, End, Evidence, Fault, Patience, Peer, Point, Progress, Unreached};
 use retry_core::judge::Settings;
-use retry_core::model::Event;
-use retry_core::{Span, Time};
-use retry_probes::Audience;
-use retry_probes::host;
-use retry_probes::{Diverter, Probe, ProbeStatus};
+use retry_core::{Address, Span};
+use retry_hooks::go::Overlay;
+use retry_probes::{Audience, Diverter, Probe, ProbeStatus, host};
 
-use self::origins::Origins;
-use self::responder::{Orders, Responder};
+use self::control::Control;
+use self::observed::{Observed, Sites};
+use self::responder::tls::Authority;
+use self::responder::{Peers, Responder};
 use self::status::Status;
 use self::suite::Case;
+use self::trust::Trust;
+use self::windows::{Script, Window, Windows};
 use crate::invoker::Invoker;
-use crate::loopback::{ClosedPort, loopback};
-use crate::session::Session;
-
-const HELD_AT_LEAST: Span = Span::millis(300);
-const HELD_AT_MOST: Span = Span::seconds(2);
+use crate::session::{Session, interrupt};
+use crate::threads::locked;
 
 pub struct Conditions {
     pub settings: Settings,
+    pub probes: Option<Vec<Probe>>,
     pub user: Option<Invoker>,
     pub has_hooks: bool,
+    /// The hook for Go, where a command runs `go`.
+    pub overlay: Option<Overlay>,
     pub shows_output: bool,
-    pub is_by_request: bool,
     /// For an untouched run.
     pub time_limit: Span,
 }
 
-pub struct Injector {
+/// What a run through the responder needs.
+pub struct Relaying {
+    peers: Arc<Peers>,
+    trust: Trust,
+}
+
+/// Makes one run at a time, in a cgroup of its own.
+pub struct Injector<'a> {
     session: Session,
     diverter: Arc<Diverter>,
-    pub conditions: Conditions,
-    runs: u32,
+    conditions: &'a Conditions,
+    sites: Sites,
     pub lost_events: u64,
-    pub origins: Origins,
 }
 
-/// What is known of any run.
-struct Watched {
+struct Run {
+    /// None if it was ended.
     exit_code: Option<u8>,
-    began: Time,
-    ended: Time,
-    census: Census,
-    engine: Engine,
+    took: Span,
+    windows: Vec<Window>,
+    observed: Observed,
 }
 
-impl Injector {
-    pub fn prepare(probes: Option<&[Probe]>, conditions: Conditions) -> Result<Self> {
-        let mut session = Session::prepare(probes, Audience::Injector, &conditions.settings.limits)?;
+impl Relaying {
+    fn new(fixed: Vec<Address>, user: Option<Invoker>) -> Result<Self> {
+        let authority = Authority::create(&trust::trusted())?;
+        Ok(Self { trust: Trust::write(&authority.pem())?, peers: Arc::new(Peers { fixed, authority, user }) })
+    }
+
+    /// Only one run at a time can stand in for those.
+    pub fn has_unix_sockets(&self) -> bool {
+        self.peers.fixed.iter().any(|peer| matches!(peer, Address::Unix(_)))
+    }
+}
+
+impl<'a> Injector<'a> {
+    pub fn prepare(conditions: &'a Conditions) -> Result<Self> {
+        let limits = &conditions.settings.limits;
+        let mut session = Session::prepare(conditions.probes.as_deref(), Audience::Injector, limits)?;
         if conditions.has_hooks {
             session.add_hooks()?;
         }
-        for ProbeStatus { name, problem } in session.statuses() {
-            match problem {
-                Some(problem) if *name == Probe::Sockets => bail!("the sockets probe cannot load: {problem}"),
-                Some(problem) => log::warn!("going on without the {name} probe: {problem}"),
-                None => {}
-            }
+        let sockets = session.statuses().iter().find(|status| status.name == Probe::Sockets);
+        if let Some(problem) = sockets.and_then(|status| status.problem.as_ref()) {
+            bail!("the sockets probe cannot load: {problem}");
         }
-        Ok(Self {
-            diverter: session.diverter()?.into(),
-            session,
-            conditions,
-            runs: 0,
-            lost_events: 0,
-            origins: Origins::default(),
-        })
+        Ok(Self { diverter: session.diverter()?.into(), session, conditions, sites: Sites::default(), lost_events: 0 })
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {
         self.session.statuses()
     }
 
-    /// The signal that has asked retryscope to stop.
-    pub fn interruption(&self) -> Option<u8> {
-        self.session.interruption.map(|signal| signal as u8)
-    }
-
-    /// `goes_on` is asked ten times a second, with the time at which the run began.
-    fn run(&mut self, case: &Case, mut goes_on: impl FnMut(Time) -> bool) -> Result<Watched> {
-        let mut command = case.command();
-        let output = || if self.conditions.shows_output { std::io::stderr().into() } else { Stdio::null() };
-        command.stdin(Stdio::null()).stdout(output()).stderr(output());
-        let since = host::now();
-        let (mut census, mut engine) = (Census::default(), Engine::new(self.conditions.settings.clone(), since));
-        let child = self.session.launch(command, self.conditions.user.as_ref())?;
-        let (began, mut take) = (host::now(), |event: &Event| {
-            log::trace!("{event:?}");
-            event.clone().into_observation().iter().for_each(|observation| census.handle(observation));
-            engine.handle(event);
-        });
-        let (exit_code, ended) = self.session.oversee(child, &mut take, || goes_on(began))?;
-        self.lost_events += engine.lost_events() + engine.shed_attempts();
-        Ok(Watched { exit_code, began, ended, census, engine })
-    }
-
-    /// Its exit status, which is None if it was ended, and what it reached.
-    fn leave_alone(&mut self, case: &Case, status: &Status) -> Result<(Option<u8>, Baseline, Vec<Unreached>)> {
-        let limit = self.conditions.time_limit;
-        let run = self.run(case, |began| {
-            status.show(host::now() - began, "");
-            host::now() - began < limit
-        })?;
-        let listening = network::listening_ports();
-        let has_gone = |peer: SocketAddr| network::is_local(peer.ip()) && !listening.contains(&peer.port());
-        let (points, unreached) = run.census.points(&network::chosen_ports(), has_gone, self.conditions.is_by_request);
-        Ok((run.exit_code, Baseline { took: run.ended - run.began, is_cut: run.census.is_cut, points }, unreached))
-    }
-
-    /// Holds the point's attempt in silence for a moment, and says whether other calls went on.
-    fn is_concurrent(&mut self, case: &Case, point: &Point, usual: Span, status: &Status) -> Result<bool> {
-        let held = usual.clamp(HELD_AT_LEAST, HELD_AT_MOST);
-        let mut patience = Patience { began: Time(0), usual, extra: held, times: 1, capless_from: u32::MAX.into() };
-        let ends = |began, progress: &Progress| {
-            patience.began = began;
-            let is_known = progress.timeout.is_some() || progress.shows_concurrency();
-            is_known.then_some(End::Quiet).or_else(|| patience.end(point, progress, host::now()))
-        };
-        Ok(self.fail(case, point, (Fault::Silence, 1), ends, status)?.progress.shows_concurrency())
-    }
-
-    /// `ends` is given the time at which the run began.
-    fn fail(
+    /// Without `relaying` the command is left untouched. It is ended after `limit`.
+    fn run(
         &mut self,
         case: &Case,
-        point: &Point,
-        (fault, times): (Fault, u32),
-        mut ends: impl FnMut(Time, &Progress) -> Option<End>,
+        script: Script,
+        relaying: Option<&Relaying>,
+        limit: Span,
         status: &Status,
-    ) -> Result<Evidence> {
-        let diverter = self.diverter.clone();
-        let peer = {
-            let (diverter, peer) = (diverter.clone(), point.peer);
-            move || match peer {
-                Peer::Fixed(peer) => Some(peer),
-                Peer::Passing { address, .. } => {
-                    Some(SocketAddr::new(address, diverter.hits().port as u16)).filter(|peer| peer.port() != 0)
-                }
-            }
-        };
-        // Earlier connections go through the responder too, since a retry may use them. But it would make one that should
-        // have been refused succeed.
-        let spared = if fault == Fault::Refused || point.is_unsteady { point.connection } else { 0 };
-        let loopback = loopback(point.peer.address());
-        let orders =
-            Orders { fault, times, from: (point.connection - spared, point.turn), is_http: point.operation.is_some() };
-        let responder = (fault != Fault::Refused)
-            .then(|| Responder::start(loopback, orders, diverter.clone(), peer.clone()))
-            .transpose()?;
-        let closed = ClosedPort::reserve(loopback)?;
-        let (port, most) = responder.as_ref().map_or((closed.port, times), |responder| (responder.port, u32::MAX));
-        self.runs += 1;
-        diverter.aim(network::aim(point, self.runs, spared, most, port)?)?;
+    ) -> Result<Run> {
+        let conditions = self.conditions;
+        let (mut command, control) = (case.command(), Control::create(conditions.user.clone())?);
+        let output = || if conditions.shows_output { std::io::stderr().into() } else { Stdio::null() };
+        command.stdin(Stdio::null()).stdout(output()).stderr(output());
+        if conditions.has_hooks {
+            let shortens = script.orders.values().any(|orders| orders.aim.as_ref().is_some_and(|it| it.shortens_waits));
+            retry_hooks::give_control(&mut command, control.path(), shortens);
+        }
+        conditions.overlay.iter().for_each(|overlay| overlay.load_into(&mut command));
+        relaying.iter().for_each(|relaying| relaying.trust.load_into(&mut command));
 
-        let (mut refusals, mut end) = (Progress::default(), None);
-        let mut progress = || {
-            responder.as_ref().map(Responder::progress).unwrap_or_else(|| {
-                let hits = diverter.hits();
-                if let count @ 1.. = (hits.diverted as u32).saturating_sub(refusals.failed) {
-                    refusals.fail(count, Time(hits.last_at));
-                    refusals.first_at = Time(hits.first_at);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let bind =
+            |relaying: &Relaying| runtime.block_on(Responder::bind(self.diverter.clone(), relaying.peers.clone()));
+        let responder = relaying.map(bind).transpose()?;
+        let (router, since) = (responder.as_ref().map(Responder::router).transpose()?, host::now());
+        let windows = Arc::new(Mutex::new(Windows::new(script, router)));
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        std::thread::scope(|scope| {
+            let windows = &windows;
+            let serve = async move {
+                responder.into_iter().for_each(|responder| responder.spawn(windows));
+                tokio::select! {
+                    failed = control.serve(windows.clone()) => failed,
+                    _ = stopped => Ok(()),
                 }
-                refusals
-            })
-        };
-        let run = self.run(case, |began| {
-            let (progress, now) = (progress(), host::now());
-            if progress.failed >= times {
-                let _ = diverter.cease();
-            }
-            status.show(now - began, &format!(", {} failed", progress.failed));
-            end = ends(began, &progress);
-            end.is_none()
-        });
-        diverter.cease()?;
-        let (run, mut progress) = (run?, progress());
-        // A client that was ended has left its connection, and that is no time-out.
-        progress.timeout.take_if(|_| end == Some(End::Waiting));
-        let report = run.engine.report();
-        self.origins.add(&report);
-        Ok(Evidence {
-            fault,
-            times,
-            peer: peer(),
-            progress,
-            end: run.exit_code.map(End::Exited).or(end).unwrap_or(End::Limit),
-            took: run.ended - run.began,
-            lasted: run.ended - progress.first_at.max(run.began),
-            census: run.census,
-            report: report.into(),
+            };
+            let serving = scope.spawn(move || runtime.block_on(serve));
+            let (stop, mut observed) = (stop, Observed::new(since));
+            self.sites.make_room();
+            let child = self.session.launch(command, conditions.user.as_ref())?;
+            let (began, mut cut) = (host::now(), None);
+            let goes_on = || {
+                let (now, mut windows) = (host::now(), locked(windows));
+                status.show(now - began, &windows.describe());
+                let goes_on = windows.goes_on(now) && now - began < limit && interrupt::first().is_none();
+                // How it dies belongs to no window.
+                cut = (!goes_on).then(|| windows.finish(None));
+                goes_on
+            };
+            let (exit_code, ended) =
+                self.session.oversee(child, |event| observed.take(event, &mut self.sites), goes_on)?;
+            let windows = cut.unwrap_or_else(|| locked(windows).finish(exit_code));
+            drop(stop);
+            serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            observed.sort();
+            self.lost_events += observed.lost_events;
+            Ok(Run { exit_code, took: ended - began, windows, observed })
         })
     }
 }

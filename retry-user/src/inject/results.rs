@@ -1,26 +1,14 @@
-//! A campaign's summary as the gate takes it: whole findings, and a test case for each point and fault.
+//! A campaign's summary as the gate takes it: a test case for each point and fault.
 
 use std::time::Duration;
 
-use retry_core::inject::{Dependency, Run, Summary};
-use retry_core::judge::Finding;
-
-use super::origins::Origins;
+use super::discovery::LeftOut;
+use super::summary::{Dependency, Run, Summary};
 use super::text;
-use crate::gate::Gate;
 use crate::gate::junit::{Case, Suite};
 
-/// In the summary's order, each with its code, its test and its fingerprint.
-pub fn findings(summary: &Summary, origins: &Origins, gate: &Gate) -> Vec<Finding> {
-    let whole = summary.findings.iter().map(|it| {
-        let mut finding = origins.whole(&it.finding, text::episode_of(it, summary));
-        gate.mark(&mut finding, summary.dependencies[it.dependency].operation.as_deref());
-        finding
-    });
-    whole.collect()
-}
-
-pub fn suites(summary: &Summary, is_complete: bool) -> Vec<Suite> {
+/// `is_idle` says that a whole campaign found no point at all.
+pub fn suites(summary: &Summary, left_out: &[LeftOut], is_idle: bool) -> Vec<Suite> {
     let suite = |(place, dependency): (usize, &Dependency)| {
         let case = |runs: &[Run]| {
             let (fault, findings) = (runs[0].trial.fault, summary.findings.iter().enumerate());
@@ -33,12 +21,15 @@ pub fn suites(summary: &Summary, is_complete: bool) -> Vec<Suite> {
                     .filter_map(|(at, it)| (it.dependency == place && it.faults.contains(&fault)).then_some(at))
                     .collect(),
                 inconclusive: runs.iter().find(|run| run.inconclusive).map(|run| text::reaction(&run.trial)),
+                skipped: None,
             }
         };
         let cases = dependency.runs.chunk_by(|a, b| a.trial.fault == b.trial.fault).map(case).collect();
-        Suite { name: text::title_of(dependency), cases }
+        Suite { name: text::title(&dependency.point), cases }
     };
-    let nothing =
-        (is_complete && summary.dependencies.is_empty()).then(|| Suite::inconclusive("no TCP peer was reached"));
-    summary.dependencies.iter().enumerate().map(suite).chain(nothing).collect()
+    let skipped = |it: &LeftOut| Case { name: it.name(), skipped: Some(it.reason), ..Case::default() };
+    let left_out = Some(Suite { name: "left out".into(), cases: left_out.iter().map(skipped).collect() });
+    let others =
+        [left_out.filter(|it| !it.cases.is_empty()), is_idle.then(|| Suite::inconclusive("no peer was reached"))];
+    summary.dependencies.iter().enumerate().map(suite).chain(others.into_iter().flatten()).collect()
 }

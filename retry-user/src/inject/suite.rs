@@ -29,6 +29,13 @@ impl Case {
         command
     }
 
+    /// Whether its words say that it runs Go's tests.
+    pub fn runs_go_tests(&self) -> bool {
+        let text = self.words.join(" ".as_ref()).to_string_lossy().into_owned();
+        let words: Vec<_> = text.split_whitespace().filter_map(|word| word.rsplit('/').next()).collect();
+        words.windows(2).any(|pair| pair == ["go", "test"])
+    }
+
     pub fn program(&self) -> String {
         Path::new(&self.words[0]).file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

@@ -2,39 +2,36 @@
 
 use std::fmt::Write;
 
-use retry_core::inject::{Dependency, Fault, InjectedFinding, Reaction, Summary, Trial, Unreached};
-use retry_core::judge::{Finding, Severity};
-use retry_core::report::EpisodeReport;
+use retry_core::Span;
+use retry_core::inject::Reaction;
+use retry_core::judge::{Kind, Severity};
 use retry_core::wording::{counted, number};
-use retry_core::{Frame, Span};
 
+use super::discovery::Discovery;
+use super::fault::Fault;
+use super::plan::Described;
+use super::summary::{Dependency, Found, Run, Summary};
+use super::trial::Trial;
+use crate::output::code::call_site;
 use crate::output::table::{self, Align};
 use crate::output::text::{self, BOLD, DIM, paragraph};
 use crate::printable::Inert;
 
-const MOST_UNREACHED: usize = 10;
+const MOST_NAMED: usize = 10;
+const MOST_NOTES: usize = 10;
+const MOST_TABLES: usize = 30;
 
 /// `billing → 127.0.0.1:8080  GET /orders  at pay (pay.c:12)`
-pub fn title(
-    program: &str,
-    target: &str,
-    operation: Option<&str>,
-    call_site: Option<&Frame>,
-    line: Option<usize>,
-) -> String {
+pub fn title(point: &Described) -> String {
+    let site = point.call_site.filter(|site| site.function.is_some() || site.file.is_some());
     let parts = [
-        Some(format!("{} → {target}", Inert(program))),
-        operation.map(|operation| Inert(operation).to_string()),
-        call_site
-            .filter(|site| site.function.is_some() || site.file.is_some())
-            .map(|site| format!("at {}", crate::output::code::call_site(site))),
-        line.map(|line| format!("(line {line})")),
+        Some(format!("{} → {}", Inert(point.program), Inert(&point.target))),
+        point.operation.map(|operation| Inert(operation).to_string()),
+        site.map(|site| format!("at {}", call_site(site))),
+        point.test.map(|test| format!("in {}", Inert(test))),
+        point.line.map(|line| format!("(line {line})")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
-}
-
-pub fn title_of(it: &Dependency) -> String {
-    title(&it.program, &it.target, it.operation.as_deref(), it.call_site.as_deref(), it.line)
 }
 
 pub fn reaction(trial: &Trial) -> String {
@@ -43,9 +40,7 @@ pub fn reaction(trial: &Trial) -> String {
         Reaction::NoRetry => "no retry".to_owned(),
         Reaction::FailsOver => "moved to another peer".to_owned(),
         Reaction::NoTimeout => "still waiting: no time-out observed".to_owned(),
-        Reaction::Recovers if trial.exit_code.is_some_and(|code| code != 0) => {
-            "retried, and failed all the same".to_owned()
-        }
+        Reaction::Recovers if trial.passed == Some(false) => "retried, and failed all the same".to_owned(),
         Reaction::Recovers => "retried, and recovered".to_owned(),
         Reaction::GivesUp if trial.attempts < 2 => "most calls were not retried".to_owned(),
         Reaction::GivesUp if trial.calls.is_none() => format!("gave up within {attempts}"),
@@ -63,62 +58,88 @@ pub fn faults(faults: &[Fault]) -> String {
     text::listed(&faults.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-pub fn unreached(out: &mut String, all: &[Unreached]) {
-    for Unreached { target, reason } in all.iter().take(MOST_UNREACHED) {
-        paragraph(out, "  ", &format!("Left alone: {}, since {reason}.", Inert(target)));
-    }
-    if all.len() > MOST_UNREACHED {
-        paragraph(
-            out,
-            "  ",
-            &format!("And {}, which --json lists.", counted((all.len() - MOST_UNREACHED) as u64, "more target")),
-        );
+/// What got no fault, and why.
+pub fn left_alone(out: &mut String, discovery: &Discovery) {
+    let targets =
+        discovery.unreached.iter().map(|it| format!("Left alone: {}, since {}.", Inert(&it.target), it.reason));
+    let tests = discovery.left_out.iter().map(|it| format!("Left out: {}, since {}.", it.name(), it.reason));
+    for lines in [tests.collect::<Vec<_>>(), targets.collect()] {
+        lines.iter().take(MOST_NAMED).for_each(|line| paragraph(out, "  ", line));
+        if lines.len() > MOST_NAMED {
+            paragraph(
+                out,
+                "  ",
+                &format!("And {} more, which --json lists.", number((lines.len() - MOST_NAMED) as u64)),
+            );
+        }
     }
 }
 
-/// `findings` are the summary's, made whole.
-pub fn render(summary: &Summary, findings: &[Finding]) -> String {
-    let mut out = String::new();
-    for (it, finding) in worth_showing(summary, findings) {
-        let _ = write!(out, "\n{}\n{}", text::headline(finding), body(it, finding, summary));
+/// Findings first, and then the tables. Of a suite's points, only those that retry get one.
+pub fn render(summary: &Summary) -> String {
+    let (mut out, shown) = (String::new(), worth_showing(summary).collect::<Vec<_>>());
+    let count = (shown.partition_point(|it| it.finding.severity > Severity::Info) + MOST_NOTES).min(shown.len());
+    for found in &shown[..count] {
+        let _ = write!(out, "\n{}\n{}", text::headline(&found.finding), body(found, summary));
     }
-    summary.dependencies.iter().for_each(|dependency| policy(&mut out, dependency, summary));
+    if count < shown.len() {
+        let _ = writeln!(out, "\nAnd {}, which --json lists.", counted((shown.len() - count) as u64, "more note"));
+    }
+    let has_policy = |it: &&Dependency| {
+        it.point.test.is_none() || it.runs.iter().any(|run| run.inconclusive || run.trial.reaction.is_retry())
+    };
+    let tables: Vec<_> = summary.dependencies.iter().filter(has_policy).collect();
+    tables.iter().take(MOST_TABLES).for_each(|dependency| policy(&mut out, dependency, summary));
+    let rest = [
+        (tables.len().saturating_sub(MOST_TABLES), "with retries"),
+        (summary.dependencies.len() - tables.len(), "with no retry"),
+    ];
+    for (count, which) in rest.into_iter().filter(|&(count, _)| count > 0) {
+        let _ = writeln!(out, "\nAnd {} {which}, which --json lists.", counted(count as u64, "point"));
+    }
     out
 }
 
 /// A note adds nothing to a dependency that has a warning.
-fn worth_showing<'a>(
-    summary: &'a Summary,
-    findings: &'a [Finding],
-) -> impl Iterator<Item = (&'a InjectedFinding, &'a Finding)> {
-    let new = move || summary.findings.iter().zip(findings).filter(|(_, finding)| !finding.accepted);
-    let is_loud = |it: &InjectedFinding| it.finding.severity > Severity::Info;
-    new().filter(move |(it, _)| {
-        is_loud(it) || !new().any(|(other, _)| other.dependency == it.dependency && is_loud(other))
-    })
+fn worth_showing<'a>(summary: &'a Summary) -> impl Iterator<Item = &'a Found> {
+    let new = || summary.findings.iter().filter(|it| !it.finding.accepted);
+    let is_loud = |it: &Found| it.finding.severity > Severity::Info;
+    new().filter(move |it| is_loud(it) || !new().any(|other| other.dependency == it.dependency && is_loud(other)))
 }
 
-pub fn episode_of<'a>(it: &InjectedFinding, summary: &'a Summary) -> Option<&'a EpisodeReport> {
-    summary.episodes.iter().find(|episode| Some(episode.id) == it.finding.episode)
-}
-
-pub fn body(it: &InjectedFinding, finding: &Finding, summary: &Summary) -> String {
-    let (mut out, mut finding, episode) = (String::new(), finding.clone(), episode_of(it, summary));
-    if let Some(operation) = summary.dependencies[it.dependency].operation.as_ref().filter(|_| episode.is_none()) {
+pub fn body(found: &Found, summary: &Summary) -> String {
+    let (mut out, mut finding, point) =
+        (String::new(), found.finding.clone(), &summary.dependencies[found.dependency].point);
+    if let Some(operation) = point.operation.or(summary.episode_of(found).map(|episode| &*episode.operation)) {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }
-    text::finding_body(&mut out, &finding, episode.cloned().map(Into::into).as_ref(), false);
-    let line = summary.dependencies[it.dependency].line.map(|line| format!(", in the command on line {line}"));
-    let seen = faults(&it.faults) + &line.unwrap_or_default();
-    let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Inert(&it.reproduce));
+    text::finding_body(&mut out, &finding, None, false);
+    let outcome = match (found.passed, &finding.exception) {
+        (Some(true), _) if finding.kind == Kind::Unbounded => {
+            "went on until the faults ended, and then passed".to_owned()
+        }
+        (Some(true), _) => "passed".to_owned(),
+        (Some(false), None) => "failed".to_owned(),
+        (Some(false), Some(exception)) => {
+            let place = exception.thrown_at.as_ref().map(|frame| format!(" in {}", call_site(frame)));
+            format!("failed with {}{}", Inert(&exception.class), place.unwrap_or_default())
+        }
+        (None, _) => "had to be ended".to_owned(),
+    };
+    if point.test.is_some() {
+        paragraph(&mut out, "  ", &format!("Under {} the test {outcome}.", found.fault));
+    }
+    let line = point.line.map(|line| format!(", in the command on line {line}"));
+    let seen = faults(&found.faults) + &line.unwrap_or_default();
+    let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Inert(&found.reproduce));
     out
 }
 
 fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
-    let row = |runs: &[retry_core::inject::Run]| {
+    let row = |runs: &[Run]| {
         let (last, none) = (runs.iter().max_by_key(|run| run.trial.times).unwrap_or(&runs[0]), || "-".to_owned());
         let trial = &last.trial;
-        let episode = summary.episodes.iter().find(|episode| Some(episode.id) == last.episode);
+        let episode = last.episode.map(|id| &summary.episodes[id as usize - 1].summary);
         let retried = match trial.reaction {
             Reaction::GivesUp if trial.attempts < 2 => "seldom",
             _ if runs.iter().any(|run| run.trial.reaction.is_retry()) => "yes",
@@ -143,7 +164,7 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     };
     let rows: Vec<_> = dependency.runs.chunk_by(|a, b| a.trial.fault == b.trial.fault).map(row).collect();
     let left = |title| (title, Align::Left);
-    let _ = writeln!(out, "\n{BOLD}{}{BOLD:#}", title_of(dependency));
+    let _ = writeln!(out, "\n{BOLD}{}{BOLD:#}", title(&dependency.point));
     table::draw(
         out,
         [left("fault"), left("retried"), ("attempts", Align::Right), left("backoff"), left("time-out"), left("")],
@@ -163,22 +184,24 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         let others = counted(dependency.other_requests, "other request");
         paragraph(out, "  ", &format!("It also makes {others} of this peer. --each-request tries each by itself."));
     }
-    let is_script = dependency.call_site.as_ref().is_some_and(|site| site.is_script());
-    if is_script && dependency.line.is_none() && dependency.runs.iter().any(|run| run.trial.calls != Some(1)) {
-        paragraph(
-            out,
-            "  ",
-            "This is the whole script as one point. To judge each test, use --commands and --each-command.",
-        );
+    if dependency.opaque {
+        paragraph(out, "  ", "Its requests could not be read, so it met only the faults of a connection.");
+    }
+    let point = &dependency.point;
+    let is_script =
+        point.call_site.is_some_and(|site| site.is_script()) && point.line.is_none() && point.test.is_none();
+    if is_script && dependency.runs.iter().any(|run| run.trial.calls != Some(1)) {
+        let remedy = "This is the whole script as one point. To judge each test, use --commands and --each-command.";
+        paragraph(out, "  ", remedy);
     }
 }
 
 /// `1 warning, 2 notes`
-pub fn tally(summary: &Summary, findings: &[Finding]) -> String {
-    let mut parts = text::tally(&worth_showing(summary, findings).map(|(_, it)| it.severity).collect::<Vec<_>>());
+pub fn tally(summary: &Summary) -> String {
+    let mut parts = text::tally(&worth_showing(summary).map(|it| it.finding.severity).collect::<Vec<_>>());
     parts.extend(
         Some(summary.inconclusive_runs() as u64).filter(|&runs| runs > 0).map(|runs| counted(runs, "inconclusive run")),
     );
-    let nothing = if findings.is_empty() { "nothing found" } else { "nothing new" };
+    let nothing = if summary.findings.is_empty() { "nothing found" } else { "nothing new" };
     if parts.is_empty() { nothing.to_owned() } else { parts.join(", ") }
 }

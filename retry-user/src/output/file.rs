@@ -46,6 +46,14 @@ impl OutputFile {
         path.as_deref().map(|path| Self::open(path, owner)).transpose()
     }
 
+    /// Drops what an earlier run has left in it, so that this cannot pass for a later run's result.
+    pub fn clear(&mut self) -> Result<()> {
+        match self.holds_old_content {
+            true => self.file.set_len(0).map_err(|error| failure(&self.path, &error)),
+            false => Ok(()),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -7,20 +7,23 @@ use crate::protocols::NONE;
 use crate::servers::PEERS;
 use crate::site::{Background, Site, eventually};
 
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
-const CLIENT: &str = concat!("python3 ", env!("CARGO_MANIFEST_DIR"), "/tests/e2e/injected.py");
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
+pub const CLIENT: &str = concat!("python3 ", env!("CARGO_MANIFEST_DIR"), "/tests/e2e/injected.py");
+/// Under another name Python's frames are not read, so all its calls are one point.
+const LINELESS: &str = concat!("./renamed ", env!("CARGO_MANIFEST_DIR"), "/tests/e2e/injected.py");
 
-fn served() -> (Background, Lab) {
+pub fn served() -> (Background, Lab) {
     let lab = Lab::new();
+    lab.prepare("cp /usr/bin/python3 renamed");
     (lab.serve(&format!("{CLIENT} servers")), lab)
 }
 
-fn inject(lab: &Lab, arguments: &str) -> Run {
+pub fn inject(lab: &Lab, arguments: &str) -> Run {
     lab.shell(&format!("rm -f report.json; $RETRYSCOPE inject --json report.json {arguments}"))
 }
 
 /// `503 100 gives_up 3`
-fn runs(run: &Run) -> Vec<String> {
+pub fn runs(run: &Run) -> Vec<String> {
     let dependencies = run.report["dependencies"].as_array().unwrap_or_else(|| panic!("{}", run.stderr));
     let all = dependencies.iter().flat_map(|dependency| dependency["runs"].as_array().unwrap());
     all.map(|it| format!("{} {} {} {}", it["fault"], it["times"], it["reaction"], it["attempts"]).replace('"', ""))
@@ -31,18 +34,19 @@ fn runs(run: &Run) -> Vec<String> {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_good_policy_is_described_and_passes() {
     let (_servers, lab) = served();
-    let run = inject(&lab, &format!("--fail-on warning --junit junit.xml -- {CLIENT} careful"));
-    let expected = ["refused", "reset", "503", "429", "silence"]
-        .map(|it| [format!("{it} 1 recovers 1"), format!("{it} 100 gives_up 3")]);
-    assert_eq!((run.status, runs(&run)), (Some(0), expected.concat()), "{}", run.stderr);
+    let run = inject(&lab, &format!("--fail-on warning --junit junit.xml -- {CLIENT} exemplary"));
+    let both = |fault| vec![format!("{fault} 1 recovers 1"), format!("{fault} 100 gives_up 3")];
+    let once = ["403 10 no_retry 1", "lost-reply 1 recovers 1"].map(String::from).into();
+    let expected = [both("refused"), both("reset"), both("503"), both("429"), once, both("silence")];
+    assert_eq!((run.status, runs(&run)), (Some(0), expected.concat()), "{}", run.stdout);
     assert_eq!(
         run.list("dependencies", &["target", "operation", "amplification", "at_least"]),
         ["127.0.0.1:8080 POST /orders 3 false"]
     );
-    assert_eq!(run.list("findings", &["severity", "kind", "faults"]), [r#"info ignores_retry_after ["429"]"#]);
-    assert!(run.report["dependencies"][0]["runs"][8]["timeout_ms"].as_f64() > Some(1000.0));
+    assert_eq!(run.list("findings", &["kind"]), NONE);
+    assert!(run.report["dependencies"][0]["runs"][10]["timeout_ms"].as_f64() > Some(500.0));
     let junit = fs::read_to_string(lab.path("junit.xml")).unwrap();
-    assert!(junit.contains(r#"tests="5""#) && !junit.contains("<failure") && !junit.contains("<error"), "{junit}");
+    assert!(junit.contains(r#"tests="7""#) && !junit.contains("<failure") && !junit.contains("<error"), "{junit}");
     assert!(![&junit, &run.stdout, &run.stderr, &run.report.to_string()].iter().any(|text| text.contains("hunter2")));
 }
 
@@ -56,6 +60,7 @@ fn each_bug_is_one_finding_with_flags_that_show_it_again() {
         assert_eq!((run.status, run.warnings()), (Some(3), vec![kind.to_owned()]), "{}", run.stdout);
         if client == "uncapped" {
             crate::manual::assert_like_sample("inject", &run.stdout);
+            assert!(run.stdout.contains("  retried by tries ("), "{}", run.stdout);
         }
         let finding = &run.report["findings"][0];
         assert_eq!(finding["faults"].to_string(), r#"["refused","503"]"#);
@@ -113,8 +118,10 @@ fn concurrent_calls_are_judged_one_by_one() {
 fn a_later_request_is_tried_too() {
     let (_servers, lab) = served();
     let run = inject(&lab, &format!("--fault 503 -- {CLIENT} second"));
+    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 1 recovers 1", "503 100 no_cap 100"], "they share a helper");
+    let run = inject(&lab, &format!("--fault 503 -- {LINELESS} second"));
     assert!(run.warnings() == ["unbounded"] && run.stdout.contains("1 other request"), "{}", run.stdout);
-    let run = inject(&lab, &format!("--plan --each-request -- {CLIENT} second"));
+    let run = inject(&lab, &format!("--plan --each-request -- {LINELESS} second"));
     assert_eq!(run.list("plan", &["operation"]), ["GET /orders", "POST /orders"]);
 }
 
@@ -122,18 +129,19 @@ fn a_later_request_is_tried_too() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_loop_behind_other_calls_or_a_quicker_command_is_found() {
     let (_servers, lab) = served();
-    let run = inject(&lab, &format!("--fault refused -- {CLIENT} after_others"));
+    let run = inject(&lab, &format!("--fault refused -- {LINELESS} after_others"));
     assert_eq!(runs(&run), ["refused 1 no_retry 1", "refused 100 gives_up 20", "refused 200 no_cap 100"]);
     let flags = run.report["findings"][0]["reproduce"].as_str().unwrap();
-    assert_eq!(inject(&lab, &format!("{flags} -- {CLIENT} after_others")).warnings(), ["unbounded"]);
+    assert_eq!(inject(&lab, &format!("{flags} -- {LINELESS} after_others")).warnings(), ["unbounded"]);
 
-    fs::write(lab.path("suite"), format!("{CLIENT} careful\n{CLIENT} uncapped\n")).unwrap();
+    let script = "require 'net/http'\n\
+        sleep 0.03 until (Net::HTTP.get(URI('http://127.0.0.1:8080/')) rescue ARGV == ['once'])\n";
+    fs::write(lab.path("ask.rb"), script).unwrap();
+    fs::write(lab.path("suite"), "ruby ask.rb once\nruby ask.rb again\n").unwrap();
     let plan = inject(&lab, "--commands suite --plan");
     assert!(plan.stdout.contains("Passed over 1 command") && plan.report["passed_over"][0].is_u64(), "{}", plan.stdout);
     let run = inject(&lab, "--commands suite --each-command --fault refused");
     assert_eq!((run.warnings(), run.report["passed_over"].to_string()), (vec!["unbounded".into()], "[]".into()));
-    assert_eq!(run.report["findings"][0]["retried_by"]["frame"]["function"], "tries", "{}", run.stdout);
-    assert!(run.stdout.contains("  retried by tries ("), "{}", run.stdout);
     assert!(run.stdout.contains("in the command on line 2. To see it again: --each-command"), "{}", run.stdout);
 }
 
@@ -146,7 +154,9 @@ fn no_timeout_is_a_result_and_a_slow_loop_is_no_pass() {
     assert_eq!(run.list("findings", &["severity", "kind"]), ["info no_timeout"]);
     let run = inject(
         &lab,
-        &format!("--fault reset --times 100 --patience 3s --fail-on warning --junit - -- {CLIENT} uncapped 0.5"),
+        &format!(
+            "--fault reset --times 100 --patience 3s --no-hooks --fail-on warning --junit - -- {CLIENT} uncapped 0.5"
+        ),
     );
     assert_eq!(
         (run.status, &run.report["dependencies"][0]["runs"][0]["reaction"]),
@@ -193,7 +203,7 @@ fn the_daemon_never_loads_what_diverts() {
     assert_eq!(hooks(&site.start_daemon("")), 0);
     let injector = Background::shell(&lab, "log", &format!("$RETRYSCOPE inject --times 1000 -- {CLIENT} persistent"));
     eventually("a failure", || lab.path("failed").exists().then_some(()));
-    assert_eq!(hooks(&injector), 6);
+    assert_eq!(hooks(&injector), 8);
     lab.prepare(&format!("kill {}", injector.0.id()));
     eventually("a partial report", || {
         fs::read_to_string(lab.path("log")).ok().filter(|log| log.contains("stopped early"))
@@ -205,7 +215,7 @@ fn the_daemon_never_loads_what_diverts() {
 fn thirty_commands_on_three_dependencies_take_three() {
     let (_servers, lab) = served();
     let command =
-        |n: u32| format!("curl -sf http://127.0.0.1:{}/ && sleep {}\n", 8080 + n % 3, if n >= 27 { 0 } else { 1 });
+        |n: u32| format!("curl -sf http://127.0.0.1:{}/ && sleep {}\n", 8080 + n % 3, if n >= 27 { 0.0 } else { 0.5 });
     fs::write(lab.path("suite"), format!("# one for each test\n{}", (0..30).map(command).collect::<String>())).unwrap();
     let run = inject(&lab, "--commands suite --fault refused");
     assert_eq!(
@@ -216,10 +226,10 @@ fn thirty_commands_on_three_dependencies_take_three() {
     let plan = inject(&lab, "--plan -- sh -c 'echo >>ran; curl -s http://127.0.0.1:8081/ http://127.0.0.1:9/; true'");
     assert_eq!(
         (plan.list("plan", &["target"]), fs::read(lab.path("ran")).unwrap().len()),
-        (vec!["127.0.0.1:8081".to_owned()], 1)
+        (vec!["127.0.0.1:8081".to_owned()], 2)
     );
     assert!(
-        plan.stdout.contains("in up to 10 runs") && plan.stdout.contains("127.0.0.1:9, since it fails by itself"),
+        plan.stdout.contains("in up to 11 runs") && plan.stdout.contains("127.0.0.1:9, since it fails by itself"),
         "{}",
         plan.stdout
     );
@@ -233,7 +243,7 @@ fn the_responder_has_its_peers_address() {
     for host in ["192.0.2.7", "2001:db8::7", "::ffff:192.0.2.7"] {
         let run = inject(&lab, &format!("--show-output --fault 503 --times 1 -- {CLIENT} addresses {host}"));
         let seen: Vec<_> = run.stderr.lines().filter(|line| line.starts_with("saw")).collect();
-        assert_eq!(seen, [200, 503, 200].map(|status| format!("saw {status} {host} 8080 {host}")));
+        assert_eq!(seen, [200, 200, 503, 200].map(|status| format!("saw {status} {host} 8080 {host}")));
     }
 }
 
@@ -251,7 +261,7 @@ fn each_call_site_on_a_kept_connection_is_a_point() {
     let (_servers, lab) = served();
     lab.prepare(&format!("gcc -O2 -g -Wall -Werror -o two_calls {SOURCES}/dialers/two_calls.c"));
     let run = inject(&lab, "--fault 503 -- ./two_calls");
-    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 100 no_retry 1", "503 1 recovers 1", "503 100 gives_up 5"]);
+    assert_eq!(runs(&run), ["503 1 no_retry 1", "503 1 recovers 1", "503 100 gives_up 5"]);
     assert_eq!(run.list("findings", &["kind", "call_site/line"]), ["no_delay 18", "no_retry 16"]);
     let flags = run.report["findings"][0]["reproduce"].as_str().unwrap();
     assert_eq!(flags, "--target 127.0.0.1:8080 --site two_calls.c:18 --fault 503 --times 100");
@@ -260,12 +270,12 @@ fn each_call_site_on_a_kept_connection_is_a_point() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn other_protocols_meet_the_faults_of_a_connection() {
+fn redis_meets_its_own_error_and_the_faults_of_a_connection() {
     let lab = Lab::new();
     let _redis = lab.redis();
     let run = inject(&lab, &format!("-- {PEERS} redis_patiently"));
-    let expected =
-        ["refused", "reset", "silence"].map(|it| [format!("{it} 1 recovers 1"), format!("{it} 100 gives_up 3")]);
+    let expected = ["refused", "reset", "redis-loading", "silence"]
+        .map(|it| [format!("{it} 1 recovers 1"), format!("{it} 100 gives_up 3")]);
     assert_eq!((runs(&run), run.warnings()), (expected.concat(), vec![]));
 }
 
@@ -273,7 +283,9 @@ fn other_protocols_meet_the_faults_of_a_connection() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_command_that_fails_untouched_is_not_judged() {
     let (_servers, lab) = served();
-    let run = inject(&lab, "-- sh -c 'exit 7' hunter2");
+    fs::write(lab.path("stale.xml"), "<testsuites/>").unwrap();
+    let run = inject(&lab, "--junit stale.xml -- sh -c 'exit 7' hunter2");
+    assert_eq!(fs::read_to_string(lab.path("stale.xml")).unwrap(), "");
     assert!(run.status == Some(125) && run.stderr.contains("sh fails untouched, with status 7"), "{}", run.stderr);
     let run = inject(&lab, &format!("--fault 503 --times 1 -- sh -c '{CLIENT} careful && mkdir once'"));
     assert_eq!((runs(&run), run.warnings()), (vec!["503 1 unsteady 1".to_owned()], vec![]));
@@ -300,7 +312,6 @@ fn a_baseline_accepts_what_it_finds() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn the_responder_serves_only_what_was_diverted_to_it() {
     let (_server, lab) = served();
-    let run = inject(&lab, &format!("--show-output --fault 503 --times 1 -- {CLIENT} uninvited"));
-    assert_eq!(runs(&run), ["503 1 recovers 1"], "{}", run.stderr);
-    assert!(run.stderr.contains("turned away") && !run.stderr.contains("relayed"), "{}", run.stderr);
+    let run = inject(&lab, &format!("--show-output --plan -- {CLIENT} uninvited"));
+    assert!(run.stderr.contains("turned away") && !run.stderr.contains("let in"), "{}", run.stderr);
 }

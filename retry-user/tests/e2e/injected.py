@@ -1,5 +1,6 @@
 """Clients that pass while their servers are healthy, and those servers: `injected.py FUNCTION ARGUMENT...`."""
 
+import asyncio
 import http.client
 import http.server
 import os
@@ -37,6 +38,11 @@ def servers():
     time.sleep(600)
 
 
+def one_server(port):
+    start(int(port))
+    time.sleep(600)
+
+
 def client(port=8080, host="127.0.0.1", timeout=2.0):
     return http.client.HTTPConnection(host, int(port), timeout=timeout)
 
@@ -65,8 +71,31 @@ def careful(port=8080, host="127.0.0.1"):
     sys.exit(not tries(client(port, host), [0.03, 0.06], os.urandom(200_000)))
 
 
+def exemplary():
+    """Has a key, heeds Retry-After, and does not insist on a 403."""
+    body, connection = os.urandom(200_000), client(timeout=1)
+    for wait in 0.03, 0.06, None:
+        try:
+            connection.request("POST", "/orders?key=hunter2", body, {"Idempotency-Key": "hunter2"})
+            reply = connection.getresponse()
+            if reply.read() == body or reply.status == 403:
+                sys.exit(reply.status != 200)
+            wait = wait and int(reply.headers.get("Retry-After", 0)) + wait
+        except (OSError, http.client.HTTPException):
+            connection.close()
+        time.sleep(wait or sys.exit(1))
+
+
 def uncapped(wait="0.03"):
     tries(client(), [float(wait)] * 1000)
+
+
+def awaiting(deadline):
+    async def loop():
+        while not ask(client()):
+            await asyncio.sleep(1)
+
+    asyncio.run(asyncio.wait_for(loop(), float(deadline)))
 
 
 def hasty():
@@ -147,7 +176,7 @@ def uninvited():
     with open("/proc/net/tcp") as table:
         ports = [int(fields[1][-4:], 16) for fields in map(str.split, table) if fields[3] == "0A"]
     for port in ports:
-        print("relayed" if ask(client(port)) else "turned away")
+        print("let in" if ask(client(port)) else "turned away")
 
 
 def persistent():

@@ -123,6 +123,17 @@ def mysql(user="app", password="right", sslmode="disable"):
                            ssl={"ca": "cert.pem"} if sslmode == "require" else None)
 
 
+def transact(kind):
+    database = globals()[kind]()
+    while True:
+        try:
+            database.cursor().execute("select 1")
+            return database.commit()
+        except (psycopg2.extensions.TransactionRollbackError, pymysql.OperationalError) as error:
+            print("met", getattr(error, "pgcode", error.args[0]), flush=True)
+            database.rollback()
+
+
 def sql_healthy(kind):
     cursor = globals()[kind]().cursor()
     for number in range(300):
@@ -178,6 +189,12 @@ def grpc_client(kind):
     get = grpc.insecure_channel(f"{HOST}:{PORT}").unary_unary("/shop.Orders/Get")
     if kind == "retry":
         retry(lambda: get(f"\3{SECRET}{os.getpid()}".encode(), metadata=[("authorization", SECRET)]))
+    elif kind == "told":
+        while True:
+            try:
+                return get(b"\0", timeout=1)
+            except grpc.RpcError as error:
+                print(error.code(), flush=True)
     elif kind == "deadline":
         get(b"\0")
         retry(lambda: get(b"slow", timeout=0.2), 3)

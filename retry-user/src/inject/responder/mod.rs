@@ -1,164 +1,204 @@
-//! Stands in for a peer. It fails the attempts that it is told to, and passes all others on to the real one. It keeps
-//! nothing of what it carries. It runs as root, so it serves only the connections that were diverted to it.
+//! Stands between a command and its peers. It fails the requests that the open window's ledger says, and passes all others
+//! on. It keeps nothing of what it carries. It runs as root, so it serves only the connections that were diverted to it.
 
-mod http;
-mod opaque;
+mod dns;
+mod http1;
+mod http2;
+mod messages;
+mod mysql;
+mod postgres;
+mod redis;
+pub mod tls;
+pub mod unix;
+mod visit;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread::JoinHandle;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use retry_core::Time;
-use retry_core::inject::{Fault, Progress};
-use retry_core::protocols::SHORTEST_TIMEOUT;
-use retry_probes::{Diverter, host};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, oneshot};
+use retry_core::Address;
+use retry_core::protocols::http1::operation;
+use retry_probes::Diverter;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::Semaphore;
 
+use self::tls::Authority;
+use self::unix::Cover;
+use self::visit::Visit;
+use super::request::Destination;
+use super::router::Router;
+use super::windows::{Manner, Windows};
+use crate::invoker::Invoker;
 use crate::loopback::LOOPBACK_REMEDY;
-use crate::threads::locked;
 
 /// Each takes two descriptors. Further ones wait in the backlog.
 const MOST_CONNECTIONS: usize = 384;
 const PART: usize = 16 * 1024;
+/// A client that has said nothing by then may be waiting to be greeted.
+const SPEAKS_WITHIN: Duration = Duration::from_millis(20);
+const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-#[derive(Clone, Copy)]
-pub struct Orders {
-    pub fault: Fault,
-    pub times: u32,
-    /// The connection and the turn on it with which faults begin.
-    pub from: (u32, u32),
-    pub is_http: bool,
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+type Client<'a> = BufReader<Box<dyn Stream + 'a>>;
+type Server = BufReader<Box<dyn Stream>>;
+
+/// What a command's connections are relayed to.
+pub struct Peers {
+    /// Those that have the same address in every run.
+    pub fixed: Vec<Address>,
+    pub authority: Authority,
+    /// As whom Unix sockets are dialled.
+    pub user: Option<Invoker>,
 }
 
-struct Shared {
-    orders: Orders,
-    progress: Mutex<Progress>,
-    peer: Box<dyn Fn() -> Option<SocketAddr> + Send + Sync>,
-}
-
-/// Dropping it closes its connections.
+/// Its sockets, before it serves them.
 pub struct Responder {
-    pub port: u16,
-    shared: Arc<Shared>,
-    stop: Option<oneshot::Sender<()>>,
-    thread: Option<JoinHandle<()>>,
+    diverter: Arc<Diverter>,
+    peers: Arc<Peers>,
+    listeners: [Option<TcpListener>; 2],
+    resolvers: [Option<UdpSocket>; 2],
+    covers: Vec<Cover>,
 }
 
-/// One connection from the client.
-struct Visit {
-    shared: Arc<Shared>,
-    number: u32,
-    turn: u32,
+/// The real peer, which is dialled only once it is needed.
+enum Upstream {
+    Tcp(std::net::SocketAddr),
+    Unix(Arc<unix::Original>),
+    Open(Server),
 }
 
 impl Responder {
-    pub fn start(
-        address: IpAddr,
-        orders: Orders,
-        diverter: Arc<Diverter>,
-        peer: impl Fn() -> Option<SocketAddr> + Send + Sync + 'static,
-    ) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = runtime.block_on(TcpListener::bind((address, 0))).context(LOOPBACK_REMEDY)?;
-        let shared = Arc::new(Shared { orders, progress: Mutex::default(), peer: Box::new(peer) });
-        let (port, (stop, stopped), serving) = (listener.local_addr()?.port(), oneshot::channel(), shared.clone());
-        let work = move || {
-            runtime.spawn(accept(listener, serving, move |client| diverter.has_diverted(client, port)));
-            let _ = runtime.block_on(stopped);
+    pub async fn bind(diverter: Arc<Diverter>, peers: Arc<Peers>) -> Result<Self> {
+        let [v4, v6] = LOOPBACKS.map(|address| (address, 0));
+        let listeners = [Some(TcpListener::bind(v4).await.context(LOOPBACK_REMEDY)?), TcpListener::bind(v6).await.ok()];
+        let resolvers = [UdpSocket::bind(v4).await.ok(), UdpSocket::bind(v6).await.ok()];
+        let paths = peers.fixed.iter().filter_map(|it| if let Address::Unix(path) = it { Some(path) } else { None });
+        let covers = paths.map(|path| Cover::mount(path, peers.user.clone())).collect::<Result<_>>()?;
+        Ok(Self { diverter, peers, listeners, resolvers, covers })
+    }
+
+    pub fn router(&self) -> Result<Router> {
+        let port = |address: Option<io::Result<std::net::SocketAddr>>| {
+            address.and_then(Result::ok).map_or(0, |address| address.port().into())
         };
-        let thread = std::thread::Builder::new().name("responder".into()).spawn(work)?;
-        Ok(Self { port, shared, stop: Some(stop), thread: Some(thread) })
+        let responder = self.listeners.each_ref().map(|it| port(it.as_ref().map(TcpListener::local_addr)));
+        let resolver = self.resolvers.each_ref().map(|it| port(it.as_ref().map(UdpSocket::local_addr)));
+        Router::new(self.diverter.clone(), &self.peers.fixed, responder, resolver)
     }
 
-    pub fn progress(&self) -> Progress {
-        *self.shared.progress()
+    /// Its tasks end with the runtime.
+    pub fn spawn(self, windows: &Arc<Mutex<Windows>>) {
+        let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        for listener in self.listeners.into_iter().flatten() {
+            tokio::spawn(accept(listener, self.diverter.clone(), self.peers.clone(), windows.clone(), room.clone()));
+        }
+        for socket in self.resolvers.into_iter().flatten() {
+            tokio::spawn(dns::serve(socket, windows.clone()));
+        }
+        for cover in self.covers {
+            tokio::spawn(cover.accept(self.peers.clone(), windows.clone(), room.clone()));
+        }
     }
 }
 
-impl Drop for Responder {
-    fn drop(&mut self) {
-        self.stop = None;
-        self.thread.take().map(JoinHandle::join);
-    }
-}
-
-async fn accept(listener: TcpListener, shared: Arc<Shared>, is_own: impl Fn(SocketAddr) -> bool) {
-    let (room, mut number) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), 0);
+async fn accept(
+    listener: TcpListener,
+    diverter: Arc<Diverter>,
+    peers: Arc<Peers>,
+    windows: Arc<Mutex<Windows>>,
+    room: Arc<Semaphore>,
+) {
+    let port = listener.local_addr().map_or(0, |own| own.port());
     while let Ok(place) = room.clone().acquire_owned().await {
         let Ok((mut client, address)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
-        if !is_own(address) {
+        let Some(peer) = diverter.destination(address, port) else {
             let _ = client.set_zero_linger();
             continue;
-        }
-        let mut visit = Visit { shared: shared.clone(), number, turn: 0 };
-        number += 1;
+        };
+        let address = Address::Peer(peer);
+        let destination = Destination { is_passing: !peers.fixed.contains(&address), address };
+        let (visit, peers) = (Visit::begin(windows.clone(), destination), peers.clone());
         tokio::spawn(async move {
             let (_place, _) = (place, client.set_nodelay(true));
-            let served = match visit.shared.orders.is_http {
-                true => http::serve(&mut client, &mut visit).await,
-                false => opaque::serve(&mut client, &mut visit).await,
-            };
-            if served.is_err() {
+            if serve(Box::new(&mut client), Upstream::Tcp(peer), &visit, &peers).await.is_err() {
                 let _ = client.set_zero_linger();
             }
         });
     }
 }
 
-impl Shared {
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        locked(&self.progress)
+/// After an error the connection is reset.
+async fn serve(client: Box<dyn Stream + '_>, mut upstream: Upstream, visit: &Visit, peers: &Peers) -> io::Result<()> {
+    let mut client = BufReader::with_capacity(PART, client);
+    await_first_bytes(&mut client, &mut upstream, visit).await?;
+    if tls::is_hello(client.buffer()) && visit.manner == Manner::Full {
+        let server = upstream.open(visit).await?;
+        let opened = peers.authority.stand_between(client, server, visit.destination.socket()).await;
+        let (plain, server) = opened.inspect_err(|_| visit.note_tls_failure())?;
+        (client, upstream) = (plain, Upstream::Open(server));
+        await_first_bytes(&mut client, &mut upstream, visit).await?;
     }
+    let greeting = if let Upstream::Open(server) = &upstream { server.buffer() } else { &[] };
+    match client.buffer() {
+        first if first.starts_with(http2::PREFACE) => http2::serve(&mut client, upstream, visit).await?,
+        first if operation(first).is_some() => http1::serve(&mut client, upstream, visit).await?,
+        first => {
+            let dialect = messages::recognise(first, greeting);
+            messages::serve(&mut client, upstream, dialect, visit).await?
+        }
+    }
+    // The client may have gone.
+    let _ = client.shutdown().await;
+    Ok(())
 }
 
-impl Visit {
-    /// Whether the turn that is to come would fail.
-    fn is_doomed(&self) -> bool {
-        let (orders, failed) = (&self.shared.orders, self.shared.progress().failed);
-        failed < orders.times && (failed > 0 || (self.number, self.turn) >= orders.from)
+/// Until either side has spoken or closed.
+async fn await_first_bytes(client: &mut Client<'_>, upstream: &mut Upstream, visit: &Visit) -> io::Result<()> {
+    if let Ok(read) = tokio::time::timeout(SPEAKS_WITHIN, client.fill_buf()).await {
+        return read.map(drop).or_else(as_closed);
     }
+    let mut server = std::mem::replace(upstream, Upstream::Tcp((LOOPBACKS[0], 0).into())).open(visit).await?;
+    let read = tokio::select! {
+        read = client.fill_buf() => read.map(drop),
+        read = server.fill_buf() => read.map(drop),
+    };
+    *upstream = Upstream::Open(server);
+    read.or_else(as_closed)
+}
 
-    /// Begins a turn, and gives its fault.
-    fn take_turn(&mut self) -> Option<Fault> {
-        let fault = self.is_doomed().then_some(self.shared.orders.fault);
-        let mut progress = self.shared.progress();
-        progress.beside += u32::from(progress.held > 0);
-        fault.inspect(|_| progress.fail(1, host::now()));
-        self.turn += 1;
-        fault
-    }
-
-    async fn reach_peer(&self) -> io::Result<TcpStream> {
-        let peer = (self.shared.peer)().ok_or(io::ErrorKind::NotFound)?;
-        let stream = TcpStream::connect(peer).await.inspect_err(|_| self.shared.progress().has_lost_peer = true)?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
-    }
-
-    /// Says nothing until `is_over`, which tells whether the client has closed, or has only asked again.
-    async fn hold(&self, is_over: impl Future<Output = bool>) -> bool {
-        let since: Time = host::now();
-        self.shared.progress().held += 1;
-        let (has_closed, now) = (is_over.await, host::now());
-        // It is only saying that it has no more to send.
-        if has_closed && now - since < SHORTEST_TIMEOUT {
-            std::future::pending::<()>().await;
-        }
-        let mut progress = self.shared.progress();
-        (progress.held, progress.last_at, progress.timeout) =
-            (progress.held - 1, now, progress.timeout.or(Some(now - since)));
-        has_closed
+impl Upstream {
+    async fn open(self, visit: &Visit) -> io::Result<Server> {
+        let dialled: io::Result<Box<dyn Stream>> = match self {
+            Self::Open(server) => return Ok(server),
+            Self::Tcp(peer) => {
+                TcpStream::connect(peer).await.and_then(|it| it.set_nodelay(true).map(|()| Box::new(it) as _))
+            }
+            Self::Unix(original) => original.dial().await.map(|it| Box::new(it) as _),
+        };
+        dialled.map(|server| BufReader::with_capacity(PART, server)).inspect_err(|_| visit.note_lost_peer())
     }
 }
 
 /// The error with which a connection is reset.
-fn reset() -> io::Result<()> {
+fn reset<T>() -> io::Result<T> {
     Err(io::ErrorKind::ConnectionReset.into())
+}
+
+/// Many peers close TLS without saying so first.
+fn as_closed<T: Default>(error: io::Error) -> io::Result<T> {
+    if error.kind() == io::ErrorKind::UnexpectedEof { Ok(T::default()) } else { Err(error) }
+}
+
+/// TLS holds bytes back until it is flushed.
+async fn send(to: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    to.write_all(bytes).await?;
+    to.flush().await
 }
