@@ -15,7 +15,7 @@ import (
 const (
 	millisecond  = 1_000_000
 	shortestWait = 10 * millisecond
-	longestWait  = 86_400_000 * millisecond
+	longestWait  = 2_000_000_000 * millisecond
 	mostFrames   = 32
 	longestText  = 1000
 	roomInNote   = 3800
@@ -24,6 +24,8 @@ const (
 var (
 	folder, _ = syscall.Getenv("RETRYSCOPE_CONTROL")
 	asking    sync.Mutex
+	// The date is put back after each test, since peers may check it.
+	skippedInTest int64
 )
 
 // Test is what RunTest needs of a *testing.T.
@@ -37,6 +39,19 @@ type Test interface {
 // IsControlled says whether retryscope runs this program.
 func IsControlled() bool {
 	return folder != "" && syscall.Access(folder+"/alive", 0) == nil
+}
+
+// TakeTurn waits until this process has the turn, which it keeps for TestMain too. It says whether tests take turns.
+func TakeTurn(program string) bool {
+	if IsControlled() && strings.HasSuffix(program, ".test") {
+		ask("turn", "", "", false)
+	}
+	return IsControlled()
+}
+
+// SkippedInTest is by how many nanoseconds the date is put forward.
+func SkippedInTest() int64 {
+	return atomic.LoadInt64(&skippedInTest)
 }
 
 func field(text string) string {
@@ -86,6 +101,7 @@ func Shortener(skipped *int64) func(int64) int64 {
 			return asked
 		}
 		atomic.AddInt64(skipped, asked-millisecond)
+		atomic.AddInt64(&skippedInTest, asked-millisecond)
 		return millisecond
 	}
 }
@@ -111,6 +127,7 @@ func RunTest(test Test, body func()) {
 				outcome = "failed"
 			}
 			ask("end", outcome, "", false)
+			atomic.StoreInt64(&skippedInTest, 0)
 		}()
 	}
 	body()

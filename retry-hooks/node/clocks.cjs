@@ -8,7 +8,7 @@ const { ask } = require("./control.cjs");
 const { callSites } = require("./frames.cjs");
 const { guarded } = require("./patches.cjs");
 
-const [SHORTEST, LONGEST, SHORTENED_TO] = [10, 86_400_000, 1];
+const [SHORTEST, LONGEST, SHORTENED_TO] = [10, 2_000_000_000, 1];
 const MAX_TIMERS = 10_000;
 /** What makes a timer for its caller. */
 const HELPERS = /^node:(timers|internal\/(timers|async_hooks|abort_controller|util))/;

@@ -1,22 +1,26 @@
 // Under `inject`: has the tests of node:test, Mocha and Jest take turns, and skips those that the run does not need.
 "use strict";
 
+const { createHook } = require("node:async_hooks");
 const Module = require("node:module");
 const { setImmediate: nextRound } = require("node:timers/promises");
 const clocks = require("./clocks.cjs");
 const { ask } = require("./control.cjs");
 const { report } = require("./exceptions.cjs");
-const { guarded } = require("./patches.cjs");
+const { guarded, intercept } = require("./patches.cjs");
 const tests = require("./tests.cjs");
 
 /** Settles when the last test that has asked for a turn in this process has ended. @type {Promise<unknown>} */
 let queue = Promise.resolve();
+/** The `setTimeout` with which each context began. @type {WeakMap<object, unknown>} */
+const realTimers = new WeakMap([[globalThis, setTimeout]]);
 
 /**
  * Waits for a turn, and gives the function that ends it.
- * @param {string} scope @param {string} name @returns {Promise<(hasPassed: boolean) => void>}
+ * @param {string} scope @param {string} name @param {any} global The test's.
+ * @returns {Promise<(hasPassed: boolean) => void>}
  */
-async function takeTurn(scope, name) {
+async function takeTurn(scope, name, global = globalThis) {
   const earlier = queue;
   /** @type {((value?: unknown) => void) | undefined} */
   let release;
@@ -26,7 +30,8 @@ async function takeTurn(scope, name) {
   // Pools learn from the event loop that their idle connections have been closed.
   for (let round = 0; round < 3; round++) await nextRound();
   return (hasPassed) => {
-    if (release && hasTurn) ask("end", hasPassed ? "passed" : "failed", "");
+    const hasFakeWaits = global.setTimeout !== realTimers.get(global);
+    if (release && hasTurn) ask("end", hasPassed ? "passed" : "failed", hasFakeWaits ? "fake" : "");
     clocks.putDateBack();
     release?.();
     release = undefined;
@@ -95,22 +100,41 @@ function onJestEnvironment(environment, file) {
   const { handleTestEvent } = environment;
   /** @type {((hasPassed: boolean) => void) | undefined} */
   let end;
+  let hasTurn = false;
+  realTimers.set(environment.global, environment.global.setTimeout);
   clocks.putForwardIn(environment.global);
   environment.handleTestEvent = async (/** @type {any} */ event, /** @type {any} */ state) => {
     const name = () => tests.path(event.test).join(" ");
     if (event.name === "test_start" && !ask("wants", file, name(), true)) event.test.mode = "skip";
-    if (event.name === "test_fn_start" && !event.test.concurrent) end = await takeTurn(file, name());
-    if (["test_fn_success", "test_fn_failure"].includes(event.name)) end?.(event.test.errors.length === 0);
+    if (event.name === "test_fn_start" && !event.test.concurrent) end = await takeTurn(file, name(), environment.global);
+    if (/^test_(fn_success|fn_failure|done)$/.test(event.name)) end?.(event.test.errors.length === 0);
+    // A file keeps the turn for its fixtures too.
+    if (event.name === "run_start") hasTurn = ask("turn", "", "");
+    if (event.name === "run_finish" && hasTurn) ask("release", "", "");
     await handleTestEvent?.call(environment, event, state);
   };
 }
 
+/** A file of `node --test` takes the turn before its first fixture or time-out starts, and keeps it until it exits. */
+function takeTurnAtFirstTest() {
+  const watcher = createHook({
+    init(_id, type) {
+      if (type !== "Test") return;
+      watcher.disable();
+      ask("turn", "", "");
+    },
+  }).enable();
+}
+
 function install() {
+  if (process.env.NODE_TEST_CONTEXT) takeTurnAtFirstTest();
   Object.assign(tests.turns, { forNodeTest, onMochaRunner });
   const loaders = /** @type {any} */ (Module)._extensions;
   const load = loaders[".js"];
   loaders[".js"] = function (/** @type {any} */ module, /** @type {string} */ file) {
     load.call(this, module, file);
+    // Before version 8, a runner is not constructed as an EventEmitter.
+    if (file.endsWith("/mocha/lib/runner.js")) intercept(module.exports.prototype, "run", tests.onMochaRunner);
     if (!/\/jest-circus\/(build\/)?runner\.js$/.test(file)) return;
     const adapter = module.exports.default ?? module.exports;
     module.exports = (/** @type {any[]} */ ...args) => {

@@ -56,7 +56,7 @@ function onAsyncScope(resource) {
 
 /** @param {any} runner */
 function onMochaRunner(runner) {
-  if (!("runSuite" in runner)) return;
+  if (!("runSuite" in runner) || runner === mocha) return;
   mocha = runner;
   turns.onMochaRunner?.(runner);
   // The "fail" event would be too late: by then Mocha has edited the stack.
@@ -123,4 +123,4 @@ function install() {
   });
 }
 
-module.exports = { install, path, runningTest, turns };
+module.exports = { install, onMochaRunner, path, runningTest, turns };

@@ -32,13 +32,18 @@ const ADDED: [(&str, &str); 5] = [
         import ("internal/retryscope"; "runtime")
         func init() { runtime.RetryscopeShortener = retryscope.Shortener(&runtime.RetryscopeSkipped) }
         func shortened(d Duration) Duration { return Duration(runtime.RetryscopeShorten(int64(d))) }
-        func Now() Time { return realNow().Add(Duration(runtime.RetryscopeSkipped)) }"#,
+        func Now() Time {
+            date := retryscope.SkippedInTest()
+            now := realNow().Add(Duration(date))
+            if now.wall&hasMonotonic != 0 { now.ext += runtime.RetryscopeSkipped - date }
+            return now
+        }"#,
     ),
     (
         "testing/retryscope.go",
         r#"package testing
-        import "internal/retryscope"
-        var takesTurns = retryscope.IsControlled()
+        import ("internal/retryscope"; "os")
+        var takesTurns = retryscope.TakeTurn(os.Args[0])
         func runInTurn(t *T, fn func(*T)) {
             if t.level != 1 { fn(t); return }
             retryscope.RunTest(t, func() { fn(t) })
@@ -59,7 +64,8 @@ const ADDED: [(&str, &str); 5] = [
 ];
 
 /// In each file, what is found and what takes its place. `$` stands for the former. No line moves.
-const CHANGED: [(&str, &[(&str, &str)]); 6] = [
+const CHANGED: [(&str, &[(&str, &str)]); 7] = [
+    ("runtime/timestub.go", &[("nsec, nanotime()", "nsec, nanotime1()")]),
     ("runtime/time_nofake.go", &[("return nanotime1()", "$ + RetryscopeSkipped")]),
     ("runtime/time.go", &[("func timeSleep(ns int64) {", "$ ns = RetryscopeShorten(ns)")]),
     ("time/time.go", &[("func Now() Time {", "func realNow() Time {")]),

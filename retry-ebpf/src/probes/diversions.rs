@@ -139,17 +139,21 @@ impl<const IS_V6: bool> Name<IS_V6> {
         let to = if is_tcp {
             let is_loopback = if is_v4 { u32::from_be(d) >> 24 == 127 } else { a | b | c | (d ^ LOOPBACK_V6[3]) == 0 };
             let is_chosen = is_loopback && (relay.ports[0]..=relay.ports[1]).contains(&port);
-            // A connect that would be refused by itself must not succeed.
-            if !(route.is_some() || is_chosen) || (is_loopback && !self.has_listener(address, port, is_v4)) {
-                return None;
-            }
-            let is_refusing = hits.diverted < relay.most_refused.into();
-            if is_refusing && relay.refused_port | hits.port == 0 && route.is_none() {
-                hits.port = port;
-            }
-            let differs = (0..4).fold(0, |bits, word| bits | (address[word] ^ relay.refused_address[word]));
             let refused_port = if relay.refused_port == 0 { hits.port } else { relay.refused_port };
-            if is_refusing && differs == 0 && port == refused_port {
+            let is_same = |one: [u32; 4], other: [u32; 4]| (0..4).fold(0, |bits, at| bits | (one[at] ^ other[at])) == 0;
+            let twin = if is_v4 { LOOPBACK_V6 } else { LOOPBACK_V4 };
+            let is_refusing = hits.diverted < relay.most_refused.into();
+            if is_loopback && port == refused_port && is_same(twin, relay.refused_address) {
+                // A client of `localhost` would get round the refusal through the other family.
+                of_family(&relay.closed)
+            } else if !(route.is_some() || is_chosen) || (is_loopback && !self.has_listener(address, port, is_v4)) {
+                // A connect that would be refused by itself must not succeed.
+                0
+            } else if is_refusing
+                && is_same(address, relay.refused_address)
+                && (port == refused_port || (refused_port == 0 && route.is_none()))
+            {
+                hits.port = port;
                 count(hits);
                 of_family(&relay.closed)
             } else {

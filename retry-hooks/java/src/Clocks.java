@@ -22,7 +22,7 @@ final class Clocks extends ClassVisitor implements Opcodes {
 
     private static final long SHORTENED_TO = TimeUnit.MILLISECONDS.toNanos(1);
     private static final long SHORTEST = TimeUnit.MILLISECONDS.toNanos(10);
-    private static final long LONGEST = TimeUnit.DAYS.toNanos(1);
+    private static final long LONGEST = TimeUnit.SECONDS.toNanos(2_000_000);
 
     private Clocks(ClassWriter writer) {
         super(ASM9, writer);

@@ -36,6 +36,7 @@ enum Point implements BiConsumer<Object, Object> {
 
     // Only under `inject`.
     JUNIT4_BODY("org/junit/internal/runners/statements/InvokeMethod", "evaluate()", 0),
+    JUNIT4_AFTER("org/junit/internal/runners/statements/RunAfters", "invokeMethod(", 0),
     JUPITER_TEST("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "execute(Lorg/junit/jupiter/", 0),
     JUPITER_BODY("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "invokeTestMethod(Lorg/junit/", 0),
     JUPITER_AFTER_BODY("org/junit/jupiter/engine/descriptor/TestMethodTestDescriptor", "invokeTestMethod(Lorg/junit/", 1),
@@ -60,7 +61,7 @@ enum Point implements BiConsumer<Object, Object> {
 
     boolean isOn() {
         if (this == TRUST_MANAGER) return Authority.FILE != null;
-        boolean isForTurns = this == JUNIT4_BODY || this == JUPITER_TEST || this == JUPITER_BODY || this == JUPITER_AFTER_BODY;
+        boolean isForTurns = compareTo(JUNIT4_BODY) >= 0 && compareTo(JUPITER_AFTER_BODY) <= 0;
         return !isForTurns || Control.FOLDER != null;
     }
 
@@ -97,6 +98,7 @@ enum Point implements BiConsumer<Object, Object> {
                 Turn.skipIfUnwanted(first, "org.junit.AssumptionViolatedException");
                 Turn.begin();
             }
+            case JUNIT4_AFTER -> Turn.cleanUp(Test.current());
             case JUPITER_TEST -> Turn.skipIfUnwanted(first, "org.opentest4j.TestAbortedException");
             case JUPITER_BODY -> Turn.begin();
             case JUPITER_AFTER_BODY -> JUnit.bodyFinished(second);

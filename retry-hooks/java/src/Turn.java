@@ -31,6 +31,11 @@ final class Turn {
         isGranted = Control.ask("begin", "", name, false);
     }
 
+    /** What it does from now on gets no fault. */
+    static void cleanUp(Test test) {
+        if (test != null && test == holder && isGranted) Control.ask("over", "", "", false);
+    }
+
     static void end(Test test, boolean hasPassed) {
         if (test == null || test != holder) return;
         holder = null;

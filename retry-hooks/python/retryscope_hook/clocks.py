@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any, Callable
 
-SHORTEST, LONGEST, SHORTENED_TO = 0.01, 86400, 0.001
+SHORTEST, LONGEST, SHORTENED_TO = 0.01, 2_000_000, 0.001
 
 
 class Skipped:
@@ -26,7 +26,11 @@ class Builtin:
     """Stands in for a function of C's, which does not become a method when a class holds it."""
 
     def __init__(self, original: Callable[..., Any], replacement: Callable[..., Any]) -> None:
-        self.__wrapped__, self.__name__, self.replacement = original, original.__name__, replacement
+        self.__wrapped__, self.__module__, self.replacement = original, original.__module__, replacement
+        self.__name__ = self.__qualname__ = original.__name__
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
     def __call__(self, *args: Any) -> Any:
         return self.replacement(*args)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from contextvars import ContextVar
 
-from . import exceptions, tests
+from . import exceptions, tests, turns
 from .control import ask
 from .patching import wrap
 
@@ -40,35 +39,29 @@ def end(case: object, _result: object = None) -> None:
         tests.switch(outer)
 
 
-def end_turn(has_passed: bool) -> None:
-    ask("end", "passed" if has_passed else "failed", "")
-    if clocks := sys.modules.get("retryscope_hook.clocks"):
-        clocks.Skipped.wall = 0.0
-
-
 def patch_unittest(module: Any) -> None:
     """pytest gives a TestCase a result object of its own, so these do not see the tests that it runs."""
-    turns: dict[int, bool] = {}  # For the test that has one: whether it has passed so far.
+    passes: dict[int, bool] = {}  # For the outermost test: whether it has passed so far.
 
     def start(result: Any, test: Any) -> None:
         begin(test, test.id())
         if not ask("wants", "", test.id(), True):
-            # `run` looks for this mark next.
             def unwanted() -> None:
                 pass
 
+            # `run` looks for this mark next.
             setattr(unwanted, "__unittest_skip__", True)
             setattr(test, test._testMethodName, unwanted)
-        elif ask("begin", "", test.id()):
-            turns[id(test)] = True
+        elif not turns.Test.has_begun:
+            turns.Test.due, passes[id(test)] = test.id(), True
 
     def fail(result: Any, error: Any, test: Any) -> None:
         exceptions.send(error[1], error[2])
-        turns.update(dict.fromkeys(turns, False))
+        passes.update(dict.fromkeys(passes, False))
 
     def stop(result: Any, test: Any) -> None:
-        if id(test) in turns:
-            end_turn(turns.pop(id(test)))
+        if id(test) in passes:
+            turns.end(passes.pop(id(test)))
         end(test)
 
     wrap(module.TestResult, "startTest", start)
@@ -78,19 +71,30 @@ def patch_unittest(module: Any) -> None:
 
 def patch_pytest(module: Any) -> None:
     """A plugin would be the usual way, but it would show in pytest's output and could be switched off."""
+    holders: set[int] = set()  # The test that has the turn, which it needs for its fixtures too.
 
-    def before_phase(item: Any, when: str, *args: Any, **kwargs: Any) -> tuple[Any, str] | None:
+    def before_phase(item: Any, when: str, *args: Any, **kwargs: Any) -> tuple[Any, str]:
         if when == "setup":
             begin(item, item.nodeid)
             if not ask("wants", "", item.nodeid, True):
                 item.add_marker("skip")
-        return (item, when) if when == "teardown" or (when == "call" and ask("begin", "", item.nodeid)) else None
+            elif ask("turn", "", ""):
+                holders.add(id(item))
+        elif when == "call" and id(item) in holders:
+            turns.Test.due = item.nodeid
+            if not hasattr(getattr(item, "cls", None), "_callTestMethod"):
+                turns.begin()
+        return item, when
 
     def after_phase(phase: tuple[Any, str], report: Any) -> None:
-        if phase[1] == "call":
-            end_turn(report is not None and not report.failed)
-        else:
-            end(phase[0])
+        item, when = phase
+        if when == "call" and id(item) in holders:
+            turns.end(report is not None and not report.failed)
+        elif when == "teardown":
+            end(item)
+            if id(item) in holders:
+                holders.remove(id(item))
+                ask("release", "", "")
 
     def after_report(call: Any, report: Any) -> None:
         if report.failed and call.excinfo:

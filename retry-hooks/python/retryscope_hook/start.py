@@ -22,6 +22,13 @@ PATCHES = {
 }
 # Only `inject` sets these.
 CONTROL, AUTHORITY = os.environ.get("RETRYSCOPE_CONTROL"), os.environ.get("RETRYSCOPE_AUTHORITY")
+if CONTROL:
+    PATCHES.update({
+        "unittest.case": ("turns", "patch_test_case"),
+        "unittest.async_case": ("turns", "patch_test_case"),
+        "unittest.mock": ("turns", "patch_mock"),
+        "_pytest.monkeypatch": ("turns", "patch_monkeypatch"),
+    })
 if AUTHORITY:
     PATCHES["ssl"] = "trust", "patch_ssl"
 if os.environ.get("RETRYSCOPE_WAITS"):

@@ -39,9 +39,18 @@ pub struct Control {
     owner: Option<Invoker>,
     questions: File,
     answers: HashMap<u32, File>,
-    /// The process whose test has the turn, and those whose tests wait for it.
-    holder: Option<u32>,
-    waiting: VecDeque<(u32, Test)>,
+    holder: Option<Holder>,
+    /// Processes that wait for the turn, each with the test that is then to begin.
+    waiting: VecDeque<(u32, Option<Test>)>,
+}
+
+/// The process that has the turn.
+#[derive(Clone, Copy)]
+struct Holder {
+    pid: u32,
+    /// It keeps the turn between its tests, for its fixtures.
+    keeps_it: bool,
+    is_in_test: bool,
 }
 
 impl Control {
@@ -76,16 +85,16 @@ impl Control {
                     self.answers.retain(|&pid, _| {
                         is_alive(pid) || fs::remove_file(self.folder.path().join(pid.to_string())).is_err()
                     });
-                    if self.holder.take_if(|pid| !self.answers.contains_key(pid)).is_some() {
+                    if self.holder.take_if(|it| !self.answers.contains_key(&it.pid)).is_some_and(|it| it.is_in_test) {
                         locked(&windows).end(Some(false));
                     }
                 }
             }
-            if self.holder.is_none()
-                && let Some((pid, test)) = self.waiting.pop_front()
-            {
-                self.holder = Some(pid);
-                if locked(&windows).begin(Some(test)) {
+            let is_free = |(pid, _): &(u32, _)| self.holder.is_none_or(|it| it.pid == *pid && !it.is_in_test);
+            if let Some((pid, test)) = self.waiting.iter().position(is_free).and_then(|it| self.waiting.remove(it)) {
+                let keeps_it = test.is_none() || self.holder.is_some();
+                self.holder = Some(Holder { pid, keeps_it, is_in_test: test.is_some() });
+                if test.is_some() && locked(&windows).begin(test) {
                     tokio::time::sleep(SETTLING).await;
                 }
                 self.answer(pid, true);
@@ -102,16 +111,29 @@ impl Control {
             self.answers.insert(pid, pipe);
         }
         // A test may run other tests, which are a part of it.
-        let is_inner = || self.holder.is_some_and(|holder| descends_from(pid, holder));
+        let is_within = || self.holder.is_some_and(|holder| descends_from(pid, holder.pid));
+        let own = self.holder.filter(|holder| holder.pid == pid);
+        let is_inner = || is_within() && own.is_none_or(|own| own.is_in_test);
         let answer = match verb {
             "wants" => is_inner() || locked(windows).wants(&test()),
-            "begin" if is_inner() || self.waiting.len() == MOST_ASKERS => false,
-            "begin" => {
-                self.waiting.push_back((pid, test()));
+            "turn" | "begin"
+                if is_inner() || (verb == "turn" && own.is_some()) || self.waiting.len() == MOST_ASKERS =>
+            {
+                false
+            }
+            "turn" | "begin" => {
+                self.waiting.push_back((pid, (verb == "begin").then(test)));
                 return Some(());
             }
-            "end" => {
-                self.holder.take_if(|it| *it == pid).map(|_| locked(windows).end(Some(first == "passed"))).is_some()
+            "over" => own.and_then(|_| locked(windows).with_open(|window| window.ledger.is_over = true)).is_some(),
+            "end" | "release" if let Some(own) = own => {
+                if own.is_in_test {
+                    let mut windows = locked(windows);
+                    windows.with_open(|window| window.ledger.has_fake_waits = second == "fake");
+                    windows.end(Some(first == "passed"));
+                }
+                self.holder = (own.keeps_it && verb == "end").then_some(Holder { is_in_test: false, ..own });
+                true
             }
             "wait" => {
                 let asked = Span::from(Duration::from_micros(first.parse().ok()?));

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
 use retry_core::inject::Unreached;
@@ -146,7 +145,9 @@ impl Survey {
                 Address::Peer(peer) if is_passing(peer) => continue,
                 _ if !self.reached.contains(target) => Some("it fails by itself"),
                 Address::Unix(path) if !path.starts_with('/') => Some("its socket has no path"),
-                Address::Unix(path) if UnixStream::connect(&**path).is_err() => Some("it goes when the command ends"),
+                Address::Unix(path) if unix::connect(path, injector.conditions.user.as_ref()).is_err() => {
+                    Some("it goes when the command ends")
+                }
                 Address::Unix(_) if !*has_own_mounts.get_or_insert_with(|| unix::enter_own_mounts().is_ok()) => {
                     Some("standing in for a Unix socket needs CAP_SYS_ADMIN")
                 }

@@ -129,10 +129,13 @@ impl Case<'_> {
         let (first, later) = first_failure(point, entries(point, self.ledger));
         let is_twin = |other: &Request| other.identity == point.request().identity;
         let is_hidden = point.baseline.is_concurrent && point.onward()[1..].iter().any(is_twin);
+        // Where the rest went on and one call is missing, the request came again for the next call.
+        let is_next_calls = trial.unserved > 0 && later.iter().filter(|entry| !entry.has_failed).count() > 1;
         let same = later.iter().find(|entry| entry.request.identity == first.identity);
         let next = later.iter().find(|entry| entry.request.operation == first.operation);
         let retry = if point.baseline.is_concurrent || trial.is_interleaved { same } else { next };
-        Some((first, retry?)).filter(|_| trial.reaction.is_retry() && trial.least_attempts > 1 && !is_hidden)
+        Some((first, retry?))
+            .filter(|_| trial.reaction.is_retry() && trial.least_attempts > 1 && !is_hidden && !is_next_calls)
     }
 
     fn ignores_retry_after(&self) -> Option<Verdict> {
@@ -179,11 +182,9 @@ impl Case<'_> {
         let rounds = self.descriptors.chunk_by(|a, b| has_waits && ledger.between(a.0, b.0) < SHORTEST_WAIT);
         let open: Vec<_> = rounds.filter_map(|round| round.iter().map(|&(_, open)| open).min()).collect();
         let least = if rules.leak == Rules::default().leak { LEAK_ATTEMPTS } else { rules.leak.attempts.max(2) };
-        let has_grown = open.is_sorted_by(|before, after| (1..*after).contains(before));
-        (has_grown && trial.least_attempts.min(open.len() as u64) >= least).then(|| {
+        (trial.least_attempts.min(open.len() as u64) >= least && keeps_growing(&open)).then(|| {
             let (attempts, first, last) = (counted(open.len() as u64, "attempt"), open[0], open[open.len() - 1]);
-            let said =
-                format!("Each of {attempts} found more descriptors open than the one before, from {first} to {last}.");
+            let said = format!("Over {attempts}, its open descriptors grew step by step from {first} to {last}.");
             (Kind::Leak, Severity::Warning, said, "Close what a failed attempt has opened before the next one.")
         })
     }
@@ -261,6 +262,12 @@ impl Case<'_> {
         finding.context = point.test.as_ref().map(|test| Context::test(test.name.clone())).or(finding.context.take());
         finding.exception.clone_from(&self.trial.exception);
         finding.hostname = point.hostname.as_deref().map(str::to_owned).or(finding.hostname.take());
+        if self.ledger.has_fake_waits
+            && matches!(finding.kind, Kind::NoDelay | Kind::TightLoop | Kind::IgnoresRetryAfter)
+        {
+            finding.severity = Severity::Info;
+            finding.evidence += " Its test replaces a function that waits, so the program itself may well wait.";
+        }
         finding.evidence_level = Some(Evidence::Shown);
         (finding.episode, finding.episodes) = (episode.map(|it| it.id), episode.is_some().into());
         if let Some(episode) = episode.filter(|_| finding.duration_ms == 0.0) {
@@ -269,6 +276,12 @@ impl Case<'_> {
         finding.target =
             episode.filter(|it| it.address.is_some()).map_or(point.peer.to_string(), |it| it.target.clone());
     }
+}
+
+/// By one or more for each step. A socket that is closed late may move a rise to the step before.
+fn keeps_growing(open: &[u32]) -> bool {
+    let (steps, rises) = (open.len() - 1, open.windows(2).filter(|pair| pair[0] < pair[1]).count());
+    open.is_sorted() && rises * 2 > steps && (open[steps] - open[0]) as usize >= steps
 }
 
 #[cfg(test)]
@@ -287,6 +300,12 @@ mod tests {
         let trial = Trial::judge(&point, (fault, 1), facts, &[], &rules);
         let found = find(&point, &trial, (&ledger, &[]), Vec::new(), &rules);
         found.iter().filter(|it| it.severity > Severity::Info).map(|it| it.kind.name()).collect()
+    }
+
+    #[test]
+    fn descriptors_that_are_opened_once_are_no_leak() {
+        let counts: [&[u32]; 5] = [&[5, 6, 7], &[5, 7, 7, 8], &[5, 9, 9, 9], &[5, 7, 7], &[5, 9, 6, 9]];
+        assert_eq!(counts.map(keeps_growing), [true, true, false, false, false]);
     }
 
     #[test]
@@ -316,5 +335,7 @@ mod tests {
         let found = |millis| warnings(Fault::Throttled, &[request(1)], &[(&first, 0), (&first, millis)]);
         assert_eq!([50, 990].map(found), [vec!["ignores_retry_after"], vec![]]);
         assert!(warnings(Fault::Throttled, &[request(1), request(2)], &[(&first, 0), (&second, 1)]).is_empty());
+        let (token_then_calls, third) = ([1, 2, 3].map(request), request(3));
+        assert!(warnings(Fault::Throttled, &token_then_calls, &[(&first, 0), (&first, 1), (&third, 2)]).is_empty());
     }
 }

@@ -16,6 +16,8 @@ const MOST_ENTRIES: usize = 8192;
 const MOST_WAITERS: usize = 256;
 /// What a hook leaves of a wait, so that the probes still see a timer.
 pub const SHORTENED_TO: Span = Span::millis(1);
+/// Waits that double for ever would overflow every clock long before the hundredth attempt.
+const LONGEST_EPISODE: Span = Span::seconds(12 * 60 * 60);
 /// A timer may run out so much sooner than the hook's question says.
 const TIMER_SLACK: Span = Span::millis(5);
 
@@ -66,10 +68,14 @@ pub struct Ledger {
     pub skips: Vec<(Time, Span)>,
     /// No more attempts fail, though `times` may not have been reached.
     pub has_ceased: bool,
-    /// Failures went on for as long as makes an episode unbounded.
+    /// Failures went on for longer than any caller waits.
     pub has_outlasted: bool,
     /// The responder could not stand between a TLS client and its server.
     pub has_tls_failed: bool,
+    /// Its test's own function has returned, and what follows only cleans up.
+    pub is_over: bool,
+    /// Its test has replaced a function that waits.
+    pub has_fake_waits: bool,
     pub is_cut: bool,
     /// How many of the failures were connects that the kernel had refused.
     refused: u32,
@@ -92,8 +98,11 @@ impl Ledger {
         self.lanes.iter().filter(|lane| lane.destination.is_passing).count()
     }
 
-    /// Its place among the lanes. None if there is no room.
+    /// Its place among the lanes. None if it is not counted.
     pub fn lane(&mut self, destination: &Destination) -> Option<usize> {
+        if self.is_over {
+            return None;
+        }
         if let Some(place) = self.lanes.iter().position(|lane| lane.destination == *destination) {
             return Some(place);
         }
@@ -119,7 +128,8 @@ impl Ledger {
 
     /// The aim, once the point has been reached and while it has failures left.
     pub fn due(&self) -> Option<&Aim> {
-        let aim = self.aim.as_ref().filter(|aim| !self.has_ceased && self.progress.failed < aim.times)?;
+        let aim =
+            self.aim.as_ref().filter(|aim| !self.has_ceased && !self.is_over && self.progress.failed < aim.times)?;
         let is_reached = match (self.lane_of(&aim.peer), &aim.peer) {
             (Some(lane), _) => lane.requests >= aim.place,
             (None, Peer::Passing { nth, .. }) => aim.place == 0 && self.passing_lanes() == *nth,
@@ -186,8 +196,9 @@ impl Ledger {
     /// sets a backoff apart from a heartbeat or a time-out.
     pub fn shortens(&mut self, waiter: &str, asked: Span, now: Time) -> bool {
         let Progress { failed, first_at, last_at, held, .. } = self.progress;
-        let Some(aim) = self.due().filter(|aim| aim.shortens_waits && failed > 0 && held == 0) else { return false };
-        let longest = aim.patience.longest_episode;
+        if !(self.due().is_some_and(|aim| aim.shortens_waits) && failed > 0 && held == 0) {
+            return false;
+        }
         let is_backoff = self
             .waiters
             .get(waiter)
@@ -198,7 +209,7 @@ impl Ledger {
         self.waiters.insert(waiter.into(), (failed, now + if is_backoff { SHORTENED_TO } else { asked }));
         if is_backoff {
             // It has made an attempt after that long, so it had no shorter deadline.
-            self.has_outlasted = self.between(first_at, last_at) >= longest;
+            self.has_outlasted = self.between(first_at, last_at) >= LONGEST_EPISODE;
             self.has_ceased = self.has_outlasted;
             self.skips.push((now, asked - SHORTENED_TO));
         }
@@ -267,14 +278,14 @@ pub mod tests {
     }
 
     #[test]
-    fn faults_cease_once_the_waits_add_up_to_an_unbounded_episode() {
+    fn faults_cease_once_the_waits_add_up_to_half_a_day() {
         let mut ledger = Ledger::new(Some(aim(Fault::Reset, 0, 100)));
         let failures = (0..100).take_while(|&round| {
             let has_failed = ask(&mut ledger, 80, round.min(1) * 1000 + round * 3);
             ledger.shortens("backoff", Span::seconds(1 << round), at(round.min(1) * 1000 + round * 3 + 1));
             has_failed
         });
-        assert_eq!((failures.count(), ledger.is_spent()), (11, true));
+        assert_eq!((failures.count(), ledger.is_spent()), (17, true));
     }
 
     #[test]

@@ -141,7 +141,10 @@ impl Observed {
         let attempts = self.during(window).iter().filter_map(Event::attempt).filter(|it| it.target.address == *peer);
         let mut failed = attempts.filter(|it| it.failure.is_some_and(|it| fault.shows_as(&it.to_string()))).peekable();
         let pid = failed.peek().map(|first| first.pid);
-        failed.filter(|it| Some(it.pid) == pid).map(|it| (it.start, it.descriptors.open)).collect()
+        failed
+            .filter(|it| Some(it.pid) == pid && it.descriptors.open > 0)
+            .map(|it| (it.start, it.descriptors.open))
+            .collect()
     }
 
     /// The name for which DNS has given this address.

@@ -16,8 +16,6 @@ pub struct Patience {
     pub silence: Span,
     /// With so many failures, one call must have had enough of them to show no cap.
     pub capless_from: u64,
-    /// An episode that lasts this long is unbounded.
-    pub longest_episode: Span,
 }
 
 impl Patience {
@@ -42,7 +40,7 @@ impl Patience {
     #[cfg(test)]
     pub fn for_tests() -> Self {
         let (usual, extra) = (Span::seconds(1), Span::seconds(40));
-        Self { usual, extra, silence: Span::seconds(10), capless_from: 100, longest_episode: Span::seconds(900) }
+        Self { usual, extra, silence: Span::seconds(10), capless_from: 100 }
     }
 }
 

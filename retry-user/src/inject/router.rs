@@ -82,7 +82,7 @@ impl Router {
                 self.passing.push(peer);
             }
             let known = ledger.lane_of(&aim.peer).map(|lane| lane.destination.address.clone());
-            if let Address::Peer(peer) = known.unwrap_or(aim.peer.target().address) {
+            if let (Address::Peer(peer), Fault::Refused) = (known.unwrap_or(aim.peer.target().address), aim.fault) {
                 (relay.refused_address, relay.refused_port) = (Diverter::words(peer.ip()), peer.port().into());
                 relay.most_refused = ledger.most_refused();
             }

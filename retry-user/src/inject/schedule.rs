@@ -96,7 +96,6 @@ pub fn aim(point: &Point, (fault, times): (Fault, u32), trials: &[Trial], patien
             silence: if is_test { patience / SILENCE_IN_TEST } else { patience },
             // A test is left to end, so that the run can go on to the next.
             capless_from: if is_test { u64::MAX } else { rules.unbounded.attempts.saturating_mul(baseline.remaining) },
-            longest_episode: rules.unbounded.duration,
         },
     }
 }

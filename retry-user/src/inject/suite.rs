@@ -26,6 +26,10 @@ impl Case {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]);
+        // A result from Go's cache would reach no peer.
+        if self.runs_go_tests() {
+            command.env("GOFLAGS", std::env::var("GOFLAGS").unwrap_or_default() + " -count=1");
+        }
         command
     }
 

@@ -153,10 +153,13 @@ impl Trial {
         let (shared, own) =
             (last.filter(|last| last.was_shared()), 1 + same().filter(|it| it.has_failed).count() as u64);
         let served_after = (is_spent && is_over && !is_shared).then_some(served);
+        // Later calls may each make the point's request first, as for a token, and then be missing.
+        let is_independent =
+            unserved == 0 || (!is_spent && later.iter().any(|it| it.request.identity != first.identity));
         let mean = |calls: u64| (Some(calls), Some((failed + calls / 2) / calls));
         let (calls, each) = match shared {
             _ if !point.has_later_calls() || failed <= 1 => mean(1),
-            _ if own > 1 && fault != Fault::Refused => (Some(1), Some(own)),
+            _ if own > 1 && fault != Fault::Refused && is_independent => (Some(1), Some(own)),
             _ if is_shared && is_over && !is_spent => mean(unserved.max(1)),
             _ if is_shared => mean(baseline.remaining.min(failed)),
             _ if end == Some(End::Capless) => mean(1),
@@ -172,7 +175,7 @@ impl Trial {
         let is_known_to_retry = earlier.iter().any(|trial| trial.fault == fault && trial.reaction.is_retry());
         // A new connection's handshake adds turns too.
         let is_plain = protocol != Protocol::Unknown || facts.episode.is_some() || has_passed == Some(true);
-        let has_all_given_up_at_once = failed > 1 && unserved >= failed && each.is_some() && own == 1;
+        let has_all_given_up_at_once = failed > 1 && unserved >= failed && each == Some(1);
         let retries =
             (is_known_to_retry || (has_added && (is_plain || !point.has_later_calls()))) && !has_all_given_up_at_once;
         let is_endless = (each >= Some(rules.unbounded.attempts) && (is_spent || end == Some(End::Limit)))
@@ -317,7 +320,7 @@ pub mod tests {
 
     #[test]
     fn a_first_call_that_gives_up_is_measured_by_its_request_or_by_one_more_trial() {
-        assert_eq!(trials(&[1, 2], 8, OnFailure::Stops, Fault::Reset), ["1 Recovers 2", "100 GivesUp 8"]);
+        assert_eq!(trials(&[1, 2], 8, OnFailure::GoesOn, Fault::Reset), ["1 Recovers 2", "100 GivesUp 8"]);
         assert_eq!(
             trials(&[1; 40], 8, OnFailure::Stops, Fault::Reset),
             ["1 Recovers 2", "100 GivesUp 0", "7 Recovers 8"]

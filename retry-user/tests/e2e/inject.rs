@@ -98,6 +98,8 @@ fn the_next_call_is_no_retry_and_neither_is_another_replica() {
     let run = inject(&lab, &format!("--fault refused,503 -- {CLIENT} replicas"));
     assert_eq!(runs(&run), ["refused 1 fails_over 1", "503 1 fails_over 1"]);
     assert_eq!(run.list("findings", &["kind"]), NONE);
+    let run = inject(&lab, "--fault refused --times 1 -- curl -sf --retry 1 --retry-connrefused localhost:8080");
+    assert_eq!(runs(&run), ["refused 1 recovers 1"], "its other address is no replica");
 }
 
 #[test]

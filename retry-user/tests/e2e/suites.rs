@@ -113,13 +113,17 @@ fn a_fixture_gets_no_fault_and_a_runner_that_stops_at_a_failure_is_run_again() {
     let depot = Depot::new("python");
     let tests = "import depot, pytest, unittest\n\
         @pytest.fixture(autouse=True)\ndef warm(): depot.send('GET', depot.ROUTES + '/warm')\n\
-        class Cases(unittest.TestCase):\n    def test_a(self): depot.weigh()\n    def test_b(self): depot.file_manifest()\n";
+        class Cases(unittest.TestCase):\n    def tearDown(self): depot.send('GET', depot.ROUTES + '/tidy')\n    def test_a(self): depot.weigh()\n    def test_b(self): depot.file_manifest()\n";
     fs::write(depot.lab.path("test_depot.py"), tests).unwrap();
     for runner in [&format!("{PYTEST} -x"), "/usr/bin/python3 -m unittest -f"] {
         let run = depot.inject(&format!("--fault refused --times 100 -- {runner}"));
         assert_eq!(run.list("plan", &["operation"]), ["GET /weight", "PUT /manifest"], "{}", run.stderr);
         assert_eq!(run.warnings(), ["leak", "no_delay"], "{}", run.stderr);
     }
+    let mocking = "import depot\ndef test_a(monkeypatch): monkeypatch.setattr('time.sleep', id); depot.list_vans()\n";
+    fs::write(depot.lab.path("test_depot.py"), mocking).unwrap();
+    let run = depot.inject(&format!("--fault 429 -- {PYTEST}"));
+    assert_eq!(run.list("findings", &["severity", "kind"]), ["info ignores_retry_after", "info no_delay"]);
     let run = inject(&depot.lab, &format!("--test missing -- {PYTEST}"));
     assert!(run.status == Some(125) && run.stderr.contains("--test names no test"), "{}", run.stderr);
 }

@@ -17,6 +17,7 @@ use crate::inject::request::Protocol;
 /// A client that forgets to close a reply loses a connection only if there is something to read.
 const BODY: &str = "injected by retryscope\n";
 const CONTINUE: &[u8] = b"HTTP/1.1 100 ";
+const SWITCHING: &[u8] = b"HTTP/1.1 101 ";
 const LONGEST_HEAD: u64 = 64 * 1024;
 const MOST_HEADERS: usize = 256;
 
@@ -28,8 +29,8 @@ struct Head {
     is_expecting: bool,
     is_last: bool,
     wants_body: bool,
-    /// What follows it, once it is served, is no longer HTTP/1.
-    leaves_http: bool,
+    /// What follows it is a tunnel's bytes.
+    is_connect: bool,
 }
 
 impl Head {
@@ -49,7 +50,7 @@ impl Head {
             is_expecting: header("expect").is_some(),
             is_last: header("connection").is_some_and(|it| it.contains("close")) || request.version == Some(0),
             wants_body: request.method != Some("HEAD"),
-            leaves_http: header("upgrade").is_some() || request.method == Some("CONNECT"),
+            is_connect: request.method == Some("CONNECT"),
         })
     }
 }
@@ -61,11 +62,24 @@ struct Replies<W> {
     is_awaited: AtomicBool,
     /// The next one is to be lost.
     is_doomed: AtomicBool,
+    /// The peer has agreed to another protocol.
+    has_switched: AtomicBool,
+}
+
+impl<W> Replies<W> {
+    fn is_idle(&self) -> bool {
+        !self.is_awaited.load(Ordering::Relaxed) && !self.has_switched.load(Ordering::Relaxed)
+    }
 }
 
 pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -> io::Result<()> {
     let ((requests, writer), (connected, answers)) = (split(client), oneshot::channel::<ReadHalf<Server>>());
-    let replies = Replies { writer: Mutex::new(writer), is_awaited: false.into(), is_doomed: false.into() };
+    let replies = Replies {
+        writer: Mutex::new(writer),
+        is_awaited: false.into(),
+        is_doomed: false.into(),
+        has_switched: false.into(),
+    };
     let pass_back = async {
         let Ok(mut answers) = answers.await else { return std::future::pending().await };
         let mut part = vec![0; PART];
@@ -73,7 +87,8 @@ pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -
             if replies.is_doomed.load(Ordering::Relaxed) && !part.starts_with(CONTINUE) {
                 return reset();
             }
-            replies.is_awaited.store(false, Ordering::Relaxed);
+            let is_start = replies.is_awaited.swap(false, Ordering::Relaxed);
+            replies.has_switched.fetch_or(is_start && part.starts_with(SWITCHING), Ordering::Relaxed);
             send(&mut *replies.writer.lock().await, &part[..len]).await?;
         }
         Ok(())
@@ -96,7 +111,10 @@ async fn take_requests(
         tokio::select! {
             biased;
             read = requests.fill_buf() => if read?.is_empty() { break },
-            _ = retirements.changed() => if replies.is_awaited.load(Ordering::Relaxed) { continue } else { return Ok(()) },
+            _ = retirements.changed() => if replies.is_idle() { return Ok(()) } else { continue },
+        }
+        if let Some(onward) = peer.as_mut().filter(|_| replies.has_switched.load(Ordering::Relaxed)) {
+            break pass(&mut requests, u64::MAX, onward, |_| {}).await?;
         }
         let bytes = read_head(&mut requests).await?;
         let head = Head::parse(&bytes);
@@ -118,7 +136,7 @@ async fn take_requests(
         replies.is_doomed.store(fault.is_some(), Ordering::Relaxed);
         replies.is_awaited.store(true, Ordering::Relaxed);
         send(onward, &bytes).await?;
-        match head.filter(|head| !head.leaves_http) {
+        match head.filter(|head| !head.is_connect) {
             Some(head) => pass_body(&head, &mut requests, onward, move |bytes| reader.read(bytes)).await?,
             None => {
                 drop(reader);

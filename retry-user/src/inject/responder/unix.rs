@@ -7,9 +7,9 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use retry_core::Address;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::mount::{MountPropagationFlags, UnmountFlags};
 use rustix::thread::{Gid, Uid, UnshareFlags};
 use tempfile::TempDir;
@@ -47,14 +47,18 @@ pub fn enter_own_mounts() -> io::Result<()> {
 impl Cover {
     pub fn mount(path: &Arc<str>, user: Option<Invoker>) -> Result<Self> {
         let mount = || {
-            let file = rustix::fs::open(&**path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+            // The command may have put something else there, which must get none of root's rights.
+            let file = as_user(user.as_ref(), || {
+                Ok(rustix::fs::open(&**path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+            })?;
+            ensure!(FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode).is_socket(), "it is no longer a socket");
             // Only its owner can enter this, so the mount is the one way to the socket.
             let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in("/tmp")?;
             let own = folder.path().join("socket");
             let listener = UnixListener::bind(&own)?;
             fs::set_permissions(&own, Permissions::from_mode(0o600))?;
             chown(&own, user.as_ref().map(|it| it.uid.as_raw()), None)?;
-            rustix::mount::mount_bind(&own, &**path)?;
+            rustix::mount::mount_bind(&own, path_of(&file))?;
             anyhow::Ok(Self { path: path.clone(), listener, original: Original { file, user }.into(), _folder: folder })
         };
         mount().with_context(|| format!("cannot stand in for {}; keep its server running", Inert(path)))
@@ -74,25 +78,37 @@ impl Cover {
 
 impl Drop for Cover {
     fn drop(&mut self) {
-        let _ = rustix::mount::unmount(&*self.path, UnmountFlags::DETACH);
+        let _ = rustix::mount::unmount(&*self.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
     }
 }
 
 impl Original {
-    /// A server may ask the kernel who its client is, so this dials from a thread that has become the command's user.
+    /// A server may ask the kernel who its client is.
     pub async fn dial(self: Arc<Self>) -> io::Result<UnixStream> {
-        let (tell, told) = tokio::sync::oneshot::channel();
-        let dial = move || {
-            if let Some(user) = &self.user {
-                let groups: Vec<_> = user.groups.iter().map(|it| Gid::from_raw(it.as_raw())).collect();
-                rustix::thread::set_thread_groups(&groups)?;
-                rustix::thread::set_thread_gid(Gid::from_raw(user.gid.as_raw()))?;
-                rustix::thread::set_thread_uid(Uid::from_raw(user.uid.as_raw()))?;
-            }
-            let stream = std::os::unix::net::UnixStream::connect(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
-            stream.set_nonblocking(true).map(|()| stream)
-        };
-        std::thread::Builder::new().spawn(move || tell.send(dial()))?;
-        UnixStream::from_std(told.await.map_err(io::Error::other)??)
+        let stream = tokio::task::spawn_blocking(move || connect(&path_of(&self.file), self.user.as_ref())).await??;
+        stream.set_nonblocking(true)?;
+        UnixStream::from_std(stream)
     }
+}
+
+pub fn connect(path: &str, user: Option<&Invoker>) -> io::Result<std::os::unix::net::UnixStream> {
+    as_user(user, || std::os::unix::net::UnixStream::connect(path))
+}
+
+fn path_of(file: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// On a thread that has become the command's user for good.
+fn as_user<T: Send>(user: Option<&Invoker>, act: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let act = || {
+        if let Some(user) = user {
+            let groups: Vec<_> = user.groups.iter().map(|it| Gid::from_raw(it.as_raw())).collect();
+            rustix::thread::set_thread_groups(&groups)?;
+            rustix::thread::set_thread_gid(Gid::from_raw(user.gid.as_raw()))?;
+            rustix::thread::set_thread_uid(Uid::from_raw(user.uid.as_raw()))?;
+        }
+        act()
+    };
+    std::thread::scope(|scope| scope.spawn(act).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

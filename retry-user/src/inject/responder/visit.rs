@@ -21,7 +21,7 @@ use crate::threads::locked;
 /// Of a lane's first requests, those that ask for something new are delayed.
 const MOST_DELAYED: usize = 16;
 /// So much of a body is searched for an idempotency key.
-const KEPT_OF_BODY: usize = 4096;
+const KEPT_OF_BODY: usize = 64 * 1024;
 
 /// The hashes are only compared, and never leave this process.
 static FINGERPRINTER: LazyLock<Fingerprinter> = LazyLock::new(|| Fingerprinter::new([0; 16]));
@@ -164,8 +164,9 @@ impl Drop for BodyReader {
             let whole = caller.content.filter(|_| self.len <= KEPT_OF_BODY && self.len as u64 >= request.content);
             request.content = whole.unwrap_or(request.content.max(self.len as u64));
             (request.identity, request.key) = (self.hasher.finish(), caller.headers.key);
-            // Every gRPC call is a POST.
-            request.is_write = caller.is_write && request.protocol == Protocol::Http;
+            // Every gRPC call is a POST, and a key may lie in the part of a body that was not searched.
+            let is_key_known = request.key != 0 || self.len <= KEPT_OF_BODY;
+            request.is_write = caller.is_write && request.protocol == Protocol::Http && is_key_known;
         });
     }
 }

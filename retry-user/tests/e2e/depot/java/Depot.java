@@ -26,7 +26,7 @@ import javax.net.ssl.TrustManagerFactory;
 final class Depot {
     static final String ROUTES = "http://127.0.0.1:8081";
     static final String BILLING = "https://127.0.0.1:8443";
-    static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).sslContext(trusting()).build();
+    static final HttpClient CLIENT = HttpClient.newBuilder().sslContext(trusting()).build();
     static final List<InputStream> OPENED = new ArrayList<>();
 
     static final class Failed extends Exception {
