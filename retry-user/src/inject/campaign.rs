@@ -74,7 +74,8 @@ impl Job<'_> {
     fn next_run(&self) -> Vec<(usize, (Fault, u32))> {
         let due = self.trials.iter().filter_map(|(&place, trials)| {
             let Step { point, faults, .. } = &self.steps[place];
-            Some((place, schedule::next(&self.choices.times, point, faults, trials, self.rules(point))?))
+            let trial = schedule::next(&self.choices.times, point, faults, trials, self.rules(point))?;
+            (trial.0 != Fault::Silence || self.is_worth_a_silence(place)).then_some((place, trial))
         });
         let (mut case, mut tests) = (None, BTreeSet::new());
         due.filter(|&(place, _)| {
@@ -82,6 +83,19 @@ impl Job<'_> {
             *case.get_or_insert(point.case) == point.case && tests.insert(&point.test)
         })
         .collect()
+    }
+
+    /// Many of a suite's points send from one line. If the first has no time-out, those that never retry are not waited for.
+    fn is_worth_a_silence(&self, place: usize) -> bool {
+        let point = self.steps[place].point;
+        let is_alike = |(other, _): &(&usize, &Vec<Trial>)| {
+            let Step { point: other, faults, .. } = &self.steps[**other];
+            other.call_site() == point.call_site() && other.peer == point.peer && faults.contains(&Fault::Silence)
+        };
+        let first = self.trials.iter().find(is_alike).filter(|(first, _)| **first != place);
+        let Some((_, trials)) = first.filter(|_| point.test.is_some() && point.has_lines()) else { return true };
+        self.trials[&place].iter().any(|trial| trial.reaction.is_retry())
+            || trials.iter().any(|trial| trial.fault == Fault::Silence && trial.reaction != Reaction::NoTimeout)
     }
 
     fn work(mut self, injector: &mut Injector) -> Result<(BTreeMap<usize, Vec<Trial>>, u64)> {
@@ -173,6 +187,7 @@ impl Job<'_> {
         let is_faulted = |reach: &&Reach| reach.target.address == address && served.is_none_or(|it| it.at < reach.at);
         let mut sites = run.observed.reaches(window).filter(is_faulted).filter_map(|it| injector.sites.get(it.site));
         trial.site = sites.find(|(trace, _)| trace.call_site.as_deref().is_some_and(is_own_line)).cloned();
+        trial.counts_of_descriptors = descriptors.len() as u64;
         let has_given_up = trial.reaction == Reaction::GivesUp;
         trial.episode.iter_mut().for_each(|episode| adopt(episode, point, has_given_up));
         trial.findings = findings::find(point, &trial, (ledger, &descriptors), report.findings, rules);

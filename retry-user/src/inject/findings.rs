@@ -278,10 +278,10 @@ impl Case<'_> {
     }
 }
 
-/// By one or more for each step. A socket that is closed late may move a rise to the step before.
+/// At most steps, and by about one for each. A socket that is closed late makes any count too high by one.
 fn keeps_growing(open: &[u32]) -> bool {
     let (steps, rises) = (open.len() - 1, open.windows(2).filter(|pair| pair[0] < pair[1]).count());
-    open.is_sorted() && rises * 2 > steps && (open[steps] - open[0]) as usize >= steps
+    open.is_sorted() && rises * 2 > steps && (open[steps] - open[0]) as usize + 1 >= steps
 }
 
 #[cfg(test)]
@@ -304,8 +304,8 @@ mod tests {
 
     #[test]
     fn descriptors_that_are_opened_once_are_no_leak() {
-        let counts: [&[u32]; 5] = [&[5, 6, 7], &[5, 7, 7, 8], &[5, 9, 9, 9], &[5, 7, 7], &[5, 9, 6, 9]];
-        assert_eq!(counts.map(keeps_growing), [true, true, false, false, false]);
+        let counts: [&[u32]; 6] = [&[6, 6, 7, 8], &[5, 6, 7], &[5, 7, 7, 8], &[5, 9, 9, 9], &[5, 7, 7], &[5, 9, 6, 9]];
+        assert_eq!(counts.map(keeps_growing), [true, true, true, false, false, false]);
     }
 
     #[test]

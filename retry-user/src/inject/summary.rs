@@ -82,9 +82,9 @@ impl<'a> Summary<'a> {
         let retried = trials.iter().find(|trial| trial.reaction.is_retry()).map(|trial| (trial.fault, trial.times));
         // A few descriptors may be opened by chance, so a short leak must show twice if it has had the chance.
         let has_leak = |trial: &&Trial| trial.findings.iter().any(|finding| finding.kind == Kind::Leak);
-        let could_leak = trials.iter().filter(|trial| trial.least_attempts >= LEAK_ATTEMPTS).count();
+        let could_leak = trials.iter().filter(|trial| trial.counts_of_descriptors >= LEAK_ATTEMPTS).count();
         let is_leak_sure = trials.iter().filter(has_leak).count() >= could_leak.min(2)
-            || trials.iter().filter(has_leak).any(|trial| trial.least_attempts > LEAK_ATTEMPTS);
+            || trials.iter().filter(has_leak).any(|trial| trial.least_attempts > LEAK_ATTEMPTS + 1);
         let holds = |fault, finding: &Finding| match finding.kind {
             // A loop that was cut short is too brief to be tight.
             Kind::NoDelay => !is_tight,

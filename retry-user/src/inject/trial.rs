@@ -52,6 +52,9 @@ pub struct Trial {
     /// Some call has made at least so many, with the success that ended them.
     #[serde(skip)]
     pub least_attempts: u64,
+    /// At how many of its failed attempts the open descriptors were counted.
+    #[serde(skip)]
+    pub counts_of_descriptors: u64,
     /// Calls that were served with no fault, and now were not.
     #[serde(skip)]
     pub unserved: u64,
@@ -118,6 +121,7 @@ impl Trial {
             findings: Vec::new(),
             target: None,
             least_attempts: 0,
+            counts_of_descriptors: 0,
             unserved: 0,
             is_interleaved: false,
             set_against: None,
