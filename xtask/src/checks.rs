@@ -113,7 +113,8 @@ pub fn lint(shell: &Shell) -> Result<()> {
     agent::lint(shell)?;
     for source in cmd!(shell, "git ls-files *.go").quiet().read()?.lines() {
         // A test needs the package that it is part of.
-        let tested = source.strip_suffix("_test.go").map(|stem| format!("{stem}.go"));
+        let tested =
+            source.strip_suffix("_test.go").map(|stem| format!("{stem}.go")).filter(|it| shell.path_exists(it));
         cmd!(shell, "go vet {source} {tested...}").run()?;
         ensure!(cmd!(shell, "gofmt -l {source}").read()?.is_empty(), "run `gofmt -w {source}`");
     }

@@ -9,7 +9,7 @@ from .start import CONTROL, Real
 
 LONGEST_TEXT = 1000
 
-asking = _thread.RLock()
+asking = getattr(_thread, "RLock")()
 
 
 def field(text: str) -> bytes:

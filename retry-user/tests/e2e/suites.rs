@@ -35,7 +35,7 @@ impl Depot {
         lab.certify();
         lab.prepare(&format!("cp {SOURCES}/depot/{language}/* ."));
         let peers =
-            Background::shell(&lab, "peers.log", &format!("env CERT=cert.pem python3 {SOURCES}/depot/peers.py"));
+            Background::shell(&lab, "peers.log", &format!("env CERT=cert.pem python3 {SOURCES}/depot/depot_peers.py"));
         eventually("the peers", || std::net::TcpStream::connect("127.0.0.1:8081").ok());
         Self { _servers: [peers, lab.redis()], lab }
     }
@@ -65,7 +65,7 @@ impl Depot {
 fn warnings(run: &Run) -> Vec<String> {
     let all = run.list("findings", &["severity", "context/name", "kind"]);
     let mut found: Vec<_> = (all.iter().filter(|it| !it.starts_with("info")))
-        .filter_map(|it| Some(it.split_once(' ')?.1.rsplit(['#', ':']).next()?))
+        .filter_map(|it| it.split_once(' ')?.1.rsplit(['#', ':']).next())
         .map(|it| it.trim_start_matches("test_").trim_start_matches("Test_").to_owned())
         .collect();
     found.sort();
