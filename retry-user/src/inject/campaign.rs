@@ -77,10 +77,10 @@ impl Job<'_> {
             let trial = schedule::next(&self.choices.times, point, faults, trials, self.rules(point))?;
             (trial.0 != Fault::Silence || self.is_worth_a_silence(place)).then_some((place, trial))
         });
-        let (mut case, mut tests) = (None, BTreeSet::new());
+        let (mut run, mut tests) = (None, BTreeSet::new());
         due.filter(|&(place, _)| {
             let point = self.steps[place].point;
-            *case.get_or_insert(point.case) == point.case && tests.insert(&point.test)
+            *run.get_or_insert((point.case, point.manner)) == (point.case, point.manner) && tests.insert(&point.test)
         })
         .collect()
     }
@@ -116,9 +116,9 @@ impl Job<'_> {
             let orders = due.iter().map(|&(place, trial)| {
                 let point = self.steps[place].point;
                 let aim = schedule::aim(point, trial, &self.trials[&place], self.choices.patience, self.rules(point));
-                (point.test.clone(), Orders { manner: point.manner, aim: Some(aim), ..Orders::default() })
+                (point.test.clone(), Orders { aim: Some(aim), ..Orders::default() })
             });
-            let script = Script { orders: orders.collect(), others: None };
+            let script = Script { manner: point.manner, orders: orders.collect(), others: None };
             let limit = schedule::longest_run(self.discovery.took[point.case], self.choices.patience, due.len());
             let run = injector.run(case, script, Some(&self.discovery.relaying), limit, &status)?;
             let mut judged = Vec::new();

@@ -180,12 +180,9 @@ impl Discovery {
             }
             let orders = |test: &Option<Test>| {
                 let delay = if test.is_some() { DELAY_IN_TEST } else { DELAY };
-                (
-                    test.clone(),
-                    Orders { manner, aim: None, delay: if manner == Manner::Full { delay } else { Span::ZERO } },
-                )
+                (test.clone(), Orders { aim: None, delay: if manner == Manner::Full { delay } else { Span::ZERO } })
             };
-            let script = Script { orders: subjects.iter().map(orders).collect(), others: None };
+            let script = Script { manner, orders: subjects.iter().map(orders).collect(), others: None };
             let status = Status::begin(format!("{}, relayed", case.name()), injector.conditions.shows_output);
             let limit = super::schedule::longest_run(self.took[place], Span::ZERO, subjects.len());
             let run = injector.run(case, script, Some(&self.relaying), limit, &status)?;

@@ -31,8 +31,16 @@ pub struct Aim {
     pub times: u32,
     /// The name by which the peer is looked up.
     pub hostname: Option<Arc<str>>,
-    pub shortens_waits: bool,
+    /// Its test makes one call at a time.
+    pub is_sequential: bool,
     pub patience: Patience,
+}
+
+impl Aim {
+    /// A process has one clock, which concurrent calls would each put forward.
+    pub fn shortens_waits(&self) -> bool {
+        self.times > 1 && self.is_sequential
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -140,6 +148,12 @@ impl Ledger {
 
     /// Notes a request, and gives the fault that it is to meet and the place of its entry.
     pub fn take(&mut self, lane: usize, request: Request, is_first: bool, at: Time) -> (Option<Fault>, usize) {
+        // A client of HTTP/2 may give up on a stream without a word.
+        if self.progress.held > 0
+            && self.aim.as_ref().is_some_and(|it| it.is_sequential && it.peer == self.lanes[lane].peer)
+        {
+            self.progress.timeout.get_or_insert(at - self.progress.first_at);
+        }
         let aim = self.due().filter(|aim| aim.peer == self.lanes[lane].peer && request.can_meet(aim.fault));
         // A server that is down has lost the connections that it had.
         let fault = aim.map(|aim| if aim.fault == Fault::Refused { Fault::Reset } else { aim.fault });
@@ -196,7 +210,7 @@ impl Ledger {
     /// sets a backoff apart from a heartbeat or a time-out.
     pub fn shortens(&mut self, waiter: &str, asked: Span, now: Time) -> bool {
         let Progress { failed, first_at, last_at, held, .. } = self.progress;
-        if !(self.due().is_some_and(|aim| aim.shortens_waits) && failed > 0 && held == 0) {
+        if !self.aim.as_ref().is_some_and(Aim::shortens_waits) || self.has_ceased || failed == 0 || held > 0 {
             return false;
         }
         let is_backoff = self
@@ -239,7 +253,7 @@ pub mod tests {
 
     pub fn aim(fault: Fault, place: u64, times: u32) -> Aim {
         let peer = Peer::Fixed(destination(80).address);
-        Aim { peer, place, fault, times, hostname: None, shortens_waits: true, patience: Patience::for_tests() }
+        Aim { peer, place, fault, times, hostname: None, is_sequential: true, patience: Patience::for_tests() }
     }
 
     fn ask(ledger: &mut Ledger, port: u16, millis: u64) -> bool {

@@ -125,7 +125,8 @@ impl<'a> Injector<'a> {
         let output = || if conditions.shows_output { std::io::stderr().into() } else { Stdio::null() };
         command.stdin(Stdio::null()).stdout(output()).stderr(output());
         if conditions.has_hooks {
-            let shortens = script.orders.values().any(|orders| orders.aim.as_ref().is_some_and(|it| it.shortens_waits));
+            let shortens =
+                script.orders.values().any(|orders| orders.aim.as_ref().is_some_and(|it| it.shortens_waits()));
             retry_hooks::give_control(&mut command, control.path(), shortens);
         }
         conditions.overlay.iter().for_each(|overlay| overlay.load_into(&mut command));

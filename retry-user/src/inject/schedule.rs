@@ -88,8 +88,7 @@ pub fn aim(point: &Point, (fault, times): (Fault, u32), trials: &[Trial], patien
         fault,
         times,
         hostname: point.hostname.clone(),
-        // A process has one clock, which concurrent calls would each put forward.
-        shortens_waits: times > 1 && !baseline.is_concurrent,
+        is_sequential: !baseline.is_concurrent,
         patience: Patience {
             usual: baseline.took,
             extra: extra * rounds.into(),

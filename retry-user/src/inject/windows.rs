@@ -27,7 +27,7 @@ pub struct Test {
 /// How much the responder may do to connections beyond passing them on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Manner {
-    /// It reads inside TLS, and closes idle HTTP connections as a test begins.
+    /// It reads inside TLS, and closes idle HTTP/1 connections as a test begins, so that it has a connect to refuse.
     Full,
     #[default]
     Plain,
@@ -35,7 +35,6 @@ pub enum Manner {
 
 #[derive(Clone, Debug, Default)]
 pub struct Orders {
-    pub manner: Manner,
     pub aim: Option<Aim>,
     /// How long the first request of each kind is delayed, to see whether others come meanwhile.
     pub delay: Span,
@@ -44,6 +43,8 @@ pub struct Orders {
 /// What one run is to do.
 #[derive(Default)]
 pub struct Script {
+    /// It holds between windows too, since a test may use the connections of its fixtures.
+    pub manner: Manner,
     /// None stands for the whole command.
     pub orders: HashMap<Option<Test>, Orders>,
     /// Tests that have no orders run too: all of them, or those of these names.
@@ -53,7 +54,7 @@ pub struct Script {
 impl Script {
     /// No fault, and every test.
     pub fn whole() -> Self {
-        Self { orders: [(None, Orders::default())].into_iter().collect(), others: Some(Vec::new()) }
+        Self { orders: [(None, Orders::default())].into_iter().collect(), others: Some(Vec::new()), ..Self::default() }
     }
 }
 
@@ -80,7 +81,7 @@ pub struct Windows {
     pub serial: u64,
     /// Changes when requests that are held in silence are to be let go.
     pub releases: watch::Sender<()>,
-    /// Changes when idle HTTP connections are to be closed.
+    /// Changes when idle HTTP/1 connections are to be closed.
     pub retirements: watch::Sender<()>,
 }
 
@@ -105,6 +106,10 @@ impl Windows {
         windows
     }
 
+    pub fn manner(&self) -> Manner {
+        self.script.manner
+    }
+
     pub fn wants(&self, test: &Test) -> bool {
         let is_named = |names: &Vec<String>| names.is_empty() || names.iter().any(|name| **name == *test.name);
         self.script.others.as_ref().is_some_and(is_named) || self.script.orders.contains_key(&Some(test.clone()))
@@ -112,8 +117,8 @@ impl Windows {
 
     /// Says whether idle connections have been told to close.
     pub fn begin(&mut self, test: Option<Test>) -> bool {
-        let Orders { manner, aim, delay } = self.script.orders.get_mut(&test).map(std::mem::take).unwrap_or_default();
-        let (began, ledger) = (host::now(), Ledger::new(aim));
+        let Orders { aim, delay } = self.script.orders.get_mut(&test).map(std::mem::take).unwrap_or_default();
+        let (manner, began, ledger) = (self.manner(), host::now(), Ledger::new(aim));
         self.router.iter_mut().for_each(Router::reset);
         // The command has turned out to have tests, if this takes its window's place.
         self.open = Some(Window { test, began, ended: began, has_passed: None, end: None, manner, delay, ledger });

@@ -120,6 +120,10 @@ fn a_fixture_gets_no_fault_and_a_runner_that_stops_at_a_failure_is_run_again() {
         assert_eq!(run.list("plan", &["operation"]), ["GET /weight", "PUT /manifest"], "{}", run.stderr);
         assert_eq!(run.warnings(), ["leak", "no_delay"], "{}", run.stderr);
     }
+    let keeping = "import depot, os, requests\nsession = requests.Session()\n\
+        def get(): return session.get(depot.BILLING, verify=os.environ['CERT'])\nget()\ndef test_a(): get()\n";
+    fs::write(depot.lab.path("test_depot.py"), keeping).unwrap();
+    assert_eq!(depot.inject(&format!("--plan -- {PYTEST}")).list("plan", &["operation"]), ["GET /"], "inside TLS");
     let mocking = "import depot\ndef test_a(monkeypatch): monkeypatch.setattr('time.sleep', id); depot.list_vans()\n";
     fs::write(depot.lab.path("test_depot.py"), mocking).unwrap();
     let run = depot.inject(&format!("--fault 429 -- {PYTEST}"));

@@ -30,7 +30,7 @@ pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -
     let server = TokioIo::new(upstream.open(visit).await?);
     let (sender, onward) =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), server).await.map_err(io::Error::other)?;
-    let (resets, mut retirements) = (Arc::new(Notify::new()), visit.retirements());
+    let resets = Arc::new(Notify::new());
     let service = service_fn(|request| answer(request, sender.clone(), visit.clone(), resets.clone()));
     let builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(client), service));
@@ -38,7 +38,6 @@ pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -
     tokio::select! {
         ended = &mut connection => return ended.map_err(io::Error::other),
         () = resets.notified() => return reset(),
-        _ = retirements.changed() => {}
         _ = &mut onward => {}
     }
     connection.as_mut().graceful_shutdown();

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use crate::inject::fault::Fault;
 use crate::inject::ledger::Ledger;
 use crate::inject::request::{Destination, Protocol, Request};
-use crate::inject::windows::{Manner, Windows};
+use crate::inject::windows::{Manner, Window, Windows};
 use crate::threads::locked;
 
 /// Of a lane's first requests, those that ask for something new are delayed.
@@ -69,13 +69,12 @@ pub fn hash(bytes: &[u8]) -> u64 {
 impl Visit {
     pub fn begin(windows: Arc<Mutex<Windows>>, destination: Destination) -> Self {
         let mut shared = locked(&windows);
-        let manner = shared.with_open(|window| {
-            window.ledger.lane(&destination).inspect(|&lane| window.ledger.lanes[lane].connections += 1);
-            window.manner
+        shared.with_open(|Window { ledger, .. }| {
+            ledger.lane(&destination).map(|lane| ledger.lanes[lane].connections += 1)
         });
-        let serial = shared.serial;
+        let (manner, serial) = (shared.manner(), shared.serial);
         drop(shared);
-        Self { windows, destination, manner: manner.unwrap_or_default(), serial, is_used: Arc::default() }
+        Self { windows, destination, manner, serial, is_used: Arc::default() }
     }
 
     /// Does nothing once that window has closed.
