@@ -9,7 +9,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::model::{Delivery, Event, QueueEvent};
+use retry_core::model::{Delivery, Event, QueueEvent, Unread};
 use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
 use retry_symbols::command_line;
 
@@ -73,6 +73,7 @@ impl Namer {
                 Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
                 Event::Observed(Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. })
                 | Event::Queue(QueueEvent::Delivered(Delivery { pid, .. }))
+                | Event::Unread(Unread { pid, .. })
                 | Event::Sampled { pid, .. } => actor = Some(*pid),
                 Event::Observed(Observation::Tick(now)) => self.forget_exited(*now),
                 _ => {}
@@ -155,5 +156,27 @@ impl Namer {
         });
         let name = from_cgroup.unwrap_or_else(|| command_line::program_name(&process.name, command_line));
         (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use retry_core::model::{Replies, Target};
+
+    use super::*;
+
+    #[test]
+    fn a_process_is_named_before_its_first_unread_attempts() {
+        let (pid, at) = (Pid(7), Time(1));
+        // No process has this id, so only the event's own cgroup can name it.
+        let (shown_pid, name, cgroup) = (u32::MAX, "python3".into(), "billing.service".into());
+        let started = Observation::Executed(Process { at, pid, parent: Pid(1), shown_pid, name, cgroup });
+        let target = Target { address: retry_core::Address::Peer("10.0.0.1:443".parse().unwrap()), scope: None };
+        let unread = Event::Unread(Unread::new(pid, target, Replies::OpaqueTls, 4, [at, at]));
+        let events = Namer::by_unit_or_container().name(vec![started.into(), unread]);
+        let [_, Event::Observed(Observation::Named { service, .. }), Event::Unread(_)] = &events[..] else {
+            panic!("{events:?}")
+        };
+        assert_eq!(&**service, "billing.service");
     }
 }
