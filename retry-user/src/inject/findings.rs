@@ -278,10 +278,10 @@ impl Case<'_> {
     }
 }
 
-/// At most steps, and by about one for each. A socket that is closed late makes any count too high by one.
+/// At most steps, and by one or more for each. Sockets that are closed late explain a smaller rise.
 fn keeps_growing(open: &[u32]) -> bool {
     let (steps, rises) = (open.len() - 1, open.windows(2).filter(|pair| pair[0] < pair[1]).count());
-    open.is_sorted() && rises * 2 > steps && (open[steps] - open[0]) as usize + 1 >= steps
+    open.is_sorted() && rises * 2 > steps && (open[steps] - open[0]) as usize >= steps
 }
 
 #[cfg(test)]
@@ -305,7 +305,7 @@ mod tests {
     #[test]
     fn descriptors_that_are_opened_once_are_no_leak() {
         let counts: [&[u32]; 6] = [&[6, 6, 7, 8], &[5, 6, 7], &[5, 7, 7, 8], &[5, 9, 9, 9], &[5, 7, 7], &[5, 9, 6, 9]];
-        assert_eq!(counts.map(keeps_growing), [true, true, true, false, false, false]);
+        assert_eq!(counts.map(keeps_growing), [false, true, true, false, false, false]);
     }
 
     #[test]

@@ -134,9 +134,10 @@ final class Depot {
 
     static void fileManifest() throws Exception {
         USUAL.retry(() -> {
-            OPENED.add(new FileInputStream(System.getenv("CERT")));
+            // Two, since this client closes its sockets late, which can hide a leak of one in so few attempts.
+            for (int file = 0; file < 2; file++) OPENED.add(new FileInputStream(System.getenv("CERT")));
             int result = send("PUT", ROUTES + "/manifest", "parcels", null);
-            OPENED.remove(OPENED.size() - 1).close();
+            for (int file = 0; file < 2; file++) OPENED.remove(OPENED.size() - 1).close();
             return result;
         });
     }
