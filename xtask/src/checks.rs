@@ -53,18 +53,36 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     (JUNIT[1], "junit5"),
 ];
 
+/// These would take `.ci/run` past 30 minutes on two slow cores.
+const SLOW_TESTS: [&str; 6] = [
+    "alerting::three_quiet_hosts",
+    "inject::thirty_commands",
+    "showcase::the_storm_demo",
+    "suites::go_test",
+    "suites::junit",
+    "suites::node_test",
+];
+
 pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {
     probes::check_fresh(shell)?;
     agent::check_fresh(shell)?;
     host::require(shell, TEST_PROGRAMS)?;
     let brokers = filter.filter(|it| it.starts_with("brokers")).map(|_| brokers::for_tests(shell)).transpose()?;
     let (runner, skipped) = (host::runner(), brokers.is_none().then_some("--skip=brokers::"));
-    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {filter...} {skipped...}")
+    let selection = match filter {
+        None => SLOW_TESTS.map(|name| format!("--skip={name}")).to_vec(),
+        Some("slow") => SLOW_TESTS.map(String::from).to_vec(),
+        Some(filter) => vec![filter.to_owned()],
+    };
+    cmd!(shell, "cargo test --locked --workspace --exclude retry-fuzz --no-fail-fast {runner...} -- --include-ignored {selection...} {skipped...}")
         .envs(brokers.into_iter().flatten())
         .env("RETRYSCOPE_TEST_PYTHONS", pythons::all(shell)?)
         // Most of them wait for a program that they watch.
         .env("RUST_TEST_THREADS", shell.var("RUST_TEST_THREADS").unwrap_or("4".into()))
         .run()?;
+    if filter.is_none() {
+        eprintln!("SKIPPED: {}. Run `cargo xtask test slow`.", SLOW_TESTS.join(", "));
+    }
     if skipped.is_some() {
         eprintln!("SKIPPED: the tests with real RabbitMQ, MongoDB, Kafka and BullMQ. Run `cargo xtask test brokers`.");
     }

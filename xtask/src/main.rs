@@ -38,7 +38,8 @@ enum Task {
     Check,
     /// Run the tests, including those that load the probes
     Test {
-        /// Run only the tests whose names contain this. Those named `brokers` run only if they are asked for so.
+        /// Run only the tests whose names contain this. Those named `brokers` run only if they are asked for so,
+        /// and `slow` runs the slowest, which are left out if there is no filter.
         filter: Option<String>,
     },
     /// Run the formatter and the linters on everything, probes included
