@@ -8,6 +8,8 @@ use syscalls::Sysno;
 /// A role, an operand, and the calls that have them. A name that this architecture lacks is passed over.
 const CLASSES: &[(u8, u8, &str)] = &[
     (role::IGNORED, NONE, "rt_sigreturn restart_syscall"),
+    // Its ENOSPC says that the processor has no protection keys, which V8 asks each time it starts.
+    (role::IGNORED, NONE, "pkey_alloc"),
     (role::READ, DESCRIPTOR, "read readv recvfrom recvmsg"),
     (
         role::PROGRESS,
