@@ -21,6 +21,7 @@ mod metrics;
 mod output;
 mod printable;
 mod random;
+mod scan;
 mod services;
 mod session;
 mod store;
@@ -62,6 +63,8 @@ enum Command {
     Run(cli::run::Options),
     /// Make a command's dependencies fail, and judge how it retries. It runs many times
     Inject(cli::inject::Options),
+    /// Find retry code in source files, and say which of it runs have reached; needs no privileges
+    Scan(cli::scan::Options),
     /// Observe the host, serve Prometheus metrics, and keep a history of findings
     Daemon(cli::daemon::Options),
     /// See what is retrying now, and what to change
@@ -100,6 +103,7 @@ pub fn main() -> ExitCode {
     let status = match arguments.command {
         Command::Run(options) => cli::run::run(options).map(session::interrupt::pass_on),
         Command::Inject(options) => cli::inject::run(options).map(session::interrupt::pass_on),
+        Command::Scan(options) => cli::scan::run(options),
         Command::Daemon(options) => cli::daemon::run(options),
         Command::Top(options) => cli::top::run(options),
         Command::Findings(options) => cli::findings::run(options),

@@ -10,7 +10,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, ItemMod, ItemUse, Macro, Meta, UseTree};
 use xshell::Shell;
 
-const CRATES: [&str; 4] = ["retry-core", "retry-probes", "retry-symbols", "retry-user"];
+const CRATES: [&str; 5] = ["retry-core", "retry-probes", "retry-scan", "retry-symbols", "retry-user"];
 
 /// For each module, those that it uses, with a file in which it does.
 type Graph = BTreeMap<String, BTreeMap<String, PathBuf>>;

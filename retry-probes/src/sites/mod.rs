@@ -28,7 +28,7 @@ const TOLD_FOR: Duration = Duration::from_secs(600);
 pub enum Audience {
     /// Whoever ran the command. Source and debug files are read, with that user's rights.
     Invoker,
-    /// The same, for every site that reaches a peer.
+    /// The same, for every site that reaches a peer. `inject` needs that, and so does telling which code was reached.
     Injector,
     /// A service. Nothing is opened that a program has not mapped, but for its JIT's map.
     Daemon,

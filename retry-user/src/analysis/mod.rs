@@ -1,5 +1,6 @@
 //! All that is known of one observed command: the engine's report, and the circumstances that it was made in.
 
+pub mod lines;
 pub mod live;
 
 use retry_core::engine::Engine;
@@ -11,6 +12,8 @@ use retry_core::{Span, Time};
 use retry_probes::ProbeStatus;
 use serde::{Deserialize, Serialize};
 
+use self::lines::ReachedLines;
+
 /// Recordings store this: add fields only at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Beginning {
@@ -19,6 +22,8 @@ pub struct Beginning {
     pub program: String,
     pub probes: Vec<ProbeStatus>,
     pub has_hooks: bool,
+    /// The sites of healthy attempts were found too.
+    pub has_every_site: bool,
 }
 
 /// Recordings store this: add fields only at the end.
@@ -40,6 +45,8 @@ pub struct Summary {
     pub ending: Option<Ending>,
     pub duration: Span,
     pub report: Report,
+    /// None unless every site was found.
+    pub reached: Option<ReachedLines>,
 }
 
 /// A summary in the making. A live run and a replay feed it the same things.
@@ -47,16 +54,21 @@ pub struct Analysis {
     beginning: Beginning,
     engine: Engine,
     latest: Time,
+    reached: Option<ReachedLines>,
 }
 
 impl Analysis {
     pub fn new(beginning: Beginning, settings: Settings) -> Self {
-        Self { engine: Engine::new(settings, beginning.at), latest: beginning.at, beginning }
+        let reached = beginning.has_every_site.then(|| ReachedLines::new(beginning.has_hooks));
+        Self { engine: Engine::new(settings, beginning.at), latest: beginning.at, reached, beginning }
     }
 
     pub fn handle(&mut self, event: &Event) {
         log::trace!("{event:?}");
         self.latest = self.latest.max(event.at());
+        if let (Some(reached), Event::Located { trace, .. }) = (&mut self.reached, event) {
+            reached.add(trace);
+        }
         self.engine.handle(event);
     }
 
@@ -66,6 +78,8 @@ impl Analysis {
 
     pub fn finish(self, ending: Option<Ending>) -> Summary {
         let duration = ending.as_ref().map_or(self.latest, |ending| ending.at) - self.beginning.at;
-        Summary { report: self.engine.report(), beginning: self.beginning, ending, duration }
+        let (report, mut reached) = (self.engine.report(), self.reached);
+        reached.iter_mut().for_each(|it| it.cut |= report.lost_events > 0 || ending.is_none());
+        Summary { report, beginning: self.beginning, ending, duration, reached }
     }
 }

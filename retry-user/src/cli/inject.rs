@@ -28,6 +28,7 @@ use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::text::{BOLD, DIM, paragraph};
 use crate::output::{self, json, to_stderr};
+use crate::scan::source::Source;
 use crate::session::interrupt;
 
 const INCONCLUSIVE: u8 = 4;
@@ -110,6 +111,7 @@ pub fn run(options: Options) -> Result<u8> {
     json_file.iter_mut().try_for_each(OutputFile::clear)?;
     gate.clear_reports()?;
 
+    let source = Source::read_any(&options.flags.source)?;
     let Options { targets, sites, faults, times, shard, .. } = options;
     let (patience, is_by_command) = (options.patience.into(), options.each_command);
     let choices = Choices { targets, sites, faults, times, patience, is_by_command, shard };
@@ -143,6 +145,8 @@ pub fn run(options: Options) -> Result<u8> {
     }
     for found in &mut summary.findings {
         gate.mark(&mut found.finding, summary.dependencies[found.dependency].point.operation);
+        let episode = found.finding.episode.map(|id| &summary.episodes[id as usize - 1]);
+        source.iter().for_each(|source| source.explain(&mut found.finding, episode));
     }
     let findings: Vec<_> = summary.findings.iter().map(|found| found.finding.clone()).collect();
     let mut report = if options.plan { plan::describe(&steps) } else { text::render(&summary) };
@@ -163,6 +167,10 @@ pub fn run(options: Options) -> Result<u8> {
     for remark in gate.remarks(&findings, &conditions.settings, is_complete, is_whole) {
         paragraph(&mut report, "  ", &remark);
     }
+    let reached = injector.reached();
+    if let Some(source) = &source {
+        report += &source.conclusion(&findings, &summary.episodes, Some(&reached));
+    }
     output::beside(gate.on_stdout().or(json_file.as_ref()), &report)?;
 
     if let Some(file) = &mut json_file {
@@ -176,6 +184,7 @@ pub fn run(options: Options) -> Result<u8> {
             "plan": steps.iter().map(Step::planned).collect::<Vec<_>>(),
             "unreached": discovery.unreached,
             "left_out": discovery.left_out,
+            "reached": reached,
             "passed_over": passed_over,
             "dependencies": summary.dependencies,
             "episodes": summary.episodes,

@@ -10,6 +10,7 @@ pub mod manual;
 pub mod read_stacks;
 pub mod replay;
 pub mod run;
+pub mod scan;
 mod session_flags;
 pub mod top;
 mod values;

@@ -20,6 +20,7 @@ use crate::output::file::{self, OutputFile};
 use crate::output::live::Ticker;
 use crate::output::{json, text, to_stderr};
 use crate::printable::Inert;
+use crate::scan::source::Source;
 use crate::session::Session;
 use crate::store::recording::Recorder;
 
@@ -63,7 +64,10 @@ pub fn run(options: Options) -> Result<u8> {
     ensure!(!is_shared, "--json and --record name the same file; give each its own");
     let mut gate = options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--record", &options.record)])?;
 
-    let mut session = Session::prepare(options.flags.probes.as_deref(), Audience::Invoker, &settings.limits)?;
+    let source = Source::read_any(&options.flags.source)?;
+    let has_every_site = options.hooks || source.is_some();
+    let audience = if has_every_site { Audience::Injector } else { Audience::Invoker };
+    let mut session = Session::prepare(options.flags.probes.as_deref(), audience, &settings.limits)?;
     session.check_not_blind()?;
     session.add_functions(&functions)?;
     if options.hooks {
@@ -78,6 +82,7 @@ pub fn run(options: Options) -> Result<u8> {
         program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         probes: session.statuses().to_vec(),
         has_hooks: options.hooks,
+        has_every_site,
     };
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
@@ -107,7 +112,17 @@ pub fn run(options: Options) -> Result<u8> {
     let is_unwatched = ending.left_cgroup > 0 && options.flags.fail_on.is_some();
     let mut summary = analysis.finish(Some(ending));
     gate.mark_all(&mut summary.report);
+    if let Some(source) = &source {
+        let report = &mut summary.report;
+        for finding in &mut report.findings {
+            let episode = report.episodes.iter().find(|it| Some(it.id) == finding.episode);
+            source.explain(finding, episode);
+        }
+    }
     let mut report = text::render(&summary);
+    if let Some(source) = &source {
+        report += &source.conclusion(&summary.report.findings, &summary.report.episodes, summary.reached.as_ref());
+    }
     for remark in gate.remarks(&summary.report.findings, &settings, is_complete, true) {
         text::paragraph(&mut report, "  ", &remark);
     }

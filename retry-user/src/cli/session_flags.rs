@@ -27,6 +27,9 @@ pub struct SessionFlags {
     /// Thresholds, names and ignore rules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Find the retry code in this file or folder, and say which of it was reached
+    #[arg(long, value_name = "PATH")]
+    pub source: Vec<PathBuf>,
     /// Under sudo, run CMD as root and not as you
     #[arg(long)]
     pub as_root: bool,

@@ -78,6 +78,7 @@ impl Testbed {
             program: title.into(),
             probes: self.session.statuses().to_vec(),
             has_hooks: false,
+            has_every_site: false,
         };
         let mut analysis = Analysis::new(beginning, Settings::default());
         let ending = self.session.follow(lead, Some(limit), |events, _| {

@@ -19,7 +19,7 @@ use crate::store::history::Record;
 use crate::store::recording::{self, Playback, Recorder};
 
 fn beginning() -> Beginning {
-    Beginning { at: Time(0), program: "sh".into(), probes: Vec::new(), has_hooks: false }
+    Beginning { at: Time(0), program: "sh".into(), probes: Vec::new(), has_hooks: false, has_every_site: false }
 }
 
 /// The input is a row of parts, each after a byte with its length.

@@ -1,4 +1,4 @@
-//! What turns findings into a verdict for CI, for `run` and `inject` alike: fingerprints, the baseline, SARIF and JUnit.
+//! What turns findings into a verdict for CI, for `run`, `inject` and `scan` alike: fingerprints, the baseline, SARIF and JUnit.
 
 mod baseline;
 mod fingerprint;
@@ -38,6 +38,12 @@ pub struct GateFlags {
     /// Also write the result as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+}
+
+impl GateFlags {
+    pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.write_baseline, &self.sarif, &self.junit].into_iter().flatten()
+    }
 }
 
 #[derive(Default)]

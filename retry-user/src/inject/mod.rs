@@ -42,6 +42,7 @@ use self::status::Status;
 use self::suite::Case;
 use self::trust::Trust;
 use self::windows::{Script, Window, Windows};
+use crate::analysis::lines::ReachedLines;
 use crate::invoker::Invoker;
 use crate::session::{Session, interrupt};
 use crate::threads::locked;
@@ -105,6 +106,12 @@ impl<'a> Injector<'a> {
             bail!("the sockets probe cannot load: {problem}");
         }
         Ok(Self { diverter: session.diverter()?.into(), session, conditions, sites: Sites::default(), lost_events: 0 })
+    }
+
+    pub fn reached(&self) -> ReachedLines {
+        let mut reached = self.sites.reached.clone();
+        (reached.hooks, reached.cut) = (self.conditions.has_hooks, reached.cut || self.lost_events > 0);
+        reached
     }
 
     pub fn probes(&self) -> &[ProbeStatus] {

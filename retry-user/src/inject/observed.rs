@@ -15,6 +15,7 @@ use retry_core::{Address, SiteId, Target, Time, Trace};
 use super::fault::Fault;
 use super::ledger::Ledger;
 use super::windows::Window;
+use crate::analysis::lines::ReachedLines;
 
 const MOST_EVENTS: usize = 200_000;
 const MOST_TARGETS: usize = 2048;
@@ -27,6 +28,7 @@ pub type Site = (Trace, Origin);
 pub struct Sites {
     newer: HashMap<SiteId, Site>,
     older: HashMap<SiteId, Site>,
+    pub reached: ReachedLines,
 }
 
 pub struct Observed {
@@ -65,6 +67,7 @@ impl Observed {
         let mut list = &mut self.events;
         let contact = match event {
             Event::Located { site, trace, origin, .. } => {
+                sites.reached.add(trace);
                 if sites.newer.len() < MOST_SITES {
                     sites.newer.insert(*site, (trace.clone(), origin.clone()));
                 }

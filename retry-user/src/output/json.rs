@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::file::{OutputFile, failure};
 use crate::analysis::Summary;
+use crate::analysis::lines::ReachedLines;
 use crate::analysis::live::Subject;
 
 pub const SCHEMA: u32 = 1;
@@ -23,6 +24,8 @@ struct Document<'a> {
     probes: &'a [ProbeStatus],
     skipped_hook_runs: Option<u64>,
     left_cgroup: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<&'a ReachedLines>,
     #[serde(flatten)]
     report: &'a Report,
 }
@@ -48,6 +51,7 @@ pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
         probes: &summary.beginning.probes,
         skipped_hook_runs: ending.map(|ending| ending.skipped_hook_runs),
         left_cgroup: ending.map(|ending| ending.left_cgroup),
+        reached: summary.reached.as_ref(),
         report: &summary.report,
     };
     write_value(&document, file)

@@ -145,7 +145,13 @@ mod tests {
     fn sample() -> (Vec<u8>, Vec<Event>) {
         let events: Vec<_> = (0..5).map(|n| Observation::Tick(Time(n << 30)).into()).collect();
         let mut bytes = Vec::new();
-        let beginning = Beginning { at: Time(0), program: "sh".into(), probes: Vec::new(), has_hooks: false };
+        let beginning = Beginning {
+            at: Time(0),
+            program: "sh".into(),
+            probes: Vec::new(),
+            has_hooks: false,
+            has_every_site: false,
+        };
         let mut recorder = Recorder::begin(&mut bytes, &beginning).unwrap();
         recorder.record(&events).unwrap();
         let ending = Ending {

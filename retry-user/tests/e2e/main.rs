@@ -22,6 +22,7 @@ mod queues;
 mod recordings;
 mod refusals;
 mod resends;
+mod scan;
 mod servers;
 mod settings;
 mod showcase;

@@ -1,7 +1,8 @@
-//! Benchmarks of a real daemon, which watches a workload in a cgroup and a network namespace of their own.
+//! Benchmarks. In all but that of `scan`, a real daemon watches a workload in a cgroup and a network namespace of their own.
 
 mod churn;
 mod peers;
+mod scan;
 mod top;
 
 use std::fs;
@@ -24,6 +25,8 @@ enum Benchmark {
     Churn,
     /// Keys and CPU of `top` with 10,000 live episodes
     Top,
+    /// Time and memory of `scan`, on a million lines and on ten million
+    Scan,
 }
 
 #[derive(clap::Args)]
@@ -51,6 +54,9 @@ pub fn run(
     shell: &Shell,
     Options { benchmark, peers, inside, workload, load, seconds, distinct }: Options,
 ) -> Result<()> {
+    if benchmark == Benchmark::Scan {
+        return scan::measure(shell);
+    }
     if let Some(load) = load {
         return load.run(seconds, distinct);
     }

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use super::VERSION;
 use crate::{host, vm};
 
-const LIBRARIES: [&str; 5] = ["retry-core", "retry-ebpf", "retry-hooks", "retry-probes", "retry-symbols"];
+const LIBRARIES: [&str; 6] = ["retry-core", "retry-ebpf", "retry-hooks", "retry-probes", "retry-scan", "retry-symbols"];
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Trial {

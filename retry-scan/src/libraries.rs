@@ -1,0 +1,258 @@
+//! The libraries that retry, and what each does unless it is told otherwise. A library is one entry of `ALL`.
+
+use crate::Language::{self, Go, Java, JavaScript, Python, Rust};
+use crate::syntax::File;
+
+/// Its lists have spaces between their items. A phrase is written without spaces, and matches whole words.
+pub struct Library {
+    pub name: &'static str,
+    language: Language,
+    /// What a file that uses it has in its imports: any of these.
+    imports: &'static str,
+    /// The ends of the names by which it is called.
+    calls: &'static str,
+    /// Such a call only sets up a client, whose attempts are made elsewhere.
+    pub only_sets_up: bool,
+    /// Whether such a call retries at all.
+    retries: Setting,
+    cap: Setting,
+    delay: Setting,
+}
+
+/// What holds by default, and the phrases in a call that turn it on and off.
+struct Setting {
+    usual: Option<bool>,
+    on: &'static str,
+    off: &'static str,
+}
+
+const ON: Setting = on_unless("");
+const UNKNOWN: Setting = unknown_unless("");
+/// It has a cap and a delay.
+const SAFE: Library = Library {
+    name: "",
+    language: Python,
+    imports: "",
+    calls: "",
+    only_sets_up: false,
+    retries: ON,
+    cap: ON,
+    delay: ON,
+};
+const FOREVER: Setting = on_unless("forever:true retries:Infinity");
+
+const fn on_unless(off: &'static str) -> Setting {
+    Setting { usual: Some(true), on: "", off }
+}
+
+const fn off_unless(on: &'static str) -> Setting {
+    Setting { usual: Some(false), on, off: "" }
+}
+
+const fn unknown_unless(on: &'static str) -> Setting {
+    Setting { usual: None, on, off: "" }
+}
+
+static ALL: &[Library] = &[
+    Library {
+        name: "tenacity",
+        imports: "tenacity",
+        calls: "retry Retrying AsyncRetrying",
+        cap: Setting { off: "stop=stop_never stop=tenacity.stop_never", ..off_unless("stop") },
+        delay: Setting { off: "wait=wait_none wait=tenacity.wait_none", ..off_unless("wait") },
+        ..SAFE
+    },
+    Library {
+        name: "backoff",
+        imports: "backoff",
+        calls: "backoff.on_exception backoff.on_predicate",
+        cap: off_unless("max_tries max_time"),
+        ..SAFE
+    },
+    Library {
+        name: "retrying",
+        imports: "retrying",
+        calls: "retry",
+        cap: off_unless("stop_max_attempt_number stop_max_delay stop_func"),
+        delay: unknown_unless("wait_fixed wait_exponential_multiplier wait_random_max"),
+        ..SAFE
+    },
+    Library { name: "stamina", imports: "stamina", calls: "retry retry_context", ..SAFE },
+    Library {
+        name: "urllib3",
+        imports: "urllib3 requests.adapters",
+        calls: "Retry",
+        only_sets_up: true,
+        retries: on_unless("Retry(0 Retry(False total=0 total=False"),
+        delay: off_unless("backoff_factor"),
+        ..SAFE
+    },
+    Library {
+        name: "Celery",
+        imports: "celery",
+        calls: "task shared_task",
+        retries: off_unless("autoretry_for"),
+        cap: on_unless("max_retries=None"),
+        ..SAFE
+    },
+    Library { name: "Celery", imports: "celery", calls: "self.retry", cap: on_unless("max_retries=None"), ..SAFE },
+    Library { name: "p-retry", language: JavaScript, imports: "p-retry", calls: "pRetry", cap: FOREVER, ..SAFE },
+    Library {
+        name: "async-retry",
+        language: JavaScript,
+        imports: "async-retry",
+        calls: "retry asyncRetry",
+        cap: FOREVER,
+        ..SAFE
+    },
+    Library {
+        name: "promise-retry",
+        language: JavaScript,
+        imports: "promise-retry",
+        calls: "promiseRetry",
+        cap: FOREVER,
+        ..SAFE
+    },
+    Library {
+        name: "retry",
+        language: JavaScript,
+        imports: "retry",
+        calls: "retry.operation",
+        only_sets_up: true,
+        cap: FOREVER,
+        ..SAFE
+    },
+    Library {
+        name: "axios-retry",
+        language: JavaScript,
+        imports: "axios-retry",
+        calls: "axiosRetry",
+        only_sets_up: true,
+        cap: FOREVER,
+        delay: off_unless("retryDelay"),
+        ..SAFE
+    },
+    Library {
+        name: "retryablehttp",
+        language: Go,
+        imports: "go-retryablehttp",
+        calls: "retryablehttp.NewClient",
+        only_sets_up: true,
+        ..SAFE
+    },
+    Library {
+        name: "cenkalti/backoff",
+        language: Go,
+        imports: "cenkalti/backoff",
+        calls: "backoff.Retry backoff.RetryNotify backoff.RetryWithData backoff.RetryNotifyWithData",
+        cap: unknown_unless("WithMaxRetries WithMaxTries WithMaxElapsedTime NewExponentialBackOff"),
+        delay: on_unless("ZeroBackOff"),
+        ..SAFE
+    },
+    Library {
+        name: "retry-go",
+        language: Go,
+        imports: "avast/retry-go",
+        calls: "retry.Do retry.DoWithData",
+        cap: UNKNOWN,
+        ..SAFE
+    },
+    Library { name: "client-go", language: Go, imports: "client-go/util/retry", calls: "retry.OnError", ..SAFE },
+    Library {
+        name: "resilience4j",
+        language: Java,
+        imports: "resilience4j.retry",
+        calls: "Retry Retry.decorateSupplier Retry.decorateCallable Retry.decorateRunnable \
+            Retry.decorateCheckedSupplier Retry.decorateFunction executeSupplier executeCallable withRetry",
+        ..SAFE
+    },
+    Library { name: "Spring Retry", language: Java, imports: "springframework.retry", calls: "Retryable", ..SAFE },
+    Library {
+        name: "Spring Retry",
+        language: Java,
+        imports: "springframework.retry",
+        calls: "retryTemplate.execute",
+        cap: UNKNOWN,
+        delay: UNKNOWN,
+        ..SAFE
+    },
+    Library {
+        name: "Failsafe",
+        language: Java,
+        imports: "failsafe.RetryPolicy",
+        calls: "Failsafe.with",
+        cap: UNKNOWN,
+        delay: UNKNOWN,
+        ..SAFE
+    },
+    Library {
+        name: "backon",
+        language: Rust,
+        imports: "backon",
+        calls: "retry",
+        cap: on_unless("without_max_times"),
+        ..SAFE
+    },
+    Library {
+        name: "tokio-retry",
+        language: Rust,
+        imports: "tokio_retry",
+        calls: "Retry::spawn RetryIf::spawn",
+        cap: unknown_unless("take"),
+        ..SAFE
+    },
+    Library {
+        name: "backoff",
+        language: Rust,
+        imports: "backoff::",
+        calls: "retry retry_notify",
+        cap: UNKNOWN,
+        ..SAFE
+    },
+];
+
+/// Those that a file imports. Some languages name modules in strings, so this is given the source as it is.
+pub fn imported(language: Language, source: &str) -> Vec<&'static Library> {
+    let is_import = |line: &&str| {
+        language != Python
+            || ["import ", "from "].iter().any(|it| line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with(it))
+    };
+    let has =
+        |module: &str| source.contains(module) && source.lines().filter(is_import).any(|line| has_phrase(line, module));
+    ALL.iter().filter(|it| it.language == language && it.imports.split(' ').any(has)).collect()
+}
+
+fn has_phrase(text: &str, phrase: &str) -> bool {
+    let is_word = |it: char| it.is_alphanumeric() || it == '_';
+    text.match_indices(phrase).any(|(at, _)| {
+        !text[..at].ends_with(is_word) && !(phrase.ends_with(is_word) && text[at + phrase.len()..].starts_with(is_word))
+    })
+}
+
+pub fn find(file: &File, callee: &str) -> Option<&'static Library> {
+    let is_called = |call: &str| {
+        let is_end = callee.strip_suffix(call).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', ':']));
+        // The project's own method is not the library's function of that name.
+        is_end && (file.language != Python || callee.starts_with("self.") == call.starts_with("self."))
+    };
+    file.libraries.iter().copied().find(|library| library.calls.split_whitespace().any(is_called))
+}
+
+impl Library {
+    /// The cap and the delay that these settings give, or None if they give no retries.
+    pub fn judge(&self, settings: &str) -> Option<(Option<bool>, Option<bool>)> {
+        let text: String = settings.split_whitespace().collect();
+        let are_elsewhere = text.contains("**")
+            || text.contains("...")
+            || (self.language == JavaScript && !text.contains('{') && text.contains(','));
+        let judge = |Setting { usual, on, off }: &Setting| {
+            let has = |phrases: &str| phrases.split_whitespace().any(|phrase| has_phrase(&text, phrase));
+            match (has(off), has(on)) {
+                (true, _) => Some(false),
+                (_, true) => Some(true),
+                _ => usual.filter(|&usual| usual || !are_elsewhere),
+            }
+        };
+        (judge(&self.retries) == Some(true)).then(|| (judge(&self.cap), judge(&self.delay)))
+    }
+}

@@ -1,0 +1,146 @@
+//! Loops in which a failure leads round to the same operation.
+
+mod policy;
+mod progress;
+
+use super::{Hit, Scope};
+use crate::Language;
+use crate::conditions::{self, Sign};
+use crate::flow::{self, BENIGN, FAILED, FLAGGED, Paths, WAITED, Walk};
+use crate::syntax::{self, Call, Loop, Node, Span, Try};
+use crate::words::{self, identifiers};
+
+/// How the rounds of one loop end.
+struct Rounds<'a> {
+    scope: &'a Scope<'a>,
+    it: &'a Loop,
+    condition: &'a str,
+    nodes: Vec<&'a Node>,
+    /// The paths that go round again after a failure, and after none.
+    retries: Paths,
+    others: Paths,
+    /// Some path goes round again after `EINTR` or the like.
+    resumes: bool,
+    /// A round can end it with no failure.
+    ends_well: bool,
+    /// The variables that it steps.
+    counters: Vec<&'a str>,
+}
+
+pub fn find<'a>(scope: &'a Scope<'a>) -> Vec<Hit> {
+    let rounds = syntax::loops(&scope.nodes).map(|it| Rounds::of(scope, it));
+    rounds.filter(Rounds::is_retry).map(|rounds| rounds.hit()).collect()
+}
+
+impl<'a> Rounds<'a> {
+    fn of(scope: &'a Scope<'a>, it: &'a Loop) -> Self {
+        let (file, nodes) = (scope.file, syntax::all([&it.head, &it.body]));
+        let (condition, label) = (file.at(&it.condition), file.at(&it.label));
+        let mut ends = Walk { file, condition, watcher: None }.block(&it.body, Paths::START);
+        let again = ends.next | flow::take(&mut ends.continues, label);
+        // "While it is not connected" says nothing of the last round, unless that round has set it.
+        let is_work = |call: &Call| scope.is_operation(call) && !words::is_question(file.at(&call.name));
+        let is_told = again.any_with(FLAGGED) || syntax::calls(&syntax::all([&it.head])).any(is_work);
+        let [holds, _] = conditions::of(condition, file.language);
+        let holds = if is_told || holds == Sign::Benign { holds } else { Sign::Nothing };
+        let (again, out) = (again.after(holds), ends.breaks.iter().fold(ends.leaves, |all, (_, paths)| all | *paths));
+        let steps = syntax::assignments(&nodes).filter(|it| it.is_step).map(|it| &it.target);
+        let steps = steps.chain(it.each.iter().map(|(variable, _)| variable));
+        Self {
+            scope,
+            it,
+            condition,
+            retries: again.failures(),
+            others: again.only(0, FAILED | BENIGN | FLAGGED),
+            resumes: again.any_with(BENIGN),
+            ends_well: out.only(0, FAILED).any() || holds == Sign::Failed || again.only(FLAGGED, FAILED).any(),
+            counters: steps.filter_map(|target| identifiers(file.at(target)).next_back()).collect(),
+            nodes,
+        }
+    }
+
+    fn text(&self, span: &Span) -> &'a str {
+        self.scope.file.at(span)
+    }
+
+    /// Its condition, or what it goes over.
+    fn header(&self) -> String {
+        let each = self.it.each.iter().flat_map(|(variable, over)| [self.text(variable), self.text(over)]);
+        each.chain([self.condition]).collect::<Vec<_>>().join(" ")
+    }
+
+    fn operations(&self) -> impl Iterator<Item = &'a Call> {
+        syntax::calls(&self.nodes).filter(|call| self.scope.is_operation(call))
+    }
+
+    /// Its own, and those of the choices in it.
+    fn conditions(&self) -> impl Iterator<Item = &'a str> {
+        syntax::conditions(&self.nodes).map(|it| self.text(it)).chain([self.condition])
+    }
+
+    fn has_call(&self, is_named: impl Fn(&str) -> bool) -> bool {
+        syntax::calls(&self.nodes).any(|call| is_named(self.text(&call.name)))
+    }
+
+    fn has_counter(&self, text: &str) -> bool {
+        identifiers(text).any(|it| self.counters.contains(&it))
+    }
+
+    fn counts_attempts(&self) -> bool {
+        words::tells_of_retries(&self.header()) || self.counters.iter().any(|counter| words::tells_of_retries(counter))
+    }
+
+    /// It meets failures, and waits for a time that is named as a retry's, or in a function that is.
+    fn backs_off(&self) -> bool {
+        let mut waits = syntax::calls(&self.nodes).filter(|call| words::is_wait(self.text(&call.name)));
+        let is_named = words::tells_of_retries(self.scope.name);
+        let meets_failures =
+            self.retries.any() || self.nodes.iter().any(|it| matches!(it, Node::Try(it) if self.catches_failure(it)));
+        meets_failures && waits.any(|call| is_named || words::tells_of_retries(self.text(&call.span)))
+    }
+
+    fn catches_failure(&self, attempt: &Try) -> bool {
+        attempt.handlers.iter().any(|(types, _)| conditions::of_handler(self.text(types)) == Sign::Failed)
+    }
+
+    /// It catches nothing, and only looks at a state.
+    fn only_polls(&self) -> bool {
+        !self.nodes.iter().any(|it| matches!(it, Node::Try(_)))
+            && self.operations().all(|call| words::has_part(self.text(&call.name), "state exists ready"))
+    }
+
+    fn is_retry(&self) -> bool {
+        if self.operations().next().is_none() || self.has_call(words::asks_a_person) || self.makes_progress() {
+            return false;
+        }
+        if !self.retries.any() {
+            // Nothing shows a failure, but it counts its attempts at work that it stops doing once that is done.
+            let does_work = self.operations().any(|call| !words::is_question(self.text(&call.name)));
+            let is_counted = self.counts_attempts() && self.ends_well && !self.conditions().any(words::is_benign);
+            return does_work && (is_counted || self.backs_off());
+        }
+        if self.only_polls() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
+            return false;
+        }
+        self.is_meant_to_retry() || (!self.others.any() && self.ends_well && self.is_shape_enough())
+    }
+
+    /// Where success goes round too, as in a server's loop, a failure must be treated as one that will be tried again.
+    fn is_meant_to_retry(&self) -> bool {
+        let mut calls = self.scope.calls.iter().filter(|(call, _)| self.it.span.contains(&call.span.start));
+        let connects = self.operations().any(|call| words::connects(self.text(&call.name)));
+        self.counts_attempts()
+            || self.backs_off()
+            || (connects && self.it.each.is_none())
+            || (self.retries.any_with(WAITED) && !self.others.any_with(WAITED) && !self.resumes)
+            || self.conditions().any(words::tells_of_retries)
+            || calls.any(|(call, paths)| paths.is_only_failed() && words::tells_of_retries(self.text(&call.span)))
+    }
+
+    /// Whether it settles the matter that only a failure goes round. In C a result that is not zero may as well mean
+    /// "more to come", so there the rounds must be counted too.
+    fn is_shape_enough(&self) -> bool {
+        let is_counted = self.has_counter(&self.header());
+        self.retries.any_with(WAITED) || is_counted || !(self.resumes || self.scope.file.language == Language::C)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the source shows of a retry loop's cap, its delay and the errors that it retries.
+
+use super::Rounds;
+use crate::Mechanism;
+use crate::conditions::{self, Sign};
+use crate::flow::{self, COUNTED, FLAGGED, Paths, UNKNOWN, WAITED, Walk};
+use crate::rules::{Handler, Hit};
+use crate::syntax::{Call, Node};
+use crate::words::{self, has_part, identifiers, is_in};
+
+/// Too general to say which errors a project retries.
+const ANY_ERROR: &str = "exception throwable baseexception error runtimeexception";
+/// Calls that may wait for something to happen.
+const BLOCKS: &str = "poll select accept recv receive take acquire";
+
+impl Rounds<'_> {
+    pub(super) fn hit(&self) -> Hit {
+        let (text, delay) = (self.text(&self.it.span), self.delay());
+        let grows = has_part(text, "backoff") || ["*=", "**", "<<", "* 2"].iter().any(|it| text.contains(it));
+        let is_reconnect = delay == Some(true) && grows && (words::connects(text) || words::connects(self.scope.name));
+        Hit { is_reconnect, handlers: self.handlers(), ..Hit::new(&self.it.span, Mechanism::Loop, self.cap(), delay) }
+    }
+
+    /// Other code has a say: it is called after a failure, is named for retries, or is told which attempt this is.
+    fn is_decided_elsewhere(&self) -> bool {
+        let is_told = |call: &Call| call.arguments.iter().any(|it| self.has_counter(self.text(it)));
+        !self.retries.any()
+            || self.retries.any_with(UNKNOWN)
+            || self.has_call(words::tells_of_retries)
+            || self.operations().any(is_told)
+    }
+
+    fn cap(&self) -> Option<bool> {
+        let is_endless = flow::is_endless(self.scope.file, self.it);
+        let is_limit =
+            |text: &str| self.has_counter(text) || (words::tells_the_time(text) && words::is_comparison(text));
+        if (self.it.each.is_some() && !is_endless) || self.conditions().any(is_limit) {
+            return Some(true);
+        }
+        let is_only_a_flag = self.it.each.is_none()
+            && identifiers(self.condition).filter(|it| *it != "not").count() == 1
+            && !self.retries.any_with(FLAGGED)
+            && !self.retries.any_with(COUNTED);
+        // A condition that is about no failure may be a limit that is kept elsewhere.
+        let is_about_failure = |text: &str| {
+            conditions::of(text, self.scope.file.language) != [Sign::Nothing; 2] && !words::tells_of_retries(text)
+        };
+        let has_other_exit =
+            self.conditions().any(|it| !it.is_empty() && it != self.condition && !is_about_failure(it));
+        // What is given a context or a deadline fails for good when that has run out.
+        let has_deadline = has_part(self.text(&self.it.span), "ctx deadline signal");
+        let may_end = has_other_exit || has_deadline || self.counts_attempts() || self.is_decided_elsewhere();
+        ((is_endless || is_only_a_flag) && !may_end).then_some(false)
+    }
+
+    fn delay(&self) -> Option<bool> {
+        let (text, has_wait) = (self.text(&self.it.span), self.has_call(words::is_wait));
+        if self.retries.any_with(WAITED) || (!self.retries.any() && has_wait) {
+            return Some(true);
+        }
+        let may_wait =
+            has_wait || words::tells_of_pace(text) || text.contains("<-") || self.has_call(|it| has_part(it, BLOCKS));
+        // An attempt that has timed out has taken its time.
+        let retried: Vec<_> = self.handlers().into_iter().filter(|it| it.is_retried).collect();
+        let is_for_timeouts = !retried.is_empty() && retried.iter().all(|it| has_part(&it.error, "timeout"));
+        (!may_wait && !is_for_timeouts && !self.is_decided_elsewhere()).then_some(false)
+    }
+
+    fn handlers(&self) -> Vec<Handler> {
+        let (file, mut found) = (self.scope.file, Vec::new());
+        let all =
+            self.it.body.iter().filter_map(|node| if let Node::Try(it) = node { Some(&it.handlers) } else { None });
+        for (types, block) in all.flatten().filter(|(types, _)| conditions::of_handler(file.at(types)) == Sign::Failed)
+        {
+            let ends = Walk { file, condition: "", watcher: None }.block(block, Paths::START);
+            let is_retried = ends.next.any() || !ends.continues.is_empty();
+            let is_type = |it: &&str| (it.ends_with("Error") || it.ends_with("Exception")) && !is_in(it, ANY_ERROR);
+            let names = file.at(types).split([',', '|']).filter_map(|it| identifiers(it).rfind(is_type));
+            found.extend(names.map(|name| Handler { error: name.to_owned(), start: types.start, is_retried }));
+        }
+        found
+    }
+}

@@ -1,0 +1,112 @@
+//! Uses of code that retries for others: a library's, or the project's own.
+
+use super::{Hit, Scope};
+use crate::libraries::{self, Library};
+use crate::syntax::{Call, Function, Span};
+use crate::words::{self, has_part, identifiers, is_in};
+use crate::{Language, Mechanism};
+
+/// The methods by which an object that stands for an operation is run.
+const RUNS: &str = "call run execute apply invoke get accept";
+/// A call with one of these in its name only sets retries up, or tells of them.
+const SETS_UP: &str = "set get is should can on new add register hook condition if when after delay count policy options config \
+    listener test assert expect mock log record maybe timeout timer";
+const RETRIES: &str = "retry retries retrying retryable retrier retryer backoff";
+
+/// A call that is retry code if a wrapper of its name turns up.
+pub struct Use {
+    pub name: String,
+    pub span: Span,
+    /// Its name and its shape say so even if none does.
+    pub is_evident: bool,
+}
+
+fn of_library(library: &Library, span: &Span, settings: &str) -> Option<Hit> {
+    let (cap, delay) = library.judge(settings)?;
+    let (only_sets_up, library) = (library.only_sets_up, Some(library.name.to_owned()));
+    Some(Hit { library, only_sets_up, ..Hit::new(span, Mechanism::Library, cap, delay) })
+}
+
+pub fn of_libraries(scope: &Scope) -> Vec<Hit> {
+    let (file, decorators) = (scope.file, &scope.function.decorators);
+    let decorated = decorators.iter().filter_map(|span| {
+        let hit = of_library(libraries::find(file, decorator_name(file.at(span)))?, span, file.at(span))?;
+        Some(Hit { span: span.start..scope.function.span.end.max(span.end), ..hit })
+    });
+    let called = scope.calls.iter().filter_map(|(call, _)| {
+        let callee = file.at(&call.callee).trim_start_matches("new ");
+        let library = libraries::find(file, callee)?;
+        // A task that retries itself is run again from its start, and its decorator has its settings.
+        if file.language == Language::Python && callee.starts_with("self.") {
+            let hit = of_library(
+                library,
+                &scope.function.span,
+                &decorators.iter().map(|it| file.at(it)).collect::<String>(),
+            )?;
+            return Some(Hit { start: call.span.start, ..hit });
+        }
+        of_library(library, &call.span, file.at(&call.span))
+    });
+    decorated.chain(called).collect()
+}
+
+fn decorator_name(text: &str) -> &str {
+    text.trim_start_matches('@').split('(').next().unwrap_or_default().trim()
+}
+
+/// The names under which this function retries for others: its own, and for a decorator those of the functions around it.
+pub fn names_of<'a>(scope: &Scope<'a>, hit: &Hit) -> Vec<&'a str> {
+    let file = scope.file;
+    let chain = std::iter::successors(Some(scope.function), |it| it.outer.map(|outer| &file.functions[outer]));
+    let chain: Vec<_> = chain.filter(|function| function.outer.is_some()).collect();
+    let runs = |parameter: &str| {
+        scope.calls.iter().filter(|(call, _)| hit.span.contains(&call.span.start)).any(|(call, _)| {
+            let callee: Vec<_> = identifiers(file.at(&call.callee)).take(3).collect();
+            let is_run = |method| is_in(method, RUNS) && call.arguments.is_empty() && file.language == Language::Java;
+            matches!(callee[..], [only] if only == parameter)
+                || matches!(callee[..], [owner, method] if owner == parameter && is_run(method))
+        })
+    };
+    let is_operation =
+        |name: &str| !has_part(name, "callback cb done next resolve reject log on should check cls handler");
+    let takes_work = |place: &usize| {
+        chain[*place]
+            .parameters
+            .iter()
+            .filter_map(|it| identifiers(file.at(it)).find(|it| *it != "mut"))
+            .any(|it| is_operation(it) && runs(it))
+    };
+    let first = (0..chain.len()).find(takes_work).unwrap_or(chain.len());
+    chain[first..].iter().take(2).map(|function| file.at(&function.name)).collect()
+}
+
+pub fn uses(scope: &Scope) -> Vec<Use> {
+    let file = scope.file;
+    let decorators = scope.function.decorators.iter().filter_map(|span| {
+        let name = identifiers(decorator_name(file.at(span))).next_back()?;
+        let is_evident = has_part(name, RETRIES) && !has_part(name, "no not test") && !words::is_benign(name);
+        Some(Use { name: name.to_owned(), span: span.start..scope.function.span.end.max(span.end), is_evident })
+    });
+    let calls = scope.calls.iter().filter(|(call, _)| !call.arguments.is_empty()).filter_map(|(call, _)| {
+        let (name, owner) = (file.at(&call.name), identifiers(file.owner_of(call)).next_back().unwrap_or_default());
+        let is_run = is_in(name, "do run call execute") && has_part(owner, RETRIES);
+        let is_named = is_run || (has_part(name, RETRIES) && !has_part(name, SETS_UP) && !words::is_benign(name));
+        let is_evident = is_named && !file.at(&call.callee).starts_with("new ") && is_given_work(scope, call);
+        let may_be = is_evident || !call.closures.is_empty() || words::tells_of_retries(name);
+        (may_be && name != scope.name).then(|| Use { name: name.to_owned(), span: call.span.clone(), is_evident })
+    });
+    decorators.chain(calls).collect()
+}
+
+/// A closure, an object of an anonymous class, or first of all a function of this file by its name.
+fn is_given_work(scope: &Scope, call: &Call) -> bool {
+    let (file, first) = (scope.file, scope.file.at(&call.arguments[0]));
+    let name = identifiers(first).next_back().filter(|_| file.language != Language::Java && !first.contains('('));
+    let is_given = |it: &Function| {
+        call.arguments
+            .iter()
+            .any(|span| span.start < it.span.start && span.contains(&it.span.start) && file.language == Language::Java)
+            || Some(file.at(&it.name)) == name
+    };
+    !call.closures.is_empty() || file.functions.iter().any(is_given)
+}
