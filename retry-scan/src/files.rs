@@ -42,7 +42,7 @@ pub fn scan(paths: &[PathBuf]) -> Scan {
                     let reason = if file.is_partial { Reason::ParsesInPart } else { Reason::HasLongFunction };
                     part.passed_over.extend((file.is_partial || !is_whole).then_some((path, reason)));
                 }
-                Ok(None) => {}
+                Ok(None) => part.passed_over.extend(paths.contains(&path).then_some((path, Reason::Generated))),
                 Err(reason) => part.passed_over.push((path, reason)),
             }
         }
@@ -78,12 +78,18 @@ fn list(paths: &[PathBuf], scan: &mut Scan) -> BTreeSet<PathBuf> {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(VENDORED.contains(&&*name) || GENERATED_NAMES.iter().any(|end| name.ends_with(end)))
     };
-    let mut files = BTreeSet::new();
+    // Paths may overlap.
+    let (mut files, mut real) = (BTreeSet::new(), BTreeSet::new());
     for path in paths {
         for entry in WalkBuilder::new(path).require_git(false).filter_entry(is_own).build() {
             match entry {
                 Ok(entry) if entry.file_type().is_some_and(|it| it.is_file()) && is_source(entry.path()) => {
-                    files.insert(entry.path().strip_prefix("./").unwrap_or(entry.path()).to_owned());
+                    let path = entry.path().strip_prefix("./").unwrap_or(entry.path());
+                    let is_new = paths.len() == 1 || real.insert(path.canonicalize().unwrap_or_else(|_| path.into()));
+                    files.extend(is_new.then(|| path.to_owned()));
+                }
+                Ok(entry) if entry.depth() == 0 && entry.path().is_file() => {
+                    scan.passed_over.push((entry.into_path(), Reason::OtherLanguage));
                 }
                 Ok(_) => {}
                 Err(error) => {

@@ -32,7 +32,7 @@ pub const MOST_BYTES: u64 = 2 << 20;
 pub const MOST_DEPTH: usize = 500;
 /// A function with more calls, assignments and branches is left out. Some rules compare each with all the others.
 pub const MOST_NODES: usize = 5000;
-/// A comment with this in it accepts the findings of the retry code on its line, or on the next.
+/// A comment with this in it accepts the findings of the retry code on its line, or of the next line that has code.
 pub const ACCEPTANCE: &str = "retryscope: accept";
 
 /// What some files and folders hold.
@@ -117,6 +117,8 @@ pub enum Reason {
     ParsesInPart,
     TooDeep,
     HasLongFunction,
+    OtherLanguage,
+    Generated,
 }
 
 fn lossy<S: serde::Serializer>(path: &std::path::Path, out: S) -> Result<S::Ok, S::Error> {
@@ -129,16 +131,25 @@ impl fmt::Display for Mechanism {
     }
 }
 
+impl Reason {
+    /// Whether the file's other functions were read.
+    pub fn is_partial(self) -> bool {
+        matches!(self, Self::ParsesInPart | Self::HasLongFunction)
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreadable(kind) => write!(out, "it cannot be read: {kind}"),
             Self::TooLong => write!(out, "it is longer than {} MiB", MOST_BYTES >> 20),
+            Self::OtherLanguage => out.write_str("its name is not that of a file in a known language"),
+            Self::Generated => out.write_str("it is generated or minified"),
             Self::NotText => out.write_str("it is not UTF-8"),
             Self::DoesNotParse => out.write_str("it does not parse"),
-            Self::ParsesInPart => out.write_str("a part of it does not parse; its other functions were read"),
+            Self::ParsesInPart => out.write_str("it does not parse"),
             Self::HasLongFunction => {
-                write!(out, "it has a function of over {MOST_NODES} calls and branches; its others were read")
+                write!(out, "it has a function of over {MOST_NODES} calls and branches")
             }
             Self::TooDeep => write!(out, "it nests more than {MOST_DEPTH} deep"),
         }

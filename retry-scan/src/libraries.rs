@@ -2,6 +2,7 @@
 
 use crate::Language::{self, Go, Java, JavaScript, Python, Rust};
 use crate::syntax::File;
+use crate::words::shares_identifier;
 
 /// Its lists have spaces between their items. A phrase is written without spaces, and matches whole words.
 pub struct Library {
@@ -9,7 +10,7 @@ pub struct Library {
     language: Language,
     /// What a file that uses it has in its imports: any of these.
     imports: &'static str,
-    /// The ends of the names by which it is called.
+    /// The names by which it is called, with or without its module. One that starts with a dot is a method of anything.
     calls: &'static str,
     /// Such a call only sets up a client, whose attempts are made elsewhere.
     pub only_sets_up: bool,
@@ -90,18 +91,25 @@ static ALL: &[Library] = &[
     Library {
         name: "Celery",
         imports: "celery",
-        calls: "task shared_task",
+        calls: ".task task shared_task",
         retries: off_unless("autoretry_for"),
         cap: on_unless("max_retries=None"),
         ..SAFE
     },
     Library { name: "Celery", imports: "celery", calls: "self.retry", cap: on_unless("max_retries=None"), ..SAFE },
-    Library { name: "p-retry", language: JavaScript, imports: "p-retry", calls: "pRetry", cap: FOREVER, ..SAFE },
+    Library {
+        name: "p-retry",
+        language: JavaScript,
+        imports: "p-retry",
+        calls: "pRetry p_retry_1.default",
+        cap: FOREVER,
+        ..SAFE
+    },
     Library {
         name: "async-retry",
         language: JavaScript,
         imports: "async-retry",
-        calls: "retry asyncRetry",
+        calls: "retry asyncRetry async_retry_1.default",
         cap: FOREVER,
         ..SAFE
     },
@@ -163,7 +171,7 @@ static ALL: &[Library] = &[
         language: Java,
         imports: "resilience4j.retry",
         calls: "Retry Retry.decorateSupplier Retry.decorateCallable Retry.decorateRunnable \
-            Retry.decorateCheckedSupplier Retry.decorateFunction executeSupplier executeCallable withRetry",
+            Retry.decorateCheckedSupplier Retry.decorateFunction .executeSupplier .executeCallable .withRetry",
         ..SAFE
     },
     Library { name: "Spring Retry", language: Java, imports: "springframework.retry", calls: "Retryable", ..SAFE },
@@ -171,7 +179,7 @@ static ALL: &[Library] = &[
         name: "Spring Retry",
         language: Java,
         imports: "springframework.retry",
-        calls: "retryTemplate.execute",
+        calls: "retryTemplate.execute .retryTemplate.execute",
         cap: UNKNOWN,
         delay: UNKNOWN,
         ..SAFE
@@ -189,7 +197,7 @@ static ALL: &[Library] = &[
         name: "backon",
         language: Rust,
         imports: "backon",
-        calls: "retry",
+        calls: ".retry",
         cap: on_unless("without_max_times"),
         ..SAFE
     },
@@ -230,12 +238,17 @@ fn has_phrase(text: &str, phrase: &str) -> bool {
 }
 
 pub fn find(file: &File, callee: &str) -> Option<&'static Library> {
-    let is_called = |call: &str| {
-        let is_end = callee.strip_suffix(call).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', ':']));
-        // The project's own method is not the library's function of that name.
-        is_end && (file.language != Python || callee.starts_with("self.") == call.starts_with("self."))
+    // TypeScript compiles a call of an import to `(0, module_1.default)(…)`.
+    let callee = callee.trim_start_matches("(0,").trim_end_matches(')').trim();
+    let is_called = |library: &Library, call: &str| {
+        let Some((owner, end)) = callee.len().checked_sub(call.len()).and_then(|at| callee.split_at_checked(at)) else {
+            return false;
+        };
+        let is_module = owner.ends_with(['.', ':']) && shares_identifier(owner, library.imports);
+        (end == call || (file.language == JavaScript && end.eq_ignore_ascii_case(call)))
+            && (call.starts_with('.') || owner.is_empty() || is_module)
     };
-    file.libraries.iter().copied().find(|library| library.calls.split_whitespace().any(is_called))
+    file.libraries.iter().copied().find(|library| library.calls.split_whitespace().any(|call| is_called(library, call)))
 }
 
 impl Library {

@@ -119,7 +119,9 @@ impl Lowering<'_> {
         match self.role(node) {
             Role::Literal => self.blank(node, b'"'),
             Role::Comment => {
-                let is_acceptance = self.source[node.byte_range()].contains(ACCEPTANCE);
+                let is_acceptance = self.source[node.byte_range()]
+                    .split_once(ACCEPTANCE)
+                    .is_some_and(|(_, rest)| !rest.starts_with(char::is_alphabetic));
                 self.acceptances.extend(is_acceptance.then(|| node.start_byte()));
                 self.blank(node, b' ');
             }

@@ -113,8 +113,11 @@ fn piece(path: &Path, scope: &Scope, hit: &Hit, shown: usize) -> Piece {
     }
 }
 
+/// Comments have been blanked, so those right above a line are among the blank lines before it.
 fn is_accepted(file: &File, line: u32) -> bool {
-    file.acceptances.iter().any(|&at| (line.saturating_sub(1)..=line).contains(&file.line_of(at)))
+    let above = &file.text[..file.lines[line as usize - 1]];
+    let first = if above.trim_end().is_empty() { 1 } else { file.line_of(above.trim_end().len()) + 1 };
+    file.acceptances.iter().any(|&at| (first..=line).contains(&file.line_of(at)))
 }
 
 /// Each string is `"…"`, and the lines lose the first one's indentation.

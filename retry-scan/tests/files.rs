@@ -67,6 +67,18 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_are_read() {
 }
 
 #[test]
+fn a_file_that_is_named_is_read_once_or_is_said_not_to_be() {
+    let folder = tempfile::tempdir().unwrap();
+    let files =
+        [("a.py", LOOP), ("b.cpp", ""), ("c.py", "# DO NOT EDIT")].map(|(name, text)| (folder.path().join(name), text));
+    files.iter().for_each(|(path, text)| fs::write(path, text).unwrap());
+    let again = folder.path().join("..").join(folder.path().file_name().unwrap()).join("a.py");
+    let scan = retry_scan::scan(&files.into_iter().map(|it| it.0).chain([again]).collect::<Vec<_>>());
+    let reasons: Vec<_> = scan.passed_over.iter().map(|it| it.1).collect();
+    assert_eq!((scan.pieces.len(), reasons), (1, vec![Reason::OtherLanguage, Reason::Generated]));
+}
+
+#[test]
 fn the_deepest_code_that_is_allowed_is_read() {
     let depth = MOST_DEPTH / 2 - 10;
     let scan =
@@ -84,9 +96,9 @@ fn a_wrapper_is_known_in_other_files() {
 
 #[test]
 fn a_comment_accepts_only_the_code_that_it_stands_at() {
-    let above = LOOP.replace("    while", "    # retryscope: accept, since it must get through\n    while");
+    let above = LOOP.replace("    while", "    # retryscope: accept, since it\n    # must get through\n    while");
     let beside = LOOP.replace("True:", "True:  # retryscope: accept");
-    let quoted = LOOP.replace("    while", "    print('retryscope: accept')\n    while");
+    let quoted = LOOP.replace("    while", "    print('retryscope: accept')\n    # retryscope: acceptable?\n    while");
     let scan = scan(&[("a.py", [above, beside, quoted, LOOP.into()].concat())]);
     assert_eq!(scan.pieces.iter().map(|it| it.is_accepted).collect::<Vec<_>>(), [true, true, false, false]);
 }

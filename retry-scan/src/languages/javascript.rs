@@ -7,7 +7,7 @@ pub(super) const JAVASCRIPT: Grammar = Grammar {
     extensions: &["js", "cjs", "mjs", "jsx", "tsx"],
     parser: || tree_sitter_typescript::LANGUAGE_TSX.into(),
     roles: &[
-        (Role::Literal, "string template_string regex jsx_text"),
+        (Role::Literal, "string template_string template_literal_type regex jsx_text"),
         (Role::Comment, "comment html_comment hash_bang_line"),
         (Role::Function, "function_declaration generator_function_declaration method_definition"),
         (Role::Closure, "arrow_function function_expression generator_function"),

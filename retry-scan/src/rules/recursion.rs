@@ -36,6 +36,10 @@ fn is_call_of(scope: &Scope, call: &Call, caller: &Function, function: &Function
     let is_own = match (owners.next(), owners.next()) {
         (None, _) => !is_method,
         (Some(owner), None) if owner == file.at(&caller.receiver) => true,
+        (Some(owner), None) if owner.starts_with(char::is_uppercase) && namesakes().next().is_none() => file.text
+            [..function.span.start]
+            .rsplit_once("class ")
+            .is_some_and(|(_, rest)| identifiers(rest).next() == Some(owner)),
         // In a callback, `this` is still the object of the method around it.
         (Some(owner), None) => {
             words::is_in(owner, "self this _this cls") && (function.outer == Some(0) || namesakes().next().is_none())

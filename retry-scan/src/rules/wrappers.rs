@@ -9,7 +9,7 @@ use crate::{Language, Mechanism};
 /// The methods by which an object that stands for an operation is run.
 const RUNS: &str = "call run execute apply invoke get accept";
 /// A call with one of these in its name only sets retries up, or tells of them.
-const SETS_UP: &str = "set get is should can on new add register hook condition if when after delay count policy options config \
+const SETS_UP: &str = "set get is should can on new add register hook condition disable enable after delay count policy options config \
     listener test assert expect mock log record maybe timeout timer";
 const RETRIES: &str = "retry retries retrying retryable retrier retryer backoff";
 
@@ -88,9 +88,12 @@ pub fn uses(scope: &Scope) -> Vec<Use> {
         Some(Use { name: name.to_owned(), span: span.start..scope.function.span.end.max(span.end), is_evident })
     });
     let calls = scope.calls.iter().filter(|(call, _)| !call.arguments.is_empty()).filter_map(|(call, _)| {
-        let (name, owner) = (file.at(&call.name), identifiers(file.owner_of(call)).next_back().unwrap_or_default());
+        let name = identifiers(file.at(&call.name)).rfind(|it| *it != "default")?;
+        let owner = identifiers(file.owner_of(call)).next_back().unwrap_or_default();
         let is_run = is_in(name, "do run call execute") && has_part(owner, RETRIES);
-        let is_named = is_run || (has_part(name, RETRIES) && !has_part(name, SETS_UP) && !words::is_benign(name));
+        // `retry_if` is given a test, and not the work.
+        let sets_up = has_part(name, SETS_UP) || words::parts(name).nth(1).is_some_and(|it| is_in(it, "if when"));
+        let is_named = is_run || (has_part(name, RETRIES) && !sets_up && !words::is_benign(name));
         let is_evident = is_named && !file.at(&call.callee).starts_with("new ") && is_given_work(scope, call);
         let may_be = is_evident || !call.closures.is_empty() || words::tells_of_retries(name);
         (may_be && name != scope.name).then(|| Use { name: name.to_owned(), span: call.span.clone(), is_evident })

@@ -26,7 +26,7 @@ use crate::scan::{self, findings, text};
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0, with 3 if --fail-on matched, or with 125 if retryscope failed.")]
 pub struct Options {
-    /// Say which of the retry code this JSON report of `run --hooks` or `inject` has reached
+    /// Say which of the retry code this JSON report of `run --source`, `run --hooks` or `inject` has reached
     #[arg(long, value_name = "REPORT")]
     reached: Vec<PathBuf>,
     /// Also write the result as JSON; `-` is stdout, and the text then goes to stderr
@@ -93,7 +93,7 @@ pub fn run(options: Options) -> Result<u8> {
         let code = scan.pieces.iter().zip(reached).map(|(piece, reached)| RetryCode { piece, reached });
         let passed_over = scan.passed_over.iter();
         let passed_over =
-            passed_over.map(|(file, why)| json!({ "file": file.to_string_lossy(), "reason": why.to_string() }));
+            passed_over.map(|(file, why)| json!({ "file": file.to_string_lossy(), "reason": why.to_string(), "in_part": why.is_partial() }));
         let document = json!({
             "schema": json::SCHEMA,
             "files": scan.files,

@@ -41,7 +41,7 @@ fn no_delay(piece: &Piece) -> Option<Finding> {
 }
 
 fn inconsistent_policy(Outlier { piece, error, is_retried, retried, places, .. }: &Outlier) -> Finding {
-    let here = if *is_retried { "and this is one of the few" } else { "but not here" };
+    let here = if *is_retried { "and this is such a loop" } else { "but not here" };
     let said = format!("{error} is retried in {retried} of the {places} retry loops that catch it, {here}.");
     let advice = "Decide whether this error can pass, and treat it alike wherever it is met.";
     finding(piece, Kind::InconsistentPolicy, Severity::Info, said, advice)

@@ -7,7 +7,7 @@ pub mod text;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use retry_scan::Scan;
 
 use crate::printable::{Inert, reason};
@@ -21,8 +21,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Scan> {
     }
     let scan = retry_scan::scan(paths);
     // A gate that has read nothing must not pass.
+    if let Some((path, reason)) = scan.passed_over.first().filter(|_| scan.files == 0) {
+        bail!("found no source file to read: {} was passed over, since {reason}", Inert(&path.to_string_lossy()));
+    }
     ensure!(
-        scan.files > 0 || !scan.passed_over.is_empty(),
+        scan.files > 0,
         "found no source file in Python, JavaScript, TypeScript, Go, Java, Rust or C; check the path and its ignore files"
     );
     Ok(scan)

@@ -73,7 +73,10 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
         count => format!("; these {count} were never reached:"),
     };
     let all = counted(pieces.len() as u64, "retry site");
-    let _ = writeln!(out, "\nThe tests made {} of {all} retry{}{ending}", retried.len(), called.unwrap_or_default());
+    out.push('\n');
+    if unknown.len() < pieces.len() {
+        let _ = writeln!(out, "The tests made {} of {all} retry{}{ending}", retried.len(), called.unwrap_or_default());
+    }
     never.iter().take(MOST_NAMED).for_each(|piece| _ = writeln!(out, "  {}", place(piece)));
     more(out, never.len(), MOST_NAMED);
     let (set_up, unseen): (Vec<&Piece>, Vec<_>) = unknown.into_iter().partition(|piece| piece.only_sets_up);
@@ -82,14 +85,15 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
     {
         if !pieces.is_empty() {
             let count = counted(pieces.len() as u64, "retry site");
-            paragraph(out, "", &format!("It is not known whether they reached {count}, {why}."));
+            paragraph(out, "", &format!("It is not known whether the tests reached {count}, {why}."));
         }
     }
 }
 
 pub fn passed_over(out: &mut String, scan: &Scan) {
     for (path, reason) in scan.passed_over.iter().take(MOST_NAMED) {
-        paragraph(out, "  ", &format!("Passed over {}, since {reason}.", Inert(&path.to_string_lossy())));
+        let part = if reason.is_partial() { "a part of " } else { "" };
+        paragraph(out, "  ", &format!("Passed over {part}{}, since {reason}.", Inert(&path.to_string_lossy())));
     }
     more(out, scan.passed_over.len(), MOST_NAMED);
 }

@@ -114,9 +114,13 @@ impl<'a> Rounds<'a> {
             return false;
         }
         if !self.retries.any() {
-            // Nothing shows a failure, but it counts its attempts at work that it stops doing once that is done.
+            // Nothing shows a failure, but it counts its attempts, or has the work count them, and stops once that is done.
             let does_work = self.operations().any(|call| !words::is_question(self.text(&call.name)));
-            let is_counted = self.counts_attempts() && self.ends_well && !self.conditions().any(words::is_benign);
+            let hands_on =
+                |call: &Call| call.arguments.iter().any(|it| it.len() < 40 && words::tells_of_retries(self.text(it)));
+            let is_handed_on = flow::is_endless(self.scope.file, self.it) && self.operations().any(hands_on);
+            let is_counted =
+                (self.counts_attempts() || is_handed_on) && self.ends_well && !self.conditions().any(words::is_benign);
             return does_work && (is_counted || self.backs_off());
         }
         if self.only_polls() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {

@@ -5,7 +5,7 @@ use crate::Mechanism;
 use crate::conditions::{self, Sign};
 use crate::flow::{self, COUNTED, FLAGGED, Paths, UNKNOWN, WAITED, Walk};
 use crate::rules::{Handler, Hit};
-use crate::syntax::{Call, Node};
+use crate::syntax::{self, Call, Node};
 use crate::words::{self, has_part, identifiers, is_in};
 
 /// Too general to say which errors a project retries.
@@ -30,11 +30,27 @@ impl Rounds<'_> {
             || self.operations().any(is_told)
     }
 
+    /// The conditions that can end it. One that only clamps a wait or thins out a log cannot.
+    fn exits(&self) -> impl Iterator<Item = &str> {
+        let ends = |node: &&Node| match node {
+            Node::Jump(_) => true,
+            Node::Call(call) => words::is_exit(self.text(&call.name)),
+            Node::Assign(it) => words::shares_identifier(self.text(&it.target), self.condition),
+            _ => false,
+        };
+        let choices = self
+            .nodes
+            .iter()
+            .filter(move |node| matches!(node, Node::Choice(_)) && syntax::all(node.blocks()).iter().any(ends));
+        let conditions = choices.flat_map(|node| syntax::conditions(&[*node]).collect::<Vec<_>>());
+        conditions.map(|it| self.text(it)).chain([self.condition])
+    }
+
     fn cap(&self) -> Option<bool> {
         let is_endless = flow::is_endless(self.scope.file, self.it);
         let is_limit =
             |text: &str| self.has_counter(text) || (words::tells_the_time(text) && words::is_comparison(text));
-        if (self.it.each.is_some() && !is_endless) || self.conditions().any(is_limit) {
+        if (self.it.each.is_some() && !is_endless) || self.exits().any(is_limit) {
             return Some(true);
         }
         let is_only_a_flag = self.it.each.is_none()
