@@ -38,8 +38,9 @@ fn is_nothing(word: &str) -> bool {
 
 fn of_clause(text: &str, language: Language) -> [Sign; 2] {
     let negations = text.matches('!').count() + identifiers(text).filter(|it| *it == "not").count();
-    let signs =
-        |sign, holds: bool| if holds == (negations % 2 == 0) { [sign, Sign::Nothing] } else { [Sign::Nothing, sign] };
+    let signs = |sign, holds: bool| {
+        if holds == negations.is_multiple_of(2) { [sign, Sign::Nothing] } else { [Sign::Nothing, sign] }
+    };
     let compact: String = text.replace("->", ".").replace("::<", "").split_whitespace().collect();
     let (is_ordered, last) = (compact.contains(['<', '>']), identifiers(text).next_back().unwrap_or_default());
     let is_equation = compact.contains("==") || compact.contains("!=") || identifiers(text).any(|it| it == "is");

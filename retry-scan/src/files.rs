@@ -115,7 +115,10 @@ fn read(path: &Path) -> Result<Option<String>, Reason> {
     match bytes.len() as u64 {
         _ if GENERATED_MARKS.iter().any(|mark| start.contains(mark)) => Ok(None),
         _ if is_script && bytes.len() > bytes.split(|&it| it == b'\n').count() * LONGEST_MEAN_LINE => Ok(None),
-        ..=MOST_BYTES => String::from_utf8(bytes).map(Some).map_err(|_| Reason::NotText),
+        // The languages take a lone CR for a line's end, and the parsers do not.
+        ..=MOST_BYTES => String::from_utf8(bytes)
+            .map(|text| Some(text.replace("\r\n", "\n").replace('\r', "\n")))
+            .map_err(|_| Reason::NotText),
         _ => Err(Reason::TooLong),
     }
 }

@@ -233,7 +233,8 @@ pub fn imported(language: Language, source: &str) -> Vec<&'static Library> {
 fn has_phrase(text: &str, phrase: &str) -> bool {
     let is_word = |it: char| it.is_alphanumeric() || it == '_';
     text.match_indices(phrase).any(|(at, _)| {
-        !text[..at].ends_with(is_word) && !(phrase.ends_with(is_word) && text[at + phrase.len()..].starts_with(is_word))
+        !(text[..at].ends_with(is_word)
+            || (phrase.ends_with(is_word) && text[at + phrase.len()..].starts_with(is_word)))
     })
 }
 

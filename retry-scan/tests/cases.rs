@@ -20,9 +20,11 @@ fn check(extension: &str, programs: &str) {
             Some(format!("{line}: {truth}"))
         };
         let wanted: Vec<_> = (1..).zip(program.lines()).filter_map(truth).collect();
-        for (form, text) in
-            [("plain", program.to_owned()), ("Windows", format!("\u{feff}{}", program.replace('\n', "\r\n")))]
-        {
+        for (form, text) in [
+            ("plain", program.to_owned()),
+            ("Windows", format!("\u{feff}{}", program.replace('\n', "\r\n"))),
+            ("old Mac", program.replace('\n', "\r")),
+        ] {
             std::fs::write(&path, text).unwrap();
             let scan = retry_scan::scan(std::slice::from_ref(&path));
             let found: Vec<_> = scan.pieces.iter().map(described).collect();

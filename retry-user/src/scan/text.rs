@@ -63,6 +63,9 @@ pub fn render(scan: &Scan, findings: &[Finding], reached: Option<&[Option<Reach>
 
 /// `The tests made 14 of 19 retry sites retry; these 5 were never reached:`
 pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
+    if pieces.is_empty() {
+        return out.push_str("\nNo retry code was found in the source.\n");
+    }
     let with = |reach| pieces.iter().zip(reached).filter(|it| *it.1 == reach).map(|it| it.0).collect::<Vec<_>>();
     let [retried, called, never, unknown] =
         [Some(Reach::Retried), Some(Reach::Called), Some(Reach::No), None].map(with);
