@@ -194,6 +194,8 @@ impl Trial {
             Some(End::Limit) => Reaction::Unfinished,
             None if has_passed.is_none() => Reaction::Unfinished,
             _ if !retries && has_passed == Some(true) && facts.elsewhere > baseline.elsewhere => Reaction::FailsOver,
+            // The fault may have taken the place of a failure that the test brings about itself, and so added nothing.
+            _ if !retries && baseline.has_failures && facts.episode.is_some() => Reaction::Unsteady,
             _ if !retries => Reaction::NoRetry,
             _ if is_spent && is_served => Reaction::Recovers,
             _ => Reaction::GivesUp,
@@ -312,6 +314,21 @@ pub mod tests {
                 assert_eq!(trials(calls, 1, OnFailure::GoesOn, fault), ["1 NoRetry 1", "100 NoRetry 1"]);
             }
         }
+    }
+
+    #[test]
+    fn a_fault_that_replaces_the_tests_own_failure_gives_no_verdict() {
+        let mut point = point(&[request(1), request(1)]);
+        point.baseline.has_failures = true;
+        let mut ledger = Ledger::new(Some(aim(Fault::Unavailable, 0, 1)));
+        let lane = ledger.lane(&destination(80)).unwrap();
+        (0..2).for_each(|_| _ = ledger.take(lane, request(1), true, at(0)));
+        let report: serde_json::Value =
+            serde_json::from_str(include_str!("../../tests/fixtures/format-2.json")).unwrap();
+        let episode = serde_json::from_value(report["episodes"][0].clone()).unwrap();
+        let facts = Facts { ledger: &ledger, end: None, has_passed: Some(true), elsewhere: 0, episode };
+        let trial = Trial::judge(&point, (Fault::Unavailable, 1), facts, &[], &Rules::default());
+        assert_eq!(trial.reaction, Reaction::Unsteady);
     }
 
     #[test]
