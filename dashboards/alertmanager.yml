@@ -13,8 +13,12 @@ route:
     - matchers: ['severity="info"']
       receiver: tickets
 
-# Each target is told of by its worst news. Loopback and file targets are one target only on one host.
 inhibit_rules:
+  # Every warning on a host is part of one of its incidents.
+  - source_matchers: [alertname="RetryscopeIncident"]
+    target_matchers: ['alertname!="RetryscopeIncident"', 'kind!=""', 'severity!="info"']
+    equal: [instance]
+  # Without incidents, each target is told of by its worst news. Loopback and file targets are one target only on one host.
   - source_matchers: [alertname="RetryscopeMetastableRisk"]
     target_matchers: ['alertname=~"Retryscope(Storm|Herd|Unbounded)"']
     equal: [instance, target]

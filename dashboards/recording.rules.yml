@@ -1,5 +1,5 @@
 # Sums over hosts. Loopback, link-local, Unix and file targets mean something else on each host, so they are left out,
-# as is "other". The window suits scrape intervals of up to 30 s.
+# as is "other". At a scrape interval of 1 m, 90 s often hold only one sample, and the last two are then used.
 groups:
   - name: retryscope-fleet-rates
     rules:
@@ -7,10 +7,12 @@ groups:
         expr: |
           sum by (instance, target) (rate(retryscope_attempts_total{
             target!~`other|(127|0|169\.254)\.[0-9.]+:[0-9]+|\[(::1?|fe[89ab].:.*)\].*|(/|…|unix:|fd:|fn:|syscall:|local:).*`
-          }[90s]))
+          }[90s]) or irate(retryscope_attempts_total{
+            target!~`other|(127|0|169\.254)\.[0-9.]+:[0-9]+|\[(::1?|fe[89ab].:.*)\].*|(/|…|unix:|fd:|fn:|syscall:|local:).*`
+          }[150s]))
       - record: instance_target:retryscope_retries:rate90s
         expr: |
-          sum by (instance, target) (rate(retryscope_retries_total[90s]))
+          sum by (instance, target) (rate(retryscope_retries_total[90s]) or irate(retryscope_retries_total[150s]))
           and instance_target:retryscope_attempts:rate90s
       - record: target:retryscope_attempts:rate90s
         expr: sum by (target) (instance_target:retryscope_attempts:rate90s)

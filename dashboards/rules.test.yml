@@ -215,3 +215,36 @@ tests:
           - {labels: '{alertname="RetryscopeProbeDown", instance="blind"}', value: 1}
           - {labels: '{alertname="RetryscopeLosingEvents", instance="losing"}', value: 1}
           - {labels: '{alertname="RetryscopeHistoryDown", instance="full"}', value: 1}
+
+  - name: an incident's alert stands alone, and assumed evidence raises none
+    interval: 30s
+    input_series:
+      - series: retryscope_incidents_active{instance="a", incident="6b", severity="warning", service="stock", target="10.0.0.9:80"}
+        values: 1x4
+      - series: retryscope_incident_info{instance="a", incident="6b", error="HTTP 503", operation="GET /items/*", amplification="18×", layer="web", line="ask (web.py:7)"}
+        values: 1x4
+      - series: retryscope_incidents_active{instance="a", incident="6c", severity="info", service="db", target="10.0.0.8:80"}
+        values: 1x4
+      - {series: 'retryscope_findings_active{instance="a", kind="storm", severity="critical", service="web", target="db"}', values: 1x4}
+      - {series: 'retryscope_findings_assumed{instance="a", kind="storm", severity="critical", service="web", target="db"}', values: 1x4}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 1m, exp_samples: [{labels: "{}", value: 1}]}
+    alert_rule_test:
+      - alertname: RetryscopeIncident
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, incident: 6b, severity: warning, service: stock, target: "10.0.0.9:80"}
+            exp_annotations:
+              summary: "stock (10.0.0.9:80) is at the root of bad retries: HTTP 503 on GET /items/*, amplified 18×"
+              description: The worst layer is web, at ask (web.py:7). For the path and the timeline, run `retryscope incidents 6b` on a.
+              runbook: docs/incidents.md#one-incident
+
+  - name: a fleet storm fires without a gap when hosts are scraped once a minute
+    interval: 1m
+    input_series:
+      - {series: 'retryscope_attempts_total{instance="a", service="web", target="10.0.0.9:80"}', values: 0+840x10}
+      - {series: 'retryscope_retries_total{instance="a", service="web", target="10.0.0.9:80"}', values: 0+540x10}
+      - {series: 'retryscope_attempts_total{instance="b", service="web", target="10.0.0.9:80"}', values: 0+840x10}
+      - {series: 'retryscope_retries_total{instance="b", service="web", target="10.0.0.9:80"}', values: 0+540x10}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertname="RetryscopeFleetStorm"}[299s]) == bool 10', eval_time: 8m, exp_samples: [{labels: '{alertname="RetryscopeFleetStorm", alertstate="firing", severity="warning", target="10.0.0.9:80"}', value: 1}]}

@@ -13,8 +13,10 @@
 //! | `classify` | Whether a chain of failures is retries, and on what evidence |
 //! | `tally` | The one count of attempts and retries, and each peer's load |
 //! | [`judge`] | The findings |
-//! | [`reporting`] | Reports and live views |
+//! | [`reporting`] | Reports, retry policies and live views |
 //! | [`engine`] | Takes each event through those stages |
+//! | [`incidents`] | Gathers the findings of one outage under its root |
+//! | [`queue_model`] | What an outage would do under other policies |
 //!
 //! Start with [`engine::Engine`]. The [`Engine`] and [`Settings`] at the root, and the types of [`board`], [`findings`],
 //! [`overview`] and [`report`] that have a namesake in those folders, are the first release's. They keep their shape, and
@@ -28,11 +30,13 @@
 mod classify;
 mod context;
 pub mod engine;
+pub mod incidents;
 pub mod inject;
 pub mod judge;
 mod link;
 pub mod model;
 pub mod protocols;
+pub mod queue_model;
 pub mod reporting;
 mod tally;
 mod thresholds;

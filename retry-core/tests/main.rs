@@ -11,6 +11,7 @@ mod doubts;
 mod examples;
 mod faults;
 mod histories;
+mod incidents;
 mod injection;
 mod load;
 mod messages;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use nix::time::{ClockId, clock_gettime};
-use retry_core::Time;
+use retry_core::{Scope, Time};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 /// Where the kernel describes its own types.
@@ -47,6 +47,12 @@ impl Namespaces {
     pub(crate) fn of_host() -> Result<Self> {
         let own = Self::own()?;
         Ok(Self::of("1").filter(|first| first.pid == own.pid).unwrap_or(own))
+    }
+
+    /// What qualifies a process's loopback addresses and its paths, as seen from these. None if that cannot be read.
+    pub fn scopes_of(&self, pid: u32) -> Option<[Option<Scope>; 2]> {
+        let Self { net, mount, .. } = Self::of(&pid.to_string())?;
+        Some([(net != self.net).then_some(Scope::Net(net)), (mount != self.mount).then_some(Scope::Mount(mount))])
     }
 
     fn of(process: &str) -> Option<Self> {

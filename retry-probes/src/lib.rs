@@ -14,7 +14,7 @@ mod load;
 mod probe;
 mod sites;
 mod system_calls;
-mod threads;
+pub mod threads;
 mod tls;
 
 pub use self::attached::{POLL_EVERY, Probes};

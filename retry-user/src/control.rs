@@ -9,7 +9,9 @@ use retry_core::overview::Focus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::history::{Filter, Record};
+use crate::silence::{Silence, SilenceOrder};
+use crate::store::history::{Filter, Period};
+use crate::wall_time::WallTime;
 
 const LONGEST_ANSWER: u64 = 64 << 20;
 /// A live view must not show an old picture as new.
@@ -23,21 +25,45 @@ pub enum Question {
     Snapshot,
     Detail(Focus),
     Report,
+    Incidents(Period),
+    Policies,
+    Silence(SilenceOrder),
+    /// Its answer is a recording, unless it is an error.
+    Export(WallTime),
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(default)]
-pub struct Findings {
+pub struct Listing<T> {
     /// One more than the filter's limit, if there are more.
-    pub records: Vec<Record>,
+    pub records: Vec<T>,
     /// What the daemon is watching. None if there is no daemon to ask.
     pub watching: Option<String>,
     pub lost_events: Option<u64>,
     /// Why this may not be all.
     pub problems: Vec<String>,
+    pub silences: Vec<Silence>,
+}
+
+impl<T> Default for Listing<T> {
+    fn default() -> Self {
+        Self { records: Vec::new(), watching: None, lost_events: None, problems: Vec::new(), silences: Vec::new() }
+    }
 }
 
 pub fn ask<T: DeserializeOwned>(socket: &Path, question: &Question) -> io::Result<T> {
+    serde_json::from_slice::<Result<T, String>>(&exchange(socket, question)?)?.map_err(io::Error::other)
+}
+
+pub fn ask_for_recording(socket: &Path, question: &Question) -> io::Result<Vec<u8>> {
+    let answer = exchange(socket, question)?;
+    match serde_json::from_slice::<Result<(), String>>(&answer) {
+        Ok(Err(refusal)) => Err(io::Error::other(refusal)),
+        _ => Ok(answer),
+    }
+}
+
+fn exchange(socket: &Path, question: &Question) -> io::Result<Vec<u8>> {
     let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
     let patience = if matches!(question, Question::Snapshot | Question::Detail(_)) { LIVE_PATIENCE } else { PATIENCE };
     stream.set_read_timeout(Some(patience))?;
@@ -48,5 +74,5 @@ pub fn ask<T: DeserializeOwned>(socket: &Path, question: &Question) -> io::Resul
         io::ErrorKind::WouldBlock => io::Error::other(format!("it has not answered for {} s", patience.as_secs())),
         _ => error,
     })?;
-    serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(io::Error::other)
+    Ok(answer)
 }

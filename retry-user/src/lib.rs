@@ -2,6 +2,7 @@
 //!
 //! This is a library only so that the fuzz targets can reach it. Use the `retryscope` program, or `retry-core`.
 
+mod advice;
 mod analysis;
 mod cli;
 mod config;
@@ -24,10 +25,12 @@ mod random;
 mod scan;
 mod services;
 mod session;
+mod silence;
 mod store;
 mod text_file;
 mod threads;
 mod tui;
+mod wall_time;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -71,6 +74,16 @@ enum Command {
     Top(cli::top::Options),
     /// List the daemon's current and past findings
     Findings(cli::findings::Options),
+    /// List outages, each with its root and all that followed from it
+    Incidents(cli::incidents::Options),
+    /// Show how each service retries each target, and what has changed
+    Policies(cli::policies::Options),
+    /// Say what an outage of a target would do, under today's policies and under better ones
+    Advise(cli::advise::Options),
+    /// Keep findings from alerting for a while, with a reason
+    Silence(cli::silence::Options),
+    /// Save the daemon's last minutes as a recording
+    Export(cli::export::Options),
     /// Print or check settings
     #[command(subcommand)]
     Config(cli::config::Options),
@@ -107,6 +120,11 @@ pub fn main() -> ExitCode {
         Command::Daemon(options) => cli::daemon::run(options),
         Command::Top(options) => cli::top::run(options),
         Command::Findings(options) => cli::findings::run(options),
+        Command::Incidents(options) => cli::incidents::run(options),
+        Command::Policies(options) => cli::policies::run(options),
+        Command::Advise(options) => cli::advise::run(options),
+        Command::Silence(options) => cli::silence::run(options),
+        Command::Export(options) => cli::export::run(options),
         Command::Config(options) => cli::config::run(options),
         Command::Replay(options) => cli::replay::run(options),
         Command::Demo(options) => cli::demo::run(options),

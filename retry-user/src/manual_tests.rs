@@ -42,8 +42,8 @@ fn each_command_parses_and_each_config_is_valid() {
         scripts.lines().filter_map(|line| line.trim_start_matches("sudo ").strip_prefix("retryscope ")).collect();
     assert!(commands.len() > 10 && configs.len() > 1);
     for command in commands {
-        let words = command.split(['#', '>']).next().unwrap().split_whitespace();
-        let error = Arguments::try_parse_from(["retryscope"].into_iter().chain(words)).err();
+        let words = command.split(['#', '>']).next().unwrap();
+        let error = Arguments::try_parse_from(shlex::split(&format!("retryscope {words}")).unwrap()).err();
         assert_eq!(error.map(|it| it.kind()).filter(|&kind| kind != ErrorKind::DisplayVersion), None, "{command}");
     }
     configs.iter().for_each(|config| assert_eq!(Config::of_bytes(config.as_bytes()).err(), None));

@@ -20,12 +20,13 @@ pub fn make(shell: &Shell) -> Result<()> {
     let command =
         format!("{} {} demo storm --top", host::sudo().unwrap_or_default(), host::build_release(shell)?.display());
     let tmux = Tmux::start(shell, SIZE, &command)?;
+    tmux.run(&["send-keys", "1"])?;
     tmux.wait_for("goodput has been 0 for 1")?;
     std::thread::sleep(std::time::Duration::from_secs(5));
     shell.write_file(PICTURE, capture(&tmux)?)?;
     // The other screens are for looking over.
     let folder = host::target_folder(shell)?.join("pictures");
-    for (name, key) in [("episodes", "2"), ("episode", "Enter"), ("targets", "3"), ("help", "?")] {
+    for (name, key) in [("incidents", "0"), ("episodes", "2"), ("episode", "Enter"), ("targets", "3"), ("help", "?")] {
         tmux.run(&["send-keys", key])?;
         std::thread::sleep(std::time::Duration::from_millis(500));
         shell.write_file(folder.join(format!("{name}.svg")), capture(&tmux)?)?;

@@ -13,6 +13,8 @@ import (
 
 const items = 1000
 
+var queue = make(chan chan struct{}, 100_000)
+
 func route(request *http.Request) (int, string) {
 	path := request.URL.Path
 	item, _ := strconv.Atoi(strings.TrimPrefix(path, "/items/"))
@@ -39,7 +41,15 @@ func serve(writer http.ResponseWriter, request *http.Request) {
 		log.Fatal(err)
 	}
 	status, text := http.StatusServiceUnavailable, "try again later"
-	switch string(mode) {
+	switch strings.Fields(string(mode))[0] {
+	case "queue":
+		turn := make(chan struct{})
+		queue <- turn
+		select {
+		case <-request.Context().Done():
+		case <-turn:
+			status, text = route(request)
+		}
 	case "healthy":
 		status, text = route(request)
 	case "hanging":
@@ -52,6 +62,31 @@ func serve(writer http.ResponseWriter, request *http.Request) {
 	fmt.Fprint(writer, text)
 }
 
+// work takes the queue in order, whether or not a request's caller is still there. "queue N" makes that N a second.
+func work() {
+	var credit float64
+	last, logged := time.Now(), time.Now()
+	for now := range time.Tick(5 * time.Millisecond) {
+		mode, _ := os.ReadFile(os.Getenv("CONTROL"))
+		var capacity float64
+		if _, err := fmt.Sscanf(string(mode), "queue %f", &capacity); err != nil {
+			credit = float64(len(queue))
+		} else if now.Sub(logged) >= 500*time.Millisecond {
+			fmt.Fprintln(os.Stderr, "queue", len(queue))
+			logged = now
+		}
+		for credit += capacity * now.Sub(last).Seconds(); credit >= 1; credit-- {
+			select {
+			case turn := <-queue:
+				close(turn)
+			default:
+			}
+		}
+		last = now
+	}
+}
+
 func main() {
+	go work()
 	log.Fatal(http.ListenAndServe(os.Getenv("LISTEN"), http.HandlerFunc(serve)))
 }

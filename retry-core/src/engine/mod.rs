@@ -15,7 +15,7 @@ use crate::model::{
     Address, Attempt, CallEnd, CallId, Caller, Event, Exit, Observation, Origin, Pid, QueueEvent, Served, Shed, SiteId,
     Span, Target, Thrown, Time, Trace, Unread,
 };
-use crate::reporting::Publisher;
+use crate::reporting::{CallGraph, Policies, Publisher};
 use crate::tally::Tally;
 
 const SWEEP_EVERY: Span = Span::millis(500);
@@ -46,6 +46,8 @@ pub struct Engine {
     tally: Tally,
     judge: Judge,
     publisher: Publisher,
+    policies: Policies,
+    call_graph: CallGraph,
     lost_events: u64,
     shed_attempts: u64,
 }
@@ -87,6 +89,8 @@ impl Engine {
             tally: Tally::new(limits),
             judge: Judge::new(began),
             publisher: Publisher::new(limits.episodes),
+            policies: Policies::default(),
+            call_graph: CallGraph::default(),
             lost_events: 0,
             shed_attempts: 0,
             settings,
@@ -103,8 +107,14 @@ impl Engine {
     pub fn forget_before(&mut self, time: Time) {
         self.publisher.forget_before(time - self.began);
         self.tally.forget_before(time);
-        self.judge.incidents.forget_before(time);
+        self.call_graph.forget_before(time);
+        self.judge.target_findings.forget_before(time);
         self.judge.observe(&Fact::Forget(time), scene!(self));
+    }
+
+    /// Names a peer that was seen to serve before this engine began, so that it can have an outage from the start.
+    pub fn assume_served(&mut self, target: &str) {
+        self.tally.loads.served_earlier.insert(target.to_owned());
     }
 
     /// Takes the next event.
@@ -113,7 +123,9 @@ impl Engine {
             Event::Observed(observation) => engine.observe(observation),
             Event::Attempt(attempt, caller) => engine.attempt(attempt, caller),
             Event::Incoming(request) => {
-                engine.calls.read(engine.processes.resolve_at(request.pid, request.at), request);
+                let process = engine.processes.resolve_at(request.pid, request.at);
+                engine.calls.read(process, request);
+                engine.processes.get(process).inspect(|server| engine.call_graph.read(request, &server.service));
                 engine.judge.observe(&Fact::Read(request), scene!(engine));
             }
             &Event::CallEnded { at, call, how } => engine.call_ended(call, at, how),
@@ -126,6 +138,9 @@ impl Engine {
             Event::Unread(unread) => engine.unread(unread),
             Event::Queue(event) => engine.queue(event),
             Event::Silent { pid, .. } => engine.silent = Some(*pid),
+            Event::Listening { at, target, service } => {
+                engine.call_graph.listening(engine.settings.shown(target), service, *at)
+            }
         });
     }
 
@@ -153,6 +168,7 @@ impl Engine {
         self.calls.sweep(self.now).into_iter().for_each(|call| self.stitcher.close_call(call));
         self.stitcher.sweep(self.now);
         self.messages.sweep(self.now);
+        self.call_graph.sweep(self.now);
         self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
         self.publisher.forget_recoveries(scene!(self));
         self.failovers.forget_before(self.now - SLOWEST_REPLICA);
@@ -333,6 +349,8 @@ impl Engine {
         let place = stitched.zip(open).map(|(stitched, open)| (stitched, open, classify::classify(&open.episode)));
         let target = &self.settings.shown(&attempt.target);
         let role = self.tally.attempted(attempt, &service, target, place);
+        let call = open.and_then(|open| Some(open.parent.as_ref()?.call));
+        self.call_graph.failed(attempt, &service, target, caller.sequence, call);
         if let Some((_, open, class)) = place.filter(|_| attempt.busy.is_none()) {
             self.judge.observe(&Fact::Attempted { attempt, caller, open, class, role, target }, scene!(self));
             if attempt.failure.is_some() {
@@ -388,11 +406,11 @@ impl Engine {
     /// Takes the loops that have changed through the later stages.
     fn pass_on_changes(&mut self) {
         let (scene, changes) = (scene!(self), &self.stitcher.changes);
-        self.tally.loads.evicted.drain(..).for_each(|target| self.judge.incidents.evict(&target, scene.settings));
+        self.tally.loads.evicted.drain(..).for_each(|target| self.judge.target_findings.evict(&target, scene.settings));
         changes.split.iter().for_each(|id| _ = self.judge.tracked.remove(id));
         for (open, step) in changes.steps.iter().filter_map(|(id, step)| Some((self.stitcher.get(*id)?, step))) {
             let is_in_storm =
-                step.abandoned.is_some() && self.judge.incidents.has_storm(&scene.settings.shown(&open.target));
+                step.abandoned.is_some() && self.judge.target_findings.has_storm(&scene.settings.shown(&open.target));
             self.judge.track(open, &Progress::Retried { step, is_in_storm }, scene);
             if classify::classify(&open.episode).is_retries() {
                 self.tally.meter.waits(step.gaps.waited / step.gaps.count, step.gaps.count);
@@ -407,6 +425,7 @@ impl Engine {
             let (class, target) = (classify::classify(&open.episode), &scene.settings.shown(&open.target));
             let outcome = classify::outcome(&open, scene.processes, None);
             self.tally.close(&open, class, outcome, target);
+            self.policies.add(&open, class, outcome, target, scene);
             self.judge.observe(&Fact::Ended { open: &open, class, outcome, target }, scene);
             let tracked = self.judge.tracked.remove(&open.id);
             self.publisher.close(open, tracked, scene);

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use super::Engine;
 use crate::classify;
 use crate::judge::{Fact, Finding, Judge, Scene};
+use crate::model::report::Series;
 use crate::model::{Span, Target, Time};
 use crate::reporting::overview::{Focus, Overview, UnreadRow};
-use crate::reporting::{Board, Detail, Report, Sighting, describe, target_row};
+use crate::reporting::{Board, Detail, Hop, Policy, Report, Sighting, describe, hops, target_row};
 use crate::tally::Tally;
 use crate::tally::meter::{Readings, UnreadTraffic};
 
@@ -15,7 +16,7 @@ impl Engine {
     /// The findings that have arisen, grown worse or been withdrawn since the last call, and those on targets that have
     /// cleared.
     pub fn poll_findings(&mut self) -> Vec<Finding> {
-        let mut news = self.judge.incidents.take_news();
+        let mut news = self.judge.target_findings.take_news();
         news.iter_mut().for_each(|finding| self.add_hostname(finding));
         let sightings = self.publisher.take_sightings(&self.stitcher, &self.judge, scene!(self));
         news.extend(sightings.into_iter().filter(|sighting| sighting.is_news).map(|sighting| sighting.finding));
@@ -24,14 +25,14 @@ impl Engine {
 
     /// What a [`Board`] needs. Call this or `poll_findings`, since each takes the other's news.
     pub fn poll_sightings(&mut self) -> Vec<Sighting> {
-        self.judge.incidents.take_news();
+        self.judge.target_findings.take_news();
         // It holds until the next poll, which will tell of it again if it still stands.
-        let standing = self.judge.incidents.standing(&self.settings).map(|(target, incident)| Sighting {
-            finding: incident.finding(target, self.began),
+        let standing = self.judge.target_findings.standing(&self.settings).map(|(target, standing)| Sighting {
+            finding: standing.finding(target, self.began),
             episode: None,
             is_news: false,
-            since: incident.opened,
-            seen: incident.seen,
+            since: standing.opened,
+            seen: standing.seen,
             until: self.now + Span(1),
         });
         let mut sightings: Vec<_> = standing.collect();
@@ -79,6 +80,44 @@ impl Engine {
         rows.collect()
     }
 
+    /// How each service has been seen to retry each peer, with the loops that are open as they stand.
+    pub fn policies(&self) -> Vec<Policy> {
+        self.policies_on(|_| true)
+    }
+
+    fn policies_on(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Policy> {
+        let (mut policies, mut loops) = (self.policies.only(&is_wanted), self.stitcher.open().collect::<Vec<_>>());
+        loops.sort_unstable_by_key(|open| open.id);
+        for (open, target) in
+            loops.into_iter().map(|open| (open, self.settings.shown(&open.target))).filter(|it| is_wanted(&it.1))
+        {
+            let outcome = classify::outcome(open, &self.processes, Some(self.now));
+            policies.add(open, classify::classify(&open.episode), outcome, &target, scene!(self));
+        }
+        policies.list(&self.call_graph, scene!(self))
+    }
+
+    /// Each service's recent failures on each peer, and which of them cause which.
+    pub fn hops(&self) -> Vec<Hop> {
+        let failing: foldhash::HashSet<_> = self.call_graph.hops.keys().map(|key| &key.target).collect();
+        hops::list(&self.call_graph, self.policies_on(|target| failing.contains(target)), &self.tally, scene!(self))
+    }
+
+    /// The service that listens at a target, if that is known.
+    pub fn server_at(&self, target: &str, scope: &Option<String>) -> Option<String> {
+        self.call_graph.servers().find(|(it, _)| it.is_shown_as(target, scope)).map(|(_, service)| service.to_string())
+    }
+
+    /// A peer's load over the last two minutes.
+    pub fn load_on(&self, target: &str, scope: &Option<String>) -> Option<Series> {
+        self.tally.loads.iter().find(|(it, _)| it.is_shown_as(target, scope)).map(|(_, load)| load.series(self.began))
+    }
+
+    /// When it began.
+    pub fn began(&self) -> Time {
+        self.began
+    }
+
     /// The time of the latest event.
     pub fn now(&self) -> Time {
         self.now
@@ -96,7 +135,11 @@ impl Engine {
 
     /// Loops, calls, processes and findings that were forgotten early, to stay within a bound.
     pub fn evictions(&self) -> u64 {
-        self.stitcher.evicted + self.calls.evicted + self.processes.evicted + self.judge.incidents.evicted
+        self.stitcher.evicted
+            + self.calls.evicted
+            + self.processes.evicted
+            + self.policies.evicted
+            + self.judge.target_findings.evicted
     }
 
     /// A short row for each episode and peer.
@@ -114,9 +157,8 @@ impl Engine {
                 Some(Detail::Episode(found.episode, found.beats))
             }
             Focus::Target(text, scope) => {
-                let is_it =
-                    |it: &&Target| it.address.to_string() == *text && it.scope.map(|it| it.to_string()) == *scope;
-                let target = self.tally.loads.iter().map(|(target, _)| target).find(is_it)?;
+                let target =
+                    self.tally.loads.iter().map(|(target, _)| target).find(|it| it.is_shown_as(text, scope))?;
                 let mut tally = self.tally.only(target);
                 self.end_open_loops(&mut tally, None, |it| it == target);
                 let (mut report, load) = (tally.totals.totals_of(target), tally.loads.get(target)?);
@@ -148,10 +190,10 @@ impl Engine {
         self.end_open_loops(&mut tally, Some(&mut judge), |_| true);
         let archive = self.publisher.archive(&self.stitcher, &self.judge, scene);
         let ignored =
-            archive.iter().map(|judged| judged.ignored).sum::<u64>() + judge.incidents.ignored(&self.settings);
+            archive.iter().map(|judged| judged.ignored).sum::<u64>() + judge.target_findings.ignored(&self.settings);
         let (episodes, on_episodes, omitted_episodes) = archive.into_ranked();
 
-        let mut findings = [judge.incidents.findings(&self.settings), judge.notes(false, scene)].concat();
+        let mut findings = [judge.target_findings.findings(&self.settings), judge.notes(false, scene)].concat();
         findings.sort_by_key(|finding| finding.kind);
         findings.iter_mut().for_each(|finding| self.add_hostname(finding));
         findings.extend(on_episodes);
@@ -169,6 +211,7 @@ impl Engine {
                 .report(|target, report| describe(report, target, tally.loads.get(target), &judge, scene)),
             findings,
             withdrawn_findings: self.publisher.withdrawn(),
+            policies: self.policies(),
         }
     }
 }

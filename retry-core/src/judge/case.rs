@@ -46,7 +46,7 @@ pub(crate) struct TargetCase<'a> {
     pub timeline: &'a Timeline,
     pub second: &'a Second,
     pub callers: &'a Callers,
-    pub latest_fault: Option<Failure>,
+    pub latest_unserved: Option<Failure>,
     /// The findings that stand, and for how long each has.
     pub open: Vec<(Kind, Span)>,
     pub rules: &'a Rules,

@@ -91,7 +91,7 @@ pub(crate) enum Fact<'a> {
 #[derive(Clone)]
 pub(crate) struct Reading {
     pub verdict: Verdict,
-    /// Of an incident's readings of one severity, the heaviest is told.
+    /// Of a finding's readings of one severity, the heaviest is told.
     pub weight: f64,
     /// How long its cause has been there, and how long it must be gone for the finding to clear.
     pub lasted: Span,

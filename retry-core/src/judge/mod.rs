@@ -9,10 +9,10 @@ mod examples;
 mod finder;
 mod finding;
 mod ignore;
-mod incident;
-mod incidents;
 mod settings;
 mod state;
+mod target_finding;
+mod target_findings;
 
 use std::fmt;
 

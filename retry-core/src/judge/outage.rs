@@ -18,7 +18,7 @@ pub struct Rule {
     /// Those faults must span at least this many seconds.
     #[serde(deserialize_with = "check::window")]
     pub seconds: usize,
-    /// It clears at the first success, or once nothing has failed for this long.
+    /// It clears in the first second in which half of the attempts succeed, or once nothing has failed for this long.
     #[serde(deserialize_with = "check::time")]
     pub calm: Span,
 }
@@ -45,22 +45,30 @@ impl Rule {
     pub(crate) fn spell(&self, timeline: &Timeline) -> Option<DrySpell> {
         let spell = timeline.dry_spell(0, self.calm);
         let is_met = spell.faults >= self.faults.into() && spell.seconds >= self.seconds;
-        (is_met && timeline.peak_goodput > 0.0).then_some(spell)
+        (is_met && (timeline.peak_goodput > 0.0 || timeline.has_served_earlier)).then_some(spell)
     }
 
     fn check(&self, case: &TargetCase) -> Sign {
-        let has_recovered = case.second.goodput > 0.0;
+        let (served, unserved) = (case.second.goodput, case.second.unserved());
+        // A service in front of a dead one still answers its health checks.
+        let has_recovered = served > 0.0 && served >= unserved;
         let told = match case.open_for(Kind::Outage) {
-            Some(lasted) if has_recovered => Some((case.timeline.dry_spell(1, self.calm), lasted - SECOND)),
-            _ if case.second.faults == 0.0 => None,
+            Some(lasted) if has_recovered => Some((
+                case.timeline.dry_spell(case.timeline.running(|it| it.goodput > 0.0), self.calm),
+                lasted - SECOND,
+            )),
+            Some(_) if served > 0.0 => return Sign::Lingering,
+            _ if unserved == 0.0 => None,
             Some(lasted) => Some((case.timeline.dry_spell(0, self.calm), lasted)),
             None => self.spell(case.timeline).map(|spell| (spell, spell.lasted())),
         };
         let Some((spell, lasted)) = told else { return Sign::Absent };
+        let seconds = case.timeline.last((lasted.0 / SECOND.0) as usize + usize::from(has_recovered)).rev();
         let sentence = format!(
-            "It served nothing for {lasted}: {} failed{}.{}{}",
+            "It served {} for {lasted}: {} failed{}.{}{}",
+            if seconds.skip(has_recovered.into()).any(|it| it.goodput > 0.0) { "little" } else { "nothing" },
             rate_of(spell.faults / spell.seconds.max(1) as f64, "attempts"),
-            case.latest_fault.map(|fault| format!(", the last with {fault}")).unwrap_or_default(),
+            case.latest_unserved.map(|fault| format!(", the last with {fault}")).unwrap_or_default(),
             case.timeline.healthy_rate().map(|usual| format!(" It had served {}.", rate(usual))).unwrap_or_default(),
             if has_recovered { " Then it recovered." } else { "" },
         );

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::incidents::Incidents;
+use super::target_findings::TargetFindings;
 use super::{
     Case, Fact, Finders, Finding, Kind, Progress, Rules, Scene, Severity, Sign, TargetCase, Trackers, Verdict,
 };
@@ -26,7 +26,7 @@ pub(crate) struct Tracked {
 #[derive(Clone)]
 pub(crate) struct Judge {
     pub finders: Finders,
-    pub incidents: Incidents,
+    pub target_findings: TargetFindings,
     /// Of the open loops that have retried.
     pub tracked: HashMap<LoopId, Box<Tracked>>,
 }
@@ -86,12 +86,16 @@ impl Tracked {
 
 impl Judge {
     pub fn new(began: Time) -> Self {
-        Self { finders: Finders::default(), incidents: Incidents::new(began), tracked: HashMap::default() }
+        Self { finders: Finders::default(), target_findings: TargetFindings::new(began), tracked: HashMap::default() }
     }
 
     /// For a report, which ends the open loops on a copy.
     pub fn without_loops(&self) -> Self {
-        Self { finders: self.finders.clone(), incidents: self.incidents.clone(), tracked: HashMap::default() }
+        Self {
+            finders: self.finders.clone(),
+            target_findings: self.target_findings.clone(),
+            tracked: HashMap::default(),
+        }
     }
 
     pub fn observe(&mut self, fact: &Fact, scene: &Scene) {
@@ -106,11 +110,11 @@ impl Judge {
     pub fn advance(&mut self, tally: &mut Tally, is_final: bool, scene: &Scene) {
         tally.advance(scene.now, is_final, |target, load| {
             self.second(target, load, scene);
-            self.incidents.of(target).map(|it| it.severity() as u8 + 1).max().unwrap_or(0)
+            self.target_findings.of(target).map(|it| it.severity() as u8 + 1).max().unwrap_or(0)
         });
         for (kind, target, reading) in self.finders.readings(scene) {
             if let Some(load) = tally.loads.get(&target) {
-                self.incidents.read(&target, load, kind, Sign::Present(reading), scene.now, scene.settings);
+                self.target_findings.read(&target, load, kind, Sign::Present(reading), scene.now, scene.settings);
             }
         }
     }
@@ -118,15 +122,16 @@ impl Judge {
     fn second(&mut self, target: &Target, load: &Load, scene: &Scene) {
         let (timeline, rules) = (&load.timeline, scene.rules_at(target, load));
         let (at, Some(second)) = (timeline.closed_until, timeline.closed.back()) else { return };
-        self.incidents.pass_second(target, second, at, scene.settings);
-        let open: Vec<_> = self.incidents.of(target).map(|incident| (incident.kind, at - incident.opened)).collect();
-        if load.latest_fault.is_none() && second.retries == 0.0 && open.is_empty() {
+        self.target_findings.pass_second(target, second, at, scene.settings);
+        let open: Vec<_> =
+            self.target_findings.of(target).map(|standing| (standing.kind, at - standing.opened)).collect();
+        if load.latest_unserved.is_none() && second.retries == 0.0 && open.is_empty() {
             return;
         }
         let case =
-            TargetCase { timeline, second, callers: &load.callers, latest_fault: load.latest_fault, open, rules };
+            TargetCase { timeline, second, callers: &load.callers, latest_unserved: load.latest_unserved, open, rules };
         for (kind, sign) in Finders::signs(&case) {
-            self.incidents.read(target, load, kind, sign, at, scene.settings);
+            self.target_findings.read(target, load, kind, sign, at, scene.settings);
         }
     }
 

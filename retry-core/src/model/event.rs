@@ -72,6 +72,15 @@ pub enum Event {
     },
     /// News of a message or of its queue.
     Queue(QueueEvent),
+    /// A service on this host has a socket that listens. This is told again every so often.
+    Listening {
+        /// When that was found.
+        at: Time,
+        /// What its clients dial.
+        target: Target,
+        /// Its name.
+        service: Arc<str>,
+    },
 }
 
 impl Event {
@@ -81,7 +90,7 @@ impl Event {
             Self::Observed(observation) => observation.at(),
             Self::Attempt(attempt, _) => attempt.end,
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
-            Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } => *at,
+            Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } | Self::Listening { at, .. } => *at,
             Self::Queue(event) => event.at(),
             Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }

@@ -77,6 +77,10 @@ impl Target {
         !self.is_local() || self.is_unix()
     }
 
+    pub(crate) fn is_shown_as(&self, address: &str, scope: &Option<String>) -> bool {
+        self.address.to_string() == address && self.scope.map(|it| it.to_string()) == *scope
+    }
+
     pub(crate) fn is_unix(&self) -> bool {
         matches!(self.address, Address::Unix(_))
     }

@@ -59,6 +59,11 @@ impl Failure {
         matches!(self, Self::Closed | Self::Timeout | Self::Errno(ECONNRESET) | Self::Http(504))
     }
 
+    /// Whether it is a refused password or certificate, or another refusal that waiting does not heal.
+    pub(crate) fn is_denial(self) -> bool {
+        self.class() == Class::Permanent || matches!(self, Self::Http(401 | 403 | 407))
+    }
+
     /// Whether the target is in trouble, as opposed to answering a bad request.
     pub(crate) fn is_fault(self) -> bool {
         !matches!(self.class(), Class::Permanent | Class::Rejected)

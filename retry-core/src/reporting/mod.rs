@@ -2,13 +2,20 @@
 
 mod archive;
 pub(crate) mod board;
+mod call_graph;
+pub(crate) mod hops;
 pub(crate) mod overview;
+mod policies;
 mod publisher;
 mod report;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};
+pub(crate) use self::call_graph::CallGraph;
+pub use self::hops::Hop;
 pub use self::overview::{Detail, UnreadRow};
+pub(crate) use self::policies::Policies;
+pub use self::policies::{Backoff, Policy, PolicyChange};
 pub(crate) use self::publisher::Publisher;
 pub use self::report::{Episode, Report};
 pub(crate) use self::summary::{describe, target_row};

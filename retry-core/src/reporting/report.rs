@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Policy;
 use crate::judge::Finding;
 use crate::model::report::{EpisodeReport, TargetSummary};
 use crate::model::{Context, Evidence, Exception, Retrier, Runtime, SiteId};
@@ -34,6 +35,9 @@ pub struct Report {
     /// Warnings that were announced while observation went on, and that later attempts disproved.
     #[serde(default)]
     pub withdrawn_findings: Vec<Finding>,
+    /// How each service was seen to retry each peer.
+    #[serde(default)]
+    pub policies: Vec<Policy>,
 }
 
 /// A failed attempt and its retries.

@@ -132,13 +132,13 @@ pub(crate) fn describe(report: &mut TargetReport, target: &Target, load: Option<
 
 pub(crate) fn target_row(target: &Target, load: &Load, judge: &Judge, scene: &Scene) -> TargetRow {
     let outage = scene.rules_at(target, load).outage.spell(&load.timeline).filter(|_| load.is_failing());
-    let standing = judge.incidents.of(target).filter(|incident| !incident.is_ignored(target, scene.settings));
+    let standing = judge.target_findings.of(target).filter(|standing| !standing.is_ignored(target, scene.settings));
     TargetRow {
         target: target.address.to_string(),
         hostname: scene.hostnames.of(target, None).map(|name| name.to_string()),
         scope: target.scope.map(|scope| scope.to_string()),
         load: rates(target, load, scene),
         down_ms: outage.map(|spell| spell.lasted().as_millis()),
-        severity: standing.map(|incident| incident.severity()).max(),
+        severity: standing.map(|standing| standing.severity()).max(),
     }
 }

@@ -37,7 +37,9 @@ pub(crate) struct Load {
     pub(super) active_at: Time,
     /// Above zero while a finding about it stands, and the higher the worse that is.
     pub(super) priority: u8,
-    pub latest_fault: Option<Failure>,
+    latest_fault: Option<Failure>,
+    /// The same, or a refused login while there are no faults.
+    pub latest_unserved: Option<Failure>,
     /// Why its latest unread replies were not read, and the most that has been read to be served in a second.
     replies: Replies,
     peak_read: f64,
@@ -60,6 +62,7 @@ impl Load {
             active_at: at,
             priority: 0,
             latest_fault: None,
+            latest_unserved: None,
             replies: Replies::Read,
             peak_read: 0.0,
             uncounted: 0.0,
@@ -90,6 +93,8 @@ impl Load {
         let Attempt { count, start, end, failure, .. } = *attempt;
         self.active_at = self.active_at.max(end);
         self.latest_fault = failure.filter(|it| it.is_fault()).or(self.latest_fault);
+        self.latest_unserved =
+            failure.filter(|it| it.is_fault() || (it.is_denial() && !self.is_failing())).or(self.latest_unserved);
         self.callers.attempted(caller, count, if matches!(role, Role::First) { 0 } else { count });
         if let Some(failure) = failure {
             self.callers.failed(caller, count);
@@ -106,6 +111,7 @@ impl Load {
                 Some(_) => {}
             }
             second.faults += if failure.is_some_and(Failure::is_fault) { share } else { 0.0 };
+            second.denials += if failure.is_some_and(Failure::is_denial) { share } else { 0.0 };
             match role {
                 Role::First => {}
                 Role::Vague => second.vague += share,
@@ -125,7 +131,7 @@ impl Load {
         while self.timeline.close_one(now, is_final) {
             let second = self.timeline.closed[self.timeline.closed.len() - 1];
             self.peak_read = self.peak_read.max(second.read_goodput());
-            if self.latest_fault.is_some() || second.retries > 0.0 {
+            if self.latest_unserved.is_some() || second.retries > 0.0 {
                 self.weigh(&second);
             }
             self.priority = each_second(self);

@@ -1,6 +1,6 @@
 //! The loads of all peers, within a bound.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Load;
 use super::timeline::{SECOND, SECONDS_KEPT};
@@ -13,11 +13,13 @@ pub(crate) struct Loads {
     limit: usize,
     /// Those that were dropped to make room, until they are taken.
     pub evicted: Vec<Target>,
+    /// Addresses that are known to have served before observation began.
+    pub served_earlier: BTreeSet<String>,
 }
 
 impl Loads {
     pub fn new(limit: usize) -> Self {
-        Self { loads: BTreeMap::new(), limit: limit.max(1), evicted: Vec::new() }
+        Self { loads: BTreeMap::new(), limit: limit.max(1), evicted: Vec::new(), served_earlier: BTreeSet::new() }
     }
 
     pub(super) fn only(&self, target: &Target) -> Self {
@@ -44,7 +46,12 @@ impl Loads {
         if self.loads.len() >= self.limit && !self.loads.contains_key(target) {
             self.evict();
         }
-        let load = self.loads.entry(target.clone()).or_insert_with(|| Load::new(since.max(now - SECOND * 2)));
+        let load = self.loads.entry(target.clone()).or_insert_with(|| {
+            let mut load = Load::new(since.max(now - SECOND * 2));
+            load.timeline.has_served_earlier =
+                !self.served_earlier.is_empty() && self.served_earlier.contains(&target.address.to_string());
+            load
+        });
         if is_dormant(load) {
             load.advance(now, false, |_| 0);
         }

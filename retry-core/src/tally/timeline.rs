@@ -22,6 +22,8 @@ pub(crate) struct Second {
     pub unread: f64,
     /// Failures, but for answers to bad requests.
     pub faults: f64,
+    /// Refusals that waiting does not heal, as of a password or a certificate.
+    pub denials: f64,
     pub timeouts: f64,
     /// 503 and 429.
     pub shed: f64,
@@ -48,6 +50,11 @@ impl Second {
     /// What reports call goodput: the attempts that are known to have been served.
     pub fn read_goodput(&self) -> f64 {
         (self.goodput - self.unread).max(0.0)
+    }
+
+    /// The attempts that count towards an outage.
+    pub fn unserved(&self) -> f64 {
+        self.faults + self.denials
     }
 
     pub fn amplification(&self) -> f64 {
@@ -122,6 +129,7 @@ pub(crate) struct Timeline {
     catching_up: u32,
     onset: Option<Onset>,
     pub peak_goodput: f64,
+    pub has_served_earlier: bool,
 }
 
 impl Timeline {
@@ -135,6 +143,7 @@ impl Timeline {
             catching_up: 0,
             onset: None,
             peak_goodput: 0.0,
+            has_served_earlier: false,
         }
     }
 
@@ -219,11 +228,17 @@ impl Timeline {
             if second.goodput > 0.0 || SECOND * (back - spell.seconds) as u64 >= calm.max(SECOND) {
                 break;
             }
-            if second.faults > 0.0 {
-                spell = DrySpell { seconds: back + 1, faults: spell.faults + second.faults };
+            if second.unserved() > 0.0 {
+                spell = DrySpell { seconds: back + 1, faults: spell.faults + second.unserved() };
             }
         }
         spell
+    }
+
+    /// Going by its last three seconds that had attempts.
+    pub fn is_mostly_failing(&self) -> bool {
+        let busy = self.closed.iter().rev().filter(|second| second.attempts > 0.0).take(3);
+        busy.map(|second| second.unserved() - second.goodput).sum::<f64>() > 0.0
     }
 
     /// First attempts a second, when it last was healthy.

@@ -63,7 +63,9 @@ pub fn outages(seconds: &[Second], rules: &Rules) -> usize {
     let faults = |spell: &[Second]| spell.iter().map(Second::attempts).sum::<f64>();
     let is_outage =
         |spell: &&[Second]| spell.len() >= rules.outage.seconds && faults(spell) >= rules.outage.faults.into();
-    seconds.split(|second| second.served > 0).filter(is_outage).count()
+    let has_recovered = |second: &Second| f64::from(second.served * 2) >= second.attempts().max(1.0);
+    let has_outage = |stretch: &&[Second]| stretch.split(|second| second.served > 0).any(|spell| is_outage(&spell));
+    seconds.split(has_recovered).filter(has_outage).count()
 }
 
 /// For loops that all wait as long, and whose retries start within `spread` of each other.

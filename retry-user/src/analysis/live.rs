@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use retry_core::engine::Engine;
+use retry_core::incidents::{Incident, Incidents};
 use retry_core::judge::Finding;
 use retry_core::judge::Settings;
 use retry_core::meter::Readings;
@@ -13,6 +14,8 @@ use retry_core::reporting::{Board, Change, Entry};
 use retry_core::{Observation, Span, Time};
 use retry_probes::ProbeStatus;
 use serde::{Deserialize, Serialize};
+
+use crate::silence::Silence;
 
 const MOST_OPEN_FINDINGS: usize = 1000;
 const MOST_CLEARED: usize = 100;
@@ -42,6 +45,13 @@ pub struct Snapshot {
     pub overview: Overview,
     #[serde(default)]
     pub unread: Vec<UnreadRow>,
+    #[serde(default)]
+    pub incidents: Vec<Incident>,
+    /// The present, on the incidents' clock.
+    #[serde(default)]
+    pub clock_ms: i64,
+    #[serde(default)]
+    pub silences: Vec<Silence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +66,11 @@ pub struct FindingRow {
 pub struct LiveEngine {
     pub engine: Engine,
     pub board: Board,
+    pub incidents: Incidents,
+    /// Those that the last review has merged or withdrawn.
+    pub incidents_gone: Vec<String>,
+    /// When it began, on the incidents' clock.
+    pub began_ms: i64,
     cleared: VecDeque<Entry>,
     /// Each review's attempts and retries, with the time of the review before it.
     recent: VecDeque<(Time, f64, f64)>,
@@ -77,10 +92,17 @@ impl LiveEngine {
         Self {
             engine,
             board: Board::new(MOST_OPEN_FINDINGS),
+            incidents: Incidents::default(),
+            incidents_gone: Vec::new(),
+            began_ms: 0,
             cleared: VecDeque::new(),
             recent: VecDeque::new(),
             reviewed_at: began,
         }
+    }
+
+    fn elapsed_ms(&self) -> i64 {
+        (self.engine.now() - self.engine.began()).as_millis() as i64
     }
 
     pub fn is_review_due(&self) -> bool {
@@ -100,6 +122,9 @@ impl LiveEngine {
         let now = self.engine.now();
         self.engine.locate(&mut self.board);
         let (readings, changes) = (self.engine.read_meter(), self.board.update(self.engine.poll_sightings(), now));
+        let withdrawn = changes.iter().map(|(_, entry)| entry).filter(|it| it.sighting.finding.withdrawn.is_some());
+        self.incidents_gone = withdrawn.filter_map(|entry| self.incidents.withdraw(entry)).collect();
+        self.incidents_gone.extend(self.incidents.update(&self.engine, &self.board, self.began_ms + self.elapsed_ms()));
         let (attempts, retries) =
             readings.traffic.values().fold((0.0, 0.0), |sum, it| (sum.0 + it.attempts as f64, sum.1 + it.retries));
         self.recent.retain(|(since, ..)| now - *since <= RATE_WINDOW);
@@ -142,6 +167,9 @@ impl LiveEngine {
             findings: self.board.open().chain(&self.cleared).map(row).collect(),
             overview: self.engine.overview(),
             unread: self.engine.unread_rows(),
+            incidents: self.incidents.all().to_vec(),
+            clock_ms: self.began_ms + self.elapsed_ms(),
+            silences: Vec::new(),
         }
     }
 }

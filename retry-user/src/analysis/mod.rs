@@ -83,3 +83,15 @@ impl Analysis {
         Summary { report, beginning: self.beginning, ending, duration, reached }
     }
 }
+
+impl Ending {
+    pub fn of_export(at: Time, skipped_hook_runs: u64) -> Self {
+        Self { at, exit_code: 0, stopped_at_duration: false, left_running: 0, skipped_hook_runs, left_cgroup: 0 }
+    }
+}
+
+impl Beginning {
+    pub fn of_export(at: Time, watching: &str, probes: &[ProbeStatus]) -> Self {
+        Self { at, program: watching.to_owned(), probes: probes.to_vec(), has_hooks: false, has_every_site: false }
+    }
+}

@@ -185,6 +185,7 @@ pub fn run(options: Options) -> Result<u8> {
             "unreached": discovery.unreached,
             "left_out": discovery.left_out,
             "reached": reached,
+            "policies": crate::inject::policies::of(&summary),
             "passed_over": passed_over,
             "dependencies": summary.dependencies,
             "episodes": summary.episodes,

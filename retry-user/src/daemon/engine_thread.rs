@@ -1,6 +1,9 @@
 //! The thread that reads the probes and runs the engine.
 
 use anyhow::Result;
+use foldhash::HashSet;
+use retry_core::incidents::{Incident, Incidents};
+use retry_core::judge::Kind;
 use retry_core::model::Event;
 use retry_core::{Span, Time};
 use tokio::sync::oneshot;
@@ -9,12 +12,15 @@ use super::journal::Journal;
 use super::shared::{Answer, Enquiry, Shared};
 use super::sync::Arc;
 use super::sync::thread::{self, JoinHandle};
-use crate::analysis::live::{LiveEngine, Subject};
+use crate::analysis::live::{LiveEngine, Snapshot, Subject};
 use crate::config::Config;
 use crate::output::json::LiveReport;
-use crate::store::history::{Record, State, WallTime};
+use crate::store::history::{PolicyRecord, Record, State};
+use crate::wall_time::WallTime;
 
 const TIDY_EVERY: Span = Span::seconds(10);
+/// Policies that wait for the disk.
+const MOST_WAITING: usize = 1024;
 const FRESH_FOR: Span = Span::millis(900);
 
 /// Where observations come from.
@@ -39,6 +45,8 @@ pub struct EngineThread<S> {
     snapshot: Option<(Time, Answer)>,
     report: Option<(Time, Answer)>,
     tidied_at: Time,
+    /// Each one's id, its calls, and the time of the last.
+    stored_policies: HashSet<(String, u64, u64)>,
 }
 
 impl<S: Source> EngineThread<S> {
@@ -53,18 +61,36 @@ impl<S: Source> EngineThread<S> {
         let (settings, now) = (config.settings.clone(), source.now());
         let work = move || {
             let _alive = alive;
-            let (live, subject) =
+            let (mut live, subject) =
                 (LiveEngine::new(settings, now), Subject::on_this_host(shared.watching.clone(), &shared.probes));
-            let started = WallTime::now();
-            Self { source, live, subject, shared, journal, started, snapshot: None, report: None, tidied_at: now }.run()
+            let (started, earlier) = (WallTime::now(), shared.records().incidents.clone());
+            let had_outage = |it: &&Incident| it.findings.iter().any(|it| it.kind == Kind::Outage);
+            earlier.iter().filter(had_outage).for_each(|it| live.engine.assume_served(&it.root.target));
+            live.incidents = Incidents::resume(earlier);
+            shared.recent().begin(now);
+            Self {
+                source,
+                live,
+                subject,
+                shared,
+                journal,
+                started,
+                snapshot: None,
+                report: None,
+                tidied_at: now,
+                stored_policies: HashSet::default(),
+            }
+            .run()
         };
         Ok((thread::Builder::new().name("engine".into()).spawn(work)?, has_ended))
     }
 
     fn run(mut self) -> Result<()> {
         let result = self.poll_until_stopped();
-        self.source.poll_everything().iter().for_each(|event| self.live.engine.handle(event));
+        let events = self.source.poll_everything();
+        self.handle(&events);
         self.review();
+        self.store_summaries();
         let interrupted = |entry| Record { state: State::Interrupted, ..Record::of(entry, self.started) };
         self.journal.store(self.live.board.open().map(interrupted).collect());
         result
@@ -78,7 +104,7 @@ impl<S: Source> EngineThread<S> {
                 self.shared.registry().configure(config.metrics);
                 self.journal.inform("reloaded the settings".into());
             }
-            events.iter().for_each(|event| self.live.engine.handle(event));
+            self.handle(&events);
             if self.live.is_review_due() {
                 self.review();
                 self.check_sight()?;
@@ -91,8 +117,52 @@ impl<S: Source> EngineThread<S> {
         Ok(())
     }
 
+    fn handle(&mut self, events: &[Event]) {
+        events.iter().for_each(|event| self.live.engine.handle(event));
+        let mut recent = self.shared.recent();
+        events.iter().for_each(|event| recent.add(event));
+    }
+
+    /// One that has only gone on is stored when the others are tidied.
+    fn publish_incidents(&mut self) {
+        let (current, mut records) = (self.live.incidents.all(), self.shared.records());
+        let earlier = std::mem::replace(&mut records.incidents, current.to_vec());
+        let outline =
+            |it: &Incident| (it.id.clone(), it.open, it.severity(), it.findings.len(), it.root.target.clone());
+        let known: HashSet<_> = earlier.iter().map(outline).collect();
+        let changed =
+            current.iter().filter(|it| !known.contains(&outline(it))).map(|it| (it.id.clone(), Some(it.clone())));
+        let changed: Vec<_> = changed.chain(self.live.incidents_gone.iter().map(|id| (id.clone(), None))).collect();
+        if !changed.is_empty() {
+            records.queue_incidents(changed);
+            drop(records);
+            self.journal.wake();
+        }
+    }
+
+    fn policies(&self) -> Vec<PolicyRecord> {
+        self.live.engine.policies().into_iter().map(|it| PolicyRecord::of(it, WallTime(self.live.began_ms))).collect()
+    }
+
+    /// Stores the incidents that are open, and the policies that have had calls.
+    fn store_summaries(&mut self) {
+        let mut policies = self.policies();
+        let evidence: HashSet<_> =
+            policies.iter().map(|it| (it.id(), it.policy.calls, it.policy.last_call_ms as u64)).collect();
+        let stored = std::mem::replace(&mut self.stored_policies, evidence);
+        policies.retain(|it| !stored.contains(&(it.id(), it.policy.calls, it.policy.last_call_ms as u64)));
+        let open = self.live.incidents.all().iter().filter(|it| it.open).map(|it| (it.id.clone(), Some(it.clone())));
+        let mut records = self.shared.records();
+        records.queue_incidents(open);
+        let waiting = std::mem::take(&mut records.unsaved_policies);
+        let newer: HashSet<_> = policies.iter().map(PolicyRecord::id).collect();
+        records.unsaved_policies =
+            waiting.into_iter().filter(|it| !newer.contains(&it.id())).take(MOST_WAITING).chain(policies).collect();
+    }
+
     fn review(&mut self) {
         let now = self.live.engine.now();
+        self.live.began_ms = WallTime::of(self.live.engine.began()).0;
         let (readings, changes) = self.live.review();
         let unread = self.live.engine.read_unread();
         let open = self.live.board.open().map(|entry| Record::of(entry, self.started)).collect();
@@ -101,15 +171,19 @@ impl<S: Source> EngineThread<S> {
             registry.add(&readings, now);
             registry.add_unread(&unread, now);
             changes.iter().for_each(|(change, entry)| registry.note(*change, entry, now));
+            self.live.board.open().for_each(|entry| registry.confirm(entry));
+            registry.note_incidents(self.live.incidents.all(), &self.live.incidents_gone, now);
             registry.expire(now);
         }
         self.journal
             .review(open, changes.iter().map(|(change, entry)| (*change, Record::of(entry, self.started))).collect());
+        self.publish_incidents();
         let dropped = self.shared.records().dropped;
         self.shared.update_status(|status| {
             status.lost_events = self.live.engine.lost_events();
             status.shed_attempts = self.live.engine.shed_attempts();
-            status.evictions = self.live.engine.evictions() + self.live.board.turned_away + dropped;
+            status.evictions =
+                self.live.engine.evictions() + self.live.board.turned_away + self.live.incidents.turned_away + dropped;
         });
     }
 
@@ -121,7 +195,18 @@ impl<S: Source> EngineThread<S> {
         for (enquiry, reply) in self.shared.take_enquiries() {
             let answer = match enquiry {
                 Enquiry::Snapshot => {
-                    &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(live.snapshot(subject).into()))).1
+                    &self
+                        .snapshot
+                        .get_or_insert_with(|| {
+                            (
+                                now,
+                                Answer::Snapshot(
+                                    Snapshot { silences: self.shared.silences().clone(), ..live.snapshot(subject) }
+                                        .into(),
+                                ),
+                            )
+                        })
+                        .1
                 }
                 Enquiry::Report => {
                     &self
@@ -131,6 +216,7 @@ impl<S: Source> EngineThread<S> {
                         })
                         .1
                 }
+                Enquiry::Policies => &Answer::Policies(self.policies()),
                 Enquiry::Detail(focus) => &Answer::Detail(live.engine.detail(&focus).map(Arc::new)),
             };
             // The client may have gone.
@@ -151,6 +237,7 @@ impl<S: Source> EngineThread<S> {
     fn tidy(&mut self) {
         let active = self.live.board.open().filter(|entry| entry.sighting.seen > self.tidied_at);
         self.journal.store(active.map(|entry| Record::of(entry, self.started)).collect());
+        self.store_summaries();
         self.tidied_at = self.live.engine.now();
         let skipped = self.source.skipped_hook_runs();
         self.shared.update_status(|status| status.skipped_hook_runs = skipped);

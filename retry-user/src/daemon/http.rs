@@ -1,6 +1,7 @@
 //! `/metrics` and `/healthz`.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -18,6 +19,7 @@ use super::shared::Shared;
 use crate::printable::Inert;
 
 const LONGEST_REQUEST: usize = 16 << 10;
+const SENT_BY_PROMETHEUS: &str = "x-prometheus-scrape-timeout-seconds";
 
 pub fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> Result<impl Future<Output = ()>> {
     listener.set_nonblocking(true)?;
@@ -26,9 +28,9 @@ pub fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> Result<imp
         let mut connections = Connections::default();
         loop {
             let shared = shared.clone();
-            let service =
-                service_fn(move |request| std::future::ready(Ok::<_, Infallible>(respond(&request, &shared))));
-            let accepted = listener.accept().await.map(|(stream, _)| {
+            let accepted = listener.accept().await.map(|(stream, peer)| {
+                let service =
+                    service_fn(move |it| std::future::ready(Ok::<_, Infallible>(respond(&it, peer.ip(), &shared))));
                 http1::Builder::new()
                     .keep_alive(false)
                     .half_close(true)
@@ -40,9 +42,10 @@ pub fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> Result<imp
     })
 }
 
-fn respond<B>(request: &Request<B>, shared: &Shared) -> Response<Full<Bytes>> {
+fn respond<B>(request: &Request<B>, peer: IpAddr, shared: &Shared) -> Response<Full<Bytes>> {
+    let prometheus = request.headers().contains_key(SENT_BY_PROMETHEUS).then_some(peer);
     let (status, body) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, shared.metrics()),
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, shared.metrics(prometheus)),
         (&Method::GET | &Method::HEAD, "/healthz") => match shared.illness() {
             None => (StatusCode::OK, "ok\n".to_owned()),
             Some(illness) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", Inert(&illness))),

@@ -8,7 +8,7 @@ use retry_core::model::Event;
 use retry_core::{Address, Attempt, Failure, Observation, Pid, Span, Target, Time};
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 
-use super::control;
+use super::answers;
 use super::engine_thread::Source;
 use super::log::Log;
 use super::shared::{Enquiry, Shared};
@@ -80,7 +80,7 @@ fn log(folder: PathBuf) -> Log {
 fn scrape(shared: &Shared) {
     let mut highest = BTreeMap::<String, f64>::new();
     for _ in 0..3 {
-        let metrics = shared.metrics();
+        let metrics = shared.metrics(None);
         let counters = metrics.lines().filter(|line| line.starts_with("retryscope_") && line.contains("_total"));
         let counters: BTreeMap<_, f64> = counters
             .filter_map(|line| line.rsplit_once(' '))
@@ -97,7 +97,7 @@ fn scrape(shared: &Shared) {
 fn list_findings(shared: &Shared, folder: &Path) {
     let mut known = BTreeMap::new();
     for _ in 0..4 {
-        let records = control::findings(Filter::EVERYTHING, folder, shared).records;
+        let records = answers::findings(Filter::EVERYTHING, folder, shared).records;
         let listed: BTreeMap<_, _> = records.iter().map(|record| (record.id.clone(), record.state)).collect();
         assert_eq!(listed.len(), records.len(), "a finding is listed twice");
         for (id, before) in &known {

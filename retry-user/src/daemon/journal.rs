@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use retry_core::incidents::RESUMED_WITHIN;
 use retry_core::reporting::Change;
 
 use super::log::{Level, Log};
@@ -12,10 +13,12 @@ use super::sync::Arc;
 use super::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use super::sync::thread;
 use crate::config::{self, Config};
-use crate::store::history::{self, History, Record, WallTime};
+use crate::store::history::{self, History, Period, Record};
+use crate::wall_time::WallTime;
 
 /// Lines that wait for the thread. What is to be stored waits apart, so a log that is stuck costs only lines.
 const MOST_WAITING: usize = 4096;
+const MOST_RESUMED: usize = 100;
 const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 /// A log that nobody reads must not keep the daemon from stopping.
@@ -61,6 +64,12 @@ impl Journal {
             shared: shared.clone(),
         };
         keeper.save();
+        if let Some(history) = &keeper.history {
+            let since = WallTime::now().minus(Duration::from_nanos(RESUMED_WITHIN.0));
+            let latest = Period { since, limit: MOST_RESUMED, ..Period::default() };
+            shared.records().incidents = history.incidents(&latest, false).unwrap_or_default();
+            *shared.silences() = history.silences().unwrap_or_default();
+        }
         thread::Builder::new().name("journal".into()).spawn(move || {
             keeper.run(&messages);
             drop(alive);
@@ -77,9 +86,14 @@ impl Journal {
     pub fn store(&self, records: Vec<Record>) {
         if !records.is_empty() {
             self.shared.records().queue(records);
-            // With a full queue it is awake.
-            let _ = self.queue.try_send(Message::Wake);
+            self.wake();
         }
+    }
+
+    /// There is more to store.
+    pub fn wake(&self) {
+        // With a full queue it is awake.
+        let _ = self.queue.try_send(Message::Wake);
     }
 
     pub fn inform(&self, text: String) {
@@ -176,6 +190,17 @@ impl Keeper {
             history.save(unsaved.iter())?;
             self.shared.records().saved(&unsaved);
         }
+        let incidents = self.shared.records().unsaved_incidents();
+        if !incidents.is_empty() {
+            history.save_incidents(incidents.iter())?;
+            self.shared.records().saved_incidents(&incidents);
+        }
+        // If this fails, the next ones tell the same.
+        let policies = std::mem::take(&mut self.shared.records().unsaved_policies);
+        if !policies.is_empty() {
+            history.save_policies(&policies)?;
+        }
+        let has_news = has_news || !incidents.is_empty() || !policies.is_empty();
         if has_news || self.pruned_at.is_none_or(|at| at.elapsed() >= PRUNE_EVERY) {
             history.prune(&self.limits, WallTime::now())?;
             self.pruned_at = Some(Instant::now());

@@ -10,7 +10,8 @@ use crate::config::LogFormat;
 use crate::output::records::Listed;
 use crate::output::text;
 use crate::printable::Inert;
-use crate::store::history::{Record, WallTime};
+use crate::store::history::Record;
+use crate::wall_time::WallTime;
 
 const BURST: f64 = 100.0;
 const TELL_EVERY: Duration = Duration::from_secs(10);

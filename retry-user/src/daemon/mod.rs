@@ -4,6 +4,7 @@
 //! - The journal stores findings, and then logs them.
 //! - The main thread serves HTTP and the control socket, and takes signals.
 
+mod answers;
 mod connections;
 mod control;
 mod engine_thread;

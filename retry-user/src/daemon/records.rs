@@ -3,15 +3,22 @@
 
 use std::collections::BTreeMap;
 
-use crate::store::history::Record;
+use retry_core::incidents::Incident;
+
+use crate::store::history::{PolicyRecord, Record};
 
 const MOST_UNSAVED: usize = 4096;
+const MOST_UNSAVED_INCIDENTS: usize = 256;
 
 #[derive(Default)]
 pub struct Records {
     open: Vec<Record>,
     /// By id. A later state takes the place of an earlier one.
     unsaved: BTreeMap<String, Record>,
+    /// The incidents that are open or have lately ended, and by id those that wait for the disk. None is one that is gone.
+    pub incidents: Vec<Incident>,
+    unsaved_incidents: BTreeMap<String, Option<Incident>>,
+    pub unsaved_policies: Vec<PolicyRecord>,
     /// Those that found no room.
     pub dropped: u64,
 }
@@ -43,6 +50,30 @@ impl Records {
                 self.unsaved.remove(&record.id);
             }
         }
+    }
+
+    pub fn queue_incidents(&mut self, changed: impl IntoIterator<Item = (String, Option<Incident>)>) {
+        for (id, incident) in changed {
+            if self.unsaved_incidents.len() < MOST_UNSAVED_INCIDENTS || self.unsaved_incidents.contains_key(&id) {
+                self.unsaved_incidents.insert(id, incident);
+            } else {
+                self.dropped += 1;
+            }
+        }
+    }
+
+    pub fn unsaved_incidents(&self) -> BTreeMap<String, Option<Incident>> {
+        self.unsaved_incidents.clone()
+    }
+
+    pub fn saved_incidents(&mut self, saved: &BTreeMap<String, Option<Incident>>) {
+        self.unsaved_incidents.retain(|id, incident| saved.get(id) != Some(incident));
+    }
+
+    /// The most current state of each that is in memory.
+    pub fn all_incidents(&self) -> BTreeMap<String, Option<Incident>> {
+        let current = self.incidents.iter().map(|incident| (incident.id.clone(), Some(incident.clone())));
+        self.unsaved_incidents().into_iter().chain(current).collect()
     }
 
     /// The most current state of each comes first.

@@ -1,5 +1,6 @@
 //! What the daemon's threads share. Each lock is held only to copy or to add, never across I/O.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
@@ -15,8 +16,11 @@ use super::sync::atomic::{AtomicBool, Ordering};
 use super::sync::{Arc, Mutex, MutexGuard, locked};
 use crate::analysis::live::Snapshot;
 use crate::config::{self, Config, LogFormat};
-use crate::metrics::{self, Registry, Status};
+use crate::metrics::{self, Births, Registry, Status};
 use crate::output::json::LiveReport;
+use crate::silence::Silence;
+use crate::store::history::PolicyRecord;
+use crate::store::recent::Recent;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
@@ -29,6 +33,7 @@ pub enum Enquiry {
     Snapshot,
     Detail(Focus),
     Report,
+    Policies,
 }
 
 #[derive(Clone, Serialize)]
@@ -37,6 +42,7 @@ pub enum Answer {
     Snapshot(Arc<Snapshot>),
     Detail(Option<Arc<Detail>>),
     Report(Arc<LiveReport>),
+    Policies(Vec<PolicyRecord>),
 }
 
 type Waiting = (Enquiry, oneshot::Sender<Answer>);
@@ -48,6 +54,11 @@ pub struct Shared {
     registry: Mutex<Registry>,
     status: Mutex<Status>,
     records: Mutex<Records>,
+    silences: Mutex<Vec<Silence>>,
+    /// This one is held across I/O, but only by those who change silences.
+    silence_turn: Mutex<()>,
+    recent: Mutex<Recent>,
+    births: Mutex<Births>,
     /// When the ring was last read, and what was then keeping the probes from seeing.
     pulse: Mutex<(Instant, Option<String>)>,
     new_config: Mutex<Option<Config>>,
@@ -65,6 +76,10 @@ impl Shared {
             registry: Mutex::new(Registry::new(config.metrics.clone())),
             status: Mutex::new(Status { config_is_current: true, ..Status::default() }),
             records: Mutex::default(),
+            silences: Mutex::default(),
+            silence_turn: Mutex::default(),
+            recent: Mutex::default(),
+            births: Mutex::default(),
             pulse: Mutex::new((Instant::now(), None)),
             new_config: Mutex::default(),
             journal_settings: Mutex::new((config.history, config.daemon.log_format)),
@@ -89,6 +104,18 @@ impl Shared {
         locked(&self.records)
     }
 
+    pub fn silences(&self) -> MutexGuard<'_, Vec<Silence>> {
+        locked(&self.silences)
+    }
+
+    pub fn silence_turn(&self) -> MutexGuard<'_, ()> {
+        locked(&self.silence_turn)
+    }
+
+    pub fn recent(&self) -> MutexGuard<'_, Recent> {
+        locked(&self.recent)
+    }
+
     pub fn beat(&self, blindness: Option<String>) {
         *locked(&self.pulse) = (Instant::now(), blindness);
     }
@@ -108,14 +135,18 @@ impl Shared {
         self.blindness().or_else(|| self.probes.iter().find_map(down))
     }
 
-    pub fn metrics(&self) -> String {
+    /// `prometheus` is the scraper's address, if it is one that takes rates.
+    pub fn metrics(&self, prometheus: Option<IpAddr>) -> String {
         let (mut status, can_see) = (self.status(), self.blindness().is_none());
         status.probes = self.probes.iter().map(|probe| (probe.name, can_see && probe.problem.is_none())).collect();
         status.cpu_seconds =
             clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map_or(0.0, |it| Duration::from(it).as_secs_f64());
         status.resident_bytes = resident_bytes();
+        status.silences = self.silences().clone();
         let registry = self.registry().clone();
-        metrics::render(registry, status)
+        let mut families = metrics::families(registry, status);
+        prometheus.inspect(|&scraper| locked(&self.births).start_at_zero(scraper, &mut families));
+        metrics::encode(&families)
     }
 
     /// None if the engine thread is too busy, or is stopping.

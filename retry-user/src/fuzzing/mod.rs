@@ -12,7 +12,7 @@ use retry_symbols::Opened;
 use crate::analysis::live::{LiveEngine, Snapshot, Subject};
 use crate::analysis::{Analysis, Beginning};
 use crate::config::Config;
-use crate::control::{Findings, Question};
+use crate::control::{Listing, Question};
 use crate::metrics::{self, Registry, Status};
 use crate::output::{records, text};
 use crate::store::history::Record;
@@ -55,7 +55,7 @@ fn report(events: &[Event], config: Config) {
         }
     }
     assert_inert(&text::render(&analysis.finish(None)));
-    assert_inert(&metrics::render(registry, Status::default()));
+    assert_inert(&metrics::encode(&metrics::families(registry, Status::default())));
     assert!(serde_json::to_vec(&live.snapshot(&Subject::default())).is_ok());
 }
 
@@ -80,8 +80,8 @@ pub fn control(input: &[u8]) {
     if let Ok(Question::Findings(filter)) = serde_json::from_slice(input) {
         filter.test()(&Record::sample("1"));
     }
-    if let Ok(Ok::<Findings, String>(found)) = serde_json::from_slice(input) {
-        assert_inert(&records::render(&found, false));
+    if let Ok(Ok::<Listing<Record>, String>(found)) = serde_json::from_slice(input) {
+        assert_inert(&records::render(&found, false, false));
         assert!(serde_json::to_vec(&records::document(&found, false)).is_ok());
     }
     drop(serde_json::from_slice::<Result<Snapshot, String>>(input));

@@ -85,7 +85,7 @@ fn no_recording_upsets_it() {
 fn nothing_on_the_control_socket_upsets_it() {
     let question = br#"{"findings":{"since":5,"kinds":["storm"],"service":"a*b","target":"10.0.0.0/8:80","limit":9}}"#;
     damage("control", question, 1000, control);
-    let answer = Ok::<_, ()>(Findings { records: vec![Record::sample("1")], ..Findings::default() });
+    let answer = Ok::<_, ()>(Listing { records: vec![Record::sample("1")], ..Listing::default() });
     damage("control", &serde_json::to_vec(&answer).unwrap(), 1000, control);
 }
 

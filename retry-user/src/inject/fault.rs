@@ -37,7 +37,12 @@ impl Fault {
 
     /// Whether an episode with this error may have met it.
     pub fn shows_as(self, error: &str) -> bool {
-        let errors: &[&str] = match self {
+        self.errors().contains(&error)
+    }
+
+    /// The usual one first.
+    pub fn errors(self) -> &'static [&'static str] {
+        match self {
             Self::Refused => &["ECONNREFUSED"],
             Self::Reset | Self::LostReply => &["ECONNRESET", "EPIPE", "closed"],
             Self::Unavailable => &["HTTP 503", "grpc UNAVAILABLE"],
@@ -48,8 +53,7 @@ impl Fault {
             Self::Loading => &["redis LOADING"],
             Self::ServerFailure => &["dns SERVFAIL"],
             Self::Silence => &["timeout", "grpc DEADLINE_EXCEEDED"],
-        };
-        errors.contains(&error)
+        }
     }
 
     /// Whether a client would be right to try again.

@@ -12,6 +12,7 @@ mod observed;
 mod patience;
 pub mod plan;
 mod point;
+pub mod policies;
 mod request;
 mod responder;
 pub mod results;

@@ -5,9 +5,13 @@
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+use retry_core::judge::Severity;
 use retry_probes::Probe;
 
-use super::registry::{ATTEMPT_BOUNDS, Histogram, Registry, WAIT_BOUNDS};
+use super::incidents;
+use super::labels::OTHER;
+use super::registry::{ATTEMPT_BOUNDS, Count, Histogram, Registry, WAIT_BOUNDS};
+use crate::silence::Silence;
 
 /// The daemon's own state.
 #[derive(Clone, Default)]
@@ -21,6 +25,7 @@ pub struct Status {
     pub evictions: u64,
     pub cpu_seconds: f64,
     pub resident_bytes: u64,
+    pub silences: Vec<Silence>,
 }
 
 fn labelled(labels: &[(&str, &str)]) -> Metric {
@@ -63,7 +68,7 @@ fn histogram(source: &Histogram, bounds: &[f64]) -> Metric {
     metric
 }
 
-pub fn render(registry: Registry, status: Status) -> String {
+pub fn families(registry: Registry, status: Status) -> Vec<MetricFamily> {
     use MetricType::{COUNTER, GAUGE, HISTOGRAM};
     let pairs =
         || registry.pairs.iter().map(|((service, target), it)| ([("service", &**service), ("target", &**target)], it));
@@ -83,13 +88,35 @@ pub fn render(registry: Registry, status: Status) -> String {
     let findings = registry.findings.iter().map(|((kind, severity), &count)| {
         counter(&[("kind", &kind.to_string()), ("severity", severity.name())], count as f64)
     });
-    let active = registry.active().into_iter().map(|((kind, severity, (service, target)), count)| {
-        let kind = kind.to_string();
+    let incidents = incidents::of(registry.incidents.values().map(|(it, _)| &**it), &status.silences);
+    let (named, unnamed) = incidents.split_at(incidents.len().min(registry.room_for_incidents()));
+    let open = named.iter().map(|it| {
         gauge(
-            &[("kind", &kind), ("severity", severity.name()), ("service", &service), ("target", &target)],
-            count as f64,
+            &[("incident", &it.id), ("severity", it.severity.name()), ("service", &it.service), ("target", &it.target)],
+            1.0,
         )
     });
+    let others = Severity::ALL.into_iter().filter_map(|severity| {
+        let labels = [("incident", OTHER), ("severity", severity.name()), ("service", OTHER), ("target", OTHER)];
+        Some(unnamed.iter().filter(|it| it.severity == severity).count())
+            .filter(|&it| it > 0)
+            .map(|it| gauge(&labels, it as f64))
+    });
+    let details = named.iter().map(|it| {
+        let details = it.details.iter().map(|(name, value)| (*name, &**value));
+        gauge(&[("incident", &*it.id)].into_iter().chain(details).collect::<Vec<_>>(), 1.0)
+    });
+    let standing = registry.active(&status.silences, 2 * named.len());
+    let active = |part: fn(&Count) -> u64| {
+        let series =
+            standing.iter().filter(|(_, count)| part(count) > 0).map(|((kind, severity, (service, target)), count)| {
+                gauge(
+                    &[("kind", kind.name()), ("severity", severity.name()), ("service", service), ("target", target)],
+                    part(count) as f64,
+                )
+            });
+        series.collect()
+    };
     let probes = status.probes.iter().map(|&(probe, is_up)| gauge(&[("probe", &probe.to_string())], is_up.into()));
     let (total, level) = (|value: u64| vec![counter(&[], value as f64)], |value: f64| vec![gauge(&[], value)]);
 
@@ -116,7 +143,15 @@ pub fn render(registry: Registry, status: Status) -> String {
             vec![histogram(&registry.attempts_per_episode, &ATTEMPT_BOUNDS)],
         ),
         ("wait_seconds", HISTOGRAM, "The wait before each retry.", vec![histogram(&registry.waits, &WAIT_BOUNDS)]),
-        ("findings_active", GAUGE, "Findings that are open, or have lately cleared.", active.collect()),
+        ("findings_active", GAUGE, "Findings that are open, or have lately cleared.", active(|count| count.all)),
+        ("findings_assumed", GAUGE, "Those of them whose evidence is only assumed.", active(|count| count.assumed)),
+        (
+            "incidents_active",
+            GAUGE,
+            "Incidents that are open, or have lately ended, by their root.",
+            open.chain(others).collect(),
+        ),
+        ("incident_info", GAUGE, "What is known of each of them.", details.collect()),
         ("findings_total", COUNTER, "Findings that have opened at, or risen to, a severity.", findings.collect()),
         ("lost_events_total", COUNTER, "Events known to be lost.", total(status.lost_events)),
         ("shed_attempts_total", COUNTER, "Attempts that were only counted, to keep up.", total(status.shed_attempts)),
@@ -141,7 +176,10 @@ pub fn render(registry: Registry, status: Status) -> String {
         family.set_metric(metrics);
         family
     };
-    let families: Vec<_> = families.into_iter().filter(|(.., metrics)| !metrics.is_empty()).map(family).collect();
+    families.into_iter().filter(|(.., metrics)| !metrics.is_empty()).map(family).collect()
+}
+
+pub fn encode(families: &[MetricFamily]) -> String {
     // Encoding fails only for a family with no name or no metrics.
-    TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+    TextEncoder::new().encode_to_string(families).unwrap_or_default()
 }

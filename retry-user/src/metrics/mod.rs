@@ -1,8 +1,11 @@
 //! Prometheus metrics: a registry that the engine thread writes, and its exposition. `docs/metrics.md` lists them.
 
+mod births;
 mod exposition;
+mod incidents;
 pub mod labels;
 mod registry;
 
-pub use self::exposition::{Status, render};
+pub use self::births::Births;
+pub use self::exposition::{Status, encode, families};
 pub use self::registry::Registry;

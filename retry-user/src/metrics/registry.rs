@@ -4,19 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use retry_core::incidents::Incident;
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::meter::{Readings, Traffic, UnreadTraffic};
-use retry_core::model::Replies;
+use retry_core::model::{Evidence, Replies};
 use retry_core::reporting::{Change, Entry};
 use retry_core::{Address, Span, Target, Time};
 
 use super::labels::{self, OTHER};
 use crate::config;
+use crate::silence::{self, Silence};
 
 pub const ATTEMPT_BOUNDS: [f64; 10] = [2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1e3, 1e4, 1e6];
 pub const WAIT_BOUNDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0];
 /// Series that are always there, or that hold the overflow: 3 for each kind twice over, the histograms, and the rest.
 const RESERVED: usize = Kind::ALL.len() * 6 + 2 * 13 + 32;
+
+const MOST_INCIDENTS: usize = 256;
 
 pub type Pair = (Arc<str>, Arc<str>);
 
@@ -60,8 +64,27 @@ pub struct Registry {
     pub attempts_per_episode: Histogram,
     pub waits: Histogram,
     pub findings: BTreeMap<(Kind, Severity), u64>,
-    /// By their id on the board: their labels, and when they cleared.
-    active: BTreeMap<u64, (Kind, Severity, Pair, Option<Time>)>,
+    /// By their id on the board.
+    active: BTreeMap<u64, Active>,
+    /// By their ids, which count up, with when each last stood.
+    pub incidents: BTreeMap<String, (Arc<Incident>, Time)>,
+}
+
+#[derive(Clone)]
+struct Active {
+    kind: Kind,
+    severity: Severity,
+    service: Option<String>,
+    target: String,
+    is_assumed: bool,
+    cleared: Option<Time>,
+}
+
+/// Of findings with the same labels.
+#[derive(Default)]
+pub struct Count {
+    pub all: u64,
+    pub assumed: u64,
 }
 
 fn overflow() -> Pair {
@@ -83,6 +106,7 @@ impl Registry {
             waits: Histogram::default(),
             findings: every.collect(),
             active: BTreeMap::new(),
+            incidents: BTreeMap::new(),
         }
     }
 
@@ -174,35 +198,67 @@ impl Registry {
     }
 
     pub fn note(&mut self, change: Change, entry: &Entry, now: Time) {
-        let Finding { kind, severity, service, target, .. } = &entry.sighting.finding;
+        let Finding { kind, severity, service, target, evidence_level, .. } = entry.sighting.finding.clone();
         if change != Change::Cleared {
-            *self.findings.entry((*kind, *severity)).or_default() += 1;
+            *self.findings.entry((kind, severity)).or_default() += 1;
         }
-        let pair = (labels::service(service.as_deref().unwrap_or(OTHER)), labels::target(target));
-        self.active.insert(entry.id, (*kind, *severity, pair, (change == Change::Cleared).then_some(now)));
+        if entry.sighting.finding.withdrawn.is_some() {
+            return drop(self.active.remove(&entry.id));
+        }
+        let (is_assumed, cleared) =
+            (evidence_level == Some(Evidence::Assumed), (change == Change::Cleared).then_some(now));
+        self.active.insert(entry.id, Active { kind, severity, service, target, is_assumed, cleared });
         // The board bounds the open ones. Of those that are only held, the oldest go first.
         if self.active.len() > 10 * self.settings.max_series {
-            self.active.extract_if(.., |_, (.., cleared)| cleared.is_some()).next();
+            self.active.extract_if(.., |_, it| it.cleared.is_some()).next();
         }
     }
 
-    /// Open and held findings. The worst get labels of their own, and of those the oldest, so that alerts do not flap.
-    pub fn active(&self) -> BTreeMap<(Kind, Severity, Pair), u64> {
-        let mut ranked: Vec<_> = self.active.values().collect();
-        ranked.sort_by_key(|(_, severity, ..)| std::cmp::Reverse(*severity));
-        let mut series = BTreeMap::new();
-        for (kind, severity, pair, _) in ranked {
-            let own = (*kind, *severity, pair.clone());
-            let key =
-                if series.len() < self.room(1) || series.contains_key(&own) { own } else { (own.0, own.1, overflow()) };
-            *series.entry(key).or_default() += 1;
+    /// A finding's evidence may grow stronger while its severity stays.
+    pub fn confirm(&mut self, entry: &Entry) {
+        let is_assumed = entry.sighting.finding.evidence_level == Some(Evidence::Assumed);
+        self.active.entry(entry.id).and_modify(|it| it.is_assumed &= is_assumed);
+    }
+
+    /// An incident is held for as long as any of its findings, so that its alert covers theirs to the end.
+    pub fn note_incidents(&mut self, current: &[Incident], gone: &[String], now: Time) {
+        let standing = current.iter().filter(|it| it.open || it.has_open_findings());
+        self.incidents.extend(standing.map(|it| (it.id.clone(), (Arc::new(it.clone()), now))));
+        self.incidents.retain(|id, (_, at)| !gone.contains(id) && now - *at <= self.settings.hold + Span::seconds(1));
+        while self.incidents.len() > MOST_INCIDENTS
+            && self.incidents.extract_if(.., |_, (_, at)| *at < now).next().is_some()
+        {}
+    }
+
+    /// Each has two series, which come out of the findings' share.
+    pub fn room_for_incidents(&self) -> usize {
+        self.room(1) / 6
+    }
+
+    /// Open and held findings that no silence covers. The worst get labels of their own, and of those the oldest, so that
+    /// alerts do not flap. `taken` is how much of their room has gone to incidents.
+    pub fn active(&self, silences: &[Silence], mut taken: usize) -> BTreeMap<(Kind, Severity, Pair), Count> {
+        let covering = silence::covering(silences);
+        let mut ranked: Vec<_> =
+            self.active.values().filter(|it| covering(it.kind, it.service.as_deref(), &it.target).is_none()).collect();
+        ranked.sort_by_key(|it| std::cmp::Reverse(it.severity));
+        let mut series = BTreeMap::<_, Count>::new();
+        for &Active { kind, severity, ref service, ref target, is_assumed, .. } in ranked {
+            let own = (kind, severity, (labels::service(service.as_deref().unwrap_or(OTHER)), labels::target(target)));
+            let known = series.get(&own);
+            let needs =
+                usize::from(known.is_none()) + usize::from(is_assumed && known.is_none_or(|it| it.assumed == 0));
+            let has_room = needs == 0 || taken + needs <= self.room(1);
+            taken += if has_room { needs } else { 0 };
+            let count = series.entry(if has_room { own } else { (kind, severity, overflow()) }).or_default();
+            (count.all, count.assumed) = (count.all + 1, count.assumed + u64::from(is_assumed && has_room));
         }
         series
     }
 
     pub fn expire(&mut self, now: Time) {
         let (hold, idle) = (self.settings.hold, self.settings.idle.max(Span::seconds(1)));
-        self.active.retain(|_, (.., cleared)| cleared.is_none_or(|at| now - at < hold));
+        self.active.retain(|_, it| it.cleared.is_none_or(|at| now - at < hold));
         self.episodes.retain(|(service, _), (_, at)| &**service == OTHER || now - *at < idle);
         self.failed.retain(|_, at| now - *at < idle);
         self.pairs.retain(|pair, counters| now - counters.active_at < idle || (&*pair.0, &*pair.1) == (OTHER, OTHER));
@@ -226,7 +282,7 @@ mod tests {
     use retry_core::Failure;
 
     use super::*;
-    use crate::metrics::{Status, render};
+    use crate::metrics::{Births, Status, encode, families};
 
     fn add(registry: &mut Registry, service: &str, port: u16, failure: Option<Failure>, retries: f64, second: u64) {
         let target = Target { address: Address::Peer(([10, 0, 0, 1], port).into()), scope: None };
@@ -239,7 +295,7 @@ mod tests {
     }
 
     fn series(registry: &Registry, prefix: &str) -> Vec<String> {
-        let text = render(registry.clone(), Status::default());
+        let text = encode(&families(registry.clone(), Status::default()));
         text.lines().filter(|line| line.starts_with(prefix)).map(str::to_owned).collect()
     }
 
@@ -260,6 +316,25 @@ mod tests {
             [10_002.0, 5001.0]
         );
         assert_eq!(series(&registry, r#"retryscope_retries_total{service="billing""#).len(), 1);
+    }
+
+    #[test]
+    fn each_prometheus_sees_a_new_counter_at_zero_once() {
+        let (mut registry, mut births) = (Registry::new(config::Metrics::default()), Births::default());
+        let mut scrape = |registry: &Registry, scraper: u8| {
+            let mut all = families(registry.clone(), Status::default());
+            births.start_at_zero([10, 0, 0, scraper].into(), &mut all);
+            let text = encode(&all);
+            text.lines()
+                .find(|it| it.starts_with(r#"retryscope_retries_total{service="a""#))?
+                .rsplit(' ')
+                .next()?
+                .parse::<u32>()
+                .ok()
+        };
+        assert_eq!([1, 2].map(|scraper| scrape(&registry, scraper)), [None, None]);
+        add(&mut registry, "a", 1, Some(Failure::Closed), 2999.0, 0);
+        assert_eq!([1, 1, 2, 2, 3].map(|scraper| scrape(&registry, scraper).unwrap()), [0, 2999, 0, 2999, 2999]);
     }
 
     #[test]

@@ -3,9 +3,11 @@
 mod caveats;
 pub mod code;
 pub mod file;
+pub mod incident;
 pub mod json;
 pub mod live;
 pub mod load;
+pub mod policies;
 pub mod records;
 pub mod table;
 pub mod text;

@@ -8,9 +8,11 @@ use retry_core::reporting::Episode;
 use retry_core::wording::counted;
 use serde::Serialize;
 
+use super::table::{self, Align};
 use super::text::{self, BOLD, DIM, paragraph};
-use crate::control::Findings;
+use crate::control::Listing;
 use crate::printable::Inert;
+use crate::silence;
 use crate::store::history::{Record, State};
 
 /// A finding as in any report, with its place in time.
@@ -20,6 +22,9 @@ pub struct Listed<'a> {
     state: State,
     opened_at: String,
     last_seen_at: String,
+    /// The id of the silence that covers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    silence: Option<u64>,
     #[serde(flatten)]
     finding: Finding,
 }
@@ -29,7 +34,7 @@ impl<'a> Listed<'a> {
         let (opened_at, last_seen_at) = (record.opened.text(), record.last_seen.text());
         let mut finding = record.finding.clone();
         finding.duration_ms = record.last_seen.0.saturating_sub(record.opened.0).max(0) as f64;
-        Self { id: &record.id, state: record.state, opened_at, last_seen_at, finding }
+        Self { id: &record.id, state: record.state, opened_at, last_seen_at, silence: None, finding }
     }
 }
 
@@ -46,8 +51,9 @@ pub struct Document<'a> {
     findings: Vec<Listed<'a>>,
 }
 
-pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
+pub fn document(found: &Listing<Record>, is_cut: bool) -> Document<'_> {
     let (mut episodes, mut findings) = (Vec::<Episode>::new(), Vec::new());
+    let covering = silence::covering(&found.silences);
     for record in &found.records {
         // Each run of the daemon counts its episodes from one.
         let id = episodes.len() as u64 + 1;
@@ -56,6 +62,8 @@ pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
         }
         let mut listed = Listed::of(record);
         listed.finding.episode = record.episode.as_ref().map(|_| id);
+        let silence = covering(record.finding.kind, record.finding.service.as_deref(), &record.finding.target);
+        listed.silence = silence.filter(|_| record.state == State::Open).map(|it| it.id);
         findings.push(listed);
     }
     let (watching, problems, complete) =
@@ -73,9 +81,17 @@ pub fn document(found: &Findings, is_cut: bool) -> Document<'_> {
     }
 }
 
-pub fn render(found: &Findings, is_cut: bool) -> String {
-    let mut out = String::new();
-    for record in &found.records {
+pub fn render(found: &Listing<Record>, is_cut: bool, is_brief: bool) -> String {
+    let (mut out, covering) = (String::new(), silence::covering(&found.silences));
+    let silence = |it: &Record| {
+        covering(it.finding.kind, it.finding.service.as_deref(), &it.finding.target).filter(|_| it.state == State::Open)
+    };
+    if is_brief && !found.records.is_empty() {
+        let rows: Vec<_> = found.records.iter().map(|record| row(record, silence(record).is_some())).collect();
+        let titles = ["began", "lasted", "state", "severity", "kind", "service", "target", "error"];
+        table::draw(&mut out, titles.map(|title| (title, Align::Left)), &rows);
+    }
+    for record in found.records.iter().filter(|_| !is_brief) {
         let (opened, lasted) = (record.opened.text(), Span::from_millis(Listed::of(record).finding.duration_ms));
         let when = match record.state {
             State::Open => format!("open since {opened}"),
@@ -86,6 +102,13 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
         let service = record.finding.service.as_deref().map(|name| format!("{}: ", Inert(name))).unwrap_or_default();
         let _ = writeln!(out, "\n{}\n  {DIM}{service}{when}{DIM:#}", text::headline(&record.finding));
         text::finding_body(&mut out, &record.finding, record.episode.as_ref(), false);
+        if let Some(it) = silence(record) {
+            paragraph(
+                &mut out,
+                "  ",
+                &format!("Silence {} covers it until {}: {}", it.id, it.until.text(), Inert(&it.reason)),
+            );
+        }
     }
     let open = found.records.iter().filter(|record| record.state == State::Open).count() as u64;
     let verdict = match found.records.len() as u64 {
@@ -93,6 +116,29 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
         all => format!("{}, {open} of them open", counted(all, "finding")),
     };
     let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}.{BOLD:#}");
+    remarks(&mut out, found, is_cut);
+    out
+}
+
+fn row(record: &Record, is_silenced: bool) -> [String; 8] {
+    let Listed { opened_at, finding, .. } = Listed::of(record);
+    let state = match record.state {
+        State::Open if is_silenced => "silenced",
+        State::Open => "open",
+        State::Cleared if finding.withdrawn.is_some() => "withdrawn",
+        State::Cleared => "cleared",
+        State::Interrupted => "interrupted",
+    };
+    let (lasted, place) =
+        (Span::from_millis(finding.duration_ms), text::place(&finding.target, &finding.hostname, &finding.scope));
+    let error = record.episode.as_ref().map(|episode| episode.error.clone()).unwrap_or_default();
+    let [severity, kind] = [finding.severity.to_string(), finding.kind.to_string()];
+    [opened_at, lasted.to_string(), state.into(), severity, kind, finding.service.unwrap_or_default(), place, error]
+        .map(|it| Inert(&it).to_string())
+}
+
+/// What the daemon is watching, and why a listing may not be all.
+pub fn remarks<T>(out: &mut String, found: &Listing<T>, is_cut: bool) {
     let remarks = [
         found.watching.as_ref().map(|scope| format!("The daemon is watching {}.", Inert(scope))),
         found
@@ -102,6 +148,5 @@ pub fn render(found: &Findings, is_cut: bool) -> String {
         is_cut.then(|| "There are more; narrow them with --since, or raise --limit.".to_owned()),
     ];
     let problems = found.problems.iter().map(|problem| format!("Note: {}.", Inert(problem)));
-    remarks.into_iter().flatten().chain(problems).for_each(|remark| paragraph(&mut out, "  ", &remark));
-    out
+    remarks.into_iter().flatten().chain(problems).for_each(|remark| paragraph(out, "  ", &remark));
 }

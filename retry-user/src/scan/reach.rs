@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use foldhash::HashMap;
 use retry_core::Frame;
 use retry_core::reporting::Episode;
@@ -12,10 +12,7 @@ use retry_scan::{Language, Mechanism, Piece};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::lines::ReachedLines;
-use crate::printable::{Inert, reason};
 use crate::text_file;
-
-const LONGEST_REPORT: u64 = 256 << 20;
 
 /// A run that has seen more outweighs one that has seen less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,16 +45,7 @@ impl fmt::Display for Reach {
 
 impl Report {
     pub fn read(path: &Path) -> Result<Self> {
-        let refuse = |cause: String| {
-            anyhow!(
-                "cannot read {}: {cause}; give what `run --hooks --json` or `inject --json` has written",
-                Inert(&path.to_string_lossy())
-            )
-        };
-        let bytes = text_file::read(path, LONGEST_REPORT).map_err(|error| refuse(reason(&error).to_string()))?;
-        let text = text_file::decode(&bytes.ok_or_else(|| refuse("it is longer than 256 MiB".into()))?);
-        serde_json::from_str(&text.map_err(|_| refuse("it is not text".into()))?)
-            .map_err(|error| refuse(error.to_string()))
+        text_file::read_report(path, "the --json of `run --hooks`, `run --source` or `inject`")
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod cgroup_path;
 mod containers;
+pub mod listeners;
 
 use std::collections::VecDeque;
 use std::fs;
@@ -86,6 +87,14 @@ impl Namer {
         named
     }
 
+    /// The service of a process that need not be in any event.
+    pub fn service_of(&mut self, pid: u32, at: Time) -> Option<Arc<str>> {
+        let read = |file: &str| fs::read(format!("/proc/{pid}/{file}")).ok();
+        let (name, cgroups) = (read("comm")?, read("cgroup")?);
+        let name = String::from_utf8_lossy(name.trim_ascii_end());
+        Some(self.service(&name, &read("cmdline")?, || String::from_utf8_lossy(&cgroups).into(), at).0)
+    }
+
     fn track(&mut self, process: &Process) {
         // Only lost exits can fill it. A process that is then forgotten goes by its plain name.
         if self.tracked.len() >= MOST_PROCESSES {
@@ -119,7 +128,13 @@ impl Namer {
                 let read =
                     |file: &str| fs::read(format!("/proc/{}/{file}", process.shown_pid)).ok().filter(|_| !has_exited);
                 let command_line = read("cmdline").unwrap_or_default();
-                let (service, is_final) = self.service(&process, &command_line, || read("cgroup"), at);
+                // Of a process that has gone, only the last part of the path is known.
+                let cgroups = || {
+                    read("cgroup")
+                        .map_or_else(|| format!("0::/{}", process.cgroup), |it| String::from_utf8_lossy(&it).into())
+                };
+                let (service, is_known) = self.service(&process.name, &command_line, cgroups, at);
+                let is_final = is_known || at - process.at > ASK_AGAIN_AFTER * 30;
                 let script = command_line::script(&command_line).filter(|script| script.len() <= LONGEST_SCRIPT);
                 out.extend(
                     script.map(|script| Observation::Scripted { at, pid: process.pid, script: script.into() }.into()),
@@ -132,29 +147,25 @@ impl Namer {
         }
     }
 
+    /// With whether that is all that will become known.
     fn service(
         &mut self,
-        process: &Process,
+        name: &str,
         command_line: &[u8],
-        cgroups: impl FnOnce() -> Option<Vec<u8>>,
+        cgroups: impl FnOnce() -> String,
         at: Time,
     ) -> (Arc<str>, bool) {
         let mut is_final = true;
-        let from_cgroup = self.containers.as_mut().and_then(|containers| {
-            // Of a process that has gone, only the last part of the path is known.
-            let list = cgroups()
-                .map_or_else(|| format!("0::/{}", process.cgroup), |list| String::from_utf8_lossy(&list).into());
-            match cgroup_path::owner(&list) {
-                Owner::Unit(unit) => Some(unit),
-                Owner::Container { id, pod } => {
-                    let name = containers.name(&id, pod.as_deref(), at);
-                    is_final = name.is_some() || at - process.at > ASK_AGAIN_AFTER * 30;
-                    name
-                }
-                Owner::Nobody => None,
+        let from_cgroup = self.containers.as_mut().and_then(|containers| match cgroup_path::owner(&cgroups()) {
+            Owner::Unit(unit) => Some(unit),
+            Owner::Container { id, pod } => {
+                let name = containers.name(&id, pod.as_deref(), at);
+                is_final = name.is_some();
+                name
             }
+            Owner::Nobody => None,
         });
-        let name = from_cgroup.unwrap_or_else(|| command_line::program_name(&process.name, command_line));
+        let name = from_cgroup.unwrap_or_else(|| command_line::program_name(name, command_line));
         (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
     }
 }

@@ -48,6 +48,11 @@ impl<W: Write> Recorder<W> {
         self.out.flush()
     }
 
+    /// Takes what [`encode`] has given.
+    pub fn record_encoded(&mut self, entry: &[u8]) -> io::Result<()> {
+        frame(entry, &mut self.out)
+    }
+
     pub fn end(mut self, ending: &Ending) -> io::Result<()> {
         self.write(&Entry::Ending(ending))?;
         self.out.flush()
@@ -56,6 +61,12 @@ impl<W: Write> Recorder<W> {
     fn write(&mut self, entry: &Entry<&Beginning, &Event, &Ending>) -> io::Result<()> {
         frame(postcard::to_slice(entry, &mut self.scratch).map_err(io::Error::other)?, &mut self.out)
     }
+}
+
+/// None for one that is too long for a recording.
+pub fn encode(event: &Event) -> Option<Box<[u8]>> {
+    let bytes = postcard::to_stdvec(&Entry::<(), _, ()>::Event(event)).ok()?;
+    (bytes.len() <= LONGEST_ENTRY).then(|| bytes.into())
 }
 
 pub fn frame(entry: &[u8], out: &mut impl Write) -> io::Result<()> {

@@ -4,18 +4,22 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::source::Order;
 use super::state::{Mode, State, Tab};
+use crate::silence::{self, Silence};
+use crate::wall_time::WallTime;
 
 const LONGEST_FILTER: usize = 80;
+const LONGEST_REASON: usize = 200;
 
 /// For the help screen.
-pub const HELP: [(&str, &str); 10] = [
+pub const HELP: [(&str, &str); 11] = [
     ("↑ ↓  k j", "Select a row"),
     ("PgUp PgDn  g G", "By a page, or the first or last"),
-    ("Tab ← →  h l  1 2 3", "Findings, episodes or targets"),
+    ("Tab ← →  h l  0-3", "Incidents, findings, episodes or targets"),
     ("Enter  Esc", "Open the row; go back, or clear the filter"),
     ("/", "Filter by service, process, target or error"),
     ("s  r", "Sort by the next column; reverse"),
     ("Space  p", "Pause"),
+    ("m", "Silence the finding or the incident"),
     ("w", "Save the report as JSON in this folder"),
     ("+ -  [ ]  { }", "In a recording: speed; seek 5 s; seek 1 min"),
     ("q  Ctrl-C", "Quit"),
@@ -41,12 +45,13 @@ pub fn press(state: &mut State, key: KeyEvent) -> Option<Effect> {
     };
     match (state.mode, code) {
         (Mode::Filtering, Char(_) | Backspace | Enter | Esc) => edit_filter(state, code),
+        (Mode::Silencing, _) => return edit_silence(state, code),
         (_, Char('q')) => return Some(Effect::Quit),
         (Mode::Help, _) | (Mode::Zoomed, Esc | Enter) => state.mode = Mode::List,
         (_, Char('?') | F(1)) => state.mode = Mode::Help,
         (_, Char('/')) => state.mode = Mode::Filtering,
         (_, Esc) => edit_filter(state, Esc),
-        (_, Enter) if state.focus().is_some() => {
+        (_, Enter) if !state.list().order.is_empty() => {
             state.step(0);
             state.mode = Mode::Zoomed;
         }
@@ -57,8 +62,9 @@ pub fn press(state: &mut State, key: KeyEvent) -> Option<Effect> {
         (_, Home | Char('g')) => state.step(isize::MIN),
         (_, End | Char('G')) => state.step(isize::MAX),
         (_, Tab | Right | Char('l')) => switch(state, state.tab as usize + 1),
-        (_, BackTab | Left | Char('h')) => switch(state, state.tab as usize + 2),
-        (_, Char(digit @ '1'..='3')) => switch(state, digit as usize - '1' as usize),
+        (_, BackTab | Left | Char('h')) => switch(state, state.tab as usize + 3),
+        (_, Char(digit @ '0'..='3')) => switch(state, digit as usize - '0' as usize + 3),
+        (_, Char('m')) => begin_silence(state),
         (_, Char(key @ ('s' | 'r'))) => {
             let list = state.list_mut();
             (list.sort, list.is_reversed) =
@@ -92,4 +98,38 @@ fn edit_filter(state: &mut State, code: KeyCode) {
         _ => {}
     }
     state.arrange();
+}
+
+fn begin_silence(state: &mut State) {
+    state.silencing = (state.silences_for_selection(), "1h ".to_owned());
+    match state.silencing.0.is_empty() {
+        true => state.notice = Some("Select a finding, or an incident that has a warning.".into()),
+        false => state.mode = Mode::Silencing,
+    }
+}
+
+/// What is typed is a length, and then the reason.
+fn edit_silence(state: &mut State, code: KeyCode) -> Option<Effect> {
+    let (wanted, typed) = &mut state.silencing;
+    match code {
+        KeyCode::Char(character) if typed.len() < LONGEST_REASON => typed.push(character),
+        KeyCode::Backspace => drop(typed.pop()),
+        KeyCode::Esc => state.mode = Mode::List,
+        KeyCode::Enter => {
+            let parts = typed
+                .trim()
+                .split_once(' ')
+                .and_then(|(length, why)| Some((humantime::parse_duration(length).ok()?, why)));
+            let Some((length, reason)) = parts else {
+                state.notice = Some("Type how long and why, such as: 2h the fix is being deployed".into());
+                return None;
+            };
+            let (until, user) = (WallTime::now().plus(length), silence::user());
+            let whole = |it: Silence| Silence { until, user: user.clone(), reason: reason.trim().to_owned(), ..it };
+            state.mode = Mode::List;
+            return Some(Effect::Order(Order::Silence(wanted.drain(..).map(whole).collect())));
+        }
+        _ => {}
+    }
+    None
 }

@@ -1,7 +1,8 @@
-//! The three lists: which rows they have, in what order, and which is selected.
+//! The lists: which rows they have, in what order, and which is selected.
 
 use std::cmp::Ordering;
 
+use retry_core::incidents::Incident;
 use retry_core::judge::Severity;
 use retry_core::overview::{EpisodeRow, Focus, TargetRow};
 use retry_core::report::Outcome;
@@ -14,6 +15,7 @@ pub type Sort<R> = (&'static str, fn(&R, &R) -> Ordering);
 /// What stays the same about a row while it moves.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Identity {
+    Incident(String),
     Finding(u64),
     Other(Focus),
 }
@@ -24,6 +26,25 @@ pub trait Listed: Sized + 'static {
     fn identity(&self) -> Identity;
     /// What a filter looks in.
     fn words(&self) -> impl Iterator<Item = &str>;
+}
+
+impl Listed for Incident {
+    const SORTS: &[Sort<Self>] = &[
+        ("severity", |a, b| (b.open, b.severity(), b.start_ms).cmp(&(a.open, a.severity(), a.start_ms))),
+        ("root", |a, b| a.root.name().cmp(b.root.name())),
+        ("amplified", |a, b| b.amplification().cmp(&a.amplification())),
+        ("age", |a, b| b.start_ms.cmp(&a.start_ms)),
+    ];
+
+    fn identity(&self) -> Identity {
+        Identity::Incident(self.id.clone())
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let root = &self.root;
+        let names = [&root.service, &root.hostname, &root.error].into_iter().flatten().chain([&root.target, &self.id]);
+        names.chain(&self.affected).map(String::as_str).chain(self.findings.iter().map(|it| it.kind.name()))
+    }
 }
 
 impl Listed for FindingRow {

@@ -21,7 +21,7 @@ use self::state::State;
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::json;
-use crate::store::history::WallTime;
+use crate::wall_time::WallTime;
 
 const MOST_WAITING_EVENTS: usize = 16;
 const ENDING_SIGNALS: [Signal; 4] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];

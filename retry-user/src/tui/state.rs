@@ -2,23 +2,26 @@
 
 use std::time::Duration;
 
+use retry_core::judge::Severity;
 use retry_core::overview::Focus;
 use retry_core::reporting::Detail;
 
 use super::lists::{Identity, List, Listed};
 use super::source::{Position, Update};
 use crate::analysis::live::Snapshot;
+use crate::silence::Silence;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
-    #[default]
     Findings,
     Episodes,
     Targets,
+    #[default]
+    Incidents,
 }
 
 impl Tab {
-    pub const ALL: [Self; 3] = [Self::Findings, Self::Episodes, Self::Targets];
+    pub const ALL: [Self; 4] = [Self::Findings, Self::Episodes, Self::Targets, Self::Incidents];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +31,8 @@ pub enum Mode {
     /// The selected row has the whole screen.
     Zoomed,
     Filtering,
+    /// The length and the reason of a silence are being typed.
+    Silencing,
     Help,
 }
 
@@ -39,8 +44,10 @@ pub struct State {
     detail: Option<(Focus, Option<Box<Detail>>)>,
     pub tab: Tab,
     pub mode: Mode,
-    pub lists: [List; 3],
+    pub lists: [List; 4],
     pub filter: String,
+    /// What a silence is to cover, and what has been typed for it.
+    pub silencing: (Vec<Silence>, String),
     pub is_frozen: bool,
     pub position: Option<Position>,
     pub gone: Option<(String, Duration)>,
@@ -78,7 +85,8 @@ impl State {
     }
 
     pub fn arrange(&mut self) {
-        let [findings, episodes, targets] = &mut self.lists;
+        let [findings, episodes, targets, incidents] = &mut self.lists;
+        incidents.arrange(&self.snapshot.incidents, &self.filter);
         findings.arrange(&self.snapshot.findings, &self.filter);
         episodes.arrange(&self.snapshot.overview.episodes, &self.filter);
         targets.arrange(&self.snapshot.overview.targets, &self.filter);
@@ -95,6 +103,7 @@ impl State {
     pub fn step(&mut self, by: isize) {
         let list = &mut self.lists[self.tab as usize];
         match self.tab {
+            Tab::Incidents => list.step(&self.snapshot.incidents, by),
             Tab::Findings => list.step(&self.snapshot.findings, by),
             Tab::Episodes => list.step(&self.snapshot.overview.episodes, by),
             Tab::Targets => list.step(&self.snapshot.overview.targets, by),
@@ -109,6 +118,7 @@ impl State {
     /// The episode or target that the selected row is, or is about.
     pub fn focus(&self) -> Option<Focus> {
         let identity = match self.tab {
+            Tab::Incidents => return None,
             Tab::Findings => {
                 let finding = &self.list().current(&self.snapshot.findings)?.finding;
                 let whole = || Focus::Target(finding.target.clone(), finding.scope.clone());
@@ -118,6 +128,30 @@ impl State {
             Tab::Targets => self.list().current(&self.snapshot.overview.targets)?.identity(),
         };
         if let Identity::Other(focus) = identity { Some(focus) } else { None }
+    }
+
+    /// Silences for the selected finding, or for the warnings of the selected incident. They have no reason or end yet.
+    pub fn silences_for_selection(&self) -> Vec<Silence> {
+        let silence = |kind, service: &Option<String>, target: &String| Silence {
+            kinds: vec![kind],
+            service: service.clone(),
+            target: Some(target.clone()),
+            ..Silence::default()
+        };
+        match self.tab {
+            Tab::Findings => {
+                let found = self.list().current(&self.snapshot.findings).map(|row| &row.finding);
+                Vec::from_iter(found.map(|it| silence(it.kind, &it.service, &it.target)))
+            }
+            Tab::Incidents => {
+                let found = self.list().current(&self.snapshot.incidents).into_iter().flat_map(|it| &it.findings);
+                found
+                    .filter(|it| it.severity > Severity::Info)
+                    .map(|it| silence(it.kind, &it.service, &it.target))
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// None until the source has answered about the selected row.

@@ -16,9 +16,10 @@ use crate::store::recording::Playback;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 /// Each screen, and the keys that lead to it.
-const SCREENS: [(&str, &str); 8] = [
-    ("findings", ""),
-    ("finding-of-a-loop", "/tight\n\n"),
+const SCREENS: [(&str, &str); 9] = [
+    ("incidents", ""),
+    ("findings", "1"),
+    ("finding-of-a-loop", "1/tight\n\n"),
     ("episodes", "2"),
     ("episode", "2/orders\n\n"),
     ("targets", "3"),
@@ -88,7 +89,7 @@ fn each_screen_at_two_sizes() {
 }
 
 #[test]
-fn the_header_names_the_target_that_does_not_answer() {
+fn the_header_names_the_failing_target_that_is_a_root() {
     let mut view = View::at(3);
     let row = view.state.snapshot.overview.targets[0].clone();
     let down = |target: &str, fault: &str, down_ms| {
@@ -97,6 +98,9 @@ fn the_header_names_the_target_that_does_not_answer() {
         row
     };
     view.state.snapshot.overview.targets = vec![down("db", "ECONNREFUSED", 8000.0), down("web", "HTTP 500", 9000.0)];
+    let mut incident = retry_core::incidents::Incident::default();
+    (incident.open, incident.root.target) = (true, "db".into());
+    view.state.snapshot.incidents = vec![incident];
     assert!(view.press("").text(120, 24).contains("no retry bugs  db failing for 8 s, and 1 more"));
 }
 

@@ -46,11 +46,13 @@ fn query(expression: &str) -> Vec<Value> {
 }
 
 #[track_caller]
-fn await_alert(lab: &Lab, name: &str, status: &str) -> Value {
+fn await_alert(lab: &Lab, name: &str, target: &str, status: &str) -> Value {
     eventually(&format!("{name} to be {status}"), || {
         let told = fs::read_to_string(lab.path("alerts")).unwrap_or_default();
         let mut alerts = told.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        alerts.find(|alert| alert["labels"]["alertname"] == name && alert["status"] == status)
+        alerts.find(|alert| {
+            alert["labels"]["alertname"] == name && alert["labels"]["target"] == target && alert["status"] == status
+        })
     })
 }
 
@@ -83,7 +85,7 @@ fn every_alert_points_to_a_section_of_the_manual() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn a_tight_loop_and_a_storm_reach_a_webhook_and_then_resolve() {
+fn a_tight_loop_and_a_storm_each_page_once_and_then_resolve() {
     let lab = Lab::new();
     let sites = [Site::new(&lab, "shop", 10066)];
     let site = &sites[0];
@@ -93,16 +95,19 @@ fn a_tight_loop_and_a_storm_reach_a_webhook_and_then_resolve() {
     site.run("connects 5000 127.0.0.1 8081");
     let storm = site.start("calls 127.0.0.1 30 3");
 
-    let tight_loop = await_alert(&lab, "RetryscopeTightLoop", "firing");
-    assert_eq!(tight_loop["annotations"]["summary"], "shop.service retries 127.0.0.1:8081 in a tight loop");
-    assert_eq!(await_alert(&lab, "RetryscopeStorm", "firing")["labels"]["target"], "127.0.0.1:8080");
+    let roots = ["127.0.0.1:8081", "127.0.0.1:8080"];
+    let [tight_loop, _] = roots.map(|root| await_alert(&lab, "RetryscopeIncident", root, "firing"));
+    assert!(tight_loop["annotations"]["summary"].as_str().unwrap().contains("ECONNREFUSED on connect"), "{tight_loop}");
+    for name in ["RetryscopeTightLoop", "RetryscopeStorm"] {
+        eventually(name, || query(&format!("ALERTS{{alertname='{name}'}}")).pop());
+    }
+    eventually("an increase", || query("increase(retryscope_retries_total{target='127.0.0.1:8081'}[5m]) > 0").pop());
     fs::write(lab.path("scrape"), site.get("/metrics").1).unwrap();
     let check = lab.shell("promtool check metrics <scrape");
     assert_eq!((check.status, check.stdout + &check.stderr), (Some(0), String::new()));
 
     drop(storm);
-    await_alert(&lab, "RetryscopeTightLoop", "resolved");
-    await_alert(&lab, "RetryscopeStorm", "resolved");
+    roots.into_iter().for_each(|root| drop(await_alert(&lab, "RetryscopeIncident", root, "resolved")));
 }
 
 #[test]
@@ -120,7 +125,7 @@ fn three_quiet_hosts_make_a_fleet_storm_and_the_dashboard_has_data() {
     let _alerting = start_alerting(&lab, &sites);
     // Each makes 8 retries a second, within a budget of 10.4.
     let _callers = sites.each_ref().map(|site| site.start("calls 192.0.2.2 2 5"));
-    assert_eq!(await_alert(&lab, "RetryscopeFleetStorm", "firing")["labels"]["target"], "192.0.2.2:8080");
+    await_alert(&lab, "RetryscopeFleetStorm", "192.0.2.2:8080", "firing");
     assert_eq!(query(r#"retryscope_findings_total{severity!="info"} > 0"#), [""; 0]);
 
     sites[0].run("retry 403");

@@ -11,6 +11,7 @@ mod functions;
 mod gate;
 mod harness;
 mod hooks;
+mod incidents;
 mod inject;
 mod local;
 mod manual;

@@ -88,7 +88,7 @@ fn what_cannot_be_read_is_named() {
     assert!(run.stdout.contains("Passed over odd") && !run.stdout.contains('\u{1b}'), "{}", run.stdout);
     lab.retryscope(&["scan", "absent"]).assert_refused("cannot read absent");
     lab.retryscope(&["scan", "report.json"]).assert_refused("no source file");
-    lab.retryscope(&["scan", "--reached", "shop.py"]).assert_refused("give what `run --hooks --json`");
+    lab.retryscope(&["scan", "--reached", "shop.py"]).assert_refused("it is not JSON");
     lab.retryscope(&["scan", "--json", "shop.py", "shop.py"]).assert_refused("source file");
     assert_eq!(fs::read_to_string(lab.path("shop.py")).unwrap(), SHOP);
 }

@@ -88,11 +88,11 @@ def impatient_user(style):
     time.sleep(2.5)
 
 
-def layers():
+def layers(attempts=4, users=1):
     start(DEPENDENCY)
-    start(INNER, by_threads, DEPENDENCY, 4)
+    start(INNER, by_threads, DEPENDENCY, int(attempts))
     start(OUTER, by_threads, INNER, 3)
-    visit(OUTER, 1)
+    visit(OUTER, int(users))
 
 
 def pool(size):

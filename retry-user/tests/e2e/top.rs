@@ -56,7 +56,10 @@ fn it_shows_a_daemons_loop_saves_it_and_outlives_the_daemon() {
     let terminal = Terminal::start(&lab, "top --socket web/socket");
     terminal.see("", "All quiet");
     let _loop = site.start("retry_for_ever");
-    terminal.see("", "unbounded  web.service → 127.0.0.1:8080");
+    terminal.see("", "Worst layer: web.service ×");
+    terminal.see("m k n o w n Enter", "Silenced");
+    assert_eq!(site.metric(&["findings_active", "unbounded"]), None);
+    terminal.see("Tab", "unbounded  web.service → 127.0.0.1:8080");
     terminal.see("Tab Enter", "the wait before it");
     terminal.see("w", "Saved retryscope-");
     assert_eq!(lab.shell("mv retryscope-*.json report.json").warnings(), ["unbounded"]);
@@ -76,7 +79,7 @@ fn it_observes_by_itself_and_a_signal_restores_the_terminal() {
     let terminal = Terminal::start(&lab, &format!("top --cgroup {}", site.cgroup.display()));
     terminal.see("", "All quiet");
     site.run("retry 403");
-    terminal.see("", "permanent_error  web.service");
+    terminal.see("1", "permanent_error  web.service");
     lab.shell("kill $(cat pid)");
     terminal.see_restored("", 143);
 }
@@ -86,7 +89,7 @@ fn it_observes_by_itself_and_a_signal_restores_the_terminal() {
 fn it_shows_the_demo() {
     let lab = Lab::new();
     let terminal = Terminal::start(&lab, "demo --top");
-    terminal.see("", "tight_loop  billing");
+    terminal.see("1", "tight_loop  billing");
     terminal.see_restored("q", 0);
 }
 

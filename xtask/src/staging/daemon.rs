@@ -1,5 +1,6 @@
 //! The daemon under test, seen only through its command line, `/healthz` and `/metrics`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -85,15 +86,40 @@ impl<'a> Daemon<'a> {
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
-        let json = self.saved_as.with_extension("findings.json");
-        let mut command = Command::new(self.binary);
-        command.args(["findings", "--limit", "10000", "--json"]).arg(&json);
-        let output =
-            command.arg("--socket").arg(self.state.join("socket")).arg("--state-dir").arg(&self.state).output()?;
-        ensure!(output.status.success(), "`findings` failed: {}", String::from_utf8_lossy(&output.stderr));
-        fs::write(self.saved_as.with_extension("findings.txt"), output.stdout)?;
-        let document: Value = serde_json::from_slice(&fs::read(json)?)?;
-        document["findings"].as_array().context("the report has no findings")?.iter().map(Finding::parse).collect()
+        self.list("findings", &["--limit", "10000"])?.iter().map(Finding::parse).collect()
+    }
+
+    fn run(&self, command: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
+        let mut run = Command::new(self.binary);
+        run.arg(command)
+            .args(arguments)
+            .arg("--socket")
+            .arg(self.state.join("socket"))
+            .arg("--state-dir")
+            .arg(&self.state);
+        let output = run.output()?;
+        ensure!(output.status.success(), "`{command}` failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(output.stdout)
+    }
+
+    /// Gives a command's JSON, and saves that and its text.
+    pub fn ask(&self, command: &str, arguments: &[&str]) -> Result<Value> {
+        let json = self.saved_as.with_extension(format!("{command}.json"));
+        let text = self
+            .run(command, ["--json".as_ref(), json.as_os_str()].into_iter().chain(arguments.iter().map(OsStr::new)))?;
+        fs::write(self.saved_as.with_extension(format!("{command}.txt")), text)?;
+        Ok(serde_json::from_slice(&fs::read(json)?)?)
+    }
+
+    pub fn list(&self, command: &str, arguments: &[&str]) -> Result<Vec<Value>> {
+        self.ask(command, arguments)?[command]
+            .as_array()
+            .cloned()
+            .with_context(|| format!("the report has no {command}"))
+    }
+
+    pub fn export(&self) -> Result<()> {
+        self.run("export", [self.saved_as.with_extension("recording")]).map(drop)
     }
 
     pub fn stop(self) -> Result<()> {

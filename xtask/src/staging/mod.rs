@@ -2,11 +2,13 @@
 //! servers' own logs.
 
 mod cgroup;
+mod collapses;
 mod daemon;
 mod folder;
 mod incidents;
 mod interrupt;
 mod logs;
+mod pager;
 mod process;
 mod score;
 mod services;
@@ -25,6 +27,8 @@ use xshell::{Shell, cmd};
 use self::daemon::Daemon;
 use self::folder::Folder;
 use self::incidents::{INCIDENTS, Incident};
+use self::pager::Pager;
+use self::score::summaries::{self, Summaries};
 use self::stack::Stack;
 use self::table::Table;
 use self::truth::Truth;
@@ -47,7 +51,13 @@ pub struct Options {
     /// How long `healthy` lasts; 0s leaves it out
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
     healthy: Duration,
-    /// Copy the logs, and each incident's findings and metrics, into this folder
+    /// In place of the incidents, check what `advise` predicts in this many runs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..1000))]
+    collapses: Option<u32>,
+    /// The number of the first of those runs, which decides its settings
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "collapses")]
+    first: u16,
+    /// Copy the logs, and each incident's reports and recording, into this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
     /// The binary to score. It is given once this has started itself again, as root in new namespaces.
@@ -70,8 +80,12 @@ pub fn run(shell: &Shell, options: Options) -> Result<()> {
     let folder = Folder::create(options.keep.as_deref())?;
     folder.install(shell, options.kafka.as_deref().context("--inside needs --kafka")?)?;
     // The users stop by themselves after this, whatever becomes of us.
-    let longest = options.healthy + 2 * (WARM_UP + FAULT + RECOVERY) * INCIDENTS.len() as u32;
+    let longest =
+        options.healthy + 2 * (WARM_UP + FAULT + RECOVERY) * (INCIDENTS.len() as u32 + options.collapses.unwrap_or(0));
     let mut stack = Stack::start(&folder, longest)?;
+    if let Some(count) = options.collapses {
+        return collapses::run(&mut stack, binary, options.first.into()..=u32::from(options.first) + count - 1);
+    }
     let mut table = Table::start();
     for incident in chosen {
         play(incident, &mut stack, binary, options.healthy, &mut table).context(incident.name)?;
@@ -86,7 +100,7 @@ fn enter_namespaces(shell: &Shell, binary: Option<&Path>) -> Result<()> {
         None => host::build_release(shell)?,
     };
     ensure!(binary.is_file(), "there is no program at {}", binary.display());
-    host::require(shell, &[services::PROGRAMS, brokers::PROGRAMS].concat())?;
+    host::require(shell, &[services::PROGRAMS, pager::PROGRAMS, brokers::PROGRAMS].concat())?;
     let kafka = brokers::kafka(shell)?;
     // sudo would drop the folder that holds Go. The IPC namespace takes PostgreSQL's shared memory with it.
     let path = format!("PATH={}:/usr/sbin:/sbin", shell.var("PATH")?);
@@ -107,6 +121,7 @@ fn enter_namespaces(shell: &Shell, binary: Option<&Path>) -> Result<()> {
 fn play(incident: &Incident, stack: &mut Stack, binary: &Path, healthy: Duration, table: &mut Table) -> Result<()> {
     stack.set_policies(incident.policies)?;
     let mut daemon = Daemon::start(binary, stack, incident.name)?;
+    let pager = Pager::start(stack, incident.name)?;
     let began = SystemTime::now();
     let mut fault_began = began;
     if let Some(fault) = incident.fault {
@@ -121,8 +136,16 @@ fn play(incident: &Incident, stack: &mut Stack, binary: &Path, healthy: Duration
     }
     let ended = SystemTime::now();
     let report = daemon.report()?;
+    if report.findings.iter().any(|finding| finding.is_warning_or_worse()) {
+        stack.run_for(pager::GROUP_WAIT)?;
+    }
+    let (incidents, policies) = (daemon.list("incidents", &[])?, daemon.list("policies", &[])?);
+    let found = Summaries { incidents, policies, notifications: pager.notifications()? };
+    daemon.export()?;
     daemon.stop()?;
     let truth = Truth { log: logs::read(&stack.folder.logs(), began..ended)?, fault_began, ended };
-    table.add(incident.name, &score::judge(incident, &truth, &report), report.cost);
+    let mut score = score::judge(incident, &truth, &report);
+    score.mistakes.extend(summaries::mistakes(incident, &found));
+    table.add(incident.name, &score, report.cost);
     Ok(())
 }

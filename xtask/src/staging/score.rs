@@ -1,5 +1,6 @@
 //! Holds what the daemon reported against the truth.
 
+pub mod summaries;
 #[cfg(test)]
 mod tests;
 

@@ -93,7 +93,7 @@ impl<'a> Stack<'a> {
         self.running.get_mut(&Service::Edge).map_or(Ok(()), |edge| edge.signal(Signal::HUP))
     }
 
-    fn set_users(&self, users: Users) -> Result<()> {
+    pub fn set_users(&self, users: Users) -> Result<()> {
         self.folder.set_control("users", &format!("{} {}", users.visits_per_s, users.patience_ms))
     }
 

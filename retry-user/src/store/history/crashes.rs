@@ -132,7 +132,10 @@ proptest! {
 fn a_crash_while_the_database_is_made_leaves_an_empty_history() {
     let (making, left) = (folder_with(Default::default()), folder_with(Default::default()));
     let connection = Connection::open(path(making.path())).unwrap();
-    connection.execute_batch(&format!("BEGIN; {SCHEMA}")).and_then(|()| connection.cache_flush()).unwrap();
+    connection
+        .execute_batch(&format!("BEGIN; {}", MIGRATIONS.concat()))
+        .and_then(|()| connection.cache_flush())
+        .unwrap();
     for name in [FILE, "history.db-journal"] {
         fs::copy(making.path().join(name), left.path().join(name)).unwrap();
     }

@@ -1,8 +1,10 @@
-//! Past findings, in SQLite. `docs/daemon.md` gives the format.
+//! Past findings and incidents, policies and silences, in SQLite. `docs/daemon.md` gives the format.
 
 #[cfg(test)]
 mod crashes;
+mod policy;
 mod record;
+mod tables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,16 +14,25 @@ use anyhow::{Result, ensure};
 use retry_core::report::MOST_STACKS;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi, params};
 
-pub use self::record::{Filter, Record, State, WallTime};
+pub use self::policy::PolicyRecord;
+pub use self::record::{Filter, Record, State};
+pub use self::tables::Period;
 use crate::config;
+use crate::wall_time::WallTime;
 
 const FILE: &str = "history.db";
-const VERSION: i64 = 1;
+const VERSION: usize = MIGRATIONS.len();
 /// "rtry"
 const APPLICATION_ID: i64 = 0x7274_7279;
-const SCHEMA: &str = "
-    CREATE TABLE findings (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL);
-    CREATE INDEX findings_by_time ON findings (is_open, updated_ms);";
+/// Each makes the next format, starting from an empty database.
+const MIGRATIONS: [&str; 2] = [
+    "CREATE TABLE findings (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL);
+     CREATE INDEX findings_by_time ON findings (is_open, updated_ms);",
+    "CREATE TABLE incidents (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL);
+     CREATE INDEX incidents_by_time ON incidents (is_open, updated_ms);
+     CREATE TABLE policies (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL);
+     CREATE TABLE silences (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;",
+];
 
 pub struct History(Connection);
 
@@ -60,7 +71,7 @@ impl History {
     /// For the daemon that holds the folder's lock.
     pub fn open(folder: &Path) -> Result<Self> {
         let mut history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-        let is_new = history.check_format()?;
+        let format = history.format()?;
         let check: String = history.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(check == "ok", Damaged(check));
         // A commit is on the disk when it returns, so that what has been logged survives even a power cut.
@@ -68,14 +79,18 @@ impl History {
             "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144;",
         )?;
-        if is_new {
+        if format < VERSION {
             let transaction = history.0.transaction()?;
             transaction.execute_batch(&format!(
-                "{SCHEMA} PRAGMA user_version = {VERSION}; PRAGMA application_id = {APPLICATION_ID};"
+                "{} PRAGMA user_version = {VERSION}; PRAGMA application_id = {APPLICATION_ID};",
+                MIGRATIONS[format..].concat()
             ))?;
             transaction.commit()?;
         }
-        history.0.execute("UPDATE findings SET is_open = 0 WHERE is_open", [])?;
+        history.0.execute_batch(
+            "UPDATE findings SET is_open = 0 WHERE is_open; 
+            UPDATE incidents SET is_open = 0, record = json_set(record, '$.open', json('false')) WHERE is_open",
+        )?;
         Ok(history)
     }
 
@@ -85,25 +100,25 @@ impl History {
         Ok(Self(connection))
     }
 
-    /// Says whether the database is still empty.
-    fn check_format(&self) -> Result<bool> {
+    /// Zero if the database is still empty.
+    fn format(&self) -> Result<usize> {
         let number = |query| self.0.query_row(query, [], |row| row.get::<_, i64>(0));
         let tables = number("SELECT count(*) FROM sqlite_schema");
         // Only the making of the database uses a rollback journal, and a reader may not undo one that was cut short.
         let code = tables.as_ref().err().and_then(|error| Some(error.sqlite_error()?.extended_code.get()));
         if code == Some(ffi::SQLITE_READONLY_ROLLBACK) || tables? == 0 {
-            return Ok(true);
+            return Ok(0);
         }
         ensure!(
             number("PRAGMA application_id")? == APPLICATION_ID,
             Damaged("it is some other program's database".into())
         );
-        let version = number("PRAGMA user_version")?;
+        let version = number("PRAGMA user_version")? as usize;
         ensure!(
             version <= VERSION,
             "it has format {version}, and this retryscope knows up to {VERSION}; upgrade retryscope"
         );
-        Ok(false)
+        Ok(version)
     }
 
     pub fn save<'a>(&mut self, records: impl Iterator<Item = &'a Record>) -> Result<()> {
@@ -115,25 +130,35 @@ impl History {
         Ok(transaction.commit()?)
     }
 
-    /// Deletes the oldest of the findings that are not open.
+    /// Deletes the oldest of what is not open. A silence goes only by its age, which counts from its end.
     pub fn prune(&self, limits: &config::History, now: WallTime) -> Result<()> {
-        // Written with `= 0`, since `NOT` would scan the table and this runs after every save.
         let oldest = now.minus(Duration::from_nanos(limits.max_age.0));
-        self.0.execute("DELETE FROM findings WHERE is_open = 0 AND updated_ms < ?", [oldest.0])?;
+        for table in ["findings", "incidents", "policies", "silences"] {
+            // Written with `= 0`, since `NOT` would scan the table and this runs after every save.
+            self.0.execute(&format!("DELETE FROM {table} WHERE is_open = 0 AND updated_ms < ?"), [oldest.0])?;
+        }
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let a_tenth = "DELETE FROM findings WHERE id IN (SELECT id FROM findings WHERE is_open = 0 ORDER BY updated_ms
-                       LIMIT (SELECT count(*) / 10 + 1 FROM findings))";
+        let delete_a_tenth = |table: &str| {
+            let oldest = format!("SELECT id FROM {table} WHERE is_open = 0 ORDER BY updated_ms");
+            self.0.execute(
+                &format!("DELETE FROM {table} WHERE id IN ({oldest} LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"),
+                [],
+            )
+        };
         while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
-            && self.0.execute(a_tenth, [])? > 0
-        {}
-        Ok(())
+            && (delete_a_tenth("findings")? + delete_a_tenth("incidents")? > 0 || delete_a_tenth("policies")? > 0)
+        {
+        }
+        let latest =
+            format!("SELECT id FROM policies ORDER BY updated_ms DESC LIMIT -1 OFFSET {}", tables::MOST_POLICIES);
+        Ok(self.0.execute(&format!("DELETE FROM policies WHERE id IN ({latest})"), []).map(drop)?)
     }
 
     /// Open findings first and then the latest, and one more than the filter's limit if there is one.
     /// Unless a daemon `is_running`, none is open any longer.
     pub fn read(folder: &Path, filter: &Filter, is_running: bool) -> Result<Vec<Record>> {
         let history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if history.check_format()? {
+        if history.format()? == 0 {
             return Ok(Vec::new());
         }
         let mut query = history.0.prepare(
@@ -194,6 +219,18 @@ mod tests {
         assert!((50..300).contains(&left.len()) && [&*left[0].id, &*left[1].id] == ["0", "1999"], "{}", left.len());
         drop(history);
         assert!(fs::metadata(path(folder.path())).unwrap().len() <= 100 << 10);
+    }
+
+    #[test]
+    fn the_first_format_is_migrated_with_its_findings() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/history-1.db"), path(folder.path())).unwrap();
+        let findings = || History::read(folder.path(), &Filter::EVERYTHING, false).unwrap();
+        let before = findings();
+        assert!(!before.is_empty() && History::query(folder.path(), History::policies).unwrap().is_empty());
+        let history = History::open(folder.path()).unwrap();
+        assert_eq!(history.format().unwrap(), VERSION);
+        assert!(before.iter().all(|record| findings().contains(record)) && history.policies().unwrap().is_empty());
     }
 
     #[test]

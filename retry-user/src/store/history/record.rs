@@ -1,39 +1,11 @@
 //! A finding as the daemon keeps it, and the filters that choose among them.
 
-use std::time::{Duration, SystemTime};
-
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::reporting::Entry;
 use retry_core::reporting::Episode;
-use retry_core::{Glob, TargetPattern, Time};
 use serde::{Deserialize, Serialize};
 
-/// Milliseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct WallTime(pub i64);
-
-impl WallTime {
-    pub fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
-    }
-
-    pub fn of(time: Time) -> Self {
-        Self(Self::now().0 - (retry_probes::host::now() - time).as_millis() as i64)
-    }
-
-    pub fn minus(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
-    }
-
-    /// `2026-12-25T09:30:00Z`
-    pub fn text(self) -> String {
-        const YEAR_9999: i64 = 253_402_300_799_000;
-        humantime::format_rfc3339_seconds(
-            SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.clamp(0, YEAR_9999) as u64),
-        )
-        .to_string()
-    }
-}
+use crate::wall_time::WallTime;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -86,6 +58,7 @@ impl Record {
 #[serde(default)]
 pub struct Filter {
     pub since: WallTime,
+    pub until: Option<WallTime>,
     pub open_only: bool,
     pub kinds: Vec<Kind>,
     pub severity: Option<Severity>,
@@ -100,6 +73,7 @@ impl Filter {
     #[cfg(test)]
     pub const EVERYTHING: Self = Self {
         since: WallTime(0),
+        until: None,
         open_only: false,
         kinds: Vec::new(),
         severity: None,
@@ -109,20 +83,14 @@ impl Filter {
     };
 
     pub fn test(&self) -> impl Fn(&Record) -> bool {
-        let service = self.service.clone().map(Glob::from);
-        let target = self
-            .target
-            .clone()
-            .map(|text| TargetPattern::try_from(text.clone()).unwrap_or(TargetPattern::Text(text.into())));
+        let fits = crate::silence::selector(&self.service, &self.target);
         move |record| {
             let (finding, is_open) = (&record.finding, record.state == State::Open);
             (is_open || (!self.open_only && record.updated >= self.since))
                 && (self.kinds.is_empty() || self.kinds.contains(&finding.kind))
                 && Some(finding.severity) >= self.severity
-                && service
-                    .as_ref()
-                    .is_none_or(|glob| glob.matches_service(finding.service.as_deref().unwrap_or_default()))
-                && target.as_ref().is_none_or(|pattern| pattern.matches_text(&finding.target))
+                && self.until.is_none_or(|until| record.opened <= until)
+                && fits(finding.service.as_deref(), &finding.target)
         }
     }
 }

@@ -7,8 +7,13 @@ use retry_core::wording::counted;
 use super::stack;
 use super::theme::{self, BOLD, DIM, GOOD, inert};
 use crate::analysis::live::FindingRow;
+use crate::silence::{self, Silence};
 
-pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> Vec<Line<'static>> {
+pub fn lines(
+    FindingRow { finding, quiet_ms, .. }: &FindingRow,
+    silences: &[Silence],
+    width: u16,
+) -> Vec<Line<'static>> {
     let who = finding.service.as_deref().map(|service| format!("{} → ", inert(service))).unwrap_or_default();
     let episodes =
         if finding.episodes > 1 { format!("  in {}", counted(finding.episodes, "episode")) } else { String::new() };
@@ -29,5 +34,15 @@ pub fn lines(FindingRow { finding, quiet_ms, .. }: &FindingRow, width: u16) -> V
     // An episode is drawn below, with its own.
     let site =
         finding.call_site.iter().filter(|_| finding.episode.is_none()).flat_map(|site| stack::call_site(site, width));
-    [title].into_iter().chain(evidence).chain(site).chain(fix).chain([Line::default()]).collect()
+    let silence = silence::covering(silences)(finding.kind, finding.service.as_deref(), &finding.target);
+    let silence =
+        silence.map(|it| theme::wrapped(&format!("Silenced until {}: {}", it.until.text(), it.reason), DIM, width));
+    [title]
+        .into_iter()
+        .chain(evidence)
+        .chain(site)
+        .chain(fix)
+        .chain(silence.into_iter().flatten())
+        .chain([Line::default()])
+        .collect()
 }

@@ -13,6 +13,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
     }
     let keys: &[_] = match state.mode {
         Mode::Filtering => &[("Enter", "keep"), ("Esc", "clear")],
+        Mode::Silencing => &[("Enter", "silence"), ("Esc", "cancel")],
         Mode::Help => &[("Esc", "back"), ("q", "quit")],
         Mode::Zoomed => {
             &[("?", "help"), ("q", "quit"), ("Esc", "back"), ("↑↓", "next row"), ("Space", "pause"), ("w", "save")]
@@ -38,7 +39,9 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
         ],
     };
     let mut line = Line::from(" ");
-    if state.mode == Mode::Filtering || !state.filter.is_empty() {
+    if state.mode == Mode::Silencing {
+        line.push_span(Span::styled(format!("How long, and why? {}▏  ", inert(&state.silencing.1)), WARM.bold()));
+    } else if state.mode == Mode::Filtering || !state.filter.is_empty() {
         let cursor = if state.mode == Mode::Filtering { "▏" } else { "" };
         line.push_span(Span::styled(format!("/{}{cursor}  ", inert(&state.filter)), WARM.bold()));
     }

@@ -53,11 +53,10 @@ fn verdict(state: &State) -> Line<'static> {
         line.push_span(Span::styled(" no retry bugs ", GOOD.bold()));
     }
     let down: Vec<_> = state.snapshot.overview.targets.iter().filter_map(|row| Some((row.down_ms?, row))).collect();
-    // A target that answers with errors is likely passing on the failure of one that does not.
-    let suspicion = |(lasted, row): &&(f64, &TargetRow)| {
-        (row.load.fault.as_ref().is_some_and(|fault| !fault.starts_with("HTTP")), *lasted as u64)
-    };
-    if let Some((lasted, first)) = down.iter().max_by_key(suspicion).filter(|_| is_calm) {
+    let is_root = |row: &TargetRow| state.snapshot.incidents.iter().any(|it| it.open && it.root.target == row.target);
+    if let Some((lasted, first)) =
+        down.iter().max_by_key(|(lasted, row)| (is_root(row), *lasted as u64)).filter(|_| is_calm)
+    {
         let others = if down.len() > 1 { format!(", and {} more", down.len() - 1) } else { String::new() };
         let place = theme::place(&first.target, &first.hostname, &first.scope);
         line.push_span(Span::styled(format!(" {place} failing for {}{others}", theme::time(*lasted)), WARM));
@@ -100,7 +99,7 @@ fn tabs(state: &State) -> Line<'static> {
         let style = if tab == state.tab { BOLD.reversed() } else { DIM };
         [Span::raw(" "), Span::styled(format!(" {tab:?} ({count}{live}) "), style)]
     };
-    Tab::ALL.into_iter().flat_map(tab).collect()
+    [Tab::Incidents, Tab::Findings, Tab::Episodes, Tab::Targets].into_iter().flat_map(tab).collect()
 }
 
 fn clock(state: &State) -> Line<'static> {

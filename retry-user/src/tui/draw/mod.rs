@@ -8,6 +8,7 @@ mod findings;
 mod footer;
 mod header;
 mod help;
+mod incidents;
 mod quiet;
 pub mod stack;
 mod table;
@@ -53,6 +54,7 @@ pub fn screen(frame: &mut Frame, state: &State, has_colour: bool) {
         let rows = if state.mode == Mode::Zoomed { 0 } else { state.page as u16 + 1 };
         let [list, pane] = Layout::vertical([Constraint::Length(rows), Constraint::Fill(1)]).areas(body);
         match state.tab {
+            Tab::Incidents => incidents::draw(frame, list, state),
             Tab::Findings => findings::draw(frame, list, state),
             Tab::Episodes => episodes::draw(frame, list, state),
             Tab::Targets => targets::draw(frame, list, state),
@@ -68,9 +70,12 @@ fn selection(frame: &mut Frame, area: Rect, state: &State) {
     let rule = Block::new().borders(if state.mode == Mode::Zoomed { Borders::NONE } else { Borders::TOP });
     let block = rule.border_style(theme::DIM).padding(Padding::horizontal(1));
     let mut area = (block.inner(area), frame.render_widget(block, area)).0;
+    if let Some(incident) = state.list().current(&state.snapshot.incidents).filter(|_| state.tab == Tab::Incidents) {
+        return incidents::draw_one(frame, area, incident, &state.snapshot);
+    }
     let finding = state.list().current(&state.snapshot.findings).filter(|_| state.tab == Tab::Findings);
     if let Some(row) = finding {
-        area = put(frame, area, finding::lines(row, area.width));
+        area = put(frame, area, finding::lines(row, &state.snapshot.silences, area.width));
     }
     match state.detail() {
         Some(Some(Detail::Episode(report, beats))) => episode::draw(frame, area, report, beats),

@@ -14,8 +14,9 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
         _ if !state.has_heard => "Waiting for the first reading…",
         _ if state.gone.is_some() || subject.problem.is_some() => "Nothing is known for sure: see above.",
         _ if !state.filter.is_empty() => "Nothing matches the filter. Esc clears it.",
-        Tab::Findings if overview.episodes.is_empty() => "All quiet: no retries, and no findings.",
-        Tab::Findings => "No findings: nothing is wrong with the retries seen.",
+        Tab::Incidents if !state.snapshot.findings.is_empty() => "No incident: there are only notes, which Tab shows.",
+        Tab::Incidents | Tab::Findings if overview.episodes.is_empty() => "All quiet: no retries, and no findings.",
+        Tab::Incidents | Tab::Findings => "No findings: nothing is wrong with the retries seen.",
         Tab::Episodes => "No retries in the last 5 minutes.",
         Tab::Targets => "No TCP traffic from a client in the last 5 minutes.",
     };

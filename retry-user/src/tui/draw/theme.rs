@@ -4,6 +4,7 @@
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use retry_core::judge::Severity;
+use textwrap::core::display_width;
 
 use crate::output::text;
 use crate::printable::Inert;
@@ -37,6 +38,16 @@ pub fn mark(severity: Option<Severity>) -> Span<'static> {
 /// All text from observed programs comes through here.
 pub fn inert(text: &str) -> String {
     Inert(text).to_string()
+}
+
+/// Text that has no room ends in `…`, so that `postgres 28000` cannot pass for another code.
+pub fn cut(mut text: String, width: u16) -> String {
+    if display_width(&text) > width.into() {
+        text.truncate(text.char_indices().nth(usize::from(width)).map_or(text.len(), |(at, _)| at));
+        while display_width(&text) >= width.into() && text.pop().is_some() {}
+        text.push('…');
+    }
+    text
 }
 
 pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use retry_core::overview::Focus;
 
 use super::{Link, Order, REFRESH_EVERY, Update};
-use crate::control::{Question, ask};
+use crate::control::{Listing, Question, ask};
 use crate::printable::reason;
 use crate::random::chance;
+use crate::silence::{Silence, SilenceOrder};
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -26,6 +27,13 @@ pub fn feed(link: &Link, socket: &Path, notice: Option<&str>) {
                     |error| Update::Notice(format!("Nothing was saved: {}", reason(&error))),
                     Update::Report,
                 )),
+                Order::Silence(silences) => {
+                    let add = |it| ask::<Listing<Silence>>(socket, &Question::Silence(SilenceOrder::Add(it))).map(drop);
+                    link.send(Update::Notice(match silences.into_iter().try_for_each(add) {
+                        Ok(()) => "Silenced. `retryscope silence` lists and ends silences.".into(),
+                        Err(error) => format!("It is not silenced: {}", reason(&error)),
+                    }));
+                }
                 _ => {}
             }
         }

@@ -14,6 +14,7 @@ use retry_core::reporting::Detail;
 use super::Event;
 use crate::analysis::live::{LiveEngine, Snapshot, Subject};
 use crate::output::json::LiveReport;
+use crate::silence::Silence;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
 
@@ -21,6 +22,7 @@ const REFRESH_EVERY: Duration = Duration::from_secs(1);
 pub enum Order {
     Focus(Option<Focus>),
     Report,
+    Silence(Vec<Silence>),
     /// These three are for a recording.
     TogglePause,
     /// By this factor.
@@ -107,6 +109,7 @@ impl Feed {
             Order::Report => {
                 link.send(Update::Report(serde_json::json!(LiveReport::new(&self.subject, self.live.engine.report()))))
             }
+            Order::Silence(_) => link.send(Update::Notice("Only a daemon has alerts to silence.".into())),
             _ => {}
         }
     }

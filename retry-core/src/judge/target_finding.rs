@@ -12,7 +12,7 @@ const MOST_POINTS: usize = 60;
 const SECONDS_BEFORE: usize = 15;
 
 #[derive(Clone)]
-pub(crate) struct Incident {
+pub(crate) struct TargetFinding {
     pub kind: Kind,
     pub service: Option<Arc<str>>,
     /// The worst reading, which is the one that is told.
@@ -25,7 +25,7 @@ pub(crate) struct Incident {
     drawing: Option<Drawing>,
 }
 
-/// The load through the incident, at a step that doubles as it goes on.
+/// The load while it stands, at a step that doubles as it goes on.
 #[derive(Clone)]
 struct Drawing {
     start: Time,
@@ -34,7 +34,7 @@ struct Drawing {
     points: Vec<([f64; 3], usize)>,
 }
 
-impl Incident {
+impl TargetFinding {
     pub fn open(kind: Kind, service: Option<Arc<str>>, reading: Reading, timeline: &Timeline, now: Time) -> Self {
         let drawing = (kind == Kind::Storm).then(|| {
             let before = timeline.last(SECONDS_BEFORE + (reading.lasted.0 / SECOND.0) as usize);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::incident::Incident;
+use super::target_finding::TargetFinding;
 use super::{Finding, Kind, Settings, Severity, Sign};
 use crate::model::{Target, Time};
 use crate::tally::Load;
@@ -12,8 +12,8 @@ use crate::tally::timeline::Second;
 const MOST_KEPT: usize = 1024;
 
 #[derive(Clone)]
-pub(crate) struct Incidents {
-    open: BTreeMap<Target, Vec<Incident>>,
+pub(crate) struct TargetFindings {
+    open: BTreeMap<Target, Vec<TargetFinding>>,
     log: Log,
     /// Those that were cleared since their target's load was dropped.
     pub evicted: u64,
@@ -29,11 +29,11 @@ struct Log {
 }
 
 impl Log {
-    fn tell(&mut self, target: &Target, incident: &Incident, settings: &Settings) {
-        if incident.is_ignored(target, settings) {
-            return self.ignored += u64::from(incident.is_cleared);
+    fn tell(&mut self, target: &Target, standing: &TargetFinding, settings: &Settings) {
+        if standing.is_ignored(target, settings) {
+            return self.ignored += u64::from(standing.is_cleared);
         }
-        let finding = incident.finding(target, self.began);
+        let finding = standing.finding(target, self.began);
         if finding.cleared {
             if self.cleared.len() == MOST_KEPT {
                 self.cleared.pop_front();
@@ -46,7 +46,7 @@ impl Log {
     }
 }
 
-impl Incidents {
+impl TargetFindings {
     pub fn new(began: Time) -> Self {
         Self {
             open: BTreeMap::new(),
@@ -55,17 +55,17 @@ impl Incidents {
         }
     }
 
-    pub fn of(&self, target: &Target) -> impl Iterator<Item = &Incident> {
+    pub fn of(&self, target: &Target) -> impl Iterator<Item = &TargetFinding> {
         self.open.get(target).into_iter().flatten()
     }
 
     pub fn has_storm(&self, target: &Target) -> bool {
-        self.of(target).any(|incident| incident.kind == Kind::Storm && incident.severity() > Severity::Info)
+        self.of(target).any(|standing| standing.kind == Kind::Storm && standing.severity() > Severity::Info)
     }
 
     pub(super) fn pass_second(&mut self, target: &Target, second: &Second, at: Time, settings: &Settings) {
         let Some(open) = self.open.get_mut(target) else { return };
-        open.extract_if(.., |incident| incident.pass_second(second, at))
+        open.extract_if(.., |standing| standing.pass_second(second, at))
             .for_each(|it| self.log.tell(target, &it, settings));
         if open.is_empty() {
             self.open.remove(target);
@@ -73,28 +73,28 @@ impl Incidents {
     }
 
     pub(super) fn read(&mut self, target: &Target, load: &Load, kind: Kind, sign: Sign, at: Time, settings: &Settings) {
-        match (self.open.get_mut(target).into_iter().flatten().find(|incident| incident.kind == kind), sign) {
-            (Some(incident), Sign::Present(reading)) => {
-                let is_worse = incident.confirm(reading, at);
+        match (self.open.get_mut(target).into_iter().flatten().find(|standing| standing.kind == kind), sign) {
+            (Some(standing), Sign::Present(reading)) => {
+                let is_worse = standing.confirm(reading, at);
                 if is_worse {
-                    self.log.tell(target, incident, settings);
+                    self.log.tell(target, standing, settings);
                 }
             }
-            (Some(incident), Sign::Lingering) => incident.prolong(at),
+            (Some(standing), Sign::Lingering) => standing.prolong(at),
             (None, Sign::Present(reading)) => {
                 let service = reading.service.clone().or_else(|| load.callers.loudest().map(|(name, _)| name.clone()));
-                let incident = Incident::open(kind, service, reading, &load.timeline, at);
-                self.log.tell(target, &incident, settings);
-                self.open.entry(target.clone()).or_default().push(incident);
+                let standing = TargetFinding::open(kind, service, reading, &load.timeline, at);
+                self.log.tell(target, &standing, settings);
+                self.open.entry(target.clone()).or_default().push(standing);
             }
             _ => {}
         }
     }
 
     pub fn evict(&mut self, target: &Target, settings: &Settings) {
-        for mut incident in self.open.remove(target).into_iter().flatten() {
-            (incident.is_cleared, self.evicted) = (true, self.evicted + 1);
-            self.log.tell(target, &incident, settings);
+        for mut standing in self.open.remove(target).into_iter().flatten() {
+            (standing.is_cleared, self.evicted) = (true, self.evicted + 1);
+            self.log.tell(target, &standing, settings);
         }
     }
 
@@ -103,13 +103,13 @@ impl Incidents {
         std::mem::take(&mut self.log.news)
     }
 
-    pub fn standing<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = (&'a Target, &'a Incident)> {
+    pub fn standing<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = (&'a Target, &'a TargetFinding)> {
         let all = self.open.iter().flat_map(|(target, open)| open.iter().map(move |it| (target, it)));
-        all.filter(|(target, incident)| !incident.is_ignored(target, settings))
+        all.filter(|(target, standing)| !standing.is_ignored(target, settings))
     }
 
     pub fn findings(&self, settings: &Settings) -> Vec<Finding> {
-        let standing = self.standing(settings).map(|(target, incident)| incident.finding(target, self.log.began));
+        let standing = self.standing(settings).map(|(target, standing)| standing.finding(target, self.log.began));
         standing.chain(self.log.cleared.iter().rev().cloned()).collect()
     }
 

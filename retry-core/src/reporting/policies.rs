@@ -1,0 +1,290 @@
+//! How each service retries each peer, going by its latest calls that met a failure.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::CallGraph;
+use crate::classify::{Classification, rounds};
+use crate::context::retrier;
+use crate::judge::Scene;
+use crate::link::Loop;
+use crate::model::report::Outcome;
+use crate::model::wording::{counted, number};
+use crate::model::{Evidence, Failure, Frame, Shape, SiteId, Span, Target, Time};
+
+const MOST_POLICIES: usize = 1024;
+const MOST_ERRORS: usize = 8;
+/// For each error, so that users' 404s do not push out what an outage has shown.
+const CALLS_KEPT: usize = 32;
+/// Fewer do not show what is usual, or whether waits vary.
+const FEWEST_CALLS: usize = 3;
+/// Waits that differ by less than this, or than a fifth of their length, may only have been scheduled late.
+const LEAST_JITTER: Span = Span::millis(10);
+
+/// How one service was seen to retry one peer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Policy {
+    /// Who makes the calls.
+    pub service: String,
+    /// The peer, as reports show it.
+    pub target: String,
+    /// Its namespace, where that is not the observer's own.
+    pub scope: Option<String>,
+    /// The service that listens there, if that is known.
+    pub server: Option<String>,
+    /// The request, where the policy is of one place in the code and not of the whole service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// Those of one call that fails throughout. It is 1 if no error is retried.
+    pub attempts: u64,
+    /// No call that retried has given up, so `attempts` is only the most that was seen.
+    pub at_least: bool,
+    /// Three or more calls gave up after just that many attempts, and they are most of those that gave up.
+    pub steady: bool,
+    /// None if no error is retried.
+    pub delay: Option<Backoff>,
+    /// Whether the first wait varies from call to call. None if too few calls have waited.
+    pub jitter: Option<bool>,
+    /// How long an attempt waits for an answer. None if none has timed out.
+    pub timeout_ms: Option<f64>,
+    /// The errors after which it tries again.
+    pub retried: Vec<String>,
+    /// Those after which it gives up at once.
+    pub not_retried: Vec<String>,
+    /// The program's own line that retries, or else that makes the attempts.
+    pub call_site: Option<Frame>,
+    /// How many calls all this rests on.
+    pub calls: u64,
+    /// When the oldest process that made them started, since observation began. It is zero for one that was there before.
+    pub process_start_ms: f64,
+    /// When the last of them ended, likewise.
+    pub last_call_ms: f64,
+}
+
+/// The waits of a call that retries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Backoff {
+    /// How they grow.
+    pub shape: Shape,
+    /// The median of the waits before each of the first retries. It is empty if there are no waits.
+    pub first_ms: Vec<f64>,
+}
+
+#[derive(Clone)]
+struct Call {
+    attempts: u64,
+    has_given_up: bool,
+    shape: Shape,
+    first_waits: [Option<Span>; 4],
+    timeout: Option<Span>,
+    process_start: Time,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    by_error: BTreeMap<Failure, VecDeque<Call>>,
+    last_call: Time,
+    /// Of the latest call, or the latest that retried: whether it did, its sites, and where it slept.
+    sites: (bool, Vec<SiteId>, SiteId),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Policies {
+    all: BTreeMap<(Arc<str>, Target), Record>,
+    pub evicted: u64,
+}
+
+/// How a policy differs from an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PolicyChange {
+    /// Such as `3 attempts became 6`.
+    pub change: String,
+    /// It adds to the load in an outage.
+    pub worse: bool,
+}
+
+impl Backoff {
+    /// One with this shape, and these first waits.
+    pub fn new(shape: Shape, first_ms: Vec<f64>) -> Self {
+        Self { shape, first_ms: if shape == Shape::None { Vec::new() } else { first_ms } }
+    }
+}
+
+impl Policy {
+    /// Those of a call that meets this error throughout, and whether there may be more. None if it has not been met.
+    pub fn attempts_on(&self, error: &str) -> Option<(u64, bool)> {
+        let has = |errors: &[String]| errors.iter().any(|it| it == error);
+        if has(&self.retried) {
+            Some((self.attempts, self.at_least))
+        } else {
+            has(&self.not_retried).then_some((1, false))
+        }
+    }
+
+    /// None unless the two are known to differ: on an error that both have met, or on any if both retry.
+    pub fn change_from(&self, old: &Self) -> Option<PolicyChange> {
+        let both_retry = !old.retried.is_empty() && !self.retried.is_empty();
+        let of_all = both_retry.then_some((None, (old.attempts, old.at_least), (self.attempts, self.at_least)));
+        let errors = self.retried.iter().chain(&self.not_retried);
+        let of_each = errors.filter_map(|error| Some((Some(error), old.attempts_on(error)?, self.attempts_on(error)?)));
+        // A lower bound shows only a rise from a known count, or a fall to one.
+        let differ =
+            of_all.into_iter().chain(of_each).filter(|(_, (old, may_be_more), (new, is_bound))| match new.cmp(old) {
+                std::cmp::Ordering::Greater => !may_be_more,
+                std::cmp::Ordering::Less => !is_bound,
+                std::cmp::Ordering::Equal => false,
+            });
+        let attempts = differ.min_by_key(|(_, old, new)| new.0 < old.0).map(|(error, old, new)| {
+            let [before, after] = [old.1, new.1].map(|is_bound| if is_bound { "at least " } else { "" });
+            let on = error.map(|error| format!(" on {error}")).unwrap_or_default();
+            PolicyChange {
+                change: format!("{before}{}{on} became {after}{}", counted(old.0, "attempt"), number(new.0)),
+                worse: new.0 > old.0,
+            }
+        });
+        let waits = |it: &Self| it.delay.as_ref().map(|delay| delay.shape != Shape::None);
+        let waits = waits(old).zip(waits(self)).filter(|(old, new)| old != new).map(|(_, has_waits)| PolicyChange {
+            change: if has_waits { "it now waits between attempts" } else { "it no longer waits between attempts" }
+                .into(),
+            worse: !has_waits,
+        });
+        attempts.into_iter().chain(waits).reduce(|a, b| PolicyChange {
+            change: format!("{}, and {}", a.change, b.change),
+            worse: a.worse || b.worse,
+        })
+    }
+}
+
+impl Call {
+    /// None unless it is known to be one call, and known whether it was retried.
+    fn of(open: &Loop, class: Classification, outcome: Outcome) -> Option<Self> {
+        let (episode, has_given_up) = (&open.episode, outcome == Outcome::GaveUp);
+        let is_retried = matches!(class, Classification::Retries(evidence) if evidence > Evidence::Assumed);
+        let is_lone = episode.attempts == 1 && has_given_up && !episode.fails_over();
+        let is_whole = !episode.is_broken() && !episode.is_start_unseen && !episode.error().is_handed_back();
+        let last = &episode.last;
+        ((is_retried || is_lone) && is_whole && open.target.is_peer()).then(|| Self {
+            attempts: rounds::attempts_per_call(episode).unwrap_or(episode.attempts),
+            has_given_up,
+            shape: episode.delays.shape(),
+            first_waits: std::array::from_fn(|at| episode.delays.first_waits().get(at).copied()),
+            timeout: (last.failure == Some(Failure::Timeout)).then(|| last.end - last.start),
+            process_start: open.actor.started,
+        })
+    }
+}
+
+/// The most frequent, and of several the greatest, with its count.
+fn mode<T: Ord>(values: impl Iterator<Item = T>) -> Option<(T, usize)> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    values.for_each(|value| *counts.entry(value).or_default() += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count)
+}
+
+fn sorted(spans: impl Iterator<Item = Option<Span>>) -> Vec<Span> {
+    let mut spans: Vec<_> = spans.flatten().collect();
+    spans.sort_unstable();
+    spans
+}
+
+fn median_ms(spans: &[Span]) -> Option<f64> {
+    spans.get(spans.len() / 2).map(|it| it.as_millis())
+}
+
+impl Policies {
+    pub fn add(&mut self, open: &Loop, class: Classification, outcome: Outcome, target: &Target, scene: &Scene) {
+        let Some(call) = Call::of(open, class, outcome) else { return };
+        let (episode, key) = (&open.episode, (open.actor.service.clone(), target.clone()));
+        if self.all.len() == MOST_POLICIES && !self.all.contains_key(&key) {
+            let oldest = self.all.iter().min_by_key(|(_, record)| record.last_call).map(|(key, _)| key.clone());
+            self.evicted += u64::from(oldest.and_then(|key| self.all.remove(&key)).is_some());
+        }
+        let record = self.all.entry(key).or_default();
+        // After a restart, calls that differ from the earlier ones are of another policy.
+        let earlier = record.by_error.get(&episode.error()).into_iter().flatten().filter(|it| it.has_given_up);
+        let differs = || mode(earlier.map(|it| it.attempts)).is_some_and(|(usual, _)| usual != call.attempts);
+        if call.has_given_up && call.process_start > record.last_call && differs() {
+            *record = Record::default();
+        }
+        record.last_call = record.last_call.max(episode.last.end);
+        // Under load most stacks are not resolved, and those must not replace one that was.
+        let rank = |has_retried: bool, ids: &[SiteId]| (has_retried, scene.sites.known(ids).next().is_some());
+        if !episode.sites.is_empty() && rank(call.attempts > 1, &episode.sites) >= rank(record.sites.0, &record.sites.1)
+        {
+            record.sites = (call.attempts > 1, episode.sites.clone(), episode.wait_site);
+        }
+        if record.by_error.len() < MOST_ERRORS || record.by_error.contains_key(&episode.error()) {
+            let calls = record.by_error.entry(episode.error()).or_default();
+            calls.truncate(CALLS_KEPT - 1);
+            calls.push_front(call);
+        }
+    }
+
+    pub fn only(&self, is_wanted: impl Fn(&Target) -> bool) -> Self {
+        let wanted = self.all.iter().filter(|((_, target), _)| is_wanted(target));
+        Self { all: wanted.map(|(key, record)| (key.clone(), record.clone())).collect(), evicted: 0 }
+    }
+
+    /// By service, and then by target.
+    pub fn list(&self, graph: &CallGraph, scene: &Scene) -> Vec<Policy> {
+        let policy = |((service, target), record): (&(Arc<str>, Target), &Record)| Policy {
+            service: service.to_string(),
+            target: target.address.to_string(),
+            scope: target.scope.map(|scope| scope.to_string()),
+            server: graph.server_at(target).map(|name| name.to_string()),
+            call_site: record.call_site(scene),
+            ..record.policy(scene.began)
+        };
+        self.all.iter().map(policy).collect()
+    }
+}
+
+impl Record {
+    fn policy(&self, began: Time) -> Policy {
+        // A few of an event loop's attempts are counted against the wrong call.
+        let is_retried = |calls: &VecDeque<Call>| calls.iter().filter(|it| it.attempts > 1).count() * 4 >= calls.len();
+        let (retried, not_retried): (Vec<_>, Vec<_>) = self.by_error.iter().partition(|(_, calls)| is_retried(calls));
+        let all = || self.by_error.values().flatten();
+        let retrying = || retried.iter().flat_map(|(_, calls)| *calls).filter(|it| it.attempts > 1);
+        let given_up = || all().filter(|it| it.has_given_up && (it.attempts > 1) != retried.is_empty());
+        let usual = mode(given_up().map(|it| it.attempts));
+        let waits: Vec<_> = (0..4).map(|at| sorted(retrying().map(|it| it.first_waits[at]))).collect();
+        let varies = |waits: &[Span]| {
+            waits[waits.len() * 3 / 4] - waits[waits.len() / 4] >= LEAST_JITTER.max(waits[waits.len() / 2] / 5)
+        };
+        let attempts = usual.map(|it| it.0).or(retrying().map(|it| it.attempts).max()).unwrap_or(1);
+        let first_ms: Vec<_> = waits.iter().take(attempts as usize - 1).map_while(|it| median_ms(it)).collect();
+        let backoff = mode(retrying().map(|it| it.shape as u8)).and_then(|(usual, _)| {
+            let shape = retrying().map(|it| it.shape).find(|&it| it as u8 == usual)?;
+            Some(Backoff::new(shape, first_ms))
+        });
+        let has_waits = backoff.as_ref().is_some_and(|it| it.shape != Shape::None);
+        Policy {
+            attempts,
+            at_least: usual.is_none(),
+            steady: usual.is_some_and(|(_, count)| count >= FEWEST_CALLS && count * 2 > given_up().count()),
+            delay: backoff,
+            jitter: (has_waits && waits[0].len() >= FEWEST_CALLS).then(|| varies(&waits[0])),
+            timeout_ms: median_ms(&sorted(all().map(|it| it.timeout))),
+            retried: retried.iter().map(|(error, _)| error.to_string()).collect(),
+            not_retried: not_retried.iter().map(|(error, _)| error.to_string()).collect(),
+            calls: all().count() as u64,
+            process_start_ms: all().map(|it| it.process_start - began).min().unwrap_or_default().as_millis(),
+            last_call_ms: (self.last_call - began).as_millis(),
+            ..Policy::default()
+        }
+    }
+
+    fn call_site(&self, scene: &Scene) -> Option<Frame> {
+        let (_, ids, wait) = &self.sites;
+        let retrier = retrier::find(scene.sites.known(ids), scene.sites.trace(&[*wait]));
+        let own = retrier.and_then(|it| if it.library.is_none() { Some(it.frame) } else { it.called_from });
+        own.or_else(|| scene.sites.trace(ids)?.call_site.as_deref().cloned())
+    }
+}

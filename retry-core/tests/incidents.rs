@@ -1,0 +1,200 @@
+//! Incidents and policies. `web` calls `proxy` on port 80, which calls `stock` on port 81.
+
+use retry_core::engine::Engine;
+use retry_core::incidents::{Incident, Incidents};
+use retry_core::judge::{Kind, Settings, Severity};
+use retry_core::model::{CallId, Event, Incoming};
+use retry_core::reporting::{Board, Change, Policy};
+use retry_core::{Attempt, Failure, Frame, Observation, Pid, Served, Shape, SiteId, Tid, Time, Trace};
+use serde_json::json;
+
+use crate::calls::{answered, caller};
+use crate::load::{distinct, outage, served};
+use crate::scene::{UNAVAILABLE, attempt, forked, millis, peer, request};
+
+/// A user's request to `web` at this time, which fails throughout. Each layer makes so many attempts, 20 ms apart.
+fn visit(start: u64, [outer, inner]: [u64; 2], failure: Option<Failure>) -> Vec<Event> {
+    let round = |round: u64| {
+        let (at, call) = (start + 1 + round * 100, start + 1 + round);
+        let mut incoming = Incoming::new(millis(at + 1), Pid(2), CallId(call), Some("GET /".into()));
+        incoming.sequence = call as u32;
+        let below = (0..inner).map(move |number| {
+            let made = Attempt {
+                pid: Pid(2),
+                tid: Tid(2),
+                target: peer(81),
+                ..attempt(millis(at + 2 + number * 22), request(0), failure)
+            };
+            Event::Attempt(made, caller(|it| it.call = Some(CallId(call))))
+        });
+        let own = Attempt { end: millis(at + 75), ..attempt(millis(at), request(0), UNAVAILABLE) };
+        let sent = caller(|it| (it.call, it.sequence) = (Some(CallId(start)), call as u32));
+        below.chain([Event::Incoming(incoming), answered(at + 74, call), Event::Attempt(own, sent)])
+    };
+    let read = Event::Incoming(Incoming::new(millis(start), Pid(1), CallId(start), Some("GET /".into())));
+    (0..outer).flat_map(round).chain([read, answered(start + 390, start)]).collect()
+}
+
+fn visits(seconds: std::ops::Range<u64>, attempts: [u64; 2], failure: Option<Failure>) -> Vec<Event> {
+    (seconds.start * 1000..seconds.end * 1000).step_by(500).flat_map(|at| visit(at, attempts, failure)).collect()
+}
+
+fn healthy(seconds: std::ops::Range<u64>) -> Vec<Event> {
+    let second = |second: u64| {
+        let (first, last) = (millis(second * 1000), millis(second * 1000 + 900));
+        [(1, 80), (2, 81)].map(|(pid, port)| {
+            Observation::Served(Served { pid: Pid(pid), target: peer(port), count: 9, first, last, lines: 1 }).into()
+        })
+    };
+    seconds.flat_map(second).collect()
+}
+
+/// Reviews twice a second, as the daemon does.
+fn watch(mut incidents: Incidents, events: Vec<Event>, seconds: u64) -> (Engine, Vec<Incident>) {
+    let (mut engine, mut board) = (Engine::new(Settings::default(), Time(0)), Board::new(99));
+    let mut all = vec![Event::Listening { at: Time(0), target: peer(81), service: "stock".into() }];
+    all.extend([forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")].map(Event::from));
+    all.extend(events.into_iter().chain((1..seconds * 2).map(|half| Observation::Tick(millis(half * 500)).into())));
+    all.sort_by_key(Event::at);
+    for event in all {
+        engine.handle(&event);
+        if let Event::Observed(Observation::Tick(now)) = event {
+            board.update(engine.poll_sightings(), now);
+            incidents.update(&engine, &board, 1_000_000 + (now - Time(0)).as_millis() as i64);
+        }
+    }
+    (engine, incidents.all().to_vec())
+}
+
+fn incidents(events: Vec<Event>, seconds: u64) -> Vec<Incident> {
+    watch(Incidents::default(), events, seconds).1
+}
+
+#[test]
+fn an_outage_is_one_incident_with_its_root_and_each_layers_attempts() {
+    let found = incidents([healthy(0..5), visits(5..15, [3, 3], UNAVAILABLE), healthy(15..40)].concat(), 40);
+    let [incident] = &found[..] else { panic!("{found:#?}") };
+    assert_eq!((incident.root.name(), incident.root.error.as_deref()), ("stock", Some("HTTP 503")));
+    let path: Vec<_> = incident.path.iter().map(|it| (&*it.service, it.attempts)).collect();
+    assert_eq!((path, incident.amplification()), (vec![("web", Some(3)), ("proxy", Some(3))], (9, false)));
+    assert_eq!([incident.worst_layer(), incident.layer_to_keep()].map(|it| &*it.unwrap().service), ["web", "proxy"]);
+    assert_eq!(incident.findings.iter().filter(|it| it.kind == Kind::Outage).count(), 2);
+    assert!(!incident.open && incident.severity() == Severity::Critical);
+    assert!(
+        (1_004_000..1_007_000).contains(&incident.start_ms) && (1_014_000..1_018_000).contains(&incident.last_seen_ms),
+        "{incident:?}"
+    );
+    assert!(incident.load.as_ref().unwrap().retries.contains(&12.0));
+}
+
+#[test]
+fn a_refused_password_is_the_root_of_the_errors_that_it_causes() {
+    let found = incidents([healthy(0..5), visits(5..15, [1, 1], Some(Failure::Postgres(*b"28P01")))].concat(), 15);
+    let roots: Vec<_> =
+        found.iter().map(|it| (it.root.name(), it.root.error.as_deref(), it.severity(), it.findings.len())).collect();
+    assert_eq!(roots, [("stock", Some("postgres 28P01"), Severity::Info, 2)]);
+}
+
+#[test]
+fn a_servers_own_failure_is_not_laid_on_a_miss_below_it() {
+    let found = incidents([healthy(0..5), visits(5..15, [1, 1], Some(Failure::Http(404)))].concat(), 15);
+    assert_eq!(
+        found.iter().map(|it| (it.root.name(), &*it.root.target)).collect::<Vec<_>>(),
+        [("proxy", "127.0.0.1:80")]
+    );
+}
+
+#[test]
+fn an_incident_goes_on_across_a_restart_and_a_lull_but_a_later_outage_is_another() {
+    let first = incidents([healthy(0..5), visits(5..15, [1, 1], UNAVAILABLE)].concat(), 15);
+    let stored: Vec<Incident> = serde_json::from_value(json!(first)).unwrap();
+    let (_, resumed) = watch(Incidents::resume(stored), visits(20..30, [1, 1], UNAVAILABLE), 30);
+    assert_eq!(
+        resumed.iter().map(|it| (&it.id, it.open, it.start_ms)).collect::<Vec<_>>(),
+        [(&first[0].id, true, first[0].start_ms)]
+    );
+
+    let twice = |again: u64| {
+        let events = [
+            healthy(0..5),
+            visits(5..15, [1, 1], UNAVAILABLE),
+            healthy(15..again),
+            visits(again..again + 10, [1, 1], UNAVAILABLE),
+        ];
+        incidents(events.concat(), again + 10).iter().map(|it| it.id == first[0].id).collect::<Vec<_>>()
+    };
+    assert_eq!([twice(100), twice(400)], [[true], [false]]);
+}
+
+#[test]
+fn an_outage_does_not_flap_for_a_health_check_that_passes() {
+    let (mut engine, mut board, mut changes) = (Engine::new(Settings::default(), Time(0)), Board::new(9), Vec::new());
+    let checks = (2..6).map(|n| {
+        Observation::Served(Served {
+            pid: Pid(1),
+            target: peer(80),
+            count: 1,
+            first: millis(n * 5000),
+            last: millis(n * 5000),
+            lines: 1,
+        })
+    });
+    let mut all: Vec<_> = served(30, 0..5, !0)
+        .chain(outage(30.0, 5.0, 30.0, 1, distinct))
+        .chain(checks)
+        .chain(served(30, 30..35, !0))
+        .collect();
+    all.sort_by_key(Observation::at);
+    for observation in all {
+        engine.handle(&observation.into());
+        changes.extend(board.update(engine.poll_sightings(), engine.now()));
+    }
+    assert_eq!(changes.iter().map(|it| it.0).collect::<Vec<_>>(), [Change::Opened, Change::Cleared]);
+    assert!(changes[1].1.sighting.finding.evidence.starts_with("It served little for 2"), "{changes:?}");
+}
+
+#[test]
+fn a_policy_has_its_attempts_its_waits_and_the_errors_that_it_retries() {
+    let events = [visits(1..4, [2, 3], UNAVAILABLE), visits(4..5, [1, 1], Some(Failure::Http(404)))];
+    let policies = watch(Incidents::default(), events.concat(), 9).0.policies();
+    let proxy = policies.iter().find(|it| it.service == "proxy").unwrap();
+    assert_eq!(
+        (proxy.attempts, proxy.at_least, proxy.steady, proxy.calls, proxy.jitter),
+        (3, false, true, 14, Some(false))
+    );
+    assert_eq!(
+        (&proxy.retried[..], &proxy.not_retried[..]),
+        (&["HTTP 503".to_owned()][..], &["HTTP 404".to_owned()][..])
+    );
+    assert_eq!(
+        (proxy.delay.as_ref().map(|it| (it.shape, it.first_ms.len())), proxy.server.as_deref()),
+        (Some((Shape::Fixed, 2)), Some("stock"))
+    );
+}
+
+#[test]
+fn a_policy_keeps_its_line_when_later_stacks_are_not_resolved() {
+    let mut events = visits(1..5, [1, 3], UNAVAILABLE);
+    for event in &mut events {
+        if let Event::Attempt(attempt, _) = event {
+            attempt.site = SiteId(if attempt.start < millis(2000) { 1 } else { 2 });
+        }
+    }
+    let trace = Trace { call_site: Some(Frame::script("proxy.js").into()), ..Trace::default() };
+    events.push(Observation::Located { at: millis(1000), site: SiteId(1), trace }.into());
+    let policies = watch(Incidents::default(), events, 9).0.policies();
+    assert_eq!(policies.iter().find(|it| it.service == "proxy").unwrap().call_site, Some(Frame::script("proxy.js")));
+}
+
+#[test]
+fn a_change_is_told_only_where_both_policies_have_shown_it() {
+    let policy = |attempts: u64, error: &str, at_least: bool| -> Policy {
+        let errors = if attempts > 1 { "retried" } else { "not_retried" };
+        serde_json::from_value(json!({ "attempts": attempts, errors: [error], "at_least": at_least })).unwrap()
+    };
+    let change = |new: Policy| new.change_from(&policy(3, "HTTP 503", false)).map(|it| (it.change, it.worse));
+    assert_eq!(change(policy(6, "timeout", false)), Some(("3 attempts became 6".into(), true)));
+    assert_eq!(change(policy(40, "HTTP 503", true)), Some(("3 attempts became at least 40".into(), true)));
+    assert_eq!(change(policy(1, "HTTP 503", false)), Some(("3 attempts on HTTP 503 became 1".into(), false)));
+    assert_eq!([change(policy(2, "HTTP 503", true)), change(policy(1, "HTTP 404", false))], [None, None]);
+}

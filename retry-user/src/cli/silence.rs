@@ -1,0 +1,123 @@
+//! `retryscope silence`
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use retry_core::judge::Kind;
+use serde_json::json;
+
+use super::daemon_flags::{DaemonFlags, unanswered};
+use super::values;
+use crate::control::{self, Listing, Question};
+use crate::daemon::locks;
+use crate::output::table::{self, Align};
+use crate::output::{self, json};
+use crate::printable::Inert;
+use crate::silence::{self, Silence, SilenceOrder};
+use crate::store::history::{self, History};
+use crate::wall_time::WallTime;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    daemon: DaemonFlags,
+    /// Also write the active silences as JSON; `-` is stdout, and the text then goes to stderr
+    #[arg(long, value_name = "FILE", global = true)]
+    json: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Keep some findings from alerting for a while. They are still listed
+    Add(Addition),
+    /// List the silences that are active; this is the default
+    List,
+    /// End one now
+    End { id: u64 },
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+struct Addition {
+    /// Only these kinds
+    #[arg(long, value_name = "LIST", group = "which", value_delimiter = ',', value_parser = values::one_of(Kind::ALL))]
+    kind: Vec<Kind>,
+    /// Only this service; `*` matches any text
+    #[arg(long, value_name = "PATTERN", group = "which")]
+    service: Option<String>,
+    /// Only this target; `*` matches any text
+    #[arg(long, value_name = "PATTERN", group = "which", value_parser = values::target_pattern)]
+    target: Option<String>,
+    /// For how long, such as 2h
+    #[arg(long = "for", value_name = "T", value_parser = values::duration, allow_hyphen_values = true)]
+    length: Duration,
+    /// Why, for whoever finds it
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let mut json_file = options.daemon.output("--json", &options.json)?;
+    let active = match options.action.unwrap_or(Action::List) {
+        Action::List => {
+            let stored = |folder: &_, _| History::query(folder, History::silences);
+            options.daemon.ask_or_read(&Question::Silence(SilenceOrder::List), stored)?.records
+        }
+        Action::End { id } => change(&options.daemon, SilenceOrder::End(id))?,
+        Action::Add(Addition { kind: kinds, service, target, length, reason }) => {
+            let (user, until) = (silence::user(), WallTime::now().plus(length));
+            change(
+                &options.daemon,
+                SilenceOrder::Add(Silence { kinds, service, target, reason, user, until, ..Silence::default() }),
+            )?
+        }
+    };
+    output::beside(json_file.as_ref(), &render(&active))?;
+    let described = |it: &Silence| {
+        json!({ "id": it.id, "kinds": it.kinds, "service": it.service, "target": it.target, "reason": it.reason,
+            "user": it.user, "added_at": it.added.text(), "until": it.until.text() })
+    };
+    let document = json!({ "schema": json::SCHEMA, "silences": active.iter().map(described).collect::<Vec<_>>() });
+    json_file.as_mut().map(|file| json::write_value(&document, file)).transpose()?;
+    Ok(0)
+}
+
+/// A daemon that is running would not learn of a change that is made behind its back.
+fn change(daemon: &DaemonFlags, order: SilenceOrder) -> Result<Vec<Silence>> {
+    let folder = daemon.state();
+    if let Some(socket) = daemon.socket() {
+        match control::ask::<Listing<Silence>>(&socket, &Question::Silence(order.clone())) {
+            Ok(active) => return Ok(active.records),
+            Err(error) if error.kind() == ErrorKind::Other => return Err(error.into()),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied || !daemon.has_history() => {
+                return Err(unanswered(&socket, &error, ", or name its history with --state-dir"));
+            }
+            Err(_) => {}
+        }
+    }
+    ensure!(history::path(&folder).exists(), "{} has no history; give the daemon's --state-dir", folder.display());
+    ensure!(!locks::is_state_locked(&folder), "a daemon is using {}; name its --socket", folder.display());
+    let _lock = locks::lock_state(&folder)?;
+    History::open(&folder).map_err(|error| anyhow!("cannot write {}: {error}", history::path(&folder).display()))?;
+    History::order_silence(&folder, order)
+}
+
+fn render(active: &[Silence]) -> String {
+    let row = |it: &Silence| {
+        let kinds =
+            Some(it.kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(",")).filter(|it| !it.is_empty());
+        let [kinds, service, target] = [&kinds, &it.service, &it.target].map(|it| it.clone().unwrap_or("*".into()));
+        [it.id.to_string(), kinds, service, target, it.until.text(), it.user.clone(), it.reason.clone()]
+            .map(|it| Inert(&it).to_string())
+    };
+    if active.is_empty() {
+        return "No silence is active.\n".to_owned();
+    }
+    let (mut out, titles) = (String::new(), ["id", "kind", "service", "target", "until", "by", "reason"]);
+    table::draw(&mut out, titles.map(|title| (title, Align::Left)), &active.iter().map(row).collect::<Vec<_>>());
+    out
+}

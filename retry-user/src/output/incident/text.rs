@@ -1,0 +1,81 @@
+//! A list of incidents, for a terminal and as JSON.
+
+use std::fmt::Write;
+
+use retry_core::incidents::Incident;
+use retry_core::wording::counted;
+use serde_json::{Value, json};
+
+use super::{advice, path, title, when, worst_layer};
+use crate::control::Listing;
+use crate::output::text::{BOLD, DIM, listed, paragraph, style};
+use crate::output::{json, records};
+use crate::printable::Inert;
+use crate::silence;
+use crate::wall_time::WallTime;
+
+pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
+    let (mut out, covering) = (String::new(), silence::covering(&found.silences));
+    for incident in &found.records {
+        let (severity, look) = (incident.severity(), style(incident.severity()));
+        let _ = writeln!(
+            out,
+            "\n{look}{severity}{look:#}  {}  {BOLD}{}{BOLD:#}",
+            Inert(&incident.id),
+            Inert(&title(incident))
+        );
+        let _ = writeln!(out, "  {DIM}{}{DIM:#}", when(incident));
+        let mut kinds: Vec<_> = incident.findings.iter().map(|it| it.kind).collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
+        let silence = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target));
+        let lines = [
+            path(incident),
+            worst_layer(incident).map(|layer| format!("The worst layer is {layer}.")),
+            advice(incident),
+            Some(format!("{}: {}.", counted(incident.findings.len() as u64, "finding"), listed(&kinds))),
+            silence
+                .filter(|_| incident.open)
+                .map(|it| format!("Silence {} covers some or all of it: {}", it.id, it.reason)),
+        ];
+        lines.into_iter().flatten().for_each(|line| paragraph(&mut out, "  ", &Inert(&line).to_string()));
+    }
+    let open = found.records.iter().filter(|it| it.open).count();
+    let _ = match found.records.len() as u64 {
+        0 => writeln!(out, "\n{BOLD}retryscope: no incidents.{BOLD:#}"),
+        all => writeln!(
+            out,
+            "\n{BOLD}retryscope: {}, {open} of them open.{BOLD:#}\n  `retryscope incidents ID` gives one's timeline.",
+            counted(all, "incident")
+        ),
+    };
+    records::remarks(&mut out, found, is_cut);
+    out
+}
+
+pub fn document(found: &Listing<Incident>, is_cut: bool) -> Value {
+    let described = |incident: &Incident| {
+        let (mut value, (times, at_least)) = (json!(incident), incident.amplification());
+        let more = json!({
+            "severity": incident.severity(),
+            "opened_at": WallTime(incident.start_ms).text(),
+            "last_seen_at": WallTime(incident.last_seen_ms).text(),
+            "amplification": times,
+            "at_least": at_least,
+            "worst_layer": incident.worst_layer().map(|layer| &layer.service),
+            "keep_retry_in": incident.layer_to_keep().map(|layer| &layer.service),
+            "call_site": incident.call_site(),
+        });
+        more.as_object().into_iter().flatten().for_each(|(name, field)| value[name] = field.clone());
+        value
+    };
+    json!({
+        "schema": json::SCHEMA,
+        "watching": found.watching,
+        "complete": !is_cut && found.problems.is_empty(),
+        "problems": found.problems,
+        "lost_events": found.lost_events,
+        "incidents": found.records.iter().map(described).collect::<Vec<_>>(),
+    })
+}
