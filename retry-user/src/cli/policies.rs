@@ -58,7 +58,11 @@ fn read(path: &Path) -> Result<Vec<Policy>> {
     struct Document {
         policies: Vec<Policy>,
     }
-    Ok(text_file::read_report::<Document>(path, "the --json of `policies`, `run` or `inject`")?.policies)
+    Ok(text_file::read_report::<Document>(
+        path,
+        "the --json of `policies`, `run` or `inject`, from a release that reports policies",
+    )?
+    .policies)
 }
 
 /// A test's server may have another port in each run, and `inject` has a policy for each place in the code.
