@@ -171,7 +171,9 @@ mod tests {
     #[test]
     fn a_flood_stays_within_the_bound_and_moves_the_start() {
         let mut recent = Recent::default();
-        (0..200_000).for_each(|pid| recent.add(&named(u64::from(pid) / 1000, pid)));
+        let service: std::sync::Arc<str> = "s".repeat(2000).into();
+        let long = |pid| Observation::Named { at: at(u64::from(pid) / 100), pid: Pid(pid), service: service.clone() };
+        (0..10_000).for_each(|pid| recent.add(&long(pid).into()));
         assert!(recent.bytes <= MOST_BYTES && recent.dropped_until > at(0));
         assert!(
             recent.background.bytes <= MOST_BACKGROUND_BYTES

@@ -108,9 +108,9 @@ fn it_keeps_few_capabilities_and_its_socket_is_for_root_and_one_group() {
     site.configure("daemon.socket_group = '4242'");
     let daemon = site.start_daemon("");
     let held = lab.shell(&format!("grep -h CapPrm /proc/{}/task/*/status | sort -u", daemon.0.id())).stdout;
-    let expected =
-        ["0000000000000004", "00000100000800c4", "000001c000280004"].map(|bits| format!("CapPrm:\t{bits}\n"));
-    assert_eq!(held, expected.concat(), "the second is for call sites, and the third for TLS");
+    let expected = ["0000000000000004", "0000000000080004", "00000100000800c4", "000001c000280004"]
+        .map(|bits| format!("CapPrm:\t{bits}\n"));
+    assert_eq!(held, expected.concat(), "after the first, they are for listeners, call sites and TLS");
     let as_group = |group| {
         lab.shell(&format!("cp $RETRYSCOPE .; setpriv --reuid 4243 --regid {group} --clear-groups ./retryscope findings --socket web/socket"))
     };

@@ -18,7 +18,7 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     let daemon = site.start_daemon("--probes sockets,syscalls");
-    let deploy = |attempts: u32| site.run_script(&format!("python3 {SOURCES}/services.py layers {attempts} 3"));
+    let deploy = |attempts: u32| site.run_script(&format!("python3 {SOURCES}/services.py layers {attempts} home help"));
     let paging = || site.metric(&["incidents_active", "warning"]);
     deploy(4);
     let found = eventually("the path", || {

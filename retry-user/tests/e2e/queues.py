@@ -17,8 +17,10 @@ def mqtt(password, version):
     client.connect(HOST, PORT)
     client.loop(1)
     for topic in ["meters/1"] * 50 + ["forbidden"] * 6 if client.is_connected() else []:
-        client.publish(topic, SECRET, qos=1)
-        client.loop(1)
+        # Two that were outstanding at once would be two loops.
+        message = client.publish(topic, SECRET, qos=1)
+        while not message.is_published() and client.loop(1) == 0:
+            pass
         time.sleep(0.03 * (topic == "forbidden"))
     client.disconnect()
 

@@ -21,10 +21,10 @@ def family(address):
     return socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
 
 
-def ask(address, patience=None):
+def ask(address, patience=None, page="cart"):
     with socket.socket(family(address)) as connection, contextlib.suppress(OSError):
         connection.connect(address)
-        connection.sendall(REQUEST)
+        connection.sendall(REQUEST.replace(b"cart", page.encode()))
         connection.settimeout(patience)
         connection.recv(4096)
 
@@ -88,11 +88,13 @@ def impatient_user(style):
     time.sleep(2.5)
 
 
-def layers(attempts=4, users=1):
+def layers(attempts=4, *pages):
     start(DEPENDENCY)
     start(INNER, by_threads, DEPENDENCY, int(attempts))
     start(OUTER, by_threads, INNER, 3)
-    visit(OUTER, int(users))
+    for page in pages:
+        ask(OUTER, page=page)
+    visit(OUTER, 1)
 
 
 def pool(size):

@@ -100,7 +100,7 @@ fn a_recording_can_be_paused_sped_up_and_sought() {
     let terminal = Terminal::start(&lab, &format!("top --replay {INCIDENT}"));
     terminal.see("", "/0:21");
     terminal.see("Space '{'", "PAUSED 0:00/0:21");
-    terminal.see("] ] ] ]", "metastable_risk");
+    terminal.see("1 ] ] ] ]", "metastable_risk");
     terminal.see("[ [ [", "All quiet");
     terminal.see("+ + + Space", "END 0:21/0:21");
     terminal.see_restored("q", 0);
