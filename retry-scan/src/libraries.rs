@@ -1,7 +1,6 @@
 //! The libraries that retry, and what each does unless it is told otherwise. A library is one entry of `ALL`.
 
 use crate::Language::{self, Go, Java, JavaScript, Python, Rust};
-use crate::syntax::File;
 use crate::words::shares_identifier;
 
 /// Its lists have spaces between their items. A phrase is written without spaces, and matches whole words.
@@ -238,7 +237,7 @@ fn has_phrase(text: &str, phrase: &str) -> bool {
     })
 }
 
-pub fn find(file: &File, callee: &str) -> Option<&'static Library> {
+pub fn find(imported: &[&'static Library], callee: &str) -> Option<&'static Library> {
     // TypeScript compiles a call of an import to `(0, module_1.default)(…)`.
     let callee = callee.trim_start_matches("(0,").trim_end_matches(')').trim();
     let is_called = |library: &Library, call: &str| {
@@ -246,10 +245,10 @@ pub fn find(file: &File, callee: &str) -> Option<&'static Library> {
             return false;
         };
         let is_module = owner.ends_with(['.', ':']) && shares_identifier(owner, library.imports);
-        (end == call || (file.language == JavaScript && end.eq_ignore_ascii_case(call)))
+        (end == call || (library.language == JavaScript && end.eq_ignore_ascii_case(call)))
             && (call.starts_with('.') || owner.is_empty() || is_module)
     };
-    file.libraries.iter().copied().find(|library| library.calls.split_whitespace().any(|call| is_called(library, call)))
+    imported.iter().copied().find(|library| library.calls.split_whitespace().any(|call| is_called(library, call)))
 }
 
 impl Library {

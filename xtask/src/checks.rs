@@ -54,13 +54,23 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
 ];
 
 /// These would take `.ci/run` past 30 minutes on two slow cores.
-const SLOW_TESTS: [&str; 6] = [
+const SLOW_TESTS: [&str; 16] = [
+    "alerting::a_tight_loop_and_a_storm",
     "alerting::three_quiet_hosts",
+    "faults::databases_abort",
+    "functions::a_function_that_cannot_be_watched",
+    "functions::a_go_functions_error",
+    "hooks::a_retry_path_that_throws",
+    "hooks::asyncio_has_its_lines",
     "inject::thirty_commands",
     "showcase::the_storm_demo",
+    "sites::a_go_program",
     "suites::go_test",
     "suites::junit",
     "suites::node_test",
+    "suites::pytest_gets_each_bug",
+    "suites::shards_divide",
+    "tls::records_show_a_reset",
 ];
 
 pub fn test(shell: &Shell, filter: Option<&str>) -> Result<()> {

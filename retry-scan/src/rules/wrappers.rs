@@ -30,12 +30,12 @@ fn of_library(library: &Library, span: &Span, settings: &str) -> Option<Hit> {
 pub fn of_libraries(scope: &Scope) -> Vec<Hit> {
     let (file, decorators) = (scope.file, &scope.function.decorators);
     let decorated = decorators.iter().filter_map(|span| {
-        let hit = of_library(libraries::find(file, decorator_name(file.at(span)))?, span, file.at(span))?;
+        let hit = of_library(libraries::find(&file.libraries, decorator_name(file.at(span)))?, span, file.at(span))?;
         Some(Hit { span: span.start..scope.function.span.end.max(span.end), ..hit })
     });
     let called = scope.calls.iter().filter_map(|(call, _)| {
         let callee = file.at(&call.callee).trim_start_matches("new ");
-        let library = libraries::find(file, callee)?;
+        let library = libraries::find(&file.libraries, callee)?;
         // A task that retries itself is run again from its start, and its decorator has its settings.
         if file.language == Language::Python && callee.starts_with("self.") {
             let hit = of_library(
