@@ -18,7 +18,8 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     let daemon = site.start_daemon("--probes sockets,syscalls");
-    let deploy = |attempts: u32| site.run_script(&format!("python3 {SOURCES}/services.py layers {attempts} home help"));
+    let deploy =
+        |attempts: u32| site.run_script(&format!("python3 {SOURCES}/services.py layers {attempts} home help news"));
     let paging = || site.metric(&["incidents_active", "warning"]);
     deploy(4);
     let found = eventually("the path", || {
@@ -46,7 +47,7 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
     drop(daemon);
     let _daemon = site.start_daemon("--probes sockets,syscalls");
     deploy(6);
-    let changes = ["127.0.0.1:8080 4 attempts became 6", "127.0.0.1:8081 null"];
+    let changes = ["127.0.0.1:8080 4 attempts became 6", "127.0.0.1:8081 null", "127.0.0.1:8082 null"];
     eventually("the change", || {
         (ask(&site, "policies").list("policies", &["target", "change"]) == changes).then_some(())
     });
