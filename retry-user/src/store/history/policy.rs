@@ -34,7 +34,9 @@ impl PolicyRecord {
         let (old, change) = (&self.policy, new.policy.change_from(&self.policy));
         let says_nothing_of_retries = new.policy.retried.is_empty() && !old.retried.is_empty() && change.is_none();
         let is_sure = new.policy.steady || (new.policy.at_least && new.policy.attempts > old.attempts);
-        if says_nothing_of_retries || (old.steady && !is_sure) {
+        // That users' 404s are not retried says nothing of a 503.
+        let is_first_retry = old.retried.is_empty() && !new.policy.retried.is_empty() && change.is_none();
+        if says_nothing_of_retries || (old.steady && !is_sure && !is_first_retry) {
             return self.clone();
         }
         let is_marked = change.is_some() && old.steady && new.process_started > self.last_call;
@@ -65,5 +67,7 @@ mod tests {
         assert_eq!(seen(old.updated(record(6, "HTTP 503", true, [0, 30]))), (6, None));
         assert_eq!(seen(old.updated(record(6, "HTTP 503", false, [20, 30]))), (3, None));
         assert_eq!(seen(old.updated(record(1, "HTTP 404", true, [20, 30]))), (3, None));
+        let untried = record(1, "HTTP 404", true, [0, 10]);
+        assert_eq!(seen(untried.updated(record(4, "HTTP 503", false, [0, 30]))), (4, None));
     }
 }
