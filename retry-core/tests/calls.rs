@@ -134,6 +134,21 @@ fn an_attempt_that_was_counted_against_the_wrong_request_makes_no_retry() {
 }
 
 #[test]
+fn a_busy_event_loops_repeat_is_a_retry_once_each_open_request_has_asked() {
+    let asks = |at, item| Event::Attempt(attempt(millis(at), request(item), UNAVAILABLE), event_loop());
+    let retries = |newcomers: &[Event]| {
+        // The answer to a request that asks for nothing leaves it in doubt whose the two failures are.
+        let health = [read(3000, 9, "GET /health"), answered(3005, 9)];
+        let first = [read(3001, 1, "GET /a"), asks(3002, 1), asks(3050, 1), answered(3070, 1)];
+        let second = [read(3003, 2, "GET /a"), asks(3004, 2), asks(3060, 2), answered(3071, 2)];
+        let varied = crate::load::served(30, 0..2, !0).map(Event::from);
+        counts(&report(varied.chain([&health[..], &first, &second, newcomers].concat()))).1
+    };
+    assert_eq!(retries(&[]), 2);
+    assert_eq!(retries(&[read(3049, 3, "GET /a"), read(3059, 4, "GET /a"), answered(3072, 3), answered(3073, 4)]), 0);
+}
+
+#[test]
 fn a_trace_id_ties_an_event_loops_attempt_to_its_request() {
     let traced = |call: u64, route: &str| {
         let mut request = Incoming::new(millis(call), Pid(1), CallId(call), Some(route.into()));

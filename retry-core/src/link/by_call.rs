@@ -4,6 +4,8 @@
 //! requests in are set against attempts out: each open request may ask once, or as often as its route does when all is
 //! well, and only an attempt beyond that is a retry.
 
+use std::cell::LazyCell;
+
 use super::grounds::{Link, Tie};
 use super::index::Owner;
 use super::likeness::Likeness;
@@ -96,8 +98,14 @@ impl Stitcher {
         };
         // After a wait it is the longest one's turn. A call that has been left may have stopped.
         let is_at_once = |open: &Loop| open.episode.last.is_followed_at_once_by(attempt, seen.caller);
+        let is_same_user = |open: &Loop| open.episode.last.caller.headers.credential == seen.caller.headers.credential;
         let rank = |(call, open, _): &&(&Call, &Loop, Likeness)| {
-            (call.ended.is_none(), !open.is_disowned(), if is_at_once(open) { open.turn } else { !open.turn })
+            (
+                call.ended.is_none(),
+                is_same_user(open),
+                !open.is_disowned(),
+                if is_at_once(open) { open.turn } else { !open.turn },
+            )
         };
 
         // An id that came with no request is the process's own, and stands for one call.
@@ -108,9 +116,14 @@ impl Stitcher {
             return Some(link(own, 1));
         }
         let is_timed = !seen.calls.delays_first_attempts(seen.process.serial);
+        // A busy event loop shows no timers. But once each open request has asked, a repeat is nobody's first attempt.
+        let has_asked =
+            |call: &&Call| self.loops_of(call.id).any(|open| open.target == attempt.target && !open.is_inherited());
+        let have_all_asked = LazyCell::new(|| calls.iter().all(has_asked));
+        let may_go_on = |open: &Loop| !open.is_disowned() || (is_same_user(open) && *have_all_asked);
         let is_telling = |(call, open, likeness): &&(&Call, &Loop, Likeness)| {
             (is_timed && open.episode.last.has_timer_woken(seen.caller))
-                || (call.ended.is_none() && !open.is_disowned() && self.is_distinct(*likeness, seen))
+                || (call.ended.is_none() && self.is_distinct(*likeness, seen) && may_go_on(open))
         };
         if let Some(repeated) = failures.iter().filter(is_telling).max_by_key(rank) {
             return Some(link(repeated, failures.len()));
@@ -128,7 +141,7 @@ impl Stitcher {
         let newest = with_room
             .iter()
             .filter(|_| attempt.count == 1)
-            .min_by_key(|it| (it.ended.is_some(), busy(it), !it.began.0));
+            .min_by_key(|it| (it.ended.is_some(), busy(it), has_asked(it), !it.began.0));
         if let Some(call) = newest {
             if failures.is_empty() && self.alike_in(call, seen).next().is_none() {
                 return Some(Place::First(Parent::new(call, tie)));
@@ -174,7 +187,9 @@ impl Stitcher {
             let heir = calls.open(call.process, open.episode.start).filter(is_heir).last();
             match (open.parent.as_mut(), heir) {
                 (Some(parent), _) if parent.tie == Tie::Task => parent.answered_at = Some(at),
-                (Some(parent), Some(heir)) => *parent = Parent { is_disowned: true, ..Parent::new(heir, parent.tie) },
+                (Some(parent), Some(heir)) => {
+                    *parent = Parent { is_disowned: true, is_inherited: true, ..Parent::new(heir, parent.tie) }
+                }
                 // A thread or goroutine of its own will show whether it goes on.
                 (Some(parent), None) if !parent.tie.is_sure() && !open.episode.last.caller.is_event_loop => {
                     (open.parent, open.owner) = (None, Owner::Process(call.process));

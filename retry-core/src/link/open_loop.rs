@@ -56,17 +56,35 @@ pub(crate) struct Parent {
     pub answered_at: Option<Time>,
     /// It may have been another call's, which has since been answered.
     pub(super) is_disowned: bool,
+    /// It was counted against another call first, which has been answered.
+    pub is_inherited: bool,
     pub(super) is_message: bool,
 }
 
 impl Parent {
     pub(super) fn new(call: &Call, tie: Tie) -> Self {
-        Self { call: call.id, tie, context: call.context(), answered_at: None, is_disowned: false, is_message: false }
+        Self {
+            call: call.id,
+            tie,
+            context: call.context(),
+            answered_at: None,
+            is_disowned: false,
+            is_inherited: false,
+            is_message: false,
+        }
     }
 
     pub(super) fn of_message(message: &Handling) -> Self {
         let (call, context) = (message.id, message.context.clone());
-        Self { call, tie: Tie::Task, context, answered_at: None, is_disowned: false, is_message: true }
+        Self {
+            call,
+            tie: Tie::Task,
+            context,
+            answered_at: None,
+            is_disowned: false,
+            is_inherited: false,
+            is_message: true,
+        }
     }
 }
 
@@ -84,6 +102,10 @@ impl Loop {
 
     pub(super) fn is_disowned(&self) -> bool {
         self.parent.as_ref().is_some_and(|parent| parent.is_disowned)
+    }
+
+    pub(super) fn is_inherited(&self) -> bool {
+        self.parent.as_ref().is_some_and(|parent| parent.is_inherited)
     }
 
     pub(super) fn trace(&self) -> u64 {
