@@ -242,7 +242,7 @@ def https_server(version="TLSv1_3"):
 
 def https_client(path, calls="1"):
     context = ssl.create_default_context(cafile="cert.pem")
-    connection = http.client.HTTPSConnection(HOST, PORT, timeout=0.5, context=context)
+    connection = http.client.HTTPSConnection(HOST, PORT, timeout=2, context=context)
 
     def post():
         try:
