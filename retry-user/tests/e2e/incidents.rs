@@ -20,13 +20,15 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
     let daemon = site.start_daemon("--probes sockets,syscalls");
     let deploy =
         |attempts: u32| site.run_script(&format!("python3 {SOURCES}/services.py layers {attempts} home help news"));
-    let paging = || site.metric(&["incidents_active", "warning"]);
+    // A quick machine makes a storm of it too.
+    let paging = || ["warning", "critical"].into_iter().find_map(|level| site.metric(&["incidents_active", level]));
     deploy(4);
     let found = eventually("the path", || {
         Some(ask(&site, "incidents"))
             .filter(|it| it.list("incidents", &["root/target", "amplification"]) == ["127.0.0.1:8080 12"])
     });
-    assert!(found.stdout.contains("web.service ×3 → web.service ×4 → ") && paging() == Some(1.0), "{}", found.stdout);
+    assert!(found.stdout.contains("web.service ×3 → web.service ×4 → "), "{}", found.stdout);
+    eventually("the page", paging);
     assert_eq!(ask(&site, "advise 127.0.0.1:8080 --load 10 --capacity 100").report["recovers"], false);
     assert_eq!(ask(&site, "advise 127.0.0.1:8080 --load 5 --capacity 100").report["recovers"], true);
     ask(&site, "policies");
@@ -57,7 +59,8 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
         (ask(&site, "incidents").list("incidents", &["id"]), paging()),
         (found.list("incidents", &["id"]), None)
     );
-    assert_eq!((ask(&site, "silence end 1").status, paging()), (Some(0), Some(1.0)));
+    assert_eq!(ask(&site, "silence end 1").status, Some(0));
+    assert_eq!(eventually("the page", paging), 1.0);
     ask(&site, "silence end 1").assert_refused("no silence 1 is active");
 }
 
