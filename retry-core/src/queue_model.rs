@@ -98,6 +98,11 @@ impl Remedy {
     }
 }
 
+/// How long a backlog lasts while every attempt behind it times out. None if it only grows.
+pub(crate) fn time_to_drain(backlog: f64, offered: f64, capacity: f64) -> Option<f64> {
+    if backlog > 0.0 { (offered < capacity).then(|| backlog / (capacity - offered)) } else { Some(0.0) }
+}
+
 /// One flow's retries that are on their way, by their step and their number.
 struct Pending {
     waits: Vec<f64>,
@@ -174,12 +179,8 @@ impl Situation {
             is_losing = lost - lost_before > calls / 2.0;
         }
         let backlog = queue - self.capacity * timeout;
-        let spare = self.capacity - self.load * self.surge * self.amplification(remedy);
-        let drains_in = match backlog > 0.0 {
-            true if spare <= 0.0 => return stays_down,
-            true => backlog / spare,
-            false => 0.0,
-        };
+        let offered = self.load * self.surge * self.amplification(remedy);
+        let Some(drains_in) = time_to_drain(backlog, offered, self.capacity) else { return stays_down };
         Outcome {
             recovers_after_s: Some((last_failure + drains_in - self.outage_s).max(0.0)),
             calls_lost: Some(lost + drains_in * self.load * self.surge),

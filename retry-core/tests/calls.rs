@@ -389,3 +389,16 @@ fn commands_that_a_shell_starts_side_by_side_are_no_loop() {
     };
     assert_eq!([retries(10), retries(100)], [19, 0]);
 }
+
+#[test]
+fn a_call_goes_on_when_its_caller_has_hung_up_and_the_socket_is_given_to_another() {
+    let retry = |at| {
+        let mut thread = ThreadState::default();
+        (thread.woke_on_timer, thread.has_blocked, thread.timer_at) = (true, true, millis(at));
+        unavailable(at, caller(|it| (it.is_event_loop, it.thread) = (true, Some(thread))))
+    };
+    let ends = [ended(500, 1, CallEnd::HungUp), ended(510, 1, CallEnd::Unseen)];
+    let attempts = [unavailable(1, event_loop()), retry(400), retry(1200), retry(2800)];
+    let report = report([read(0, 1, "GET /")].into_iter().chain(ends).chain(attempts));
+    assert_eq!(counts(&report), (vec![4], 3));
+}

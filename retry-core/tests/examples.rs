@@ -352,7 +352,7 @@ fn stalls() {
         let news = outcome.news.iter().map(|(second, it)| {
             format!("{} {} at {second:.1} s", if it.cleared { "cleared" } else { it.severity.name() }, it.kind)
         });
-        format!("{}  {:?}, told {:?}\n", describe(name, &outcome.report), outcome.fate, news.collect::<Vec<_>>())
+        format!("{}  {:?}, told {:?}\n", describe(name, &outcome.report.into()), outcome.fate, news.collect::<Vec<_>>())
     });
     assert_golden("stalls.txt", &texts.join("\n"));
 }

@@ -1,6 +1,6 @@
 //! `metastable_risk` against a simulator that knows whether each run stays collapsed.
 
-use retry_core::findings::{Kind, Severity};
+use retry_core::judge::{Kind, Severity};
 
 use crate::simulator::{Backoff, Fate, Outcome, Random, STALL_AT, Scenario, run};
 
@@ -50,6 +50,17 @@ fn bronsons_140_a_second_has_cleared_once_it_recovers() {
     let outcome = run(&Scenario { patience: 300.0, ..at_load(140.0, BRONSON) });
     assert_eq!((outcome.fate, was_raised(&outcome, Kind::MetastableRisk)), (Fate::Drained, true));
     assert_eq!(outcome.report.findings.iter().map(|finding| finding.cleared).collect::<Vec<_>>(), [true; 3]);
+}
+
+#[test]
+fn a_target_with_room_for_every_retry_is_flagged_only_if_it_stays_down() {
+    let raised_at = |stall| {
+        let outcome = run(&Scenario { stall, ..at_load(40.0, BRONSON) });
+        assert!(was_raised(&outcome, Kind::Storm));
+        outcome.news.iter().find(|(_, finding)| finding.kind == Kind::MetastableRisk).map(|(at, _)| at - STALL_AT)
+    };
+    assert_eq!(raised_at(30.0), None);
+    assert!(raised_at(100.0).is_some_and(|at| (90.0..95.0).contains(&at)));
 }
 
 #[test]
@@ -107,5 +118,6 @@ fn sweep() {
     assert!(false_storms * 50 <= no_retries[0]);
     assert!(collapsed[0] >= runs / 5 && drained[0] >= runs / 5 && no_retries[0] >= runs / 14);
     assert!(collapsed[2] * 100 >= collapsed[0] * 95);
+    assert!(drained[1] * 10 < drained[0]);
     assert_eq!((drained[2], no_retries[1]), (0, 0));
 }

@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use retry_core::findings::Finding;
-use retry_core::report::Report;
-use retry_core::{Attempt, Engine, Failure, Observation, Pid, Served, Settings, Span, Time};
+use retry_core::engine::Engine;
+use retry_core::judge::{Finding, Settings};
+use retry_core::model::{self, Attempt, Failure, Observation, Pid, Served, Span, Time};
+use retry_core::reporting::Report;
 
 use crate::scene::{attempt, forked, peer, request};
 
@@ -100,7 +101,9 @@ struct Probes {
     after_timeout: u64,
     counted: Option<Served>,
     lines: u64,
-    sent: Vec<Observation>,
+    busy: Span,
+    last_counted: Time,
+    sent: Vec<model::Event>,
 }
 
 impl Probes {
@@ -110,6 +113,7 @@ impl Probes {
             self.owed.entry(line).and_modify(|owed| *owed = (*owed + 1).min(1024)).or_insert(1);
             self.after_timeout = (self.after_timeout + 3).min(1024);
         } else if !(self.owed.get_mut(&line).is_some_and(pay) | pay(&mut self.after_timeout)) {
+            self.busy = self.busy + (end - start.max(std::mem::replace(&mut self.last_counted, end)));
             self.lines |= 1 << (line % 64);
             let (count, first) = self.counted.as_ref().map_or((0, end), |counted| (counted.count, counted.first));
             self.counted =
@@ -117,19 +121,20 @@ impl Probes {
             return;
         }
         let failure = (!served).then_some(Failure::Timeout);
-        self.sent.push(Observation::Attempt(Attempt { end, ..attempt(start, request(line), failure) }));
+        self.sent.push(Observation::Attempt(Attempt { end, ..attempt(start, request(line), failure) }).into());
     }
 
-    fn poll(&mut self, now: Time) -> Vec<Observation> {
-        self.sent.extend(self.counted.take().map(Observation::Served).into_iter().chain([Observation::Tick(now)]));
-        self.sent.sort_by_key(Observation::at);
+    fn poll(&mut self, now: Time) -> Vec<model::Event> {
+        let counted = self.counted.take().map(|served| model::Event::Served(served, std::mem::take(&mut self.busy)));
+        self.sent.extend(counted.into_iter().chain([Observation::Tick(now).into()]));
+        self.sent.sort_by_key(model::Event::at);
         std::mem::take(&mut self.sent)
     }
 }
 
 pub fn run(scenario: &Scenario) -> Outcome {
     let mut engine = Engine::new(Settings::default(), Time(0));
-    engine.handle(&forked(Time(0), 1, 0, "client"));
+    engine.handle(&forked(Time(0), 1, 0, "client").into());
     let (mut random, mut probes, mut news, mut retries) = (Random(scenario.seed), Probes::default(), Vec::new(), 0);
     let first = [(Time(0), Event::Start { call: 0, number: 1 }), (Time(0), Event::Poll)];
     let mut events = BinaryHeap::from(first.map(Reverse));

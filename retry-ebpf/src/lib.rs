@@ -27,6 +27,7 @@ macro_rules! plain {
 }
 
 pub mod aim;
+pub mod busy;
 pub mod calls;
 pub mod context;
 pub mod dialogue;

@@ -117,6 +117,10 @@ impl Calls {
     /// `service` names the service of a process.
     pub fn end(&mut self, id: CallId, at: Time, how: CallEnd, service: impl Fn(Serial) -> Option<Arc<str>>) {
         let Some(call) = self.calls.get_mut(&id) else { return };
+        // The kernel soon gives the socket of a caller that has hung up to another. The work goes on all the same.
+        if how == CallEnd::Unseen && call.ended.is_some() {
+            return;
+        }
         call.ended.get_or_insert((at, how));
         (call.active_at, call.is_answered) = (at, call.is_answered || how != CallEnd::HungUp);
         let Some(server) = self.servers.get_mut(&call.process).filter(|_| call.is_answered) else { return };

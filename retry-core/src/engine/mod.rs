@@ -122,6 +122,7 @@ impl Engine {
         self.at(event.at(), |engine| match event {
             Event::Observed(observation) => engine.observe(observation),
             Event::Attempt(attempt, caller) => engine.attempt(attempt, caller),
+            Event::Served(served, busy) => engine.served(served, Some(*busy)),
             Event::Incoming(request) => {
                 let process = engine.processes.resolve_at(request.pid, request.at);
                 engine.calls.read(process, request);
@@ -192,7 +193,7 @@ impl Engine {
             &Observation::Exited { at, pid, exit } => self.exited(pid, at, exit),
             Observation::Attempt(attempt) => self.attempt(attempt, &Caller::default()),
             Observation::Launched(launch) => self.processes.launched(launch),
-            Observation::Served(served) => self.served(served),
+            Observation::Served(served) => self.served(served, None),
             Observation::Resolved { at, pid, name, addresses } => {
                 let asker = self.processes.resolve(*pid);
                 self.processes
@@ -289,13 +290,13 @@ impl Engine {
         self.processes.ran(serial, run.as_ref().map(|(_, run)| run));
     }
 
-    fn served(&mut self, served: &Served) {
+    fn served(&mut self, served: &Served, busy: Option<Span>) {
         let process = self.processes.resolve(served.pid);
         let Some(process) = self.processes.get(process).filter(|_| !served.target.is_optional_service()) else {
             return;
         };
         self.paces.succeeded(process, &served.target, served.count, [served.first, served.last], Some(served.lines));
-        self.tally.served(served, &process.service, &self.settings.shown(&served.target));
+        self.tally.served(served, busy, &process.service, &self.settings.shown(&served.target));
     }
 
     fn unread(&mut self, unread: &Unread) {
@@ -318,7 +319,7 @@ impl Engine {
         let target = shed.target.clone();
         if failure.is_none() {
             self.processes.lost(Some(pid), until);
-            return self.served(&Served { pid, target, count, first: since, last: until, lines: 0 });
+            return self.served(&Served { pid, target, count, first: since, last: until, lines: 0 }, None);
         }
         let run = Attempt { start: since, count, ..Attempt::bare(pid, target, until, failure) };
         let process = self.processes.resolve(pid);

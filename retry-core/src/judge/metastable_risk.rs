@@ -7,8 +7,12 @@ use super::storm::{self, INFERRED};
 use super::{Finder, Kind, Reading, Severity, Sign, TargetCase, Verdict};
 use crate::model::wording::{rate, rate_of};
 use crate::model::{Evidence, Span};
+use crate::queue_model::time_to_drain;
 use crate::tally::timeline::{SECOND, SECONDS_KEPT, Second};
 use crate::thresholds::check;
+
+/// How long a backlog that should drain is given to do so. Other hosts' retries, which are not seen, may prevent it.
+const SECONDS_TO_DRAIN: usize = 90;
 
 /// The settings of `metastable_risk`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +52,13 @@ impl Finder for Check {
     }
 }
 
+/// Whether its callers only time out, and offer less with all their retries than it is known to be able to serve.
+fn should_drain(case: &TargetCase, whole: &Second, lately: &Second) -> bool {
+    let offered = whole.attempts.max(lately.attempts);
+    let drains = |capacity| time_to_drain(whole.timeouts, offered, capacity).is_some();
+    whole.shed == 0.0 && case.timeline.rate_while_busy().is_some_and(drains)
+}
+
 impl Rule {
     fn check(&self, case: &TargetCase, storm: &storm::Rule) -> Sign {
         let Some(healthy) = case.open_for(Kind::Storm).and(case.timeline.healthy_rate()) else { return Sign::Absent };
@@ -64,6 +75,9 @@ impl Rule {
             return Sign::Lingering;
         }
         let whole = Second::mean(case.timeline.last(running));
+        if running < SECONDS_TO_DRAIN && should_drain(case, &whole, &lately) {
+            return Sign::Lingering;
+        }
         let signs_of_life = match (whole.goodput > 0.0, whole.shed > 0.0) {
             (_, true) => "It answers 503 or 429, so it is up and shedding load.",
             (true, _) => "It has served a few calls meanwhile, so it is overloaded rather than hung.",

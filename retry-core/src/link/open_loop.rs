@@ -62,29 +62,16 @@ pub(crate) struct Parent {
 }
 
 impl Parent {
+    fn of(call: CallId, tie: Tie, context: Option<Context>) -> Self {
+        Self { call, tie, context, answered_at: None, is_disowned: false, is_inherited: false, is_message: false }
+    }
+
     pub(super) fn new(call: &Call, tie: Tie) -> Self {
-        Self {
-            call: call.id,
-            tie,
-            context: call.context(),
-            answered_at: None,
-            is_disowned: false,
-            is_inherited: false,
-            is_message: false,
-        }
+        Self::of(call.id, tie, call.context())
     }
 
     pub(super) fn of_message(message: &Handling) -> Self {
-        let (call, context) = (message.id, message.context.clone());
-        Self {
-            call,
-            tie: Tie::Task,
-            context,
-            answered_at: None,
-            is_disowned: false,
-            is_inherited: false,
-            is_message: true,
-        }
+        Self { is_message: true, ..Self::of(message.id, Tie::Task, message.context.clone()) }
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, QueueEvent, SiteId, Target, TestId, Thrown,
-    Time, Trace, Unread,
+    Attempt, CallEnd, CallId, Caller, Incoming, Observation, Origin, Pid, QueueEvent, Served, SiteId, Span, Target,
+    TestId, Thrown, Time, Trace, Unread,
 };
 
 /// Something that the engine is told.
@@ -81,6 +81,8 @@ pub enum Event {
         /// Its name.
         service: Arc<str>,
     },
+    /// Attempts have been served, and for this long at least one of them was open.
+    Served(Served, Span),
 }
 
 impl Event {
@@ -91,6 +93,7 @@ impl Event {
             Self::Attempt(attempt, _) => attempt.end,
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
             Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } | Self::Listening { at, .. } => *at,
+            Self::Served(served, _) => served.last,
             Self::Queue(event) => event.at(),
             Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }
@@ -104,11 +107,20 @@ impl Event {
         }
     }
 
+    /// The count of served attempts that it tells of, in either form.
+    pub fn served(&self) -> Option<&Served> {
+        match self {
+            Self::Observed(Observation::Served(served)) | Self::Served(served, _) => Some(served),
+            _ => None,
+        }
+    }
+
     /// What is left of it without calls and callers.
     pub fn into_observation(self) -> Option<Observation> {
         match self {
             Self::Observed(observation) => Some(observation),
             Self::Attempt(attempt, _) => Some(Observation::Attempt(attempt)),
+            Self::Served(served, _) => Some(Observation::Served(served)),
             Self::Located { at, site, trace, .. } => Some(Observation::Located { at, site, trace }),
             _ => None,
         }

@@ -19,7 +19,7 @@ impl EventQueue {
         // A run of counted failures began in time even if it ends later, and a healthy count has no order to keep.
         let is_ready = |event: &mut Event| match event.attempt() {
             Some(attempt) if attempt.busy.is_some() => attempt.start <= settled,
-            _ => matches!(event, Event::Observed(Observation::Served(_)) | Event::Unread(_)) || event.at() <= settled,
+            _ => event.served().is_some() || matches!(event, Event::Unread(_)) || event.at() <= settled,
         };
         let mut ready: Vec<_> = self.waiting.extract_if(.., is_ready).collect();
         // A success that comes too late to end its episode does the same harm as one that is lost.

@@ -72,10 +72,16 @@ impl Load {
         }
     }
 
-    pub fn served(&mut self, served: &Served, caller: &Arc<str>) {
+    pub fn served(&mut self, served: &Served, busy: Option<Span>, caller: &Arc<str>) {
         self.active_at = self.active_at.max(served.last);
         self.callers.attempted(caller, served.count, 0);
-        self.timeline.count(served.count, [served.first, served.last], |second, share| second.goodput += share);
+        self.timeline.count(served.count, [served.first, served.last], |second, share| {
+            second.goodput += share;
+            if let Some(busy) = busy {
+                second.timed += share;
+                second.busy_s += busy.as_seconds() * share / served.count.max(1) as f64;
+            }
+        });
     }
 
     pub fn unread(&mut self, unread: &Unread) {

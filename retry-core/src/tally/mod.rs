@@ -22,7 +22,7 @@ use self::totals::{Counts, Totals};
 use crate::classify::{self, Classification};
 use crate::link::{Loop, LoopId, Stitched};
 use crate::model::report::Outcome;
-use crate::model::{Attempt, Evidence, Failure, Served, Target, Time, Unread};
+use crate::model::{Attempt, Evidence, Failure, Served, Span, Target, Time, Unread};
 use crate::thresholds::Limits;
 
 /// What has been counted of an open loop, and under which target.
@@ -62,9 +62,9 @@ impl Tally {
         self.meter.traffic(service, target, more.attempts, more.retries as f64, failures);
     }
 
-    pub fn served(&mut self, served: &Served, service: &Arc<str>, target: &Target) {
+    pub fn served(&mut self, served: &Served, busy: Option<Span>, service: &Arc<str>, target: &Target) {
         self.count(service, target, Counts { attempts: served.count, ..Counts::default() }, None);
-        self.loads.of(target, served.first, self.totals.now).served(served, service);
+        self.loads.of(target, served.first, self.totals.now).served(served, busy, service);
     }
 
     pub fn unread(&mut self, unread: &Unread, service: &Arc<str>, target: &Target) {

@@ -13,6 +13,8 @@ const MOST_OPEN: u64 = 4;
 const BASELINE_SECONDS: usize = 15;
 /// After a fault a target works off its backlog for this many seconds, which say nothing of its usual load.
 const CATCH_UP: u32 = 2;
+/// Fewer requests do not show how long one usually takes.
+const FEWEST_TIMED: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Second {
@@ -20,6 +22,9 @@ pub(crate) struct Second {
     /// Attempts that showed no failure, including `unread`.
     pub goodput: f64,
     pub unread: f64,
+    /// Those of the goodput that the probes timed, and for how long at least one of them was open.
+    pub timed: f64,
+    pub busy_s: f64,
     /// Failures, but for answers to bad requests.
     pub faults: f64,
     /// Refusals that waiting does not heal, as of a password or a certificate.
@@ -95,6 +100,15 @@ struct Open {
     span: Option<(Time, Time)>,
 }
 
+#[derive(Clone, Copy)]
+struct HealthySecond {
+    first_attempts: f64,
+    /// The time over which those came.
+    span: Span,
+    timed: f64,
+    busy_s: f64,
+}
+
 /// Time-outs that began before the first of them had ended. None of those can be a retry.
 #[derive(Clone, Copy)]
 struct Onset {
@@ -123,8 +137,8 @@ pub(crate) struct Timeline {
     pub closed_until: Time,
     open: VecDeque<Open>,
     pub closed: VecDeque<Second>,
-    /// The latest healthy seconds: their first attempts, and the time over which those came.
-    healthy: VecDeque<(f64, Span)>,
+    /// The latest ones.
+    healthy: VecDeque<HealthySecond>,
     last_healthy_attempt: Option<Time>,
     catching_up: u32,
     onset: Option<Onset>,
@@ -243,8 +257,16 @@ impl Timeline {
 
     /// First attempts a second, when it last was healthy.
     pub fn healthy_rate(&self) -> Option<f64> {
-        let (count, span) = self.healthy.iter().fold((0.0, Span::ZERO), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let (count, span) =
+            self.healthy.iter().fold((0.0, Span::ZERO), |sum, it| (sum.0 + it.first_attempts, sum.1 + it.span));
         (span >= SECOND / 2 && count >= 4.0).then(|| count / span.as_seconds())
+    }
+
+    /// What it served a second, when it last was healthy, while it had work from this host. By the utilisation law that
+    /// is the capacity of a single worker, and less than that of several.
+    pub fn rate_while_busy(&self) -> Option<f64> {
+        let (count, busy_s) = self.healthy.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.timed, sum.1 + it.busy_s));
+        (count >= FEWEST_TIMED && busy_s > 0.0).then(|| count / busy_s)
     }
 
     /// Retries are the load that failure adds. A rise that came before the failures, or that is being served, is new work.
@@ -274,15 +296,16 @@ impl Timeline {
             return;
         }
         // A burst after a silence is a new phase, whose rate the silence would water down.
-        let began_last_second = self.healthy.back().is_some_and(|&(_, span)| span > SECOND * 3);
+        let began_last_second = self.healthy.back().is_some_and(|it| it.span > SECOND * 3);
         if second.attempts >= 5.0 && since.take_if(|since| began_last_second || first - *since > SECOND * 2).is_some() {
             self.healthy.clear();
         }
         if self.healthy.len() == BASELINE_SECONDS {
             self.healthy.pop_front();
         }
-        let count = (second.first_attempts() - f64::from(since.is_none())).max(0.0);
-        self.healthy.push_back((count, last - since.unwrap_or(first)));
+        let first_attempts = (second.first_attempts() - f64::from(since.is_none())).max(0.0);
+        let (span, timed, busy_s) = (last - since.unwrap_or(first), second.timed, second.busy_s);
+        self.healthy.push_back(HealthySecond { first_attempts, span, timed, busy_s });
     }
 }
 

@@ -5,12 +5,13 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use retry_ebpf::busy::TimedFlow;
 use retry_ebpf::context::{CallerEvent, caller};
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
 use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{
-    AttemptEvent, Descriptors, Flow, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
+    AttemptEvent, Descriptors, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
 use retry_ebpf::{MILLISECOND, add_shared};
 
@@ -82,7 +83,7 @@ pub struct Connection {
 }
 
 #[map]
-static FLOWS: HashMap<FlowKey, Flow> = HashMap::with_max_entries(8192, 0);
+static FLOWS: HashMap<FlowKey, TimedFlow> = HashMap::with_max_entries(8192, 0);
 
 /// The address that the program dialled. A packet's may have been through NAT.
 #[inline(always)]
@@ -401,11 +402,15 @@ global! {
             let key = self.flow;
             let flow = FLOWS.get_ptr_mut(&key).or_else(|| {
                 // Losing the race to insert is as good as winning it.
-                let _ = FLOWS.insert(&key, Flow { first_at: now, ..Flow::ZERO }, BPF_NOEXIST.into());
+                let _ = FLOWS.insert(&key, TimedFlow::ZERO, BPF_NOEXIST.into());
                 FLOWS.get_ptr_mut(&key)
             });
             // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
-            let Some(flow) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
+            let Some(TimedFlow { flow, busy }) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
+            if flow.first_at == 0 {
+                flow.first_at = now;
+            }
+            busy.add(self.exchange.start, now, flow.last_at);
             if has_request && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
                 flow.lines |= 1 << (if self.exchange.http { self.line_hash() } else { self.lead_hash() } % 64);
             }

@@ -2,14 +2,15 @@
 
 use aya::maps::{HashMap as KernelMap, MapData};
 use foldhash::HashMap;
-use retry_core::model::{Event, Observation, Pid, Served, Span, Time};
-use retry_ebpf::wire::{Flow, FlowKey};
+use retry_core::model::{Event, Pid, Served, Span, Time};
+use retry_ebpf::busy::TimedFlow;
+use retry_ebpf::wire::FlowKey;
 use zerocopy::transmute;
 
 use super::records::Decoder;
 
 type Key = [u8; size_of::<FlowKey>()];
-type FlowMap = KernelMap<MapData, Key, [u8; size_of::<Flow>()]>;
+type FlowMap = KernelMap<MapData, Key, [u8; size_of::<TimedFlow>()]>;
 
 const READ_EVERY: Span = Span::millis(500);
 /// Each flow costs two system calls to read, so a full table is read less often.
@@ -20,7 +21,7 @@ const CROWDED: usize = 1024;
 
 pub struct Flows {
     map: FlowMap,
-    told: HashMap<Key, Flow>,
+    told: HashMap<Key, TimedFlow>,
     read_at: Time,
 }
 
@@ -41,8 +42,14 @@ impl Flows {
         let kept_idle = if keys.len() > CROWDED { Span::ZERO } else { KEPT_IDLE };
         for key in keys {
             let Ok(flow) = self.map.get(&key, 0) else { continue };
-            let (flow, FlowKey { peer, pid }): (Flow, _) = (transmute!(flow), transmute!(key));
-            let told = self.told.insert(key, flow);
+            let (timed @ TimedFlow { flow, busy }, FlowKey { peer, pid }) = (transmute!(flow), transmute!(key));
+            // The probes are still filling it in.
+            if flow.served == 0 {
+                continue;
+            }
+            let told = self.told.insert(key, timed);
+            let busy = Span(busy.total.saturating_sub(told.map_or(0, |told| told.busy.total)));
+            let told = told.map(|told| told.flow);
             match flow.served.saturating_sub(told.map_or(0, |told| told.served)) {
                 0 if told.is_some() && now - Time(flow.last_at) >= kept_idle && self.map.remove(&key).is_ok() => {
                     self.told.remove(&key);
@@ -52,17 +59,8 @@ impl Flows {
                     let (since, last) = (Time(told.map_or(flow.first_at, |told| told.last_at)), Time(flow.last_at));
                     // The kernel keeps no time for the first of these, so they are taken to be evenly spread.
                     let first = if told.is_some() { since + (last - since) / count } else { since };
-                    out.push(
-                        Observation::Served(Served {
-                            pid: Pid(pid),
-                            target: decoder.peer(&peer),
-                            count,
-                            first,
-                            last,
-                            lines: flow.lines,
-                        })
-                        .into(),
-                    );
+                    let (pid, target) = (Pid(pid), decoder.peer(&peer));
+                    out.push(Event::Served(Served { pid, target, count, first, last, lines: flow.lines }, busy));
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! The thread that reads the probes and runs the engine.
 
 use anyhow::Result;
-use foldhash::HashSet;
 use retry_core::incidents::{Incident, Incidents};
 use retry_core::judge::Kind;
 use retry_core::model::Event;
@@ -10,17 +9,16 @@ use tokio::sync::oneshot;
 
 use super::journal::Journal;
 use super::shared::{Answer, Enquiry, Shared};
+use super::summaries::{self, QueuedPolicies};
 use super::sync::Arc;
 use super::sync::thread::{self, JoinHandle};
 use crate::analysis::live::{LiveEngine, Snapshot, Subject};
 use crate::config::Config;
 use crate::output::json::LiveReport;
-use crate::store::history::{PolicyRecord, Record, State};
+use crate::store::history::{Record, State};
 use crate::wall_time::WallTime;
 
 const TIDY_EVERY: Span = Span::seconds(10);
-/// Policies that wait for the disk.
-const MOST_WAITING: usize = 1024;
 const FRESH_FOR: Span = Span::millis(900);
 
 /// Where observations come from.
@@ -45,8 +43,7 @@ pub struct EngineThread<S> {
     snapshot: Option<(Time, Answer)>,
     report: Option<(Time, Answer)>,
     tidied_at: Time,
-    /// Each one's id, its calls, and the time of the last.
-    stored_policies: HashSet<(String, u64, u64)>,
+    queued_policies: QueuedPolicies,
 }
 
 impl<S: Source> EngineThread<S> {
@@ -78,7 +75,7 @@ impl<S: Source> EngineThread<S> {
                 snapshot: None,
                 report: None,
                 tidied_at: now,
-                stored_policies: HashSet::default(),
+                queued_policies: QueuedPolicies::default(),
             }
             .run()
         };
@@ -123,41 +120,11 @@ impl<S: Source> EngineThread<S> {
         events.iter().for_each(|event| recent.add(event));
     }
 
-    /// One that has only gone on is stored when the others are tidied.
-    fn publish_incidents(&mut self) {
-        let (current, mut records) = (self.live.incidents.all(), self.shared.records());
-        let earlier = std::mem::replace(&mut records.incidents, current.to_vec());
-        let outline =
-            |it: &Incident| (it.id.clone(), it.open, it.severity(), it.findings.len(), it.root.target.clone());
-        let known: HashSet<_> = earlier.iter().map(outline).collect();
-        let changed =
-            current.iter().filter(|it| !known.contains(&outline(it))).map(|it| (it.id.clone(), Some(it.clone())));
-        let changed: Vec<_> = changed.chain(self.live.incidents_gone.iter().map(|id| (id.clone(), None))).collect();
-        if !changed.is_empty() {
-            records.queue_incidents(changed);
-            drop(records);
-            self.journal.wake();
-        }
-    }
-
-    fn policies(&self) -> Vec<PolicyRecord> {
-        self.live.engine.policies().into_iter().map(|it| PolicyRecord::of(it, WallTime(self.live.began_ms))).collect()
-    }
-
-    /// Stores the incidents that are open, and the policies that have had calls.
     fn store_summaries(&mut self) {
-        let mut policies = self.policies();
-        let evidence: HashSet<_> =
-            policies.iter().map(|it| (it.id(), it.policy.calls, it.policy.last_call_ms as u64)).collect();
-        let stored = std::mem::replace(&mut self.stored_policies, evidence);
-        policies.retain(|it| !stored.contains(&(it.id(), it.policy.calls, it.policy.last_call_ms as u64)));
-        let open = self.live.incidents.all().iter().filter(|it| it.open).map(|it| (it.id.clone(), Some(it.clone())));
+        let policies = summaries::policies(&self.live);
         let mut records = self.shared.records();
-        records.queue_incidents(open);
-        let waiting = std::mem::take(&mut records.unsaved_policies);
-        let newer: HashSet<_> = policies.iter().map(PolicyRecord::id).collect();
-        records.unsaved_policies =
-            waiting.into_iter().filter(|it| !newer.contains(&it.id())).take(MOST_WAITING).chain(policies).collect();
+        summaries::queue_open_incidents(&self.live, &mut records);
+        self.queued_policies.queue(policies, &mut records);
     }
 
     fn review(&mut self) {
@@ -177,7 +144,10 @@ impl<S: Source> EngineThread<S> {
         }
         self.journal
             .review(open, changes.iter().map(|(change, entry)| (*change, Record::of(entry, self.started))).collect());
-        self.publish_incidents();
+        let has_news = summaries::publish_incidents(&self.live, &mut self.shared.records());
+        if has_news {
+            self.journal.wake();
+        }
         let dropped = self.shared.records().dropped;
         self.shared.update_status(|status| {
             status.lost_events = self.live.engine.lost_events();
@@ -192,31 +162,13 @@ impl<S: Source> EngineThread<S> {
         for cached in [&mut self.snapshot, &mut self.report] {
             cached.take_if(|(at, _)| now - *at > FRESH_FOR);
         }
+        let snapshot = || Snapshot { silences: self.shared.silences().clone(), ..live.snapshot(subject) };
+        let report = || LiveReport::new(subject, live.engine.report());
         for (enquiry, reply) in self.shared.take_enquiries() {
             let answer = match enquiry {
-                Enquiry::Snapshot => {
-                    &self
-                        .snapshot
-                        .get_or_insert_with(|| {
-                            (
-                                now,
-                                Answer::Snapshot(
-                                    Snapshot { silences: self.shared.silences().clone(), ..live.snapshot(subject) }
-                                        .into(),
-                                ),
-                            )
-                        })
-                        .1
-                }
-                Enquiry::Report => {
-                    &self
-                        .report
-                        .get_or_insert_with(|| {
-                            (now, Answer::Report(LiveReport::new(subject, live.engine.report()).into()))
-                        })
-                        .1
-                }
-                Enquiry::Policies => &Answer::Policies(self.policies()),
+                Enquiry::Snapshot => &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(snapshot().into()))).1,
+                Enquiry::Report => &self.report.get_or_insert_with(|| (now, Answer::Report(report().into()))).1,
+                Enquiry::Policies => &Answer::Policies(summaries::policies(live)),
                 Enquiry::Detail(focus) => &Answer::Detail(live.engine.detail(&focus).map(Arc::new)),
             };
             // The client may have gone.

@@ -17,6 +17,7 @@ mod log;
 mod privileges;
 mod records;
 mod shared;
+mod summaries;
 mod supervisor;
 mod sync;
 mod workers;

@@ -74,7 +74,7 @@ impl Observed {
                 return;
             }
             Event::Observed(Observation::Reached(reach)) => Some((&reach.target, reach.turn > 0)),
-            Event::Observed(Observation::Served(served)) => Some((&served.target, true)),
+            Event::Observed(Observation::Served(served)) | Event::Served(served, _) => Some((&served.target, true)),
             Event::Attempt(attempt, _) => {
                 Some((&attempt.target, attempt.failure.is_none() || attempt.request.is_some()))
             }
@@ -200,7 +200,7 @@ fn unshortened(event: &Event, ledger: &Ledger) -> Option<Event> {
             let timer = caller.thread.as_mut().map(|thread| &mut thread.timer_at);
             [&mut attempt.start, &mut attempt.end, &mut pauses.timer_at].into_iter().chain(timer).for_each(shift);
         }
-        Event::Observed(Observation::Served(served)) => {
+        Event::Observed(Observation::Served(served)) | Event::Served(served, _) => {
             [&mut served.first, &mut served.last].into_iter().for_each(shift)
         }
         Event::Observed(Observation::Forked(process) | Observation::Executed(process)) => shift(&mut process.at),

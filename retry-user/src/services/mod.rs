@@ -74,6 +74,7 @@ impl Namer {
                 Event::Attempt(attempt, _) if !attempt.target.is_optional_service() => actor = Some(attempt.pid),
                 Event::Observed(Observation::Served(Served { pid, .. }) | Observation::Resolved { pid, .. })
                 | Event::Queue(QueueEvent::Delivered(Delivery { pid, .. }))
+                | Event::Served(Served { pid, .. }, _)
                 | Event::Unread(Unread { pid, .. })
                 | Event::Sampled { pid, .. } => actor = Some(*pid),
                 Event::Observed(Observation::Tick(now)) => self.forget_exited(*now),
