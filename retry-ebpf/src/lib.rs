@@ -35,6 +35,7 @@ pub mod errno;
 pub mod exchange;
 pub mod hash;
 pub mod heads;
+pub mod hook;
 pub mod layout;
 pub mod notes;
 pub mod proxies;

@@ -23,6 +23,7 @@ use crate::decode::EventDecoder;
 use crate::decode::flows::Flows;
 use crate::decode::unread::UnreadFlows;
 use crate::decode::unsent::UnsentTable;
+use crate::hook::SystemCallHook;
 use crate::host::{self, Namespaces};
 use crate::load::diverter::Diverter;
 use crate::load::{self, take_map};
@@ -45,6 +46,7 @@ const FINAL_FLUSH: Span = Span::seconds(2);
 pub struct Probes {
     ebpf: Arc<Mutex<Ebpf>>,
     libraries: Option<tls::Libraries>,
+    hook: Option<SystemCallHook>,
     statuses: Vec<ProbeStatus>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     ring: RingBuf<MapData>,
@@ -72,8 +74,8 @@ impl Drop for Probes {
 impl Probes {
     /// Starts to observe a cgroup and all below it. Targets in the `home` namespaces have no scope.
     ///
-    /// Probes that are `listed` are kept to exactly. Otherwise TLS is read if the host allows it, and by a daemon only
-    /// while it has reason to.
+    /// Probes that are `listed` are kept to exactly. Otherwise TLS is read if the host allows it, and a daemon reads
+    /// TLS and system calls only while it has reason to.
     pub fn attach(
         cgroup: BorrowedFd,
         home: Namespaces,
@@ -111,12 +113,23 @@ impl Probes {
             unsent: [take_map(&mut ebpf, "SHED")?, take_map(&mut ebpf, "DROPPED")?].map(UnsentTable::new),
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
+            hook: None,
             events: EventDecoder::new(home, key),
             polled_at: host::now(),
             lost_told: 0,
             teardown: None,
         };
         let needs_reason = listed.is_none() && audience == Audience::Daemon;
+        let is_loaded = |probe: &&mut ProbeStatus| probe.name == Probe::Syscalls && probe.problem.is_none();
+        if let Some(status) = probes.statuses.iter_mut().find(is_loaded) {
+            match SystemCallHook::attach(probes.ebpf.clone(), needs_reason) {
+                Ok(hook) => probes.hook = Some(hook),
+                Err(error) => status.problem = Some(load::explain(&error)),
+            }
+        }
+        if let Some(hook) = &probes.hook {
+            probes.also_wake_for(hook.waker())?;
+        }
         probes.libraries =
             tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
         Ok(probes)
@@ -125,6 +138,11 @@ impl Probes {
     /// Each probe that was chosen, and whether it is attached.
     pub fn statuses(&self) -> &[ProbeStatus] {
         &self.statuses
+    }
+
+    /// Why a probe that was attached at first no longer is, if so.
+    pub fn problem(&self) -> Option<String> {
+        self.hook.as_ref()?.problem.clone()
     }
 
     /// Fails unless some probe can see an attempt.
@@ -156,7 +174,9 @@ impl Probes {
 
     /// Sleeps for up to `longest`, and less if the ring needs reading.
     pub fn wait(&self, longest: Duration) -> Result<()> {
-        match self.wakers.wait(&mut [EpollEvent::empty(); 2], longest.as_micros().div_ceil(1000) as u16) {
+        let longest =
+            self.hook.as_ref().map_or(longest, |hook| longest.min(Duration::from_nanos(hook.until_review().0)));
+        match self.wakers.wait(&mut [EpollEvent::empty(); 3], longest.as_micros().div_ceil(1000) as u16) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(error) => Err(error.into()),
         }
@@ -178,6 +198,7 @@ impl Probes {
     }
 
     fn collect(&mut self, is_last: bool) -> Vec<Event> {
+        self.review_hook();
         let now = host::now();
         // The first drain tells which streaks to read. The second finds the events that belong before those readings.
         self.drain();
@@ -204,6 +225,8 @@ impl Probes {
 
         let mut ready = self.events.queue.release(settled);
         self.follow_failing(&ready);
+        self.hook.iter_mut().for_each(|hook| hook.tell(&ready));
+        self.review_hook();
         self.libraries.iter().for_each(|libraries| libraries.tell(&ready, opaque.drain(..)));
         self.locator.ask(&ready, &self.events.notes);
         // An exception is judged by the stacks of the attempts before it, so it waits for those.
@@ -212,6 +235,10 @@ impl Probes {
         ready.splice(place..place, self.locator.answers(at, is_last || thrown.is_some()));
         ready.push(Observation::Tick(settled).into());
         ready
+    }
+
+    fn review_hook(&mut self) {
+        self.events.queue.waiting.extend(self.hook.as_mut().and_then(SystemCallHook::review));
     }
 
     /// Has the probes follow the processes whose failures only the parsers can see.

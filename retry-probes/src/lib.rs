@@ -9,6 +9,7 @@ pub mod cgroup;
 mod decode;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod hook;
 pub mod host;
 mod load;
 mod probe;

@@ -206,6 +206,14 @@ impl Calls {
         self.servers.get(&process).is_some_and(|server| server.delayed * 3.0 > server.first_attempts)
     }
 
+    /// No server is followed for a while, so the requests that are open will be answered unseen.
+    pub fn interrupt(&mut self) {
+        for server in self.servers.values_mut() {
+            server.open.clear();
+            server.polls.interrupt();
+        }
+    }
+
     pub fn exited(&mut self, process: Serial) {
         self.servers.remove(&process);
     }

@@ -1,6 +1,7 @@
 //! What is known around an attempt: its process, the calls that this is serving, its usual traffic, and names and sites.
 
 pub mod calls;
+pub mod coverage;
 pub mod fan_out;
 pub mod hostnames;
 pub mod messages;

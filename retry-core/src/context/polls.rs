@@ -9,7 +9,7 @@ const ONE_ROUND: Span = Span::millis(100);
 
 struct Poll {
     target: Target,
-    /// When the latest began. None if it failed.
+    /// When the latest began. None if it failed, or may not be the latest.
     last: Option<Time>,
     /// The shortest time between two that succeeded, and the same without the latest, which may yet fail.
     interval: Option<Span>,
@@ -35,6 +35,11 @@ impl Polls {
         if let Some(poll) = self.0.iter_mut().find(is_it) {
             (poll.last, poll.interval) = (None, poll.settled);
         }
+    }
+
+    /// Polls may have passed unseen, so the time to the next is no interval.
+    pub fn interrupt(&mut self) {
+        self.0.iter_mut().for_each(|poll| poll.last = None);
     }
 
     pub fn interval(&self, target: &Target) -> Option<Span> {

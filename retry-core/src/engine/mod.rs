@@ -2,6 +2,7 @@
 
 use crate::classify;
 use crate::context::calls::Calls;
+use crate::context::coverage::Coverage;
 use crate::context::hostnames::Hostnames;
 use crate::context::messages::Messages;
 use crate::context::pace::Paces;
@@ -36,6 +37,7 @@ pub struct Engine {
     /// The process whose exit comes next, if it has written nothing.
     silent: Option<Pid>,
     calls: Calls,
+    coverage: Coverage,
     messages: Messages,
     paces: Paces,
     hostnames: Hostnames,
@@ -79,6 +81,7 @@ impl Engine {
             process_count: 0,
             silent: None,
             calls: Calls::default(),
+            coverage: Coverage::default(),
             messages: Messages::default(),
             paces: Paces::new(limits.paces),
             hostnames: Hostnames::default(),
@@ -138,6 +141,10 @@ impl Engine {
             Event::Thrown(thrown) => engine.thrown(thrown),
             Event::Unread(unread) => engine.unread(unread),
             Event::Queue(event) => engine.queue(event),
+            &Event::SystemCallsWatched { at, are_watched } => {
+                engine.coverage.set(at, are_watched);
+                engine.calls.interrupt();
+            }
             Event::Silent { pid, .. } => engine.silent = Some(*pid),
             Event::Listening { at, target, service } => {
                 engine.call_graph.listening(engine.settings.shown(target), service, *at)
@@ -392,6 +399,7 @@ impl Engine {
             processes,
             calls,
             paces,
+            coverage: &self.coverage,
             sites: &self.sites,
             lookalikes,
         })?;

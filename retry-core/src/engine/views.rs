@@ -128,6 +128,11 @@ impl Engine {
         self.lost_events
     }
 
+    /// For how long system calls have not been watched, in all.
+    pub fn syscalls_unwatched(&self) -> Span {
+        self.coverage.unwatched(self.now)
+    }
+
     /// Attempts that were only counted, since they came too fast.
     pub fn shed_attempts(&self) -> u64 {
         self.shed_attempts
@@ -201,6 +206,7 @@ impl Engine {
         Report {
             lost_events: self.lost_events,
             shed_attempts: self.shed_attempts,
+            syscalls_unwatched_ms: self.syscalls_unwatched().as_millis(),
             evictions: self.evictions(),
             processes: self.process_count,
             omitted_episodes,

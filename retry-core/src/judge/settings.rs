@@ -1,12 +1,10 @@
 //! Every threshold and bound of the engine.
 
-use std::sync::Arc;
-
 use super::ignore::Details;
 use super::{Finding, IgnoreRule, Kind, Rules};
 use crate::model::report::EpisodeReport;
 use crate::model::{Address, Target};
-use crate::thresholds::{Limits, Lookalikes, Peers, Selector, Stitching};
+use crate::thresholds::{Limits, Lookalikes, Names, Selector, Stitching};
 
 /// What an engine is made with. The default has no overrides, ignore rules or names.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +23,7 @@ pub struct Settings {
     /// Findings that are dropped.
     pub ignore_rules: Vec<IgnoreRule>,
     /// Peers that count as one target.
-    pub names: Vec<(Peers, Arc<str>)>,
+    pub names: Names,
 }
 
 impl Settings {
@@ -70,8 +68,7 @@ impl Settings {
     /// A target as it is counted and shown: under its name, if it has one.
     pub(crate) fn shown(&self, target: &Target) -> Target {
         let Address::Peer(peer) = &target.address else { return target.clone() };
-        let fitting = self.names.iter().filter(|(peers, _)| peers.contains(peer));
-        let Some((_, name)) = fitting.max_by_key(|(peers, _)| peers.narrowness()) else { return target.clone() };
+        let Some(name) = self.names.of(peer) else { return target.clone() };
         Target {
             address: Address::Named { name: name.clone(), on_this_host: target.is_on_this_host() },
             scope: target.scope,

@@ -44,6 +44,8 @@ pub(crate) struct Episode {
     stretch: Option<Box<Episode>>,
     /// Earlier attempts may have been lost or forgotten.
     pub is_start_unseen: bool,
+    /// Where only system calls show it and those are sampled: for how long they had been watched as it began.
+    pub(super) watched_before: Option<Span>,
 }
 
 /// One retry or a counted run of them, for the findings that keep track of each.
@@ -70,6 +72,11 @@ pub(crate) struct Step {
 }
 
 impl Episode {
+    /// Whether it may have been under way before system calls were watched. A spin takes a moment to be noticed.
+    pub fn is_sampled(&self) -> bool {
+        self.watched_before.is_some_and(|before| before < self.delays.longest * 2 + Span::millis(100))
+    }
+
     /// With the step within it, if the attempt is a counted run.
     pub(super) fn begin(attempt: &Attempt, caller: &Caller) -> (Self, Option<Step>) {
         let mut episode = Self {
@@ -92,6 +99,7 @@ impl Episode {
             beats: VecDeque::new(),
             stretch: None,
             is_start_unseen: false,
+            watched_before: None,
         };
         episode.count(attempt, caller);
         let step = (attempt.count > 1).then(|| {

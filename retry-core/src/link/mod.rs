@@ -28,6 +28,7 @@ use self::handover::Handover;
 use self::index::{Index, Owner};
 pub(crate) use self::open_loop::{Loop, LoopId, Parent};
 use crate::context::calls::Calls;
+use crate::context::coverage::Coverage;
 use crate::context::messages::Handling;
 use crate::context::pace::Paces;
 use crate::context::processes::{Known, Processes, Serial};
@@ -50,6 +51,7 @@ pub(crate) struct Seen<'a> {
     pub replicas: &'a [Target],
     pub processes: &'a Processes,
     pub calls: &'a Calls,
+    pub coverage: &'a Coverage,
     pub paces: &'a Paces,
     pub sites: &'a Sites,
     pub lookalikes: &'a Lookalikes,
@@ -234,6 +236,8 @@ impl Stitcher {
         let (mut episode, step) = Episode::begin(attempt, caller);
         episode.is_start_unseen = self.has_forgotten(Owner::Process(process.serial), attempt.start)
             || seen.processes.unseen(process.serial).lost > attempt.start - self.rules.quiet_at_least;
+        episode.watched_before =
+            seen.coverage.watched_for(attempt.start).filter(|_| attempt.target.needs_system_calls());
         self.changes.steps.extend(step.map(|step| (LoopId(self.issued), step)));
         Box::new(Loop {
             id: LoopId(self.issued),

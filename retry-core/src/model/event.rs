@@ -83,6 +83,13 @@ pub enum Event {
     },
     /// Attempts have been served, and for this long at least one of them was open.
     Served(Served, Span),
+    /// The system call hook has been attached or detached. It is attached until the first of these.
+    SystemCallsWatched {
+        /// When.
+        at: Time,
+        /// Whether it is attached from now on.
+        are_watched: bool,
+    },
 }
 
 impl Event {
@@ -94,6 +101,7 @@ impl Event {
             Self::Incoming(Incoming { at, .. }) | Self::CallEnded { at, .. } | Self::Sampled { at, .. } => *at,
             Self::Unread(Unread { last: at, .. }) | Self::Silent { at, .. } | Self::Listening { at, .. } => *at,
             Self::Served(served, _) => served.last,
+            Self::SystemCallsWatched { at, .. } => *at,
             Self::Queue(event) => event.at(),
             Self::Located { at, .. } | Self::Test { at, .. } | Self::Thrown(Thrown { at, .. }) => *at,
         }

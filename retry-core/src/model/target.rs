@@ -67,6 +67,11 @@ const OPTIONAL_SOCKETS: [&str; 10] = [
 ];
 
 impl Target {
+    /// Whether only the system call probe sees attempts on it.
+    pub fn needs_system_calls(&self) -> bool {
+        matches!(self.address, Address::Unix(_) | Address::File(_) | Address::Descriptor(_) | Address::Call(_))
+    }
+
     /// Whether attempts on it are calls within this host, as opposed to exchanges over the network.
     pub fn is_local(&self) -> bool {
         !matches!(self.address, Address::Peer(_) | Address::Named { .. } | Address::Dns(_))

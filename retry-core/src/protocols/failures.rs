@@ -65,7 +65,7 @@ impl Failure {
     }
 
     /// Whether the target is in trouble, as opposed to answering a bad request.
-    pub(crate) fn is_fault(self) -> bool {
+    pub fn is_fault(self) -> bool {
         !matches!(self.class(), Class::Permanent | Class::Rejected)
     }
 }

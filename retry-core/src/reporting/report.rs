@@ -38,6 +38,9 @@ pub struct Report {
     /// How each service was seen to retry each peer.
     #[serde(default)]
     pub policies: Vec<Policy>,
+    /// For how long system calls were not watched. It is zero unless they were sampled.
+    #[serde(default)]
+    pub syscalls_unwatched_ms: f64,
 }
 
 /// A failed attempt and its retries.
@@ -62,6 +65,9 @@ pub struct Episode {
     /// What runs its program, if that is an interpreter for which there is a hook.
     #[serde(default)]
     pub runtime: Option<Runtime>,
+    /// It was found by sampling, and may have begun earlier. Its attempts and its duration are lower bounds.
+    #[serde(default)]
+    pub sampled: bool,
     /// Where it slept, and how many of its sites had been told of when it was last filled in.
     #[serde(skip)]
     pub(super) wait_site: SiteId,
@@ -86,6 +92,7 @@ impl From<EpisodeReport> for Episode {
             retried_by: None,
             exception: None,
             runtime: None,
+            sampled: false,
             wait_site: SiteId::default(),
             sites_told: 0,
         }

@@ -15,6 +15,7 @@ use crate::model::{Context, ContextKind, Frame, Target};
 use crate::tally::Load;
 
 const WAITS_SHOWN: usize = 10;
+const SAMPLED: &str = " It was found by sampling, and may have begun earlier.";
 
 /// `may_go_on` is false for a loop that has closed.
 pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, scene: &Scene) -> Judged {
@@ -25,6 +26,7 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
         context: open.context().cloned(),
         evidence: Some(class.evidence()),
         exception: tracked.exception().cloned(),
+        sampled: open.episode.is_sampled(),
         wait_site: open.episode.wait_site,
         ..summary.into()
     };
@@ -47,7 +49,8 @@ pub(super) fn judge(open: &Loop, tracked: &Tracked, id: u64, may_go_on: bool, sc
         exception: episode.exception.clone(),
         ..Finding::new(kind, verdict, &shown, class.evidence())
     };
-    let findings = verdicts.into_iter().map(finding).collect();
+    let mut findings: Vec<_> = verdicts.into_iter().map(finding).collect();
+    findings.iter_mut().filter(|_| episode.sampled).for_each(|finding| finding.evidence.push_str(SAMPLED));
     let mut judged = Judged { findings, ignored: 0, episode, beats: open.episode.beats.iter().copied().collect() };
     judged.drop_ignored(scene.settings);
     judged

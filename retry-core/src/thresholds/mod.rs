@@ -1,10 +1,12 @@
 //! The thresholds and bounds of the stages before the findings, and what all settings are made of.
 
 pub(crate) mod check;
+mod names;
 mod pattern;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::names::Names;
 pub use self::pattern::{Glob, Peers, Selector, TargetPattern};
 use crate::model::Span;
 

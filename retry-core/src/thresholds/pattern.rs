@@ -33,7 +33,7 @@ impl Glob {
 }
 
 /// `10.0.3.0/24:5432`, `[fd00::/64]:5432`, or an address with no prefix length or no port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Peers {
     network: IpNet,
@@ -74,6 +74,16 @@ impl Peers {
 
     pub(crate) fn narrowness(&self) -> (u8, bool) {
         (self.network.prefix_len(), self.port.is_some())
+    }
+
+    /// The same peers, however they were written.
+    pub(crate) fn truncated(self) -> Self {
+        Self { network: self.network.trunc(), ..self }
+    }
+
+    /// Those of this narrowness that hold the peer. None if its address is too short for that.
+    pub(crate) fn around(peer: &SocketAddr, (prefix_len, has_port): (u8, bool)) -> Option<Self> {
+        Some(Self { network: IpNet::new(peer.ip(), prefix_len).ok()?.trunc(), port: has_port.then(|| peer.port()) })
     }
 }
 

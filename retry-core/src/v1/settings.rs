@@ -39,6 +39,7 @@ impl From<Settings> for judge::Settings {
             judge::IgnoreRule::new(selector, kinds.into_iter().map(Into::into).collect())
         };
         let ignore_rules = ignored.into_iter().map(rule).collect();
+        let names = names.into_iter().collect();
         Self { stitching, lookalikes, findings: findings.into(), limits, overrides, ignore_rules, names }
     }
 }
@@ -54,6 +55,7 @@ impl From<judge::Settings> for Settings {
             let known: Vec<_> = kinds.iter().copied().filter_map(Kind::of).collect();
             (kinds.is_empty() || !known.is_empty()).then_some((selector, known))
         });
-        Self { stitching, lookalikes, findings: findings.into(), limits, overrides, ignored: ignored.collect(), names }
+        let (ignored, names) = (ignored.collect(), names.to_vec());
+        Self { stitching, lookalikes, findings: findings.into(), limits, overrides, ignored, names }
     }
 }

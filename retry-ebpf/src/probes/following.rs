@@ -9,7 +9,7 @@ use retry_ebpf::SECOND;
 use retry_ebpf::context::{Context, WANTED_SLOTS, follow};
 
 use crate::kernel::{Slots, setting};
-use crate::watch;
+use crate::{hook, watch};
 
 /// System calls, which is some 50 to 200 requests.
 const BUDGET: u32 = 2048;
@@ -52,7 +52,8 @@ fn mode() -> u32 {
 /// The state of a process that is followed now.
 #[inline(always)]
 pub fn of(pid: u32, now: u64) -> Option<&'static mut Following> {
-    Some(PROCESSES.slot(pid.into())).filter(|it| it.pid == pid && it.budget > 0 && now < it.until)
+    Some(PROCESSES.slot(pid.into()))
+        .filter(|it| it.pid == pid && it.budget > 0 && now < it.until && hook::attached_since() != 0)
 }
 
 #[inline(always)]
@@ -96,7 +97,7 @@ pub fn process_starts(pid: u32, now: u64) {
 /// Starts a sample if one is due.
 #[inline(always)]
 pub fn attempt_starts(pid: u32, now: u64) -> Option<&'static mut Following> {
-    if mode() == follow::NEVER {
+    if mode() == follow::NEVER || hook::attached_since() == 0 {
         return None;
     }
     let following = claim(pid);
@@ -153,7 +154,7 @@ impl Following {
 
     #[inline(always)]
     pub fn since(&self) -> u64 {
-        self.since
+        self.since.max(hook::attached_since())
     }
 
     #[inline(always)]

@@ -15,7 +15,7 @@ use crate::following::{self, CONTEXT};
 use crate::kernel::{Address, Slots, Typed, current_task, now, offset, read_user, setting};
 use crate::segment::{Segment, UserMemory};
 use crate::syscalls::Call;
-use crate::{accepted, clocks, goroutines, objects, processes, ring};
+use crate::{accepted, clocks, goroutines, hook, objects, processes, ring};
 
 const AF_UNIX: u16 = 1;
 pub const MSG_PEEK: u64 = 2;
@@ -129,11 +129,19 @@ pub extern "C" fn end_request(socket: u64, how: u32, now: u64) -> u32 {
 /// An accepted TCP socket has changed its state.
 #[inline(always)]
 pub fn changed(socket: Typed, from: u32, to: u32) {
-    if from == state::ESTABLISHED
+    if (from == state::ESTABLISHED || to == state::CLOSE)
         && let socket = socket.number()
-        && request_on(socket).is_some()
+        && let Some(request) = request_on(socket)
     {
-        end_request(socket, if to == state::FIN_WAIT1 { kind::ANSWERED } else { kind::HUNG_UP }.into(), now());
+        // Its answer may have passed while the hook was detached.
+        let is_known = (1..=request.at).contains(&hook::attached_since());
+        if from == state::ESTABLISHED && is_known {
+            end_request(socket, if to == state::FIN_WAIT1 { kind::ANSWERED } else { kind::HUNG_UP }.into(), now());
+        }
+        // The next socket at this address must not answer for it.
+        if to == state::CLOSE {
+            (request.socket, request.state) = (0, ANSWERED);
+        }
     }
 }
 
@@ -141,7 +149,7 @@ pub fn changed(socket: Typed, from: u32, to: u32) {
 #[inline(always)]
 pub fn polled(tid: u32) {
     if let Some(reader) = reader(tid.into()).filter(|reader| reader.is_event_loop == 0) {
-        reader.is_event_loop = reader.awaited().is_some().into();
+        reader.is_event_loop = (reader.at >= hook::attached_since() && reader.awaited().is_some()).into();
     }
 }
 

@@ -22,6 +22,7 @@ mod functions;
 mod global;
 mod goroutines;
 mod handshakes;
+mod hook;
 mod images;
 mod incoming;
 mod kernel;

@@ -25,8 +25,8 @@ use crate::objects::{self, Object};
 use crate::segment::{Segment, UserMemory};
 use crate::sites::{self, Reason};
 use crate::{
-    callers, clocks, connection, descriptors, following, incoming, locks, notes, outstanding, processes, ring, timers,
-    transfers, unix, unix_names, watch,
+    callers, clocks, connection, descriptors, following, hook, incoming, locks, notes, outstanding, processes, ring,
+    timers, transfers, unix, unix_names, watch,
 };
 
 #[unsafe(no_mangle)]
@@ -87,8 +87,9 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
     let result: i64 = context.arg(1);
     let ids = bpf_get_current_pid_tgid();
     let (pid, tid) = ((ids >> 32) as u32, ids as u32);
-    let unwatched = watch::of(pid).is_idle() && watch::of(tid).suspected == 0;
-    if result > 0 && unwatched {
+    let attached_since = hook::attached_since();
+    let unwatched = watch::of(pid).is_idle(attached_since) && watch::of(tid).suspected == 0;
+    if (result > 0 && unwatched) || attached_since == 0 {
         return 0;
     }
     let Some(call) = Call::of(Typed(context.arg(0)), result, ids) else { return 0 };

@@ -8,7 +8,7 @@ use crate::connection::Connection;
 use crate::global::global;
 use crate::kernel::{Slots, current_task, offset};
 use crate::sites::{self, Reason};
-use crate::{callers, clocks, following, neighbours, notes, outstanding};
+use crate::{callers, clocks, following, hook, neighbours, notes, outstanding};
 
 const TROUBLE_LASTS: u64 = 15 * 60 * SECOND;
 /// For how long a peer's failure has attempts on it looked at for their site.
@@ -51,6 +51,7 @@ pub fn in_trouble(peer: u64, now: u64) -> bool {
 #[inline(always)]
 pub fn note(pid: u32, tid: u32, peer: &Peer, at: u64) {
     mark(pid, tid, peer, at);
+    hook::want_hook();
     following::follow_process(pid, at);
     outstanding::grant_once(pid, any_replica(peer), at);
 }

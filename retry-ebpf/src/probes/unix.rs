@@ -19,10 +19,12 @@ use crate::objects::{self, AF_UNIX};
 use crate::segment::{Segment, UserMemory};
 use crate::stream::Stream;
 use crate::syscalls::{self, Call};
-use crate::{incoming, notes, overflow, plaintext, transfers, trouble, unix_names, watch};
+use crate::{hook, incoming, notes, overflow, plaintext, transfers, trouble, unix_names, watch};
 
 /// Sockets with higher descriptors are not followed.
 const MOST_DESCRIPTORS: u32 = 1 << 16;
+/// Only so many are searched each time that the hook is attached again, since the process has to wait for that.
+const SEARCHED_AGAIN: u32 = 1024;
 /// The standard streams of a service are often a logger's sockets.
 const STANDARD_STREAMS: u32 = 3;
 /// A socket whose protocol has not shown after this many writes is left alone: it is D-Bus, X11 or a log.
@@ -41,6 +43,8 @@ pub struct UnixStream {
     pub stream: Stream,
     /// The kernel's address of the socket, since a descriptor may be replaced unseen.
     socket: u64,
+    /// When the hook had been attached, as this was made.
+    attached_since: u64,
     /// As TCP's would be.
     state: u32,
     unknown_writes: u32,
@@ -75,7 +79,7 @@ pub fn concerns(call: &Call) -> bool {
     let watch = watch::of(call.pid);
     let moves =
         incoming::transfer_of(call) & (transfer::READS | transfer::WRITES | transfer::CLOSES | transfer::SHUTS_DOWN);
-    !watch.is_searched()
+    watch.searched != hook::attached_since()
         || is_unix_connect(call)
         || (watch.has_unix_streams() && moves != 0 && find(key_of(call.pid, call.argument(0) as u32)).is_some())
 }
@@ -89,14 +93,16 @@ fn is_unix_connect(call: &Call) -> bool {
 pub fn unix_call(context: BtfTracePointContext) -> i32 {
     let Some(call) = Call::current() else { return 0 };
     let (watch, is_observed) = (watch::of(call.pid), syscalls::is_observed());
-    if !watch.is_searched() {
-        watch.set_searched(true);
+    let attached_since = hook::attached_since();
+    if watch.searched != attached_since {
+        let is_first = core::mem::replace(&mut watch.searched, attached_since) == 0;
+        let most = if is_first { MOST_DESCRIPTORS } else { SEARCHED_AGAIN.max(*HIGHEST.slot(call.pid.into()) + 1) };
         let room: u32 = current_task()
             .address()
             .follow(offset!(task_files))
             .follow(offset!(files_fdt))
             .get(offset!(fdtable_max_fds));
-        repeat(room.min(MOST_DESCRIPTORS) * u32::from(is_observed), &mut Search(call.pid));
+        repeat(room.min(most) * u32::from(is_observed), &mut Search(call.pid));
     }
     if !is_observed {
         return 0;
@@ -142,7 +148,7 @@ fn create(key: u64, socket: Address, peer: &Peer) -> Option<&'static mut UnixStr
     watch::of((key >> 32) as u32).add_unix_streams(1);
     let unix = find(key)?;
     unix.stream.open(*peer);
-    (unix.socket, unix.state) = (socket.0, state::ESTABLISHED);
+    (unix.socket, unix.state, unix.attached_since) = (socket.0, state::ESTABLISHED, hook::attached_since());
     Some(unix)
 }
 
@@ -154,7 +160,8 @@ impl UnixStream {
         let (how, is_broken) = (incoming::transfer_of(call), call.result == -i64::from(EPIPE));
         let (reads, writes) = (how & transfer::READS != 0, how & transfer::WRITES != 0);
         let (buffer, room) = incoming::bytes_of(call, how);
-        let is_gone = how & transfer::CLOSES != 0 || objects::stream_socket(key as i32).0 != self.socket;
+        let is_gone =
+            how & transfer::CLOSES != 0 || self.is_stale() || objects::stream_socket(key as i32).0 != self.socket;
         let news = match call.result {
             _ if is_gone || self.is_done() => news::CLOSED,
             0 if how & transfer::SHUTS_DOWN != 0 && call.argument(1) as u32 != SHUT_RD => news::SHUT_DOWN,
@@ -176,6 +183,12 @@ impl UnixStream {
         };
         end_unix_stream(key, news);
         None
+    }
+
+    /// Whether the hook has been detached since it was made, so that any of its bytes may have passed unseen.
+    #[inline(always)]
+    fn is_stale(&self) -> bool {
+        self.attached_since != hook::attached_since()
     }
 
     #[inline(always)]
@@ -215,6 +228,9 @@ impl UnixStream {
     /// A request whose reply has passed unseen must not be left to time out.
     #[inline(always)]
     pub fn after_request(&mut self) {
+        if self.is_known() {
+            hook::note_unix_use(now());
+        }
         if core::mem::take(&mut self.is_answered_early) {
             self.stream.connection.exchange.hear(now());
         }
@@ -224,6 +240,7 @@ impl UnixStream {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn end_unix_stream(key: u64, news: u32) -> u32 {
+    forget_if_stale(key);
     let Some(unix) = find(key) else { return 0 };
     let (from, is_known, now) = (unix.state, unix.is_known(), now());
     let to = match (news, from) {
@@ -248,17 +265,31 @@ pub extern "C" fn end_unix_stream(key: u64, news: u32) -> u32 {
     }
     if news == news::SHUT_DOWN {
         unix.state = state::FIN_WAIT2;
-    } else if UNIX_STREAMS.remove(key).is_ok() {
-        watch::of((key >> 32) as u32).add_unix_streams(-1);
+    } else {
+        forget(key);
     }
     0
+}
+
+#[inline(always)]
+fn forget(key: u64) {
+    if UNIX_STREAMS.remove(key).is_ok() {
+        watch::of((key >> 32) as u32).add_unix_streams(-1);
+    }
+}
+
+#[inline(always)]
+fn forget_if_stale(key: u64) {
+    if watch::of((key >> 32) as u32).has_unix_streams() && find(key).is_some_and(|unix| unix.is_stale()) {
+        forget(key);
+    }
 }
 
 /// A child holds its parent's sockets.
 #[inline(always)]
 pub fn forked(parent: u32, child: u32) {
     if watch::of(parent).has_unix_streams() {
-        watch::of(child).set_searched(false);
+        watch::of(child).searched = 0;
     }
 }
 
@@ -295,6 +326,7 @@ impl Step for Search {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn adopt_unix_stream(key: u64) -> u32 {
+    forget_if_stale(key);
     let (socket, mut peer) = (objects::stream_socket(key as i32), Peer::ZERO);
     if key as u32 >= STANDARD_STREAMS
         && socket.0 != 0

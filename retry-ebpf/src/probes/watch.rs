@@ -14,11 +14,14 @@ pub struct Watch {
     /// By thread: whether a call is suspected of spinning, and how often such a thread has made progress.
     pub suspected: u8,
     pub progress: u8,
-    /// By process: twice the number of its Unix streams, plus one once its descriptors have been searched for them.
+    /// By process: the number of its Unix streams.
     unix: u64,
+    /// By process: when the hook had been attached, as its descriptors were last searched for those. Zero if they have not been.
+    pub searched: u64,
 }
 
-static WATCHES: Slots<Watch, 32768> = Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0, unix: 0 });
+static WATCHES: Slots<Watch, 32768> =
+    Slots::new(Watch { calls: 0, patience: 0, suspected: 0, progress: 0, unix: 0, searched: 0 });
 
 const PATIENCE: u16 = 4096;
 const FOLLOWED: u32 = 1 << 31;
@@ -30,29 +33,18 @@ pub fn of(id: u32) -> &'static mut Watch {
 
 impl Watch {
     #[inline(always)]
-    pub fn is_idle(&self) -> bool {
-        self.calls == 0 && self.unix == 1
+    pub fn is_idle(&self, attached_since: u64) -> bool {
+        self.calls == 0 && self.unix == 0 && self.searched == attached_since
     }
 
     #[inline(always)]
     pub fn has_unix_streams(&self) -> bool {
-        self.unix > 1
+        self.unix > 0
     }
 
     #[inline(always)]
     pub fn add_unix_streams(&mut self, count: i64) {
-        add_shared(&mut self.unix, (2 * count) as u64);
-    }
-
-    #[inline(always)]
-    pub fn is_searched(&self) -> bool {
-        self.unix % 2 == 1
-    }
-
-    #[inline(always)]
-    pub fn set_searched(&mut self, is_searched: bool) {
-        let change = u64::from(is_searched).wrapping_sub(self.unix % 2);
-        add_shared(&mut self.unix, change);
+        add_shared(&mut self.unix, count as u64);
     }
 
     #[inline(always)]

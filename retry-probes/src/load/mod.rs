@@ -34,6 +34,8 @@ const TLS_CONNECTIONS: u32 = 4096;
 
 enum Hook {
     Tracepoint(&'static str),
+    /// It is only loaded here, since a daemon attaches it as there is need.
+    SystemCalls,
     Packets(CgroupSkbAttachType),
     SocketRelease,
     /// The system call probe hands over to it, by this index.
@@ -61,7 +63,7 @@ fn programs(probe: Probe) -> &'static [(&'static str, Hook)] {
             (STREAM_PROGRAMS[0], Hook::TailCall(0)),
             (STREAM_PROGRAMS[1], Hook::TailCall(1)),
             (STREAM_PROGRAMS[2], Hook::TailCall(2)),
-            ("syscall_exit", Hook::Tracepoint("sys_exit")),
+            ("syscall_exit", Hook::SystemCalls),
         ],
         Probe::Processes => &[
             ("process_exit", Hook::Tracepoint("sched_process_exit")),
@@ -169,7 +171,7 @@ fn verify(
 ) -> HashMap<&'static str, anyhow::Error> {
     let load = |program: &mut Program, hook: &Hook| match (program, hook) {
         (Program::BtfTracePoint(program), Hook::Tracepoint(tracepoint)) => program.load(tracepoint, btf),
-        (Program::BtfTracePoint(program), Hook::TailCall(_)) => program.load("sys_exit", btf),
+        (Program::BtfTracePoint(program), Hook::TailCall(_) | Hook::SystemCalls) => program.load("sys_exit", btf),
         (Program::CgroupSkb(program), Hook::Packets(_)) => program.load(),
         (Program::CgroupSock(program), Hook::SocketRelease) => program.load(),
         (Program::UProbe(program), Hook::Function) => program.load(),
@@ -201,6 +203,7 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
                 let table = ebpf.map_mut("STREAM_PROGRAMS").context("the probes lack STREAM_PROGRAMS")?;
                 ProgramArray::try_from(table)?.set(index, &program, 0)?;
             }
+            (Some(Program::UProbe(_)), _) | (Some(_), Hook::SystemCalls) => continue,
             (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
             // A link coexists with other programs on the cgroup in this mode too.
             (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
@@ -211,7 +214,6 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
             (Some(Program::CgroupSock(program)), _) => {
                 attach_beside(cgroup, Point::SocketRelease, || program.attach(cgroup, CgroupAttachMode::Single))?;
             }
-            (Some(Program::UProbe(_)), _) => continue,
             _ => bail!("the probes lack {name}"),
         }
         log::debug!("attached {name}");
@@ -258,7 +260,7 @@ fn detach(ebpf: &mut Ebpf, probe: Probe) {
 }
 
 /// One line, with the remedy.
-fn explain(error: &anyhow::Error) -> String {
+pub fn explain(error: &anyhow::Error) -> String {
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     match (cause, error.downcast_ref::<ProgramError>()) {
         _ if error.is::<Occupied>() => error.to_string(),

@@ -215,7 +215,7 @@ impl Config {
                     "a name is letters, digits, `-`, `_` and `.`, and is not `other`",
                 ));
             }
-            settings.names.push((peers, name.into_inner().into()));
+            settings.names.insert(peers, name.into_inner().into());
         }
         for (place, entry) in r#override.into_iter().enumerate() {
             let (span, Override { service, target, .. }) = (entry.span(), entry.into_inner());

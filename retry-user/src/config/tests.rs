@@ -27,7 +27,7 @@ fn the_commented_examples_are_valid() {
     let lines: Vec<_> =
         DEFAULTS.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line)).collect();
     let settings = Config::parse(&lines.join("\n")).unwrap().settings;
-    assert_eq!([settings.names.len(), settings.overrides.len(), settings.ignore_rules.len()], [1; 3]);
+    assert_eq!([settings.names.to_vec().len(), settings.overrides.len(), settings.ignore_rules.len()], [1; 3]);
 }
 
 #[test]

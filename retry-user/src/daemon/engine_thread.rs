@@ -152,6 +152,7 @@ impl<S: Source> EngineThread<S> {
         self.shared.update_status(|status| {
             status.lost_events = self.live.engine.lost_events();
             status.shed_attempts = self.live.engine.shed_attempts();
+            status.syscalls_unwatched_seconds = self.live.engine.syscalls_unwatched().as_seconds();
             status.evictions =
                 self.live.engine.evictions() + self.live.board.turned_away + self.live.incidents.turned_away + dropped;
         });

@@ -111,7 +111,7 @@ impl Source for CgroupSession {
     }
 
     fn blindness(&self) -> Result<Option<String>> {
-        self.scope.check()
+        Ok(self.scope.check()?.or(self.probes.problem()))
     }
 
     fn skipped_hook_runs(&self) -> u64 {

@@ -22,6 +22,7 @@ pub struct Status {
     pub lost_events: u64,
     pub shed_attempts: u64,
     pub skipped_hook_runs: u64,
+    pub syscalls_unwatched_seconds: f64,
     pub evictions: u64,
     pub cpu_seconds: f64,
     pub resident_bytes: u64,
@@ -158,6 +159,12 @@ pub fn families(registry: Registry, status: Status) -> Vec<MetricFamily> {
         ("skipped_hook_runs_total", COUNTER, "Hook runs that the kernel skipped.", total(status.skipped_hook_runs)),
         ("evictions_total", COUNTER, "Things forgotten early, to stay within a bound.", total(status.evictions)),
         ("probe_up", GAUGE, "Whether a probe is attached and being read.", probes.collect()),
+        (
+            "syscalls_unwatched_seconds_total",
+            COUNTER,
+            "Time for which the system call hook was detached, since nothing gave reason for it.",
+            vec![counter(&[], status.syscalls_unwatched_seconds)],
+        ),
         ("history_up", GAUGE, "Whether findings are being stored.", level(status.history_is_up.into())),
         (
             "config_last_reload_successful",

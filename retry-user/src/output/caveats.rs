@@ -36,6 +36,10 @@ pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
     let counts = counts.into_iter().filter(|count| count.0 > 0);
     let remarks = [
         (ending.is_none(), "The recording is cut off or damaged: this is the report of the part that is whole."),
+        (
+            report.syscalls_unwatched_ms > 0.0,
+            "System calls were sampled while nothing failed, so slow or brief loops on files and Unix sockets may be missing.",
+        ),
         (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
         (
             report.episodes.is_empty(),

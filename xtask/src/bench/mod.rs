@@ -73,7 +73,10 @@ pub fn run(
     let Some(binary) = inside else {
         host::require(shell, if benchmark == Benchmark::Peers { peers::PROGRAMS } else { &[("tmux", "tmux")] })?;
         let (binary, sudo) = (host::build_release(shell)?, host::sudo());
-        let kafka = (benchmark == Benchmark::Peers).then(|| brokers::kafka(shell)).transpose()?.unwrap_or_default();
+        let kafka = (benchmark == Benchmark::Peers && peers.needs_kafka())
+            .then(|| brokers::kafka(shell))
+            .transpose()?
+            .unwrap_or_default();
         return Ok(cmd!(
             shell,
             "env {sudo...} env KAFKA={kafka} unshare --net {this} {arguments...} --inside {binary}"

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::observers::Observer;
-use super::table::quartiles;
-use super::{Bench, bpf};
+use super::table::median;
+use super::{Bench, bpf, idle};
 use crate::bench::{scrape, sum};
 
 const STAGES: [(&str, &str); 7] = [
@@ -21,8 +21,7 @@ const STAGES: [(&str, &str); 7] = [
     ("refusals from all over", "$XTASK bench --load scatter --seconds 20"),
 ];
 
-const REPLAYS: [(&str, &str); 6] = [
-    ("100 loops", "flood --seconds 1 --distinct 100"),
+const REPLAYS: [(&str, &str); 5] = [
     ("100 loops", "flood --seconds 10 --distinct 100"),
     ("1,000 loops", "flood --seconds 10 --distinct 1000"),
     ("10,000 loops", "flood --seconds 10 --distinct 10000"),
@@ -53,7 +52,30 @@ fn seconds(command: &mut Command) -> Result<f64> {
     Ok(began.elapsed().as_secs_f64())
 }
 
-pub fn measure(bench: &Bench) -> Result<()> {
+/// In MB, of the whole machine.
+fn kernel_memory() -> Result<f64> {
+    let info = fs::read_to_string("/proc/meminfo")?;
+    let kib =
+        info.lines().find_map(|it| it.strip_prefix("SUnreclaim:")?.split_whitespace().next()?.parse::<f64>().ok());
+    Ok(kib.context("/proc/meminfo has no SUnreclaim")? * 1024.0 / 1e6)
+}
+
+/// What is kept with each socket shows in no map's size, so it is taken from the growth of the kernel's slabs.
+fn measure_idle_sockets(bench: &Bench) -> Result<()> {
+    let unobserved = idle::with_sockets(bench, kernel_memory)?;
+    let daemon = Observer::Default.start(bench)?;
+    let (observed, [process, maps]) = idle::with_sockets(bench, || Ok((kernel_memory()?, memory(daemon.pid())?)))?;
+    let (slabs, attempts) = (observed - unobserved, sum(&scrape()?, "attempts_total"));
+    println!(
+        "\n{} idle sockets, {attempts} attempts counted: {:.0} MB, as process {process:.0}, maps {maps:.0}, slabs {slabs:.0}",
+        idle::SOCKETS,
+        process + maps + slabs
+    );
+    Ok(())
+}
+
+pub fn measure_daemon(bench: &Bench) -> Result<()> {
+    measure_idle_sockets(bench)?;
     let daemon = Observer::Default.start(bench)?;
     println!("\n{:30} % of a core  process MB  maps MB  attempts/s    shed    lost", "the daemon, in this order");
     for (name, script) in STAGES {
@@ -67,16 +89,18 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let shed = sum(&metrics, "shed_attempts");
         println!("  {name:28} {share:11.2}  {process:10.1}  {maps:7.1}  {rate:10.0}  {shed:6}  {lost:6}");
     }
-    drop(daemon);
+    Ok(())
+}
 
+pub fn measure_commands(bench: &Bench) -> Result<()> {
     let retryscope = |words: &[&str]| {
         let mut command = Command::new(bench.binary);
         command.args(words).current_dir(bench.folder);
         command
     };
-    let median = |words: &[&str]| {
-        Ok::<_, anyhow::Error>(quartiles((0..5).map(|_| seconds(&mut retryscope(words))).collect::<Result<_>>()?)[1])
-    };
+    let median = |words: &[&str]| (0..5).map(|_| seconds(&mut retryscope(words))).collect::<Result<_>>().map(median);
+    let names = (0..4000).map(|it| format!("\"10.{}.{}.0/24:80\" = \"peer-{it}\"\n", it / 256, it % 256));
+    fs::write(bench.folder.join("names.toml"), format!("[names]\n{}", names.collect::<String>()))?;
     println!("\nrun -- true: {:.2} s", median(&["run", "--", "true"])?);
     for (name, load) in REPLAYS {
         let mut record = retryscope(&["run", "--record", "recording", "--json", "report.json", "--"]);
@@ -84,8 +108,9 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let report: serde_json::Value = serde_json::from_slice(&fs::read(bench.folder.join("report.json"))?)?;
         let events: f64 =
             report["targets"].as_array().into_iter().flatten().filter_map(|it| it["attempts"].as_f64()).sum();
-        let took = median(&["replay", "recording"])?;
-        println!("replay of {events:6} events of {name:24}: {took:.3} s, {:.0}/s", events / took);
+        let plain = events / median(&["replay", "recording"])?;
+        let named = events / median(&["replay", "--config", "names.toml", "recording"])?;
+        println!("replay of {events:6} failures of {name:24}: {plain:7.0}/s, and with 4,000 names {named:7.0}/s");
     }
     Ok(())
 }

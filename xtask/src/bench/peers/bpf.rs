@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -9,10 +10,12 @@ use xshell::{Shell, cmd};
 
 use super::Bench;
 use super::observers::Observer;
-use super::workloads::WORKLOADS;
+use super::workloads::Workload;
 
 const PROG_LOAD: i32 = 5;
 const RAW_TRACEPOINT_OPEN: i32 = 17;
+const LINK_CREATE: i32 = 28;
+const CGROUP_SKB: u64 = 8;
 const ENABLE_STATS: i32 = 32;
 const RAW_TRACEPOINT: u64 = 17;
 
@@ -34,6 +37,15 @@ pub fn attach_floor() -> Result<OwnedFd> {
         .context("cannot attach the floor")
 }
 
+pub fn attach_packet_floor(cgroup: &Path) -> Result<Vec<OwnedFd>> {
+    // `r0 = 1; exit`, which lets the packet pass.
+    let (code, cgroup): ([u64; 2], _) = ([1 << 32 | 0xb7, 0x95], fs::File::open(cgroup)?);
+    let program = call(PROG_LOAD, &[CGROUP_SKB | 2 << 32, code.as_ptr() as u64, c"GPL".as_ptr() as u64])?;
+    let link =
+        |direction| call(LINK_CREATE, &[program.as_raw_fd() as u64 | (cgroup.as_raw_fd() as u64) << 32, direction]);
+    (0..2).map(link).collect::<Result<_, _>>().context("cannot attach the floor for packets")
+}
+
 /// The fields of each of a process's descriptors.
 pub fn descriptors(pid: u32) -> Result<Vec<BTreeMap<String, u64>>> {
     let field =
@@ -44,15 +56,15 @@ pub fn descriptors(pid: u32) -> Result<Vec<BTreeMap<String, u64>>> {
 }
 
 /// Counting adds two clock readings to each run, so this is a pass of its own.
-pub fn print_shares(shell: &Shell, bench: &Bench) -> Result<()> {
-    let (daemon, _counting) = (Observer::Tls.start(bench)?, call(ENABLE_STATS, &[0])?);
+pub fn print_shares(shell: &Shell, bench: &Bench, workloads: &[&Workload]) -> Result<()> {
+    let (daemon, _counting) = (Observer::Listed.start(bench)?, call(ENABLE_STATS, &[0])?);
     let read = || -> Result<BTreeMap<u64, [u64; 2]>> {
         let program = |it: BTreeMap<_, _>| Some((*it.get("prog_id")?, [*it.get("run_cnt")?, *it.get("run_time_ns")?]));
         Ok(descriptors(daemon.pid())?.into_iter().filter_map(program).collect())
     };
     println!("\nEach probe's share of the time in probes, and its time for one run:");
-    for workload in WORKLOADS {
-        let (before, _, after) = (read()?, workload.rate(bench)?, read()?);
+    for workload in workloads {
+        let (before, _, after) = (read()?, workload.measure(bench)?, read()?);
         let spent = after.iter().map(|(id, [runs, time])| (time - before[id][1], runs - before[id][0], id.to_string()));
         let mut spent: Vec<_> = spent.collect();
         spent.sort_by(|a, b| b.cmp(a));

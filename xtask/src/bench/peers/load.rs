@@ -9,24 +9,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::{idle, paced};
+
 const FLOOD_PER_SECOND: u32 = 20_000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Load {
     Succeeds,
+    /// The same for long enough to take in the daemon's looks.
+    SucceedsForLong,
     WouldBlock,
     Missing,
     Flock,
     Accept,
     Exec,
     Build,
+    Paced,
+    /// The same with 1,000 requests a second, which all fail.
+    Failing,
+    Idle,
     /// Requests that all fail, at a set pace: each of `distinct` in turn.
     Flood,
     /// A refusal from each of many addresses, and a retry.
     Scatter,
 }
 
-/// Repeats `act` in batches for a while, and prints its rate.
+/// Repeats `act` in batches for a while, and prints its rate and its mean time.
 fn repeat(seconds: f64, batch: u32, mut act: impl FnMut(u32) -> bool) -> Result<()> {
     let (began, mut done) = (Instant::now(), 0);
     while began.elapsed().as_secs_f64() < seconds {
@@ -36,7 +44,8 @@ fn repeat(seconds: f64, batch: u32, mut act: impl FnMut(u32) -> bool) -> Result<
             done += 1;
         }
     }
-    println!("rate {}", f64::from(done) / began.elapsed().as_secs_f64());
+    let rate = f64::from(done) / began.elapsed().as_secs_f64();
+    println!("rate {rate} ns {}", 1e9 / rate);
     Ok(())
 }
 
@@ -50,17 +59,22 @@ fn time_calls(seconds: f64, mut call: impl FnMut(u32) -> bool) -> Result<()> {
         batches.push(since.elapsed());
     }
     batches.sort();
-    println!("rate {}", f64::from(BATCH) / batches[batches.len() / 10].as_secs_f64());
+    println!("ns {}", batches[batches.len() / 10].as_secs_f64() * 1e9 / f64::from(BATCH));
     Ok(())
 }
 
 impl Load {
     pub fn run(self, seconds: Option<f64>, distinct: u32) -> Result<()> {
-        let (brief, long) = (seconds.unwrap_or(0.15), seconds.unwrap_or(0.7));
+        let (brief, long) = (seconds.unwrap_or(0.1), seconds.unwrap_or(0.7));
         let succeeds = |command: &mut Command| command.status().is_ok_and(|status| status.success());
         match self {
             // SAFETY: it takes nothing.
             Self::Succeeds => time_calls(brief, |_| unsafe { libc::getpid() } > 0),
+            // SAFETY: it takes nothing.
+            Self::SucceedsForLong => repeat(seconds.unwrap_or(12.0), 1000, |_| unsafe { libc::getpid() } > 0),
+            Self::Paced => paced::run(2000, seconds.unwrap_or(0.4), 200),
+            Self::Failing => paced::run(1000, seconds.unwrap_or(10.0), 503),
+            Self::Idle => idle::hold(),
             Self::WouldBlock => {
                 // As an event loop does, it makes progress now and then, and so is no spin.
                 let (mut near, far) = std::os::unix::net::UnixStream::pair()?;
@@ -100,7 +114,7 @@ impl Load {
                     |_| unsafe { libc::accept(listener.as_raw_fd(), std::ptr::null_mut(), std::ptr::null_mut()) } < 0,
                 )
             }
-            Self::Exec => repeat(long, 1, |_| succeeds(&mut Command::new("/bin/true"))),
+            Self::Exec => repeat(seconds.unwrap_or(0.25), 1, |_| succeeds(&mut Command::new("/bin/true"))),
             Self::Build => {
                 fs::write("main.c", "#include <stdio.h>\nint main(void) { return puts(\"built\"); }\n")?;
                 repeat(long, 1, |_| succeeds(Command::new("cc").args(["-O2", "main.c"])))

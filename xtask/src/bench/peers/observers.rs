@@ -11,13 +11,20 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Bench, bpf};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Observer {
-    Nothing,
-    /// An empty program on `sys_exit`.
-    Floor,
+    /// The daemon with its defaults
     Default,
+    Nothing,
+    /// Empty programs on the cgroup's packets
+    PacketFloor,
+    /// The daemon with `--probes sockets`
     Sockets,
+    /// An empty program on `sys_exit`
+    Floor,
+    /// The daemon with `--probes sockets,syscalls`
+    Listed,
+    /// The daemon with `--probes sockets,tls`
     Tls,
     Syscount,
     Bpftrace,
@@ -27,31 +34,19 @@ pub enum Observer {
 #[derive(Default)]
 pub struct Running {
     pub process: Option<Child>,
-    _floor: Option<OwnedFd>,
+    _floor: Vec<OwnedFd>,
 }
 
 impl Observer {
-    pub const ALL: [Self; 7] =
-        [Self::Nothing, Self::Floor, Self::Default, Self::Sockets, Self::Tls, Self::Syscount, Self::Bpftrace];
-
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
 
     pub fn start(self, bench: &Bench) -> Result<Running> {
-        let daemon = |probes| {
+        let daemon = |probes: Option<&str>| {
             let mut command = Command::new(bench.binary);
-            command.args([
-                "daemon",
-                "--config",
-                "/dev/null",
-                "--socket",
-                "socket",
-                "--state-dir",
-                ".",
-                "--probes",
-                probes,
-            ]);
+            command.args(["daemon", "--config", "/dev/null", "--socket", "socket", "--state-dir", "."]);
+            command.args(probes.into_iter().flat_map(|list| ["--probes", list]));
             command.arg("--cgroup").arg(bench.cgroup);
             (command, "watching")
         };
@@ -64,10 +59,12 @@ impl Observer {
         };
         let (mut command, ready) = match self {
             Self::Nothing => return Ok(Running::default()),
-            Self::Floor => return Ok(Running { process: None, _floor: Some(bpf::attach_floor()?) }),
-            Self::Default => daemon("sockets,syscalls"),
-            Self::Sockets => daemon("sockets"),
-            Self::Tls => daemon("sockets,syscalls,tls"),
+            Self::Floor => return Ok(Running { process: None, _floor: vec![bpf::attach_floor()?] }),
+            Self::PacketFloor => return Ok(Running { process: None, _floor: bpf::attach_packet_floor(bench.cgroup)? }),
+            Self::Default => daemon(None),
+            Self::Listed => daemon(Some("sockets,syscalls")),
+            Self::Sockets => daemon(Some("sockets")),
+            Self::Tls => daemon(Some("sockets,tls")),
             Self::Syscount => (peer(&["syscount", "-x", "-c", &bench.cgroup.to_string_lossy()]), "Tracing"),
             Self::Bpftrace => {
                 let filter = format!("cgroup == {} && args->ret < 0", bench.cgroup.metadata()?.ino());
@@ -81,7 +78,7 @@ impl Observer {
         let (path, began) = (bench.folder.join("observer.log"), Instant::now());
         let log = File::create(&path)?;
         let process = command.current_dir(bench.folder).stdout(log.try_clone()?).stderr(log).spawn()?;
-        let running = Running { process: Some(process), _floor: None };
+        let running = Running { process: Some(process), _floor: Vec::new() };
         while !fs::read_to_string(&path)?.contains(ready) {
             ensure!(
                 began.elapsed() < Duration::from_secs(20),
@@ -91,6 +88,8 @@ impl Observer {
             );
             std::thread::sleep(Duration::from_millis(20));
         }
+        // What it does as it starts, and what the last one left the kernel to free, is no part of its steady cost.
+        std::thread::sleep(Duration::from_millis(150));
         Ok(running)
     }
 }
@@ -106,6 +105,7 @@ impl Drop for Running {
         if let Some(process) = &mut self.process {
             let _ = kill_process(Pid::from_child(process), Signal::INT);
             let _ = process.wait();
+            std::thread::sleep(Duration::from_millis(150));
         }
     }
 }

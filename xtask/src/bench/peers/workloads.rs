@@ -1,4 +1,4 @@
-//! What is measured: each workload prints how many operations it did in a second.
+//! What is measured: each workload runs one batch, and prints its figure.
 
 use std::fs;
 use std::net::TcpStream;
@@ -8,52 +8,78 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use super::observers::Observer::{self, Default, Floor, Nothing, Sockets, Tls};
+use super::observers::Observer::{self, Bpftrace, Default, Floor, Listed, PacketFloor, Sockets, Syscount, Tls};
 
 pub struct Workload {
     pub name: &'static str,
     script: &'static str,
-    /// What stands before its rate in its output.
+    /// What stands before its figure in its output.
     label: &'static str,
+    pub unit: &'static str,
+    /// Beside none at all.
     pub observers: &'static [Observer],
-    /// Whether it is judged by the time for one operation.
-    pub is_call: bool,
+    /// Its batch takes seconds, so it is run in only some of the rounds.
+    pub is_long: bool,
 }
 
 const fn call(name: &'static str, script: &'static str) -> Workload {
-    Workload { name, script, label: "rate", observers: &Observer::ALL, is_call: true }
+    let observers = &[Floor, Listed, Syscount, Bpftrace];
+    Workload { name, script, label: "ns", unit: "ns", observers, is_long: false }
 }
 
 const fn service(name: &'static str, script: &'static str, label: &'static str) -> Workload {
-    Workload { name, script, label, observers: &[Nothing, Floor, Default, Sockets], is_call: false }
+    Workload { name, script, label, unit: "a second", observers: &[Default], is_long: false }
 }
 
-const fn kafka(name: &'static str, script: &'static str) -> Workload {
-    Workload { observers: &[Nothing, Default], ..service(name, script, "rate") }
+/// A core that does next to nothing but move packets, which is the worst case.
+const fn saturated(name: &'static str, script: &'static str, label: &'static str) -> Workload {
+    Workload { observers: &[Default, PacketFloor, Sockets, Listed], ..service(name, script, label) }
 }
 
+const fn long(name: &'static str, script: &'static str, label: &'static str) -> Workload {
+    Workload { is_long: true, ..service(name, script, label) }
+}
+
+const WRK: &str = "Requests/sec:";
+
+/// wrk counts only whole seconds, and reports when it is interrupted.
+macro_rules! brief_wrk {
+    ($arguments:literal) => {
+        concat!("timeout --preserve-status -s INT 0.25 wrk -t1 -c16 ", $arguments)
+    };
+}
+
+macro_rules! redis {
+    () => {
+        "redis-benchmark -t get -n 25000 --csv | tr -c 'A-Z0-9.\n' ' '"
+    };
+}
+
+/// One with failures comes last, since the daemon looks closer for a while after them.
 pub const WORKLOADS: &[Workload] = &[
     call("call succeeds", "$XTASK bench --load succeeds"),
     call("call fails: EAGAIN", "$XTASK bench --load would-block"),
     call("call fails: ENOENT", "$XTASK bench --load missing"),
-    call("spin on flock", "$XTASK bench --load flock"),
-    call("spin on accept", "$XTASK bench --load accept"),
-    service("redis", "redis-benchmark -t get -n 100000 --csv | tr -c 'A-Z0-9.\n' ' '", "GET"),
-    service("nginx, keep-alive", "wrk -t1 -c16 -d1s http://127.0.0.1:8080/", "Requests/sec:"),
-    service(
-        "nginx, new connections",
-        "wrk -t1 -c16 -d1s -H 'Connection: close' http://127.0.0.1:8080/",
-        "Requests/sec:",
-    ),
-    service("gRPC", "/usr/bin/python3 \"$SOURCES/echo.py\" call", "rate"),
-    Workload {
-        observers: &[Nothing, Floor, Default, Tls],
-        ..service("HTTPS", "wrk -t1 -c16 -d1s https://127.0.0.1:8443/", "Requests/sec:")
-    },
-    kafka("Kafka producer", "java -cp \"$KAFKA/*\" Traffic produce 127.0.0.1:9092 bench 1000000 2>/dev/null"),
-    kafka("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null"),
+    call("call spins on flock", "$XTASK bench --load flock"),
+    call("call spins on accept", "$XTASK bench --load accept"),
+    saturated("redis", redis!(), "GET"),
+    saturated("nginx, keep-alive", brief_wrk!("http://127.0.0.1:8080/"), WRK),
+    saturated("nginx, new connections", brief_wrk!("-H 'Connection: close' http://127.0.0.1:8080/"), WRK),
+    Workload { observers: &[Sockets, Tls], ..service("HTTPS, briefly", brief_wrk!("https://127.0.0.1:8443/"), WRK) },
+    Workload { unit: "µs", ..service("fixed rate: p99 latency", "$XTASK bench --load paced", "p99") },
+    Workload { unit: "µs", ..service("fixed rate: CPU", "$XTASK bench --load paced", "cpu") },
     service("fork and exec", "$XTASK bench --load exec", "rate"),
-    service("C build", "$XTASK bench --load build", "rate"),
+    Workload { unit: "ns", ..long("cheapest call over time", "$XTASK bench --load succeeds-for-long", "ns") },
+    long("HTTPS over time", "wrk -t1 -c16 -d10s https://127.0.0.1:8443/", WRK),
+    long("gRPC", "/usr/bin/python3 \"$SOURCES/echo.py\" call", "rate"),
+    long("C build", "$XTASK bench --load build", "rate"),
+    long("Kafka producer", "java -cp \"$KAFKA/*\" Traffic produce 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
+    long("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
+    service(
+        "redis beside failures",
+        concat!("taskset -c 1 $XTASK bench --load failing & sleep 0.1; ", redis!(), "; kill $!"),
+        "GET",
+    ),
 ];
 
 const NGINX: &str = "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
@@ -62,11 +88,15 @@ http { access_log off; keepalive_requests 10000000;
     ssl_protocols TLSv1.3; location / { return 200 ok; } location /down { return 503; } } }";
 
 impl Workload {
-    pub fn rate(&self, bench: &Bench) -> Result<f64> {
+    pub fn needs_kafka(&self) -> bool {
+        self.script.contains("$KAFKA")
+    }
+
+    pub fn measure(&self, bench: &Bench) -> Result<f64> {
         let output = bench.observed(self.script).stderr(Stdio::inherit()).output()?;
         let text = String::from_utf8_lossy(&output.stdout);
-        let rate = text.split_whitespace().skip_while(|word| *word != self.label).nth(1).and_then(|it| it.parse().ok());
-        rate.filter(|_| output.status.success()).with_context(|| format!("{} failed: {text}", self.name))
+        let figure = text.split_whitespace().skip_while(|it| *it != self.label).nth(1).and_then(|it| it.parse().ok());
+        figure.filter(|_| output.status.success()).with_context(|| format!("{} failed: {text}", self.name))
     }
 }
 
@@ -74,18 +104,19 @@ impl Workload {
 pub struct Servers(Vec<Child>);
 
 impl Servers {
-    pub fn start(bench: &Bench) -> Result<Self> {
+    pub fn start(bench: &Bench, with_kafka: bool) -> Result<Self> {
         fs::write(bench.folder.join("nginx.conf"), NGINX)?;
         let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=bench \
                        -keyout key.pem -out cert.pem 2>/dev/null";
         ensure!(bench.observed(certify).status()?.success(), "openssl failed");
         let (mut servers, began) = (Self(Vec::new()), Instant::now());
-        for (port, script) in [
+        let usual = [
             (6379, "exec redis-server --bind 127.0.0.1 --save ''"),
             (8080, "exec nginx -e stderr -p \"$PWD\" -c nginx.conf"),
             (8090, "exec /usr/bin/python3 \"$SOURCES/echo.py\" serve"),
-            (9092, "exec \"$SOURCES/../../../kafka/broker.sh\" 9092 2>&1"),
-        ] {
+        ];
+        let kafka = with_kafka.then_some((9092, "exec \"$SOURCES/../../../kafka/broker.sh\" 9092 2>&1"));
+        for (port, script) in usual.into_iter().chain(kafka) {
             servers.0.push(bench.observed(script).stdout(Stdio::null()).spawn()?);
             while TcpStream::connect(("127.0.0.1", port)).is_err() {
                 ensure!(began.elapsed() < Duration::from_secs(90), "this did not start: {script}");
@@ -93,7 +124,7 @@ impl Servers {
             }
         }
         // This fills the topic for the consumer, and has the broker's JVM compile its code.
-        WORKLOADS.iter().filter(|it| it.name.starts_with("Kafka")).try_for_each(|it| it.rate(bench).map(drop))?;
+        WORKLOADS.iter().filter(|it| with_kafka && it.needs_kafka()).try_for_each(|it| it.measure(bench).map(drop))?;
         Ok(servers)
     }
 }

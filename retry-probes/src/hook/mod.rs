@@ -1,0 +1,93 @@
+//! Attaches and detaches the system call hook of a daemon whose probes were not listed.
+
+mod schedule;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{Array, MapData, RingBuf};
+use aya::programs::BtfTracePoint;
+use aya::programs::tp_btf::BtfTracePointLink;
+use retry_core::model::{Event, Span, Time};
+use retry_ebpf::hook::{ATTACHED_SINCE, IS_WANTED, UNIX_USED_AT};
+
+use self::schedule::Schedule;
+use crate::host;
+use crate::load::take_map;
+use crate::threads::locked;
+
+pub struct SystemCallHook {
+    ebpf: Arc<Mutex<Ebpf>>,
+    table: Array<MapData, u64>,
+    requests: RingBuf<MapData>,
+    link: Option<BtfTracePointLink>,
+    /// None if it is always attached.
+    schedule: Option<Schedule>,
+    review_at: Time,
+    /// Why it could not be attached again, if so.
+    pub problem: Option<String>,
+}
+
+impl SystemCallHook {
+    /// Attaches it, which shows that this can be done. If it `adapts`, the first review may detach it.
+    pub fn attach(ebpf: Arc<Mutex<Ebpf>>, adapts: bool) -> Result<Self> {
+        let table = take_map(&mut locked(&ebpf), "HOOK")?;
+        let requests = take_map(&mut locked(&ebpf), "HOOK_WANTED")?;
+        let schedule = adapts.then(|| Schedule::new(host::now()));
+        let review_at = if adapts { Time(0) } else { Time(u64::MAX) };
+        let mut hook = Self { ebpf, table, requests, link: None, schedule, review_at, problem: None };
+        hook.set(true)?;
+        Ok(hook)
+    }
+
+    /// It can be read once a failure calls for the hook.
+    pub fn waker(&self) -> BorrowedFd<'_> {
+        self.requests.as_fd()
+    }
+
+    pub fn until_review(&self) -> Span {
+        self.review_at - host::now()
+    }
+
+    pub fn tell(&mut self, events: &[Event]) {
+        let Some(schedule) = &mut self.schedule else { return };
+        for attempt in events.iter().filter_map(Event::attempt).filter(|it| !it.target.is_optional_service()) {
+            attempt.failure.inspect(|&failure| schedule.failed(attempt, failure));
+        }
+    }
+
+    /// Gives news of a change, if it has made one.
+    pub fn review(&mut self) -> Option<Event> {
+        let (schedule, now) = (self.schedule.as_mut()?, host::now());
+        while self.requests.next().is_some() {
+            schedule.peer_failed(now);
+        }
+        if let Ok(at @ 1..) = self.table.get(&UNIX_USED_AT, 0) {
+            schedule.unix_socket_used(Time(at));
+        }
+        let is_wanted;
+        (is_wanted, self.review_at) = schedule.review(now);
+        if is_wanted == self.link.is_some() {
+            return None;
+        }
+        self.problem = self.set(is_wanted).err().map(|error| format!("cannot attach the syscalls probe: {error:#}"));
+        self.problem.is_none().then(|| Event::SystemCallsWatched { at: host::now(), are_watched: is_wanted })
+    }
+
+    /// The probes take it to be attached only while it surely is.
+    fn set(&mut self, is_attached: bool) -> Result<()> {
+        if !is_attached {
+            self.table.set(ATTACHED_SINCE, 0, 0)?;
+            self.table.set(IS_WANTED, 0, 0)?;
+            self.link = None;
+            return Ok(());
+        }
+        let mut ebpf = locked(&self.ebpf);
+        let program: &mut BtfTracePoint = ebpf.program_mut("syscall_exit").context("the probes lack it")?.try_into()?;
+        let link = program.attach()?;
+        self.link = Some(program.take_link(link)?);
+        Ok(self.table.set(ATTACHED_SINCE, host::now().0, 0)?)
+    }
+}
