@@ -6,6 +6,7 @@ mod idle;
 mod load;
 mod observers;
 mod paced;
+mod reference;
 mod table;
 mod workloads;
 

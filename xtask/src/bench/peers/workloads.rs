@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Bench;
+use super::{Bench, reference};
 use super::observers::Observer::{self, Bpftrace, Default, Floor, Listed, PacketFloor, Sockets, Syscount, Tls};
 
 pub struct Workload {
@@ -20,20 +20,27 @@ pub struct Workload {
     pub observers: &'static [Observer],
     /// Its batch takes seconds, so it is run in only some of the rounds.
     pub is_long: bool,
+    /// It keeps the core busy moving packets, which is the worst case.
+    is_saturated: bool,
+}
+
+pub struct Batch {
+    pub figure: f64,
+    /// That of the core meanwhile, if it was measured.
+    pub speed: Option<f64>,
 }
 
 const fn call(name: &'static str, script: &'static str) -> Workload {
     let observers = &[Floor, Listed, Syscount, Bpftrace];
-    Workload { name, script, label: "ns", unit: "ns", observers, is_long: false }
+    Workload { name, script, label: "ns", unit: "ns", observers, is_long: false, is_saturated: false }
 }
 
 const fn service(name: &'static str, script: &'static str, label: &'static str) -> Workload {
-    Workload { name, script, label, unit: "a second", observers: &[Default], is_long: false }
+    Workload { name, script, label, unit: "a second", observers: &[Default], is_long: false, is_saturated: false }
 }
 
-/// A core that does next to nothing but move packets, which is the worst case.
 const fn saturated(name: &'static str, script: &'static str, label: &'static str) -> Workload {
-    Workload { observers: &[Default, PacketFloor, Sockets, Listed], ..service(name, script, label) }
+    Workload { observers: &[Default, PacketFloor, Sockets, Listed], is_saturated: true, ..service(name, script, label) }
 }
 
 const fn long(name: &'static str, script: &'static str, label: &'static str) -> Workload {
@@ -45,13 +52,13 @@ const WRK: &str = "Requests/sec:";
 /// wrk counts only whole seconds, and reports when it is interrupted.
 macro_rules! brief_wrk {
     ($arguments:literal) => {
-        concat!("timeout --preserve-status -s INT 0.25 wrk -t1 -c16 ", $arguments)
+        concat!("timeout --preserve-status -s INT 0.3 wrk -t1 -c16 ", $arguments)
     };
 }
 
 macro_rules! redis {
     () => {
-        "redis-benchmark -t get -n 25000 --csv | tr -c 'A-Z0-9.\n' ' '"
+        "redis-benchmark -t get -n 15000 --csv | tr -c 'A-Z0-9.\n' ' '"
     };
 }
 
@@ -65,21 +72,20 @@ pub const WORKLOADS: &[Workload] = &[
     saturated("redis", redis!(), "GET"),
     saturated("nginx, keep-alive", brief_wrk!("http://127.0.0.1:8080/"), WRK),
     saturated("nginx, new connections", brief_wrk!("-H 'Connection: close' http://127.0.0.1:8080/"), WRK),
-    Workload { observers: &[Sockets, Tls], ..service("HTTPS, briefly", brief_wrk!("https://127.0.0.1:8443/"), WRK) },
+    Workload { observers: &[Sockets, Tls], ..saturated("HTTPS, briefly", brief_wrk!("https://127.0.0.1:8443/"), WRK) },
     Workload { unit: "µs", ..service("fixed rate: p99 latency", "$XTASK bench --load paced", "p99") },
     Workload { unit: "µs", ..service("fixed rate: CPU", "$XTASK bench --load paced", "cpu") },
     service("fork and exec", "$XTASK bench --load exec", "rate"),
     Workload { unit: "ns", ..long("cheapest call over time", "$XTASK bench --load succeeds-for-long", "ns") },
-    long("HTTPS over time", "wrk -t1 -c16 -d10s https://127.0.0.1:8443/", WRK),
+    Workload { is_saturated: true, ..long("HTTPS over time", "wrk -t1 -c16 -d10s https://127.0.0.1:8443/", WRK) },
     long("gRPC", "/usr/bin/python3 \"$SOURCES/echo.py\" call", "rate"),
     long("C build", "$XTASK bench --load build", "rate"),
     long("Kafka producer", "java -cp \"$KAFKA/*\" Traffic produce 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
     long("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
-    service(
-        "redis beside failures",
-        concat!("taskset -c 1 $XTASK bench --load failing & sleep 0.1; ", redis!(), "; kill $!"),
-        "GET",
-    ),
+    Workload {
+        is_saturated: true,
+        ..service("beside failures", concat!("taskset -c 1 $XTASK bench --load failing & ", redis!(), "; kill $!"), "GET")
+    },
 ];
 
 const NGINX: &str = "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
@@ -92,7 +98,15 @@ impl Workload {
         self.script.contains("$KAFKA")
     }
 
-    pub fn measure(&self, bench: &Bench) -> Result<f64> {
+    pub fn measure(&self, bench: &Bench) -> Result<Batch> {
+        if !self.is_saturated {
+            return Ok(Batch { figure: self.run(bench)?, speed: None });
+        }
+        let (rate, reference) = reference::beside(|| self.run(bench))?;
+        Ok(Batch { figure: rate? / (1.0 - reference.share), speed: Some(reference.speed) })
+    }
+
+    fn run(&self, bench: &Bench) -> Result<f64> {
         let output = bench.observed(self.script).stderr(Stdio::inherit()).output()?;
         let text = String::from_utf8_lossy(&output.stdout);
         let figure = text.split_whitespace().skip_while(|it| *it != self.label).nth(1).and_then(|it| it.parse().ok());
