@@ -202,6 +202,13 @@ impl Dialogue {
         self.answered.wrapping_sub(self.answered_before_turn)
     }
 
+    /// Whether both sides have sent only whole messages.
+    #[inline(always)]
+    pub fn is_between_messages(&self) -> bool {
+        let is_clear = |it: &Cursor| (it.left | it.stashed | it.units | it.wanted_later | u32::from(it.in_line)) == 0;
+        is_clear(&self.cursors[0]) & is_clear(&self.cursors[1])
+    }
+
     /// Whether the client has sent only part of a message.
     #[inline(always)]
     pub fn is_mid_request(&self) -> bool {

@@ -36,7 +36,7 @@ pub struct Handshake {
     socks: Socks,
     has_begun: bool,
     /// The upgrade has succeeded, and no message has come yet.
-    is_websocket: bool,
+    pub is_websocket: bool,
     is_closed_by_client: bool,
 }
 

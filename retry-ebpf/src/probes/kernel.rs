@@ -3,6 +3,8 @@
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 
+use aya_ebpf::bindings::BPF_SK_STORAGE_GET_F_CREATE;
+use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::CgroupArray;
@@ -112,6 +114,19 @@ pub unsafe fn clear<T>(value: &mut T) {
     unsafe {
         helper::bpf_probe_read_kernel(core::ptr::from_mut(value).cast(), size_of::<T>() as u32, core::ptr::null())
     };
+}
+
+/// What a map keeps for a socket, which is freed with it. If that is to be made, it starts as zeros.
+///
+/// # Safety
+/// Zeros must be a valid `T`, and it must fit into a `Words`.
+#[inline(always)]
+pub unsafe fn socket_storage<T, Words>(map: &SkStorage<Words>, socket: Typed, make: bool) -> Option<&'static mut T> {
+    let (map, flags) = (core::ptr::from_ref(map).cast_mut().cast(), BPF_SK_STORAGE_GET_F_CREATE * u32::from(make));
+    // SAFETY: the storage outlives any program run that found it, and the caller vouches for its type.
+    unsafe {
+        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags.into()).cast::<T>().as_mut()
+    }
 }
 
 #[inline(always)]

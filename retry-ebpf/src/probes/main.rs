@@ -34,6 +34,7 @@ mod objects;
 mod outstanding;
 mod overflow;
 mod packets;
+mod parked;
 mod paths;
 mod plaintext;
 mod processes;

@@ -10,8 +10,9 @@ use retry_ebpf::dialogue::Side;
 use retry_ebpf::wire::dialect;
 
 use crate::kernel::{Typed, offset};
-use crate::segment::{Bytes, Packet, Segment};
-use crate::{accepted, census, datagrams, stream};
+use crate::segment::{Packet, Segment};
+use crate::stream::{self, Stream};
+use crate::{accepted, census, datagrams};
 
 /// Any other verdict would drop the packet.
 const PASS: i32 = 1;
@@ -21,33 +22,45 @@ const UDP_HEADER: u32 = 8;
 
 #[cgroup_skb]
 pub fn packet_out(context: SkBuffContext) -> i32 {
-    match kind_of_socket(&context) {
-        Socket::Client(socket) => {
-            if census::is_on() {
-                // SAFETY: the context is valid.
-                crate::diversions::list(socket, unsafe { (*context.skb.skb).__bindgen_anon_2.sk });
-            }
-            on_sent(&context, socket);
+    match payload(&context) {
+        Payload::Datagram(datagram) => _ = datagrams::sent(&datagram),
+        Payload::Tcp(segment, sequence) if segment.len > 0 || census::is_on() => {
+            _ = client_socket(&context).and_then(|socket| on_sent(&context, socket, segment, sequence))
         }
-        Socket::Other => _ = datagram(&context).map(|datagram| datagrams::sent(&datagram)),
-        Socket::Ignored => {}
+        _ => {}
     }
     PASS
 }
 
 #[cgroup_skb]
 pub fn packet_in(context: SkBuffContext) -> i32 {
-    match kind_of_socket(&context) {
-        Socket::Client(socket) => _ = on_received(&context, socket),
-        Socket::Other => _ = datagram(&context).map(|datagram| datagrams::received(&datagram)),
-        Socket::Ignored => {}
+    match payload(&context) {
+        Payload::Datagram(datagram) => _ = datagrams::received(&datagram),
+        Payload::Tcp(segment, sequence) if segment.len > 0 => {
+            if let Some(socket) = client_socket(&context)
+                && let Some(stream) = stream::find(socket)
+            {
+                on_received(stream, socket, segment, sequence);
+                // A thread that holds the socket may be sending.
+                if socket.get::<u32>(offset!(sock_lock_owned)) == 0 {
+                    stream::rest(stream, socket);
+                }
+            }
+        }
+        _ => {}
     }
     PASS
 }
 
 #[inline(always)]
-fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
-    let (mut segment, sequence) = tcp_payload(context)?;
+fn on_sent(context: &SkBuffContext, socket: Typed, mut segment: Segment<Packet>, sequence: u32) -> Option<()> {
+    if census::is_on() {
+        // SAFETY: the context is valid.
+        crate::diversions::list(socket, unsafe { (*context.skb.skb).__bindgen_anon_2.sk });
+    }
+    if segment.len == 0 {
+        return None;
+    }
     // Only the caller holds a socket's lock. Without it, this is a timer or an interrupt on some other task.
     let in_caller = socket.get::<u32>(offset!(sock_lock_owned)) != 0;
     let stream = match stream::find(socket) {
@@ -76,14 +89,12 @@ fn on_sent(context: &SkBuffContext, socket: Typed) -> Option<()> {
 }
 
 #[inline(always)]
-fn on_received(context: &SkBuffContext, socket: Typed) -> Option<()> {
-    let stream = stream::find(socket)?;
+fn on_received(stream: &mut Stream, socket: Typed, mut segment: Segment<Packet>, sequence: u32) -> Option<()> {
     let is_unframed = stream.dialogue.dialect == dialect::NONE;
     if !stream.is_listening() {
         stream.passed[1] = None;
         return None;
     }
-    let (mut segment, sequence) = tcp_payload(context)?;
     // The socket's own count lags while segments wait in its backlog.
     let taken: u32 = socket.get(offset!(tcp_rcv_nxt));
     let expected = stream.passed[1].filter(|passed| passed.wrapping_sub(taken) as i32 > 0).unwrap_or(taken);
@@ -110,72 +121,54 @@ fn skip_repeated(segment: &mut Segment<Packet>, sequence: u32, expected: u32, pa
     Some(())
 }
 
-enum Socket {
-    Client(Typed),
-    /// It is not TCP.
-    Other,
-    Ignored,
-}
-
 #[inline(always)]
-fn kind_of_socket(context: &SkBuffContext) -> Socket {
+fn client_socket(context: &SkBuffContext) -> Option<Typed> {
     // SAFETY: the context is valid, and the helper is given a socket that is not null.
     let socket = unsafe {
         let socket = (*context.skb.skb).__bindgen_anon_2.sk;
         if socket.is_null() {
-            return Socket::Ignored;
+            return None;
         }
         helper::bpf_skc_to_tcp_sock(socket.cast())
     };
-    let socket = Typed(socket.cast_const().cast());
-    if socket.0.is_null() {
-        Socket::Other
-    } else if stream::is_client(socket) {
-        Socket::Client(socket)
-    } else {
-        Socket::Ignored
-    }
+    Some(Typed(socket.cast_const().cast())).filter(|&socket| !socket.0.is_null() && stream::is_client(socket))
 }
 
-/// Zeros if the packet is too short.
-#[inline(always)]
-fn peek<const LEN: usize>(packet: Packet, offset: u32) -> [u8; LEN] {
-    let mut bytes = [0; LEN];
-    // SAFETY: the length is the buffer's.
-    unsafe { packet.copy(offset, bytes.as_mut_ptr(), LEN as u32) };
-    bytes
+enum Payload {
+    /// With its sequence number.
+    Tcp(Segment<Packet>, u32),
+    Datagram(Segment<Packet>),
+    Other,
 }
 
-/// The packet, and where the header of this protocol starts in it.
+/// Headers, unlike what follows them, lie in one piece by the time of these hooks, so they are read in place.
 #[inline(always)]
-fn transport(context: &SkBuffContext, protocol: u8) -> Option<(Packet, u32)> {
-    let packet = Packet(context.skb.skb.cast_const().cast());
-    let ip = peek::<10>(packet, 0);
-    match ip[0] >> 4 {
-        4 if ip[9] == protocol => Some((packet, u32::from(ip[0] & 0xf) * 4)),
-        6 if ip[6] == protocol => Some((packet, 40)),
-        _ => None,
+fn header<const LEN: usize>(context: &SkBuffContext, offset: u32) -> Option<&[u8; LEN]> {
+    // SAFETY: the context is valid, and the bytes are read only if they lie before the end of the packet's first piece.
+    unsafe {
+        let start = core::ptr::read_volatile(&raw const (*context.skb.skb).data) as usize + offset as usize;
+        let end = core::ptr::read_volatile(&raw const (*context.skb.skb).data_end) as usize;
+        (start + LEN <= end).then(|| &*(start as *const [u8; LEN]))
     }
 }
 
 #[inline(always)]
-fn payload(context: &SkBuffContext, source: Packet, offset: u32) -> Option<Segment<Packet>> {
-    Some(Segment { source, offset, len: context.len().checked_sub(offset).filter(|&len| len > 0)? })
-}
-
-#[inline(always)]
-fn datagram(context: &SkBuffContext) -> Option<Segment<Packet>> {
-    let (packet, offset) = transport(context, UDP)?;
-    payload(context, packet, offset + UDP_HEADER)
-}
-
-/// With its sequence number.
-#[inline(always)]
-fn tcp_payload(context: &SkBuffContext) -> Option<(Segment<Packet>, u32)> {
+fn payload(context: &SkBuffContext) -> Payload {
     const SYN: u8 = 2;
-    let (packet, offset) = transport(context, TCP)?;
-    let tcp = peek::<16>(packet, offset);
-    // With TCP Fast Open, data rides on the SYN, which has a sequence number of its own.
-    let sequence = u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]]).wrapping_add((tcp[13] & SYN != 0).into());
-    Some((payload(context, packet, offset + u32::from(tcp[12] >> 4) * 4)?, sequence))
+    let (protocol, offset) = match header::<10>(context, 0) {
+        Some(ip) if ip[0] >> 4 == 4 => (ip[9], u32::from(ip[0] & 0xf) * 4),
+        Some(ip) if ip[0] >> 4 == 6 => (ip[6], 40),
+        _ => return Payload::Other,
+    };
+    let source = Packet(context.skb.skb.cast_const().cast());
+    let from = |offset| Segment { source, offset, len: context.len().saturating_sub(offset) };
+    if protocol == TCP
+        && let Some(tcp) = header::<16>(context, offset)
+    {
+        // With TCP Fast Open, data rides on the SYN, which has a sequence number of its own.
+        let sequence = u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]]).wrapping_add((tcp[13] & SYN != 0).into());
+        return Payload::Tcp(from(offset + u32::from(tcp[12] >> 4) * 4), sequence);
+    }
+    let datagram = from(offset + UDP_HEADER);
+    if protocol == UDP && datagram.len > 0 { Payload::Datagram(datagram) } else { Payload::Other }
 }

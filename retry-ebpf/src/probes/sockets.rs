@@ -34,6 +34,17 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         incoming::changed(socket, from, to);
         return 0;
     };
+    changed(stream, socket, from, to);
+    match to {
+        state::CLOSE => stream.set_counted(false),
+        state::ESTABLISHED | state::CLOSE_WAIT => stream::rest(stream, socket),
+        _ => {}
+    }
+    0
+}
+
+#[inline(always)]
+fn changed(stream: &mut Stream, socket: Typed, from: u32, to: u32) {
     let alert = plaintext::bound_to(stream).map_or(0, |plaintext| {
         plaintext.is_closed = true;
         plaintext.certificate_alert
@@ -52,17 +63,11 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
         }
         connection.conclude(ending, &Segment::EMPTY);
     }
-    0
 }
 
 /// The stream that judges a change: the socket's own, or that of its plaintext.
 #[inline(always)]
-fn speaker(
-    stream: &'static mut Stream,
-    socket: Typed,
-    from: u32,
-    to: u32,
-) -> Option<(&'static mut Stream, Transition)> {
+fn speaker(stream: &mut Stream, socket: Typed, from: u32, to: u32) -> Option<(&mut Stream, Transition)> {
     let change = transition(socket, from, to);
     let Some(plaintext) = plaintext::of(stream) else { return Some((stream, change)) };
     Some((plaintext, stream.dialogue.records.for_plaintext(&change, &stream.connection.exchange, has_unread(socket))?))

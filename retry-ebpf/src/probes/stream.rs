@@ -1,6 +1,5 @@
 //! All that is kept of one client connection, and which part of the probes its bytes go to.
 
-use aya_ebpf::bindings::BPF_SK_STORAGE_GET_F_CREATE;
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::btf_map;
@@ -19,7 +18,7 @@ use crate::global::global;
 use crate::handshakes::Handshake;
 use crate::kernel::{self, Slots, Typed, now, offset};
 use crate::segment::{Head, Segment, Source};
-use crate::{diversions, overflow, plaintext};
+use crate::{diversions, overflow, parked, plaintext};
 
 #[repr(C)]
 pub struct Stream {
@@ -33,7 +32,11 @@ pub struct Stream {
     /// What was spoken before TLS began.
     pub cleartext_dialect: u8,
     /// Otherwise it is a stream of plaintext.
-    is_socket: bool,
+    pub is_socket: bool,
+    /// It is among those whose number decides whether idle sockets are parked.
+    pub is_counted: bool,
+    /// How often in a row it was needed again soon after it had been parked.
+    pub quick_returns: u8,
     /// For a stream of plaintext: the program has been seen to write to it.
     pub is_written: bool,
     /// For a stream of plaintext: the alert that the library's verdict on the certificate stands for, or zero.
@@ -63,15 +66,12 @@ pub fn is_client(socket: Typed) -> bool {
 
 #[inline(always)]
 pub fn find(socket: Typed) -> Option<&'static mut Stream> {
-    storage(socket, 0)
+    storage(socket, false).or_else(|| parked::restore(socket, || allocate(socket)))
 }
 
 #[inline(always)]
 pub fn create(socket: Typed) -> Option<&'static mut Stream> {
-    let Some(stream) = storage(socket, BPF_SK_STORAGE_GET_F_CREATE.into()) else {
-        overflow::count_lost(1);
-        return None;
-    };
+    let stream = allocate(socket)?;
     stream.open(connection::peer_of(socket.address()));
     if census::is_on() {
         stream.turns.taken = 0;
@@ -80,15 +80,29 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
     Some(stream)
 }
 
+/// Frees the stream of a socket that may now lie idle, if there are many.
 #[inline(always)]
-fn storage(socket: Typed, flags: u64) -> Option<&'static mut Stream> {
-    let map = core::ptr::from_ref(&STREAMS).cast_mut().cast();
-    // SAFETY: the storage lives as long as the socket, and starts as zeros, which are a valid `Stream`.
-    unsafe {
-        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags)
-            .cast::<Stream>()
-            .as_mut()
+pub fn rest(stream: &mut Stream, socket: Typed) {
+    if stream.park(socket) {
+        // SAFETY: the helper is given a map and a socket, and the memory outlives this program run.
+        unsafe { helper::bpf_sk_storage_delete(core::ptr::from_ref(&STREAMS).cast_mut().cast(), socket.0.cast_mut().cast()) };
     }
+}
+
+#[inline(always)]
+fn allocate(socket: Typed) -> Option<&'static mut Stream> {
+    let Some(stream) = storage(socket, true) else {
+        overflow::count_lost(1);
+        return None;
+    };
+    stream.set_counted(true);
+    Some(stream)
+}
+
+#[inline(always)]
+fn storage(socket: Typed, make: bool) -> Option<&'static mut Stream> {
+    // SAFETY: zeros are a valid `Stream`, and `Stored` has its size.
+    unsafe { kernel::socket_storage(&STREAMS, socket, make) }
 }
 
 impl Stream {

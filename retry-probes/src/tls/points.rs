@@ -66,10 +66,9 @@ fn c_library(binary: &Binary) -> Option<Vec<Point>> {
             VERIFIES => Some("tls_verified"),
             _ => None,
         };
-        points.extend(
-            at_return.iter().flat_map(|program| ends.returns.iter().map(|&offset| Point { program, offset, kind })),
-        );
-        points.push(Point { program: ENTRY, offset: ends.entry, kind: kind | u64::from(ends.depth) << DEPTH_SHIFT });
+        let point = |program, (offset, depth): (u64, u16)| Point { program, offset, kind: kind | u64::from(depth) << DEPTH_SHIFT };
+        points.extend(at_return.iter().flat_map(|program| ends.returns.iter().map(|&place| point(program, place))));
+        points.push(point(ENTRY, (ends.entry, ends.depth)));
         kinds |= if ends.returns.is_empty() { 0 } else { kind };
     }
     (kinds & (READS | WRITES) == READS | WRITES).then_some(points)

@@ -9,6 +9,8 @@ use super::{Binary, Function, LONGEST_FUNCTION};
 /// A function and those that it hands over to by a jump.
 const MOST_FUNCTIONS: usize = 8;
 const LONGEST_PROLOGUE: usize = 8;
+/// Its place in a thread's own storage.
+const CANARY: u64 = 0x28;
 
 /// Offsets in the file.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -17,8 +19,8 @@ pub struct Ends {
     pub entry: u64,
     /// How far the stack has grown by then, in bytes.
     pub depth: u16,
-    /// Each return instruction that may end a call.
-    pub returns: Vec<u64>,
+    /// For each way of returning, a place where the result is in its register, and how far the stack has grown there.
+    pub returns: Vec<(u64, u16)>,
 }
 
 impl Binary<'_> {
@@ -62,7 +64,8 @@ fn x86(code: &[u8], offset: u64) -> Option<(Ends, Vec<u64>)> {
     let is_passed_once =
         |&(entry, _): &(u64, u16)| !all.iter().any(|it| (offset + 1..=entry).contains(&it.near_branch_target()));
     let (entry, depth) = emulated_entry(&all).filter(is_passed_once).unwrap_or((offset, 0));
-    let returns = all.iter().filter(|it| it.code() == Code::Retnq).map(Instruction::ip).collect();
+    let returns = all.iter().enumerate().filter(|(_, it)| it.code() == Code::Retnq);
+    let returns = returns.map(|(at, it)| emulated_return(&all, at).unwrap_or((it.ip(), 0))).collect();
     let jumps = all.iter().filter(|it| it.mnemonic() == Mnemonic::Jmp && it.op0_kind() == OpKind::NearBranch64);
     Some((Ends { entry, depth, returns }, jumps.map(Instruction::near_branch_target).collect()))
 }
@@ -88,11 +91,29 @@ fn emulated_entry(all: &[Instruction]) -> Option<(u64, u16)> {
     None
 }
 
+/// A return has to be stepped. But where the function checks its stack canary, the jump that follows that check is
+/// emulated, and is taken only to abort.
+fn emulated_return(all: &[Instruction], returns_at: usize) -> Option<(u64, u16)> {
+    const RESULT: [Register; 5] = [Register::RAX, Register::EAX, Register::AX, Register::AH, Register::AL];
+    let freed = |it: &Instruction| match it.mnemonic() {
+        Mnemonic::Pop if !RESULT.contains(&it.op0_register()) => Some(8),
+        Mnemonic::Xor if it.op0_kind() == OpKind::Register && !RESULT.contains(&it.op0_register()) => Some(0),
+        Mnemonic::Add if it.op0_register() == Register::RSP => u16::try_from(it.try_immediate(1).ok()?).ok(),
+        _ => None,
+    };
+    let epilogue: Vec<_> = all[..returns_at].iter().rev().map_while(freed).collect();
+    let [check, jump] = all[..returns_at - epilogue.len()].last_chunk()?;
+    let is_canary = check.segment_prefix() == Register::FS && check.memory_displacement64() == CANARY;
+    let is_bypassed = all.iter().any(|it| (jump.ip()..=all[returns_at].ip()).contains(&it.near_branch_target()));
+    let depth = epilogue.into_iter().try_fold(0, u16::checked_add)?;
+    (is_canary && jump.mnemonic() == Mnemonic::Jne && !is_bypassed).then_some((jump.ip(), depth))
+}
+
 fn arm(code: &[u8], offset: u64) -> (Ends, Vec<u64>) {
     // `ret`, and the two that authenticate the return address.
     const RETURNS: [u32; 3] = [0xd65f_03c0, 0xd65f_0bff, 0xd65f_0fff];
     let all = || (offset..).step_by(4).zip(code.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
-    let returns = all().filter(|(_, word)| RETURNS.contains(word)).map(|(place, _)| place).collect();
+    let returns = all().filter(|(_, word)| RETURNS.contains(word)).map(|(place, _)| (place, 0)).collect();
     let jumps = all().filter(|(_, word)| word >> 26 == 0b101);
     let targets = jumps.map(|(place, word)| place.wrapping_add_signed(((word << 6) as i32 >> 4).into()));
     (Ends { entry: offset, depth: 0, returns }, targets.collect())
@@ -114,11 +135,25 @@ mod tests {
     }
 
     #[test]
+    fn a_return_is_probed_at_the_check_of_the_canary_if_nothing_else_leads_to_it() {
+        let returns = |code: &[&[u8]]| x86(&code.concat(), 100).unwrap().0.returns;
+        // sub rdx, fs:[0x28]; jne +0x20; add rsp, 0x18; pop rbx; ret
+        let (check, jump): (&[u8], &[u8]) = (&[0x64, 0x48, 0x2b, 0x14, 0x25, 0x28, 0, 0, 0], &[0x75, 0x20]);
+        let (epilogue, ret): (&[u8], &[u8]) = (&[0x48, 0x83, 0xc4, 0x18, 0x5b], &[0xc3]);
+        assert_eq!(returns(&[check, jump, epilogue, ret]), [(109, 0x20)]);
+        assert_eq!(returns(&[check, jump, epilogue, &[0x31, 0xd2], ret]), [(109, 0x20)], "xor edx, edx");
+        assert_eq!(returns(&[check, jump, epilogue, &[0x31, 0xc0], ret]), [(118, 0)], "xor eax, eax");
+        assert_eq!(returns(&[&[0x85, 0xc0], jump, epilogue, ret]), [(109, 0)], "test eax, eax");
+        assert_eq!(returns(&[check, jump, epilogue, &[0x89, 0xd8], ret]), [(118, 0)], "mov eax, ebx");
+        assert_eq!(returns(&[check, jump, epilogue, ret, &[0xeb, 0xf8]]), [(116, 0)], "a jump to the epilogue");
+    }
+
+    #[test]
     fn jumps_are_told_with_the_returns() {
         let (ends, jumps) = x86(&[0x74, 0x01, 0xc3, 0xe9, 0x10, 0, 0, 0], 100).unwrap();
-        assert_eq!((ends.returns, jumps), (vec![102], vec![124]));
+        assert_eq!((ends.returns, jumps), (vec![(102, 0)], vec![124]));
         // ret; b -8
         let (ends, jumps) = arm([0xd65f_03c0_u32, 0x17ff_fffe].map(u32::to_le_bytes).as_flattened(), 100);
-        assert_eq!((ends.returns, jumps), (vec![100], vec![96]));
+        assert_eq!((ends.returns, jumps), (vec![(100, 0)], vec![96]));
     }
 }
