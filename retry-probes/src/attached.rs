@@ -132,6 +132,7 @@ impl Probes {
         }
         probes.libraries =
             tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
+        host::trim_heap();
         Ok(probes)
     }
 

@@ -113,3 +113,12 @@ pub fn read_btf() -> Result<Vec<u8>> {
         format!("there is no BTF at {BTF_PATH}; mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y")
     })
 }
+
+/// Gives the heap's free pages back to the system. glibc keeps them otherwise, and reading the kernel's types leaves 35 MB.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}

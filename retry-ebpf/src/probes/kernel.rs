@@ -125,7 +125,9 @@ pub unsafe fn socket_storage<T, Words>(map: &SkStorage<Words>, socket: Typed, ma
     let (map, flags) = (core::ptr::from_ref(map).cast_mut().cast(), BPF_SK_STORAGE_GET_F_CREATE * u32::from(make));
     // SAFETY: the storage outlives any program run that found it, and the caller vouches for its type.
     unsafe {
-        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags.into()).cast::<T>().as_mut()
+        helper::bpf_sk_storage_get(map, socket.0.cast_mut().cast(), core::ptr::null_mut(), flags.into())
+            .cast::<T>()
+            .as_mut()
     }
 }
 

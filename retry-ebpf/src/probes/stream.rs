@@ -85,7 +85,9 @@ pub fn create(socket: Typed) -> Option<&'static mut Stream> {
 pub fn rest(stream: &mut Stream, socket: Typed) {
     if stream.park(socket) {
         // SAFETY: the helper is given a map and a socket, and the memory outlives this program run.
-        unsafe { helper::bpf_sk_storage_delete(core::ptr::from_ref(&STREAMS).cast_mut().cast(), socket.0.cast_mut().cast()) };
+        unsafe {
+            helper::bpf_sk_storage_delete(core::ptr::from_ref(&STREAMS).cast_mut().cast(), socket.0.cast_mut().cast())
+        };
     }
 }
 

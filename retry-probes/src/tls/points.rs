@@ -66,7 +66,11 @@ fn c_library(binary: &Binary) -> Option<Vec<Point>> {
             VERIFIES => Some("tls_verified"),
             _ => None,
         };
-        let point = |program, (offset, depth): (u64, u16)| Point { program, offset, kind: kind | u64::from(depth) << DEPTH_SHIFT };
+        let point = |program, (offset, depth): (u64, u16)| Point {
+            program,
+            offset,
+            kind: kind | u64::from(depth) << DEPTH_SHIFT,
+        };
         points.extend(at_return.iter().flat_map(|program| ends.returns.iter().map(|&place| point(program, place))));
         points.push(point(ENTRY, (ends.entry, ends.depth)));
         kinds |= if ends.returns.is_empty() { 0 } else { kind };

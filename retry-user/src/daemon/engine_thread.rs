@@ -191,6 +191,7 @@ impl<S: Source> EngineThread<S> {
         let active = self.live.board.open().filter(|entry| entry.sighting.seen > self.tidied_at);
         self.journal.store(active.map(|entry| Record::of(entry, self.started)).collect());
         self.store_summaries();
+        retry_probes::host::trim_heap();
         self.tidied_at = self.live.engine.now();
         let skipped = self.source.skipped_hook_runs();
         self.shared.update_status(|status| status.skipped_hook_runs = skipped);

@@ -1,5 +1,6 @@
 //! What retryscope itself takes: CPU, memory, and time to start and to replay.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -10,6 +11,9 @@ use super::observers::Observer;
 use super::table::median;
 use super::{Bench, bpf, idle};
 use crate::bench::{scrape, sum};
+
+const SOCKET_STORAGE: u64 = 24;
+const RING: u64 = 27;
 
 const STAGES: [(&str, &str); 7] = [
     ("idle", "sleep 10"),
@@ -36,13 +40,18 @@ fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_nanos(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(of_thread).sum()))
 }
 
-/// In MB: what the process has resident now, and what its maps take in the kernel. The ring is in both.
+/// In MB: what the process has resident now, and what its maps take in the kernel. The rings are in the first, twice over,
+/// and what is kept with sockets is in neither.
 fn memory(pid: u32) -> Result<[f64; 2]> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let resident =
         status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
-    let maps = bpf::descriptors(pid)?.into_iter().filter_map(|it| Some((*it.get("map_id")?, *it.get("memlock")?)));
-    let maps: u64 = maps.collect::<std::collections::BTreeMap<_, _>>().values().sum();
+    let is_apart = |it: &BTreeMap<_, _>| matches!(it.get("map_type"), Some(&(SOCKET_STORAGE | RING)));
+    let maps = bpf::descriptors(pid)?
+        .into_iter()
+        .filter(|it| !is_apart(it))
+        .filter_map(|it| Some((*it.get("map_id")?, *it.get("memlock")?)));
+    let maps: u64 = maps.collect::<BTreeMap<_, _>>().values().sum();
     Ok([resident.context("the daemon has gone")? * 1024.0 / 1e6, maps as f64 / 1e6])
 }
 
@@ -60,7 +69,7 @@ fn kernel_memory() -> Result<f64> {
     Ok(kib.context("/proc/meminfo has no SUnreclaim")? * 1024.0 / 1e6)
 }
 
-/// What is kept with each socket shows in no map's size, so it is taken from the growth of the kernel's slabs.
+/// What is kept with each socket is taken from the growth of the kernel's slabs.
 fn measure_idle_sockets(bench: &Bench) -> Result<()> {
     let unobserved = idle::with_sockets(bench, kernel_memory)?;
     let daemon = Observer::Default.start(bench)?;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, reference};
 use super::observers::Observer::{self, Bpftrace, Default, Floor, Listed, PacketFloor, Sockets, Syscount, Tls};
+use super::{Bench, reference};
 
 pub struct Workload {
     pub name: &'static str,
@@ -84,7 +84,11 @@ pub const WORKLOADS: &[Workload] = &[
     long("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
     Workload {
         is_saturated: true,
-        ..service("beside failures", concat!("taskset -c 1 $XTASK bench --load failing & ", redis!(), "; kill $!"), "GET")
+        ..service(
+            "beside failures",
+            concat!("taskset -c 1 $XTASK bench --load failing & ", redis!(), "; kill $!"),
+            "GET",
+        )
     },
 ];
 
