@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::net::sockopt::set_socket_linger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Bench;
@@ -21,6 +22,8 @@ pub fn hold() -> Result<()> {
     let (listener, mut bytes) = (TcpListener::bind("127.0.0.1:0")?, [0; 64]);
     let pair = |_| {
         let (mut client, (mut server, _)) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+        // Sockets that were left in TIME_WAIT would count towards the next measurement.
+        set_socket_linger(&client, Some(Duration::ZERO))?;
         client.write_all(b"GET / HTTP/1.1\r\n\r\n")?;
         _ = server.read(&mut bytes)?;
         server.write_all(b"HTTP/1.1 204 OK\r\n\r\n")?;
