@@ -2,7 +2,9 @@
 
 use retry_core::engine::Engine;
 use retry_core::judge::{Finding, Kind, Settings, Severity};
-use retry_core::model::{CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Task, ThreadState};
+use retry_core::model::{
+    Address, CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Target, Task, ThreadState,
+};
 use retry_core::reporting::{Board, Change, Report};
 use retry_core::{Attempt, Exit, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
 
@@ -401,4 +403,20 @@ fn a_call_goes_on_when_its_caller_has_hung_up_and_the_socket_is_given_to_another
     let attempts = [unavailable(1, event_loop()), retry(400), retry(1200), retry(2800)];
     let report = report([read(0, 1, "GET /")].into_iter().chain(ends).chain(attempts));
     assert_eq!(counts(&report), (vec![4], 3));
+}
+
+#[test]
+fn a_local_loop_is_marked_as_sampled_only_if_it_may_have_begun_unwatched() {
+    let watched = |at, are_watched| Event::SystemCallsWatched { at: millis(at), are_watched };
+    let outcome = |address: Address, from: u64| {
+        let target = Target { address, scope: None };
+        let fail = |n: u64| Attempt::bare(Pid(1), target.clone(), millis(from + n * 10), Some(Failure::Errno(11)));
+        let attempts = (0..40).map(|n| Event::Attempt(fail(n), Caller::default()));
+        let report = report([watched(1000, false), watched(5000, true)].into_iter().chain(attempts));
+        assert_eq!(report.syscalls_unwatched_ms, 4000.0);
+        (report.episodes[0].sampled, report.findings[0].evidence.contains("sampling"))
+    };
+    let lock = || Address::File("/run/lock".into());
+    assert_eq!([outcome(lock(), 5005), outcome(lock(), 9000)], [(true, true), (false, false)]);
+    assert_eq!(outcome(peer(80).address, 5005), (false, false));
 }

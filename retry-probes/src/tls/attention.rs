@@ -13,6 +13,8 @@ const WINDOW: Span = Span::seconds(30);
 /// So is a second with this many times the usual exchanges, and at least so many.
 const RISE: (f64, u64) = (3.0, 10);
 const LOOK: Span = Span::seconds(10);
+/// It ends sooner once it has read so many good answers from the peer that it is for, since it costs each of them.
+const ENOUGH_READ: u64 = 2000;
 /// A look goes on for this long after each failure that it reads.
 const AFTER_FAILURE: Span = Span::seconds(60);
 /// After a look that found nothing: until the next for any reason, and until the next for the same one.
@@ -61,13 +63,22 @@ struct Flow {
     per_second: Option<f64>,
 }
 
+struct Look {
+    until: Time,
+    /// The hash of its reason, and the peer that gave it. None in the rotation, and once it has read a failure.
+    reason: Option<(u64, Target)>,
+    has_read_failure: bool,
+    /// Exchanges with that peer since it began, and those of them that were still opaque.
+    served: u64,
+    opaque: u64,
+}
+
 #[derive(Default)]
 pub struct Attention {
     flows: HashMap<(Subject, Target), Flow>,
     /// Processes that speak TLS: when they were first and last seen to, and when they were last looked at.
     speakers: HashMap<Pid, [Time; 3]>,
-    /// Until when, and the reason's hash.
-    looks: HashMap<Subject, (Time, u64)>,
+    looks: HashMap<Subject, Look>,
     rests: HashMap<Subject, Time>,
     cleared: HashMap<u64, Time>,
     /// The peers for whose sake newcomers are looked at.
@@ -105,11 +116,21 @@ fn is_settled(born: Option<Time>, now: Time) -> bool {
     born.is_some_and(|born| now - born >= SETTLED_AFTER)
 }
 
+fn subject_of(pid: Pid, born: Option<Time>, now: Time) -> Subject {
+    if is_settled(born, now) { Subject::Process(pid) } else { Subject::Newcomers }
+}
+
+impl Look {
+    fn is_over(&self, now: Time) -> bool {
+        self.until <= now || (!self.has_read_failure && self.served >= self.opaque + ENOUGH_READ)
+    }
+}
+
 impl Attention {
     /// `born` is when its process started, if that is still running.
     pub fn opaque(&mut self, news: &Opaque, born: Option<Time>, now: Time) {
-        let is_settled = is_settled(born, now);
-        let subject = if is_settled { Subject::Process(news.pid) } else { Subject::Newcomers };
+        let (is_settled, subject) = (is_settled(born, now), subject_of(news.pid, born, now));
+        self.look_at(subject, &news.target).into_iter().for_each(|look| look.opaque += news.count);
         let key = (subject, news.target.clone());
         if self.flows.len() >= MOST_FLOWS && !self.flows.contains_key(&key) {
             return;
@@ -119,10 +140,24 @@ impl Attention {
         }
         for reason in self.flows.entry(key.clone()).or_default().reasons(news, now) {
             let hash = self.hasher.hash_one((&key, reason));
-            if !self.cleared.contains_key(&hash) && self.look(subject, hash, now) && !is_settled {
+            if !self.cleared.contains_key(&hash)
+                && self.look(subject, Some((hash, news.target.clone())), now)
+                && !is_settled
+            {
                 self.suspected.insert(news.target.clone());
             }
         }
+    }
+
+    /// Exchanges have been served, whether they were read or not.
+    pub fn served(&mut self, pid: Pid, target: &Target, count: u64, born: Option<Time>, now: Time) {
+        self.look_at(subject_of(pid, born, now), target).into_iter().for_each(|look| look.served += count);
+    }
+
+    /// The look that is for this peer. One of the rotation is for all that speak TLS.
+    fn look_at(&mut self, subject: Subject, target: &Target) -> Option<&mut Look> {
+        let speaks_tls = || self.flows.contains_key(&(subject, target.clone()));
+        self.looks.get_mut(&subject).filter(|look| look.reason.as_ref().map_or_else(speaks_tls, |it| it.1 == *target))
     }
 
     /// A request has been read to fail.
@@ -130,20 +165,23 @@ impl Attention {
         let is_young = !is_settled(born, now);
         let newcomers = (is_young && self.suspected.contains(target)).then_some(Subject::Newcomers);
         for subject in [Subject::Process(pid)].into_iter().chain(newcomers) {
-            self.looks.entry(subject).and_modify(|look| *look = (now + AFTER_FAILURE, 0));
+            self.looks.entry(subject).and_modify(|look| {
+                (look.until, look.reason, look.has_read_failure) = (now + AFTER_FAILURE, None, true)
+            });
         }
     }
 
     /// Ends a look early, as for a process that has gone.
     pub fn end(&mut self, subject: Subject) {
-        self.looks.entry(subject).and_modify(|(until, _)| *until = Time(0));
+        self.looks.entry(subject).and_modify(|look| look.until = Time(0));
     }
 
-    fn look(&mut self, subject: Subject, reason: u64, now: Time) -> bool {
+    fn look(&mut self, subject: Subject, reason: Option<(u64, Target)>, now: Time) -> bool {
         let may =
             self.looks.len() < MOST_LOOKS && !self.looks.contains_key(&subject) && !self.rests.contains_key(&subject);
         if may {
-            self.looks.insert(subject, (now + LOOK, reason));
+            self.looks
+                .insert(subject, Look { until: now + LOOK, reason, has_read_failure: false, served: 0, opaque: 0 });
             if let Subject::Process(pid) = subject {
                 self.speakers.entry(pid).and_modify(|times| times[2] = now);
             }
@@ -153,9 +191,9 @@ impl Attention {
 
     /// Those whose TLS is to be read now.
     pub fn subjects(&mut self, now: Time) -> HashSet<Subject> {
-        for (subject, (_, reason)) in self.looks.extract_if(|_, (until, _)| *until <= now) {
+        for (subject, look) in self.looks.extract_if(|_, look| look.is_over(now)) {
             self.rests.insert(subject, now + REST);
-            self.cleared.insert(reason, now + CLEARED_FOR);
+            self.cleared.extend(look.reason.map(|(hash, _)| (hash, now + CLEARED_FOR)));
         }
         self.rests.retain(|_, until| *until > now);
         self.cleared.retain(|_, until| *until > now);
@@ -171,7 +209,7 @@ impl Attention {
                 .iter()
                 .filter(|(_, [_, last, looked])| now - *last < WINDOW && now - *looked > WINDOW * 4);
             let next = waiting.min_by_key(|(_, [first, _, looked])| (*looked, *first)).map(|(&pid, _)| pid);
-            next.map(|pid| self.look(Subject::Process(pid), 0, now));
+            next.map(|pid| self.look(Subject::Process(pid), None, now));
         }
         self.looks.keys().copied().collect()
     }
@@ -199,6 +237,8 @@ mod tests {
                 attention.opaque(&Opaque { pid: Pid(7), target: peer(), count, alike, connects, sizes }, born, now);
             } else if fails {
                 attention.failed(Pid(7), &peer(), born, now);
+            } else {
+                attention.served(Pid(7), &peer(), count, born, now);
             }
             is_read
         };
@@ -215,6 +255,12 @@ mod tests {
     fn varied_traffic_is_read_only_when_it_rises() {
         let seconds = read(Some(Time(0)), 100, |n| ([if n < 60 { 50 } else { 200 }, 2, 0, n], false));
         assert_eq!(seconds, (61..70).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_busy_flow_is_read_only_briefly_unless_it_fails() {
+        let seconds = |fails| read(Some(Time(0)), 20, |_| ([1500, 1500, 0, 7], fails));
+        assert_eq!([seconds(false), seconds(true)], [vec![1, 2], (1..20).collect()]);
     }
 
     #[test]

@@ -92,12 +92,14 @@ impl Libraries {
             Event::Attempt(it, _) if it.failure.is_some() && it.request.is_some() && it.target.is_peer() => {
                 Some(News::Failed(it.pid, it.target.clone()))
             }
+            Event::Served(it, _) => Some(News::Served(it.pid, it.target.clone(), it.count)),
             _ => None,
         };
         let mut news: Vec<_> = events.iter().filter_map(of_event).collect();
         news.dedup_by(
             |one, other| matches!((one, other), (News::Failed(a, b), News::Failed(c, d)) if (&a, &b) == (&c, &d)),
         );
+        // A look that these begin must not take them for exchanges that it has read.
         news.extend(opaque.map(News::Opaque));
         // Without it, a look only comes later or lasts longer.
         let _ = self.news.try_send(news);

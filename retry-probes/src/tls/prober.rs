@@ -30,6 +30,7 @@ pub enum News {
     Started(Pid, u32, Time),
     Exited(Pid),
     Failed(Pid, Target),
+    Served(Pid, Target, u64),
     Opaque(Opaque),
 }
 
@@ -108,6 +109,9 @@ impl Prober {
                 }
             }
             (News::Failed(pid, target), Some(attention)) => attention.failed(pid, &target, born(pid), now),
+            (News::Served(pid, target, count), Some(attention)) => {
+                attention.served(pid, &target, count, born(pid), now)
+            }
             (News::Opaque(opaque), Some(attention)) => attention.opaque(&opaque, born(opaque.pid), now),
             _ => {}
         }

@@ -23,6 +23,7 @@ mod queues;
 mod recordings;
 mod refusals;
 mod resends;
+mod sampling;
 mod scan;
 mod servers;
 mod settings;

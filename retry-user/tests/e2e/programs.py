@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import random
+import resource
 import signal
 import socket
 import struct
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 PORT = 8080
 
@@ -280,6 +282,72 @@ def everyday_failures():
         os.read(reading, 1)
         with contextlib.suppress(BlockingIOError):
             os.read(reading, 1)
+
+
+def contend_for_ever():
+    with open("lock", "w") as holder, open("lock") as contender:
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        Path("contending").touch()
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(contender, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.01)
+
+
+def exchange(near, far, request, reply):
+    near.sendall(request)
+    far.recv(4096)
+    far.sendall(reply)
+    near.recv(4096)
+
+
+def ask_on_a_unix_socket_for_ever():
+    """Its one connection is older than any look."""
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as near:
+        listener.bind("stock.sock")
+        listener.listen()
+        near.connect("stock.sock")
+        if os.fork() == 0:
+            far = listener.accept()[0]
+            near.close()
+            while far.recv(4096):
+                far.sendall(b"HTTP/1.1 503 X\r\nContent-Length: 0\r\n\r\n")
+            os._exit(0)
+        Path("asking").touch()
+        while True:
+            near.sendall(b"GET /stock HTTP/1.1\r\n\r\n")
+            near.recv(4096)
+            time.sleep(0.01)
+
+
+def idle_pool(protocol, count):
+    """All but the last connection make one request. Then the last two take turns at a loop."""
+    request, good, bad = {
+        "http": (b"GET / HTTP/1.1\r\n\r\n", b"HTTP/1.1 204 X\r\n\r\n", b"HTTP/1.1 503 X\r\nContent-Length: 0\r\n\r\n"),
+        "redis": (b"*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", b"$1\r\nv\r\n", b"-LOADING wait\r\n"),
+    }[protocol]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (2 * int(count) + 100,) * 2)
+    listener = socket.create_server(("127.0.0.1", PORT))
+    pool = [(socket.create_connection(("127.0.0.1", PORT)), listener.accept()[0]) for _ in range(int(count))]
+    for near, far in pool[:-1]:
+        exchange(near, far, request, good)
+    for attempt, reply in enumerate([bad, bad, bad, good]):
+        time.sleep(0.05)
+        exchange(*pool[-1 - attempt % 2], request, reply)
+
+
+def slow_answers(count, seconds):
+    """Each takes that long, and is followed by as long a pause."""
+    listener = socket.create_server(("127.0.0.1", PORT))
+    began = time.monotonic()
+    near, far = socket.create_connection(("127.0.0.1", PORT)), listener.accept()[0]
+    for _ in range(int(count)):
+        near.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        time.sleep(float(seconds))
+        far.sendall(b"HTTP/1.1 204 X\r\n\r\n")
+        near.recv(4096)
+        time.sleep(float(seconds))
+    Path("elapsed_ms").write_text(str(round((time.monotonic() - began) * 1000)))
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -40,7 +40,7 @@ fn redis_is_read_on_a_socket_that_was_there_before_the_daemon() {
     let script = format!("echo $$ >{}/cgroup.procs; SOCKET=redis.sock exec {PEERS} redis_late", site.cgroup.display());
     let _client = Background::start(&lab, "client.log", lab.command("sh").args(["-c", &script]));
     eventually("its connection", || lab.path("connected").exists().then_some(()));
-    let _daemon = site.start_daemon("");
+    let _daemon = site.start_daemon("--probes sockets,syscalls");
     lab.prepare("touch observed");
     site.await_log(&format!("unix:{}", lab.path("redis.sock").display()));
     site.await_log("WRONGTYPE");
