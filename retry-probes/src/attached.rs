@@ -128,6 +128,7 @@ impl Probes {
             }
         }
         if let Some(hook) = &probes.hook {
+            probes.events.queue.waiting.extend(needs_reason.then(|| hook.news(probes.polled_at)));
             probes.also_wake_for(hook.waker())?;
         }
         probes.libraries =
@@ -199,7 +200,6 @@ impl Probes {
     }
 
     fn collect(&mut self, is_last: bool) -> Vec<Event> {
-        self.review_hook();
         let now = host::now();
         // The first drain tells which streaks to read. The second finds the events that belong before those readings.
         self.drain();
@@ -226,8 +226,7 @@ impl Probes {
 
         let mut ready = self.events.queue.release(settled);
         self.follow_failing(&ready);
-        self.hook.iter_mut().for_each(|hook| hook.tell(&ready));
-        self.review_hook();
+        self.events.queue.waiting.extend(self.hook.as_mut().and_then(|hook| hook.review(&ready)));
         self.libraries.iter().for_each(|libraries| libraries.tell(&ready, opaque.drain(..)));
         self.locator.ask(&ready, &self.events.notes);
         // An exception is judged by the stacks of the attempts before it, so it waits for those.
@@ -236,10 +235,6 @@ impl Probes {
         ready.splice(place..place, self.locator.answers(at, is_last || thrown.is_some()));
         ready.push(Observation::Tick(settled).into());
         ready
-    }
-
-    fn review_hook(&mut self) {
-        self.events.queue.waiting.extend(self.hook.as_mut().and_then(SystemCallHook::review));
     }
 
     /// Has the probes follow the processes whose failures only the parsers can see.

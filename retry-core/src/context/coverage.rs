@@ -27,6 +27,6 @@ impl Coverage {
 
     /// For how long they had been watched by then. None if there has been no break.
     pub fn watched_for(&self, by: Time) -> Option<Span> {
-        self.resumed_at.map(|at| by - at)
+        if self.stopped_at.is_some() { Some(Span::ZERO) } else { self.resumed_at.map(|at| by - at) }
     }
 }

@@ -31,7 +31,7 @@ pub struct SystemCallHook {
 }
 
 impl SystemCallHook {
-    /// Attaches it, which shows that this can be done. If it `adapts`, the first review may detach it.
+    /// Attaches it, which shows that this can be done. If it `adapts`, it is then left detached.
     pub fn attach(ebpf: Arc<Mutex<Ebpf>>, adapts: bool) -> Result<Self> {
         let table = take_map(&mut locked(&ebpf), "HOOK")?;
         let requests = take_map(&mut locked(&ebpf), "HOOK_WANTED")?;
@@ -39,6 +39,9 @@ impl SystemCallHook {
         let review_at = if adapts { Time(0) } else { Time(u64::MAX) };
         let mut hook = Self { ebpf, table, requests, link: None, schedule, review_at, problem: None };
         hook.set(true)?;
+        if adapts {
+            hook.set(false)?;
+        }
         Ok(hook)
     }
 
@@ -51,16 +54,16 @@ impl SystemCallHook {
         self.review_at - host::now()
     }
 
-    pub fn tell(&mut self, events: &[Event]) {
-        let Some(schedule) = &mut self.schedule else { return };
+    pub fn news(&self, at: Time) -> Event {
+        Event::SystemCallsWatched { at, are_watched: self.link.is_some() }
+    }
+
+    /// Takes the latest events, and gives news of a change if it has made one.
+    pub fn review(&mut self, events: &[Event]) -> Option<Event> {
+        let (schedule, now) = (self.schedule.as_mut()?, host::now());
         for attempt in events.iter().filter_map(Event::attempt).filter(|it| !it.target.is_optional_service()) {
             attempt.failure.inspect(|&failure| schedule.failed(attempt, failure));
         }
-    }
-
-    /// Gives news of a change, if it has made one.
-    pub fn review(&mut self) -> Option<Event> {
-        let (schedule, now) = (self.schedule.as_mut()?, host::now());
         while self.requests.next().is_some() {
             schedule.peer_failed(now);
         }
@@ -73,7 +76,7 @@ impl SystemCallHook {
             return None;
         }
         self.problem = self.set(is_wanted).err().map(|error| format!("cannot attach the syscalls probe: {error:#}"));
-        self.problem.is_none().then(|| Event::SystemCallsWatched { at: host::now(), are_watched: is_wanted })
+        self.problem.is_none().then(|| self.news(now))
     }
 
     /// The probes take it to be attached only while it surely is.

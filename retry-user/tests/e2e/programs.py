@@ -323,14 +323,14 @@ def ask_on_a_unix_socket_for_ever():
 def idle_pool(protocol, count):
     """All but the last connection make one request. Then the last two take turns at a loop."""
     request, good, bad = {
-        "http": (b"GET / HTTP/1.1\r\n\r\n", b"HTTP/1.1 204 X\r\n\r\n", b"HTTP/1.1 503 X\r\nContent-Length: 0\r\n\r\n"),
+        "http": (b"GET /k HTTP/1.1\r\n\r\n", b"HTTP/1.1 204 X\r\n\r\n", b"HTTP/1.1 503 X\r\nContent-Length: 0\r\n\r\n"),
         "redis": (b"*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", b"$1\r\nv\r\n", b"-LOADING wait\r\n"),
     }[protocol]
     resource.setrlimit(resource.RLIMIT_NOFILE, (2 * int(count) + 100,) * 2)
     listener = socket.create_server(("127.0.0.1", PORT))
     pool = [(socket.create_connection(("127.0.0.1", PORT)), listener.accept()[0]) for _ in range(int(count))]
     for near, far in pool[:-1]:
-        exchange(near, far, request, good)
+        exchange(near, far, request.replace(b"k", b"j"), good)
     for attempt, reply in enumerate([bad, bad, bad, good]):
         time.sleep(0.05)
         exchange(*pool[-1 - attempt % 2], request, reply)

@@ -45,7 +45,7 @@ fn listed_probes_are_never_detached() {
     let lab = Lab::new();
     let site = Site::new(&lab, "batch", 10066);
     let _daemon = site.start_daemon("--probes sockets,syscalls");
-    site.run("spin flock 1000");
+    let _loop = site.start("contend_for_ever");
     site.await_log("tight_loop");
     assert_eq!(site.metric(&UNWATCHED), Some(0.0));
     assert!(!site.log().contains("sampling"));
