@@ -296,8 +296,7 @@ def contend_for_ever():
 
 def exchange(near, far, request, reply):
     near.sendall(request)
-    far.recv(4096)
-    far.sendall(reply)
+    threading.Thread(target=lambda: far.recv(4096) and far.sendall(reply)).start()
     near.recv(4096)
 
 
