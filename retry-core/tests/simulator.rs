@@ -113,7 +113,7 @@ impl Probes {
             self.owed.entry(line).and_modify(|owed| *owed = (*owed + 1).min(1024)).or_insert(1);
             self.after_timeout = (self.after_timeout + 3).min(1024);
         } else if !(self.owed.get_mut(&line).is_some_and(pay) | pay(&mut self.after_timeout)) {
-            self.busy = self.busy + (end - start.max(std::mem::replace(&mut self.last_counted, end)));
+            self.busy += end - start.max(std::mem::replace(&mut self.last_counted, end));
             self.lines |= 1 << (line % 64);
             let (count, first) = self.counted.as_ref().map_or((0, end), |counted| (counted.count, counted.first));
             self.counted =

@@ -12,7 +12,7 @@ use retry_ebpf::hash::{mix, spread};
 use retry_ebpf::wire::kind;
 
 use crate::following::{self, CONTEXT};
-use crate::kernel::{Address, Slots, Typed, current_task, now, offset, read_user, setting};
+use crate::kernel::{Address, Slots, Typed, current_task, now, offset, opaque, read_user, setting};
 use crate::segment::{Segment, UserMemory};
 use crate::syscalls::Call;
 use crate::{accepted, clocks, goroutines, hook, objects, processes, ring};
@@ -85,7 +85,7 @@ pub fn named_call(id: u64) -> Option<&'static mut Reader> {
 
 #[inline(always)]
 pub fn transfer_of(call: &Call) -> u8 {
-    TRANSFERS.get(call.number as usize).map_or(0, setting)
+    setting(&TRANSFERS[opaque(call.number as usize) % CALL_LIMIT])
 }
 
 #[inline(always)]

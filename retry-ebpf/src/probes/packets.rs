@@ -23,7 +23,7 @@ const UDP_HEADER: u32 = 8;
 #[cgroup_skb]
 pub fn packet_out(context: SkBuffContext) -> i32 {
     match payload(&context) {
-        Payload::Datagram(datagram) => _ = datagrams::sent(&datagram),
+        Payload::Datagram(datagram) => datagrams::sent(&datagram),
         Payload::Tcp(segment, sequence) if segment.len > 0 || census::is_on() => {
             _ = client_socket(&context).and_then(|socket| on_sent(&context, socket, segment, sequence))
         }
@@ -35,7 +35,7 @@ pub fn packet_out(context: SkBuffContext) -> i32 {
 #[cgroup_skb]
 pub fn packet_in(context: SkBuffContext) -> i32 {
     match payload(&context) {
-        Payload::Datagram(datagram) => _ = datagrams::received(&datagram),
+        Payload::Datagram(datagram) => datagrams::received(&datagram),
         Payload::Tcp(segment, sequence) if segment.len > 0 => {
             if let Some(socket) = client_socket(&context)
                 && let Some(stream) = stream::find(socket)

@@ -19,7 +19,7 @@ use retry_ebpf::suspect::{Activity, Suspect};
 use retry_ebpf::wire::{AttemptEvent, flag, kind, object, outcome};
 
 use crate::kernel::{
-    Slots, Step, Typed, current_task, current_task_is_observed, now, offset, read_user, repeat, setting,
+    Slots, Step, Typed, current_task, current_task_is_observed, now, offset, opaque, read_user, repeat, setting,
 };
 use crate::objects::{self, Object};
 use crate::segment::{Segment, UserMemory};
@@ -125,7 +125,8 @@ pub fn syscall_exit(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 pub fn class_of(number: u32) -> Option<CallClass> {
-    CALLS.get(number as usize).map(setting)
+    // Linux 6.1 forgets the bound of a number that was put on the stack before it was checked.
+    ((number as usize) < CALL_LIMIT).then(|| setting(&CALLS[opaque(number as usize) % CALL_LIMIT]))
 }
 
 #[inline(always)]
