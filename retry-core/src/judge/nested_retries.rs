@@ -15,8 +15,8 @@ use crate::link::{Loop, LoopId};
 use crate::model::{CallId, Context, Evidence, Failure, Span, Target, Time};
 use crate::thresholds::check;
 
-/// Of loops, and of requests that were read.
-const MOST_KEPT: usize = 32_768;
+/// Of loops, and of requests that were read. A hash table for any more would be twice as large.
+const MOST_KEPT: usize = 28_672;
 const MOST_BRANCHES: usize = 128;
 const MOST_LAYERS: usize = 8;
 /// The latest calls that reached a target. Their usual number of attempts is the one that is told.

@@ -10,6 +10,7 @@ pub mod meter;
 pub mod timeline;
 mod totals;
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -125,13 +126,17 @@ impl Tally {
     pub fn update(&mut self, open: &Loop, class: Classification, target: &Target, is_last: bool) -> u64 {
         let episode = &open.episode;
         let is_chain = !matches!(class, Classification::NotARetry(_));
-        if !is_chain && !self.counted.contains_key(&open.id) {
-            return 0;
+        let counted = match self.counted.entry(open.id) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(_) if !is_chain => return 0,
+            Entry::Vacant(entry) => {
+                entry.insert(Counted { target: target.clone(), counts: Counts::default(), doubted_at: 0 })
+            }
+        };
+        let Counted { counts: before, doubted_at, .. } = *counted;
+        if before.unclear > 0 {
+            self.totals.clear_up(&counted.target, before.unclear);
         }
-        let fresh = || Counted { target: target.clone(), counts: Counts::default(), doubted_at: 0 };
-        let Counted { target: earlier, counts: before, doubted_at } =
-            self.counted.remove(&open.id).unwrap_or_else(fresh);
-        self.totals.clear_up(&earlier, before.unclear);
 
         let all = (episode.attempts - classify::calls(episode)) * u64::from(is_chain);
         // Many callers pass for a loop now and then, so one that was in doubt must have held for as long since.
@@ -142,6 +147,10 @@ impl Tally {
         let attempts = if episode.local && is_chain { episode.attempts.saturating_sub(before.attempts) } else { 0 };
         let failures = attempts.saturating_sub(episode.recovered().into());
         let more = Counts { attempts, failures, retries, unclear: repeats - retries, ..Counts::default() };
+        counted.target.clone_from(target);
+        counted.counts.unclear = 0;
+        counted.counts.add(more);
+        counted.doubted_at = if class.is_retries() { doubted_at } else { all };
         let mut inferred = 0;
         if let Some(load) = self.loads.get_mut(target).filter(|_| retries > 0) {
             load.callers.retried(&open.service, retries);
@@ -152,10 +161,6 @@ impl Tally {
             self.count(&open.service, target, Counts { retries: retries - inferred, ..more }, Some(failure));
             self.totals.of(target).confirm(inferred);
         }
-        let mut counts = Counts { unclear: 0, ..before };
-        counts.add(more);
-        let doubted_at = if class.is_retries() { doubted_at } else { all };
-        self.counted.insert(open.id, Counted { target: target.clone(), counts, doubted_at });
         retries
     }
 

@@ -1,6 +1,8 @@
 //! `retryscope replay`
 
+use std::iter;
 use std::path::PathBuf;
+use std::sync::mpsc;
 
 use anyhow::{Result, ensure};
 
@@ -11,6 +13,9 @@ use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::output::{self, json, text};
 use crate::store::recording::Playback;
+
+const BATCH: usize = 256;
+const BATCHES_AHEAD: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,7 +38,18 @@ pub fn run(options: Options) -> Result<u8> {
     ensure!(!overwrites, "--json would overwrite the recording; give it another file");
 
     let mut analysis = Analysis::new(beginning, settings);
-    playback.by_ref().for_each(|event| analysis.handle(&event));
+    // Decoding takes a fifth of the time, and can go on beside the engine.
+    std::thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+        let next_batch = || Some(playback.by_ref().take(BATCH).collect::<Vec<_>>());
+        scope.spawn(move || {
+            iter::from_fn(next_batch).try_for_each(|batch| {
+                let is_last = batch.len() < BATCH;
+                sender.send(batch).ok().filter(|()| !is_last)
+            })
+        });
+        batches.iter().flatten().for_each(|event| analysis.handle(&event));
+    });
     let mut summary = analysis.finish(playback.ending);
     Gate::without_files().mark_all(&mut summary.report);
     output::beside(json_file.as_ref(), &text::render(&summary))?;
