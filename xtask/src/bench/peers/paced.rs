@@ -9,7 +9,7 @@ use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
 
 /// Some 100 µs of arithmetic.
-const ROUNDS_OF_WORK: u64 = 60_000;
+const ROUNDS_OF_WORK: u64 = 12_000;
 
 /// False at the end of the stream.
 fn read_head(stream: &mut BufReader<TcpStream>, line: &mut Vec<u8>) -> bool {

@@ -40,7 +40,11 @@ const fn service(name: &'static str, script: &'static str, label: &'static str) 
 }
 
 const fn saturated(name: &'static str, script: &'static str, label: &'static str) -> Workload {
-    Workload { observers: &[Default, PacketFloor, Sockets, Listed], is_saturated: true, ..service(name, script, label) }
+    Workload {
+        observers: &[Default, PacketFloor, Sockets, Floor, Listed],
+        is_saturated: true,
+        ..service(name, script, label)
+    }
 }
 
 const fn long(name: &'static str, script: &'static str, label: &'static str) -> Workload {
