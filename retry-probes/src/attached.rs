@@ -120,21 +120,25 @@ impl Probes {
             teardown: None,
         };
         let needs_reason = listed.is_none() && audience == Audience::Daemon;
-        let is_loaded = |probe: &&mut ProbeStatus| probe.name == Probe::Syscalls && probe.problem.is_none();
-        if let Some(status) = probes.statuses.iter_mut().find(is_loaded) {
-            match SystemCallHook::attach(probes.ebpf.clone(), needs_reason) {
-                Ok(hook) => probes.hook = Some(hook),
-                Err(error) => status.problem = Some(load::explain(&error)),
-            }
-        }
-        if let Some(hook) = &probes.hook {
-            probes.events.queue.waiting.extend(needs_reason.then(|| hook.news(probes.polled_at)));
-            probes.also_wake_for(hook.waker())?;
-        }
+        probes.start_hook(needs_reason)?;
         probes.libraries =
             tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
         host::trim_heap();
         Ok(probes)
+    }
+
+    fn start_hook(&mut self, adapts: bool) -> Result<()> {
+        let is_loaded = |probe: &&mut ProbeStatus| probe.name == Probe::Syscalls && probe.problem.is_none();
+        let Some(status) = self.statuses.iter_mut().find(is_loaded) else { return Ok(()) };
+        match SystemCallHook::attach(self.ebpf.clone(), adapts) {
+            Ok(hook) => {
+                self.events.queue.waiting.extend(adapts.then(|| hook.news(self.polled_at)));
+                self.also_wake_for(hook.waker())?;
+                self.hook = Some(hook);
+            }
+            Err(error) => status.problem = Some(load::explain(&error)),
+        }
+        Ok(())
     }
 
     /// Each probe that was chosen, and whether it is attached.
@@ -176,8 +180,8 @@ impl Probes {
 
     /// Sleeps for up to `longest`, and less if the ring needs reading.
     pub fn wait(&self, longest: Duration) -> Result<()> {
-        let longest =
-            self.hook.as_ref().map_or(longest, |hook| longest.min(Duration::from_nanos(hook.until_review().0)));
+        let until_review = self.hook.as_ref().and_then(SystemCallHook::until_review);
+        let longest = until_review.map_or(longest, |it| longest.min(Duration::from_nanos(it.0)));
         match self.wakers.wait(&mut [EpollEvent::empty(); 3], longest.as_micros().div_ceil(1000) as u16) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(error) => Err(error.into()),

@@ -205,7 +205,7 @@ impl Dialogue {
     /// Whether both sides have sent only whole messages.
     #[inline(always)]
     pub fn is_between_messages(&self) -> bool {
-        let is_clear = |it: &Cursor| (it.left | it.stashed | it.units | it.wanted_later | u32::from(it.in_line)) == 0;
+        let is_clear = |it: &Cursor| it.is_between_messages() && it.wanted_later == 0;
         is_clear(&self.cursors[0]) & is_clear(&self.cursors[1])
     }
 

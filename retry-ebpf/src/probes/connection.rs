@@ -2,10 +2,6 @@
 //!
 //! While a peer is healthy a request is only copied, never parsed. The copy leaves the kernel if it fails.
 
-use aya_ebpf::bindings::BPF_NOEXIST;
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
-use retry_ebpf::busy::TimedFlow;
 use retry_ebpf::context::{CallerEvent, caller};
 use retry_ebpf::exchange::{Ending, Exchange};
 use retry_ebpf::hash::{BodyHash, mix};
@@ -13,7 +9,6 @@ use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{
     AttemptEvent, Descriptors, FlowKey, LONG_RANGE, Pauses, Peer, SHORT_RANGE, flag, kind, object, outcome,
 };
-use retry_ebpf::{MILLISECOND, add_shared};
 
 use crate::callers::{self, Via};
 use crate::global::{global, global_on_segment};
@@ -36,8 +31,6 @@ const SUCCESSES_PER_QUERY: u64 = 4;
 pub const ANY_REQUEST: u64 = 0;
 /// Stands for any request of a framed protocol that follows a failure.
 pub const NEXT_REQUESTS: u64 = 2;
-/// A busy flow has its request lines hashed for this many requests, and then at most once in a millisecond.
-const ALWAYS_SAMPLED: u64 = 64;
 /// Stands for any request after a time-out. How fast the next ones are served shows the capacity behind a backlog.
 const AFTER_TIMEOUT: u64 = 1;
 /// Stands for any request that a timer leads an event loop to.
@@ -81,9 +74,6 @@ pub struct Connection {
     /// Room for an event that is about to be sent, which is too big for the stack of old kernels.
     draft: AttemptEvent,
 }
-
-#[map]
-static FLOWS: HashMap<FlowKey, TimedFlow> = HashMap::with_max_entries(8192, 0);
 
 /// The address that the program dialled. A packet's may have been through NAT.
 #[inline(always)]
@@ -171,7 +161,7 @@ impl Connection {
     }
 
     #[inline(always)]
-    fn line_hash(&self) -> u64 {
+    pub fn line_hash(&self) -> u64 {
         self.hash_of_line(b'\r')
     }
 
@@ -290,12 +280,6 @@ impl Connection {
 
 global! {
     impl Connection {
-        /// For answers that there is no room to count.
-        pub fn send_served(&self, count: u32, at: u64) {
-            let event = AttemptEvent { held: count - 1, ..self.event(&Ending { at, code: 0, outcome: outcome::UNKNOWN }) };
-            ring::send(&event, &self.caller);
-        }
-
         pub fn hash_of_first(&self, len: u32) -> u64 {
             let mut words = Words { connection: self, len, hash: len.into() };
             repeat(len.div_ceil(8), &mut words);
@@ -395,28 +379,6 @@ global! {
                         | owed(AFTER_TIMEOUT)
                         | self.own_retry().is_some_and(owed)
                         | (self.exchange.first && owed(ANY_REQUEST)))
-        }
-
-        /// False if the table is full. The attempt is then sent instead, so that it is not lost.
-        pub fn count_served(&self, count: u32, now: u64, has_request: bool) -> bool {
-            let key = self.flow;
-            let flow = FLOWS.get_ptr_mut(&key).or_else(|| {
-                // Losing the race to insert is as good as winning it.
-                let _ = FLOWS.insert(&key, TimedFlow::ZERO, BPF_NOEXIST.into());
-                FLOWS.get_ptr_mut(&key)
-            });
-            // SAFETY: a preallocated map's memory outlives any program run, and the count is added atomically.
-            let Some(TimedFlow { flow, busy }) = flow.map(|flow| unsafe { &mut *flow }) else { return false };
-            if flow.first_at == 0 {
-                flow.first_at = now;
-            }
-            busy.add(self.exchange.start, now, flow.last_at);
-            if has_request && (flow.served < ALWAYS_SAMPLED || now.saturating_sub(flow.last_at) > MILLISECOND) {
-                flow.lines |= 1 << (if self.exchange.http { self.line_hash() } else { self.lead_hash() } % 64);
-            }
-            flow.last_at = now;
-            add_shared(&mut flow.served, count.into());
-            true
         }
 
         pub fn note_trouble(&self, at: u64) {

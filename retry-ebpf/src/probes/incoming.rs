@@ -11,10 +11,10 @@ use retry_ebpf::exchange::state;
 use retry_ebpf::hash::{mix, spread};
 use retry_ebpf::wire::kind;
 
+use crate::call::Call;
 use crate::following::{self, CONTEXT};
 use crate::kernel::{Address, Slots, Typed, current_task, now, offset, opaque, read_user, setting};
 use crate::segment::{Segment, UserMemory};
-use crate::syscalls::Call;
 use crate::{accepted, clocks, goroutines, hook, objects, processes, ring};
 
 const AF_UNIX: u16 = 1;

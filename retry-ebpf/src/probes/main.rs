@@ -9,6 +9,7 @@
 
 mod accepted;
 mod areas;
+mod call;
 mod callers;
 mod census;
 mod clocks;
@@ -16,6 +17,7 @@ mod connection;
 mod datagrams;
 mod descriptors;
 mod diversions;
+mod flows;
 mod following;
 mod framed;
 mod functions;

@@ -8,8 +8,8 @@ use retry_ebpf::context::{CallerEvent, caller, transfer};
 use retry_ebpf::notes::{NO_ID, PLAINTEXT_MARK, PREFIX, letter, plaintext as shown};
 use retry_ebpf::samples::look;
 
+use crate::call::Call;
 use crate::kernel::{Slots, VIEWPOINT, current_task, offset, read_user, setting};
-use crate::syscalls::Call;
 use crate::{incoming, ring, syscalls, transfers};
 
 static THREADS: Slots<Thread, 4096> = Slots::new(Thread { tid: 0, is_pending: 0, test: 0, next: Next::NONE });

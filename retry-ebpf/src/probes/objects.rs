@@ -10,9 +10,9 @@ use retry_ebpf::errno::EALREADY;
 use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, LONG_RANGE, Peer, flag, object};
 
+use crate::call::{self, Call};
 use crate::kernel::{Address, Step, current_task, offset, opaque, read_user, repeat};
 use crate::ring::WithRanges;
-use crate::syscalls::Call;
 use crate::{clocks, connection, goroutines, paths, ring, syscalls};
 
 /// Calls on longer paths are not observed.
@@ -259,7 +259,7 @@ pub fn mount_namespace() -> u32 {
 #[inline(never)]
 pub fn read_dialled(peer: &mut Peer) {
     let (saved, mut dialled) = (goroutines::saved_registers(), Peer::ZERO);
-    if syscalls::class_of(saved.get(offset!(regs_number))).is_some_and(|it| it.role == role::CONNECT)
+    if call::class_of(saved.get(offset!(regs_number))).is_some_and(|it| it.role == role::CONNECT)
         && syscalls::is_native()
     {
         read_peer(saved.get(offset!(regs_arguments[1])), &mut dialled);

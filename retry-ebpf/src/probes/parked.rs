@@ -99,9 +99,9 @@ fn tail_of(dialogue: &mut Dialogue) -> &mut DialogueTail {
 
 impl Stream {
     #[inline(always)]
-    pub fn set_counted(&mut self, is_counted: bool) {
-        if core::mem::replace(&mut self.is_counted, is_counted) != is_counted {
-            add_shared(&mut COUNTS.slot(0)[0], if is_counted { 1 } else { u64::MAX });
+    pub fn set_resident(&mut self, is_resident: bool) {
+        if core::mem::replace(&mut self.is_resident, is_resident) != is_resident {
+            add_shared(&mut COUNTS.slot(0)[0], if is_resident { 1 } else { u64::MAX });
         }
     }
 
@@ -131,7 +131,7 @@ impl Stream {
         let Some(parked) = (unsafe { socket_storage::<Parked, _>(&PARKED, socket, true) }) else { return false };
         *has_parked = 1;
         parked.save(self);
-        self.set_counted(false);
+        self.set_resident(false);
         true
     }
 }

@@ -36,7 +36,7 @@ pub fn socket_state(context: BtfTracePointContext) -> i32 {
     };
     changed(stream, socket, from, to);
     match to {
-        state::CLOSE => stream.set_counted(false),
+        state::CLOSE => stream.set_resident(false),
         state::ESTABLISHED | state::CLOSE_WAIT => stream::rest(stream, socket),
         _ => {}
     }

@@ -34,7 +34,7 @@ pub struct Stream {
     /// Otherwise it is a stream of plaintext.
     pub is_socket: bool,
     /// It is among those whose number decides whether idle sockets are parked.
-    pub is_counted: bool,
+    pub is_resident: bool,
     /// How often in a row it was needed again soon after it had been parked.
     pub quick_returns: u8,
     /// For a stream of plaintext: the program has been seen to write to it.
@@ -97,7 +97,7 @@ fn allocate(socket: Typed) -> Option<&'static mut Stream> {
         overflow::count_lost(1);
         return None;
     };
-    stream.set_counted(true);
+    stream.set_resident(true);
     Some(stream)
 }
 

@@ -3,10 +3,10 @@
 use retry_ebpf::calls::role;
 use retry_ebpf::{MICROSECOND, MILLISECOND, SECOND, errno};
 
+use crate::call::Call;
 use crate::clocks;
 use crate::kernel::{current_task, now, offset, read_user};
 use crate::sites::{self, Reason};
-use crate::syscalls::Call;
 
 /// Runtimes nap for microseconds all day. Such a nap says nothing of what the process's other threads wait for.
 const SHORTEST_SHARED_SLEEP: u64 = 500 * MICROSECOND;

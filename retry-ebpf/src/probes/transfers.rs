@@ -9,11 +9,11 @@ use aya_ebpf::programs::BtfTracePointContext;
 use retry_ebpf::context::transfer;
 use retry_ebpf::wire::dialect;
 
+use crate::call::Call;
 use crate::global::global;
 use crate::kernel::read_user;
 use crate::segment::{Segment, Transferred};
 use crate::stream::Stream;
-use crate::syscalls::Call;
 use crate::{notes, plaintext, unix};
 
 /// Places in `wire::STREAM_PROGRAMS`.

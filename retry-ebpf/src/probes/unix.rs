@@ -14,11 +14,12 @@ use retry_ebpf::errno::{ECONNRESET, EPIPE};
 use retry_ebpf::exchange::{Ending, Transition, state};
 use retry_ebpf::wire::{Peer, dialect, outcome};
 
+use crate::call::Call;
 use crate::kernel::{Address, Slots, Step, current_task, now, offset, read_user, repeat};
 use crate::objects::{self, AF_UNIX};
 use crate::segment::{Segment, UserMemory};
 use crate::stream::Stream;
-use crate::syscalls::{self, Call};
+use crate::syscalls;
 use crate::{hook, incoming, notes, overflow, plaintext, transfers, trouble, unix_names, watch};
 
 /// Sockets with higher descriptors are not followed.

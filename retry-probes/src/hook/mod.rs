@@ -23,9 +23,8 @@ pub struct SystemCallHook {
     table: Array<MapData, u64>,
     requests: RingBuf<MapData>,
     link: Option<BtfTracePointLink>,
-    /// None if it is always attached.
-    schedule: Option<Schedule>,
-    review_at: Time,
+    /// With the time of its next review. None if it is always attached.
+    schedule: Option<(Schedule, Time)>,
     /// Why it could not be attached again, if so.
     pub problem: Option<String>,
 }
@@ -35,9 +34,8 @@ impl SystemCallHook {
     pub fn attach(ebpf: Arc<Mutex<Ebpf>>, adapts: bool) -> Result<Self> {
         let table = take_map(&mut locked(&ebpf), "HOOK")?;
         let requests = take_map(&mut locked(&ebpf), "HOOK_WANTED")?;
-        let schedule = adapts.then(|| Schedule::new(host::now()));
-        let review_at = if adapts { Time(0) } else { Time(u64::MAX) };
-        let mut hook = Self { ebpf, table, requests, link: None, schedule, review_at, problem: None };
+        let schedule = adapts.then(|| (Schedule::new(host::now()), Time(0)));
+        let mut hook = Self { ebpf, table, requests, link: None, schedule, problem: None };
         hook.set(true)?;
         if adapts {
             hook.set(false)?;
@@ -50,8 +48,8 @@ impl SystemCallHook {
         self.requests.as_fd()
     }
 
-    pub fn until_review(&self) -> Span {
-        self.review_at - host::now()
+    pub fn until_review(&self) -> Option<Span> {
+        self.schedule.as_ref().map(|(_, review_at)| *review_at - host::now())
     }
 
     pub fn news(&self, at: Time) -> Event {
@@ -60,7 +58,7 @@ impl SystemCallHook {
 
     /// Takes the latest events, and gives news of a change if it has made one.
     pub fn review(&mut self, events: &[Event]) -> Option<Event> {
-        let (schedule, now) = (self.schedule.as_mut()?, host::now());
+        let ((schedule, review_at), now) = (self.schedule.as_mut()?, host::now());
         for attempt in events.iter().filter_map(Event::attempt).filter(|it| !it.target.is_optional_service()) {
             attempt.failure.inspect(|&failure| schedule.failed(attempt, failure));
         }
@@ -71,7 +69,7 @@ impl SystemCallHook {
             schedule.unix_socket_used(Time(at));
         }
         let is_wanted;
-        (is_wanted, self.review_at) = schedule.review(now);
+        (is_wanted, *review_at) = schedule.review(now);
         if is_wanted == self.link.is_some() {
             return None;
         }

@@ -112,12 +112,8 @@ impl Flow {
     }
 }
 
-fn is_settled(born: Option<Time>, now: Time) -> bool {
-    born.is_some_and(|born| now - born >= SETTLED_AFTER)
-}
-
 fn subject_of(pid: Pid, born: Option<Time>, now: Time) -> Subject {
-    if is_settled(born, now) { Subject::Process(pid) } else { Subject::Newcomers }
+    if born.is_some_and(|born| now - born >= SETTLED_AFTER) { Subject::Process(pid) } else { Subject::Newcomers }
 }
 
 impl Look {
@@ -129,7 +125,8 @@ impl Look {
 impl Attention {
     /// `born` is when its process started, if that is still running.
     pub fn opaque(&mut self, news: &Opaque, born: Option<Time>, now: Time) {
-        let (is_settled, subject) = (is_settled(born, now), subject_of(news.pid, born, now));
+        let subject = subject_of(news.pid, born, now);
+        let is_settled = subject != Subject::Newcomers;
         self.look_at(subject, &news.target).into_iter().for_each(|look| look.opaque += news.count);
         let key = (subject, news.target.clone());
         if self.flows.len() >= MOST_FLOWS && !self.flows.contains_key(&key) {
@@ -162,7 +159,7 @@ impl Attention {
 
     /// A request has been read to fail.
     pub fn failed(&mut self, pid: Pid, target: &Target, born: Option<Time>, now: Time) {
-        let is_young = !is_settled(born, now);
+        let is_young = subject_of(pid, born, now) == Subject::Newcomers;
         let newcomers = (is_young && self.suspected.contains(target)).then_some(Subject::Newcomers);
         for subject in [Subject::Process(pid)].into_iter().chain(newcomers) {
             self.looks.entry(subject).and_modify(|look| {
