@@ -22,6 +22,8 @@ pub enum Observer {
     Sockets,
     /// An empty program on `sys_exit`
     Floor,
+    /// Both kinds of empty program
+    Floors,
     /// The daemon with `--probes sockets,syscalls`
     Listed,
     /// The daemon with `--probes sockets,tls`
@@ -61,6 +63,11 @@ impl Observer {
             Self::Nothing => return Ok(Running::default()),
             Self::Floor => return Ok(Running { process: None, _floor: vec![bpf::attach_floor()?] }),
             Self::PacketFloor => return Ok(Running { process: None, _floor: bpf::attach_packet_floor(bench.cgroup)? }),
+            Self::Floors => {
+                let mut both = bpf::attach_packet_floor(bench.cgroup)?;
+                both.push(bpf::attach_floor()?);
+                return Ok(Running { process: None, _floor: both });
+            }
             Self::Default => daemon(None),
             Self::Listed => daemon(Some("sockets,syscalls")),
             Self::Sockets => daemon(Some("sockets")),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::observers::Observer::{self, Bpftrace, Default, Floor, Listed, PacketFloor, Sockets, Syscount, Tls};
+use super::observers::Observer::{self, Bpftrace, Default, Floor, Floors, Listed, PacketFloor, Sockets, Syscount, Tls};
 use super::{Bench, reference};
 
 pub struct Workload {
@@ -87,6 +87,7 @@ pub const WORKLOADS: &[Workload] = &[
     long("Kafka producer", "java -cp \"$KAFKA/*\" Traffic produce 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
     long("Kafka consumer", "java -cp \"$KAFKA/*\" Traffic consume 127.0.0.1:9092 bench 1000000 2>/dev/null", "rate"),
     Workload {
+        observers: &[Default, Floors, Sockets],
         is_saturated: true,
         ..service(
             "beside failures",
