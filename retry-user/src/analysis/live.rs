@@ -52,6 +52,9 @@ pub struct Snapshot {
     pub clock_ms: i64,
     #[serde(default)]
     pub silences: Vec<Silence>,
+    /// The `syscalls` probe is attached for only part of the time.
+    #[serde(default)]
+    pub samples_syscalls: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,6 +173,7 @@ impl LiveEngine {
             incidents: self.incidents.all().to_vec(),
             clock_ms: self.began_ms + self.elapsed_ms(),
             silences: Vec::new(),
+            samples_syscalls: self.engine.syscalls_unwatched() > Span::ZERO,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! `retryscope replay`
 
-use std::iter;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
@@ -38,17 +37,14 @@ pub fn run(options: Options) -> Result<u8> {
     ensure!(!overwrites, "--json would overwrite the recording; give it another file");
 
     let mut analysis = Analysis::new(beginning, settings);
-    // Decoding takes a fifth of the time, and can go on beside the engine.
+    // Decoding goes on beside the engine.
     std::thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
-        let next_batch = || Some(playback.by_ref().take(BATCH).collect::<Vec<_>>());
-        scope.spawn(move || {
-            iter::from_fn(next_batch).try_for_each(|batch| {
-                let is_last = batch.len() < BATCH;
-                sender.send(batch).ok().filter(|()| !is_last)
-            })
-        });
-        batches.iter().flatten().for_each(|event| analysis.handle(&event));
+        let mut events = playback.by_ref().fuse().peekable();
+        scope.spawn(
+            move || while events.peek().is_some() && sender.send(events.by_ref().take(BATCH).collect()).is_ok() {},
+        );
+        batches.iter().for_each(|batch: Vec<_>| batch.iter().for_each(|event| analysis.handle(event)));
     });
     let mut summary = analysis.finish(playback.ending);
     Gate::without_files().mark_all(&mut summary.report);

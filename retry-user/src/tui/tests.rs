@@ -163,6 +163,14 @@ fn lost_events_are_shown_only_when_there_are_any() {
 }
 
 #[test]
+fn a_probe_that_samples_says_so() {
+    let mut view = View::at(3);
+    assert!(!view.text(80, 24).contains("sampled"));
+    view.state.snapshot.samples_syscalls = true;
+    assert!(view.text(80, 24).contains("✓ syscalls (sampled)"));
+}
+
+#[test]
 fn an_opened_row_that_goes_is_not_swapped_for_another() {
     let mut view = View::at(20);
     view.press("2\n").state.update(Update::Snapshot(Box::new(View::at(10).state.snapshot)));

@@ -7,6 +7,7 @@ use retry_core::judge::{Kind, Severity};
 use retry_core::overview::TargetRow;
 use retry_core::report::Outcome;
 use retry_core::wording::{counted, number, rate_of, times};
+use retry_probes::Probe;
 
 use super::theme::{self, BAD, BOLD, DIM, GOOD, WARM, inert};
 use crate::tui::state::{State, Tab};
@@ -81,6 +82,9 @@ fn subject(state: &State) -> Line<'static> {
     }
     line.push_span(format!("{}  ", inert(&subject.host)));
     line.extend(subject.probes.iter().map(|probe| match probe.problem {
+        None if probe.name == Probe::Syscalls && state.snapshot.samples_syscalls => {
+            Span::styled(format!("✓ {} (sampled)  ", probe.name), DIM)
+        }
         None => Span::styled(format!("✓ {}  ", probe.name), DIM),
         Some(_) => Span::styled(format!("✗ {} DOWN  ", probe.name), BAD.bold()),
     }));
