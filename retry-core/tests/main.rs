@@ -22,6 +22,7 @@ mod protocols;
 mod resends;
 mod scene;
 mod settings;
+mod shares;
 mod simulator;
 mod stitching;
 mod unread;

@@ -44,6 +44,8 @@ pub mod caller {
     pub const WOKE_ON_TIMER: u8 = 8;
     /// A hook has followed `call` to the attempt.
     pub const CALL_IS_KNOWN: u8 = 16;
+    /// `task` is its goroutine, and that is all that is known, since its process need not be followed.
+    pub const ONLY_GOROUTINE: u8 = 32;
 }
 
 /// The most bytes of an incoming request that are sent, for its name and its trace id.

@@ -29,6 +29,7 @@ macro_rules! plain {
 pub mod aim;
 pub mod busy;
 pub mod calls;
+pub mod containers;
 pub mod context;
 pub mod dialogue;
 pub mod errno;

@@ -3,6 +3,8 @@
 
 /// A process may hold one part in this many of the free room.
 const SHARES: u64 = 4;
+/// For this many nanoseconds, a new process also draws on a ration that all new ones share.
+pub const NEWCOMER_FOR: u64 = 2000 * crate::MILLISECOND;
 
 /// The ring's size, and how many bytes have ever been written to it and read from it.
 #[derive(Clone, Copy)]
@@ -26,11 +28,22 @@ plain! {
 impl Ration {
     /// Whether the process may put in `bytes` more. If so, they are held against it.
     #[inline(always)]
-    pub fn take(&mut self, bytes: u64, Fill { size, written, read }: Fill) -> bool {
+    pub fn take(&mut self, bytes: u64, fill: Fill) -> bool {
+        self.take_share(SHARES, bytes, fill)
+    }
+
+    /// The same for a ration that many processes share, which may hold as much as is left free.
+    #[inline(always)]
+    pub fn take_shared(&mut self, bytes: u64, fill: Fill) -> bool {
+        self.take_share(1, bytes, fill)
+    }
+
+    #[inline(always)]
+    fn take_share(&mut self, shares: u64, bytes: u64, Fill { size, written, read }: Fill) -> bool {
         if read > self.since || self.held == 0 {
             *self = Self { since: written, held: 0 };
         }
-        let fits = self.held * SHARES < size.saturating_sub(written.saturating_sub(read));
+        let fits = self.held * shares < size.saturating_sub(written.saturating_sub(read));
         self.held += if fits { bytes } else { 0 };
         fits
     }

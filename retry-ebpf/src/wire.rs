@@ -395,8 +395,10 @@ pub mod tls_call {
 pub mod counter {
     /// Events that found no room, and that are held against no process.
     pub const LOST: u32 = 0;
+    /// Those of new processes that were too many for the ration that they share.
+    pub const LOST_BY_NEWCOMERS: u32 = 1;
     /// Not a counter: how many entries the map has.
-    pub const COUNT: u32 = 1;
+    pub const COUNT: u32 = 2;
 }
 
 /// Indexes into the per-CPU `TLS_TRAPS` map, which counts how often the TLS probes have run.

@@ -2,23 +2,25 @@
 
 use std::io::PipeWriter;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use retry_core::Limits;
-use retry_core::model::{Event, EventQueue, Observation, Span, Time};
+use retry_core::model::{Event, EventQueue, Observation, Pid, Span, Target, Time};
 use retry_ebpf::context::WANTED_SLOTS;
 use retry_ebpf::streak::Streak;
 use retry_ebpf::wire::counter;
 use retry_symbols::functions::Found;
 
+use crate::containers::{Container, Containers};
 use crate::decode::EventDecoder;
 use crate::decode::flows::Flows;
 use crate::decode::unread::UnreadFlows;
@@ -47,6 +49,8 @@ pub struct Probes {
     ebpf: Arc<Mutex<Ebpf>>,
     libraries: Option<tls::Libraries>,
     hook: Option<SystemCallHook>,
+    /// None in a daemon.
+    containers: Option<Containers>,
     statuses: Vec<ProbeStatus>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     ring: RingBuf<MapData>,
@@ -60,7 +64,8 @@ pub struct Probes {
     unread: UnreadFlows,
     unsent: [UnsentTable; 2],
     polled_at: Time,
-    lost_told: u64,
+    /// By counter.
+    lost_told: [u64; counter::COUNT as usize],
     /// Last, so that it outlives every uprobe.
     teardown: Option<PipeWriter>,
 }
@@ -114,15 +119,18 @@ impl Probes {
             ebpf: Arc::new(Mutex::new(ebpf)),
             libraries: None,
             hook: None,
+            containers: None,
             events: EventDecoder::new(home, key),
             polled_at: host::now(),
-            lost_told: 0,
+            lost_told: [0; _],
             teardown: None,
         };
         let needs_reason = listed.is_none() && audience == Audience::Daemon;
         probes.start_hook(needs_reason)?;
         probes.libraries =
             tls_tables.map(|it| tls::Libraries::start(probes.ebpf.clone(), it, needs_reason)).transpose()?;
+        probes.containers =
+            (audience != Audience::Daemon).then(|| Containers::follow(probes.ebpf.clone())).transpose()?;
         host::trim_heap();
         Ok(probes)
     }
@@ -166,6 +174,26 @@ impl Probes {
     /// Only `inject` calls this.
     pub fn diverter(&self, cgroup: BorrowedFd) -> Result<Diverter> {
         Diverter::attach(&mut locked(&self.ebpf), cgroup)
+    }
+
+    /// Observes a further cgroup, beside a command's own. Call it after [`Self::diverter`], whose hooks it gets too.
+    pub fn add_cgroup(&self, path: &Path) -> Result<()> {
+        self.containers.as_ref().context("a daemon observes one cgroup")?.add_cgroup(path)
+    }
+
+    /// The containers that the command has started, and others that started while it was using their daemon.
+    pub fn containers(&self) -> Vec<Container> {
+        self.containers.iter().flat_map(Containers::list).collect()
+    }
+
+    /// The sockets on which the command has spoken of containers.
+    pub fn container_daemons(&self) -> Vec<Target> {
+        self.containers.iter().flat_map(Containers::daemons).map(|peer| self.events.decoder.peer(&peer)).collect()
+    }
+
+    /// The processes in the containers that are watched, and in the cgroups that were added.
+    pub fn added_members(&self) -> Vec<nix::unistd::Pid> {
+        self.containers.iter().flat_map(Containers::members).collect()
     }
 
     /// Gets ready for a command that is about to start.
@@ -259,14 +287,17 @@ impl Probes {
     }
 
     fn note_losses(&mut self) {
-        let in_kernel: u64 = self.counters.get(&counter::LOST, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
-        let events = (in_kernel + self.events.malformed).saturating_sub(self.lost_told);
-        if events > 0 {
-            self.lost_told += events;
-            self.events
-                .queue
-                .waiting
-                .push(Observation::Lost { since: self.polled_at, until: host::now(), events, pid: None }.into());
+        const { assert!(Pid::NEWCOMER_FOR.0 == retry_ebpf::ration::NEWCOMER_FOR) };
+        let kinds =
+            [(counter::LOST, None, self.events.malformed), (counter::LOST_BY_NEWCOMERS, Some(Pid::NEWCOMERS), 0)];
+        for (counter, pid, in_user_space) in kinds {
+            let in_kernel: u64 = self.counters.get(&counter, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
+            let told = &mut self.lost_told[counter as usize];
+            if let events @ 1.. = (in_kernel + in_user_space).saturating_sub(*told) {
+                *told += events;
+                let lost = Observation::Lost { since: self.polled_at, until: host::now(), events, pid };
+                self.events.queue.waiting.push(lost.into());
+            }
         }
     }
 }

@@ -6,7 +6,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use aya::programs::ProgramType;
+use aya::sys::{BpfHelper, is_helper_supported};
 use nix::time::{ClockId, clock_gettime};
+use procfs_core::FromRead;
+use procfs_core::process::{Stat, Status};
 use retry_core::{Scope, Time};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -75,6 +79,37 @@ pub fn check_privileges() -> Result<()> {
     let lacking: Vec<_> = needed.iter().filter(|&&(_, it)| !held.contains(it)).map(|&(name, _)| name).collect();
     ensure!(lacking.is_empty(), "observing needs {}; {PRIVILEGE_REMEDY}", lacking.join(", "));
     Ok(())
+}
+
+/// For a refusal that comes although the capabilities are there.
+pub(crate) fn remedy_for_refusal() -> &'static str {
+    let is_filtered = Status::from_file("/proc/self/status").is_ok_and(|status| status.seccomp == Some(2));
+    match is_filtered {
+        true => "use a seccomp profile that allows `bpf`, as older container runtimes' do only with CAP_SYS_ADMIN",
+        false => PRIVILEGE_REMEDY,
+    }
+}
+
+/// Lockdown takes away the helper that reads kernel memory. Asking for that works where securityfs is not mounted too.
+pub(crate) fn check_lockdown() -> Result<()> {
+    let is_withheld =
+        matches!(is_helper_supported(ProgramType::TracePoint, BpfHelper::BPF_FUNC_probe_read_kernel), Ok(false));
+    let is_permitted =
+        || matches!(is_helper_supported(ProgramType::TracePoint, BpfHelper::BPF_FUNC_get_current_task), Ok(true));
+    ensure!(
+        !(is_withheld && is_permitted()),
+        "the kernel is locked down, so not even root may read its memory; boot with lockdown=integrity in place of \
+         lockdown=confidentiality"
+    );
+    Ok(())
+}
+
+/// A moment by which a process had started, on the probes' clock. The kernel tells that only to a hundredth of a second.
+pub(crate) fn started_by(pid: nix::unistd::Pid) -> Option<Time> {
+    let ticks = Stat::from_file(format!("/proc/{pid}/stat")).ok()?.starttime + 1;
+    let since_boot = std::time::Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?).as_nanos() as u64;
+    let started = ticks * (1_000_000_000 / rustix::param::clock_ticks_per_second());
+    Some(Time((now().0 + started).saturating_sub(since_boot)))
 }
 
 /// Drops the calling thread's other capabilities, for good.

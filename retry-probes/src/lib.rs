@@ -6,6 +6,7 @@
 
 mod attached;
 pub mod cgroup;
+mod containers;
 mod decode;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -19,6 +20,7 @@ pub mod threads;
 mod tls;
 
 pub use self::attached::{POLL_EVERY, Probes};
+pub use self::containers::Container;
 pub use self::load::diverter::Diverter;
 pub use self::probe::{Probe, ProbeStatus};
 pub use self::sites::Audience;

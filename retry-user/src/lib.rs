@@ -43,7 +43,7 @@ use log::LevelFilter;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use self::fuzzing as hostile;
-use crate::output::to_stderr;
+use crate::output::{stderr, to_stderr};
 use crate::printable::Inert;
 
 /// As with `env` and `timeout`, so that it is not taken for the command's own status.
@@ -134,7 +134,9 @@ pub fn main() -> ExitCode {
         Command::Client(options) => demo::clients::run(options),
         Command::ReadStacks(options) => cli::read_stacks::run(options),
     };
-    status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from)
+    let code = status.map_or_else(|error| fail(&format!("{error:#}")), ExitCode::from);
+    stderr::flush(true);
+    code
 }
 
 fn fail(message: &str) -> ExitCode {
@@ -161,5 +163,6 @@ fn start_logging(verbosity: u8) {
         .filter_module("retry_symbols", *level)
         .filter_module("probes", *level)
         .format(|out, record| writeln!(out, "retryscope: {}", record.args()))
+        .target(env_logger::Target::Pipe(Box::new(stderr::Log)))
         .init();
 }

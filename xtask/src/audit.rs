@@ -17,6 +17,15 @@ const PLANTED: &[[&str; 4]] = &[
         "store::history::crashes::history_follows",
     ],
     ["store/history/mod.rs", "journal_mode = WAL", "journal_mode = OFF", "store::history::crashes::a_writer"],
+    // Incidents are committed one by one.
+    [
+        "store/history/tables.rs",
+        "in incidents {\n",
+        "in incidents {\ntransaction.execute_batch(\"COMMIT; BEGIN\")?;\n",
+        "store::history::crashes::history_follows",
+    ],
+    // Two orders for silences overtake each other.
+    ["daemon/answers.rs", "let _turn = shared.silence_turn();", "", "daemon::interleavings"],
     // A recording is acknowledged while it is still in memory.
     [
         "store/recording.rs",

@@ -14,6 +14,7 @@ const JAVASCRIPT_LINTERS: &str = "xtask/javascript";
 
 /// The real programs that the end-to-end tests watch or set up with, and their Debian packages.
 const TEST_PROGRAMS: &[(&str, &str)] = &[
+    ("busybox", "busybox-static"),
     ("curl", "curl"),
     ("findmnt", "util-linux"),
     ("flock", "util-linux"),
@@ -23,17 +24,20 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("javac", "default-jdk-headless"),
     ("mariadb-admin", "mariadb-client"),
     ("mariadbd", "mariadb-server-core"),
+    ("mkfs.ext4", "e2fsprogs"),
     ("mosquitto", "mosquitto"),
     ("mosquitto_pub", "mosquitto-clients"),
     ("my_print_defaults", "mariadb-client-core"),
     ("node", "nodejs"),
     ("openssl", "openssl"),
+    ("podman", "podman"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),
     ("promtool", "prometheus"),
     ("python3", "python3"),
     ("redis-server", "redis-server"),
     ("ruby", "ruby"),
+    ("runc", "runc"),
     ("setpriv", "util-linux"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),

@@ -57,6 +57,8 @@ pub(crate) struct Processes {
     limit: usize,
     /// Until when events have been lost that may have been anyone's.
     lost_until: Time,
+    /// The same for those of processes that had only just started.
+    newcomers_lost_until: Time,
     pub evicted: u64,
 }
 
@@ -136,6 +138,9 @@ impl Processes {
     }
 
     pub fn lost(&mut self, pid: Option<Pid>, until: Time) {
+        if pid == Some(Pid::NEWCOMERS) {
+            return self.newcomers_lost_until = until.max(self.newcomers_lost_until);
+        }
         let Some(serial) = pid.map(|pid| self.resolve(pid)) else {
             return self.lost_until = until.max(self.lost_until);
         };
@@ -153,7 +158,14 @@ impl Processes {
 
     pub fn unseen(&self, serial: Serial) -> Unseen {
         let own = self.get(serial).map(|known| known.unseen).unwrap_or_default();
-        Unseen { lost: own.lost.max(self.lost_until), missed: own.missed.max(self.lost_until), ..own }
+        let started = self.get(serial).map(|known| known.started).filter(|&started| started > Time(0));
+        let while_new = started.map_or(Time(u64::MAX), |it| it + Pid::NEWCOMER_FOR).min(self.newcomers_lost_until);
+        let lost_until = self.lost_until.max(while_new);
+        Unseen {
+            lost: own.lost.max(lost_until),
+            missed: own.missed.max(lost_until),
+            missed_by_children: own.missed_by_children.max(self.newcomers_lost_until),
+        }
     }
 
     pub fn named(&mut self, pid: Pid, service: &Arc<str>) {
@@ -184,7 +196,8 @@ impl Processes {
 
     /// For something begun at this moment. If that was after the exit, and a fork may have been lost, it is another's.
     pub fn resolve_at(&mut self, pid: Pid, at: Time) -> Serial {
-        let is_replaced = |known: &Known| known.ended.is_some_and(|(ended, _)| ended <= at && ended <= self.lost_until);
+        let lost_until = self.lost_until.max(self.newcomers_lost_until);
+        let is_replaced = |known: &Known| known.ended.is_some_and(|(ended, _)| ended <= at && ended <= lost_until);
         match self.by_pid.get(&pid).filter(|&&serial| !self.get(serial).is_some_and(is_replaced)) {
             Some(&serial) => serial,
             None => self.forked(&Process {

@@ -178,7 +178,7 @@ impl Engine {
         self.messages.sweep(self.now);
         self.call_graph.sweep(self.now);
         self.processes.forget_dead(self.now, self.settings.stitching.quiet_at_most * 2);
-        self.publisher.forget_recoveries(scene!(self));
+        self.publisher.sweep(scene!(self));
         self.failovers.forget_before(self.now - SLOWEST_REPLICA);
         if std::mem::take(&mut self.has_new_sites) {
             self.publisher.locate(scene!(self));

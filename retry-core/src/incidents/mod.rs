@@ -7,13 +7,14 @@ mod chart;
 mod incident;
 mod paths;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub use self::incident::{Incident, Layer, Member, Root};
 use self::paths::{Paths, root_at};
 use crate::engine::Engine;
-use crate::judge::{Kind, Severity};
-use crate::model::{Span, Time};
+use crate::judge::{Finding, Kind, Severity};
+use crate::model::{Span, Time, shares};
 use crate::reporting::{Board, Entry, Hop, Sighting};
 
 const MOST_INCIDENTS: usize = 128;
@@ -149,9 +150,7 @@ impl Incidents {
             return found;
         }
         if self.all.len() == MOST_INCIDENTS {
-            // One that has ended makes way, or else a milder one.
-            let rank = |at: &usize| (self.all[*at].open, self.all[*at].severity());
-            let least = (0..MOST_INCIDENTS).min_by_key(rank).filter(|at| rank(at) < (true, finding.severity));
+            let least = self.all.iter().position(|it| !it.open).or_else(|| self.displaced_by(finding));
             self.turned_away += u64::from(least.is_none_or(|at| self.all[at].open));
             self.all.remove(least?);
         }
@@ -161,6 +160,14 @@ impl Incidents {
         incident.follow_root(hops, clock);
         self.all.push(incident);
         Some(self.all.len() - 1)
+    }
+
+    /// Services take turns, each with its worst and then its oldest. None if the new one would come last.
+    fn displaced_by(&self, finding: &Finding) -> Option<usize> {
+        let known = self.all.iter().enumerate().map(|(at, it)| (Some(at), it.severity(), it.first_service()));
+        let mut ranked: Vec<_> = known.chain([(None, finding.severity, finding.service.as_deref())]).collect();
+        ranked.sort_by_key(|&(_, severity, _)| Reverse(severity));
+        shares::in_turns(ranked, |&(.., service)| service).pop()?.0
     }
 }
 
@@ -187,6 +194,11 @@ impl Member {
 }
 
 impl Incident {
+    /// The service whose finding opened it.
+    pub fn first_service(&self) -> Option<&str> {
+        self.findings.first()?.service.as_deref()
+    }
+
     /// A finding that clears and comes back is listed once.
     fn add(&mut self, new: Member) {
         let is_same = |it: &&mut Member| {

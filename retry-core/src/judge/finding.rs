@@ -100,9 +100,41 @@ pub struct Finding {
     /// A baseline lists it. The engine leaves it false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub accepted: bool,
+    /// On at least how many targets its code has this fault, if its `target` is [`Self::MANY_TARGETS`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub targets: Option<u64>,
+}
+
+fn is_same(a: &Frame, b: &Frame) -> bool {
+    (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
 }
 
 impl Finding {
+    /// The `target` of a finding that stands for one loop over many addresses or files.
+    pub const MANY_TARGETS: &str = "many targets";
+
+    /// Two lines of code are two faults. An episode with no site may be either.
+    pub(crate) fn has_code_of(&self, other: &Self) -> bool {
+        let Some((a, b)) = self.retried_by.as_deref().zip(other.retried_by.as_deref()) else {
+            return self.call_site.as_ref().zip(other.call_site.as_ref()).is_none_or(|(a, b)| is_same(a, b));
+        };
+        // A library's settings are with its caller, or on the function that it decorates.
+        let is_same_policy = match a.library {
+            Some(_) => self.decorated(a).zip(other.decorated(b)).is_none_or(|(a, b)| is_same(a, b)),
+            None => is_same(&a.frame, &b.frame),
+        };
+        let callers = a.called_from.as_ref().zip(b.called_from.as_ref());
+        a.library == b.library
+            && is_same_policy
+            && callers.is_none_or(|(a, b)| is_same(a, b) || (self.is_test_code(a) && self.is_test_code(b)))
+    }
+
+    /// The call site, if the library that retries has called it.
+    fn decorated(&self, retrier: &Retrier) -> Option<&Frame> {
+        let is_caller = |site: &Frame| retrier.called_from.as_ref().is_some_and(|caller| is_same(caller, site));
+        self.call_site.as_deref().filter(|site| !is_caller(site))
+    }
+
     /// The frames that say which fault it is: the loop, or else the call site, and then the loop's caller.
     pub fn code(&self) -> impl Iterator<Item = &Frame> {
         let retrier = self.retried_by.as_deref();
@@ -154,6 +186,7 @@ impl Finding {
             exception: None,
             fingerprint: None,
             accepted: false,
+            targets: None,
         }
     }
 }

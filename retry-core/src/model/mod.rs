@@ -10,6 +10,7 @@ mod origin;
 mod queue;
 mod reach;
 pub(crate) mod report;
+pub mod shares;
 mod target;
 pub(crate) mod time;
 mod trace;

@@ -11,6 +11,13 @@ use super::{Failure, Reach, SiteId, Span, Target, Time, Trace};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pid(pub u32);
 
+impl Pid {
+    /// In a loss, it stands for all processes that had been running for less than [`Self::NEWCOMER_FOR`].
+    pub const NEWCOMERS: Self = Self(u32::MAX);
+    /// For this long, a process shares its part of a filling ring with other new ones.
+    pub const NEWCOMER_FOR: Span = Span::seconds(2);
+}
+
 /// A thread's id in the host's initial PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tid(pub u32);

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 const MOST_SEGMENTS: usize = 8;
 const LONGEST_NAME: usize = 32;
+/// Nothing in their shape tells these from a user's name such as `dave7`.
+const TERMS: [&str; 13] =
+    ["ec2", "h2", "http2", "ipv4", "ipv6", "k8s", "md5", "mp3", "mp4", "oauth1", "oauth2", "s3", "saml2"];
 
 pub(super) fn shown_path(target: &[u8]) -> String {
     let end = target.iter().position(|byte| b"?#".contains(byte)).unwrap_or(target.len());
@@ -50,9 +53,7 @@ fn is_word(word: &str) -> bool {
     }
     if digits > 0 {
         let is_version = word.starts_with('v') && word.as_bytes().get(1).is_some_and(u8::is_ascii_digit);
-        // `s3`, `oauth2`, `v1beta1`
-        return (digits == 1 && capitals == 0 && word.len() <= 6 && word.ends_with(|last: char| last.is_ascii_digit()))
-            || (is_version && digits <= 2 && capitals == 0 && word.len() <= 9);
+        return TERMS.contains(&word) || (is_version && digits <= 2 && capitals == 0 && word.len() <= 9);
     }
     let vowels = count(|byte| b"aeiouyAEIOUY".contains(byte));
     let is_hex = word.len() >= 8 && count(u8::is_ascii_hexdigit) == word.len();
@@ -90,7 +91,7 @@ mod tests {
             "aLongNameWithManyWordsInIt",
         ];
         let others = [
-            "abcdef7",
+            "dave7",
             "s33",
             "S3",
             "s3x",
@@ -118,6 +119,7 @@ mod tests {
             ("/orders/4711/items?key=secret", "/orders/*/items"),
             ("/u/3f2b8c1e-9d4a-4c55-8e7f-0a1b2c3d4e5f", "/u/*"),
             ("/hooks/T024BE7LD/xQzPwKrTmNbVcXsD", "/hooks/*/*"),
+            ("/users/dave7", "/users/*"),
             ("/mail/someone@example.com", "/mail/*"),
             ("/cart;jsessionid=abc", "/*"),
             ("/blob/deadbeefcafe", "/blob/*"),

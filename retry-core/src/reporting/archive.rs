@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Episode;
+use super::spread::Spreads;
 use super::summary::fill_site;
 use crate::judge::{Finding, Scene, Settings, Severity};
 use crate::model::report::{Beat, MOST_STACKS};
-use crate::model::{Frame, Retrier};
+use crate::model::{Time, shares};
 
 /// An episode with its findings.
 #[derive(Clone)]
@@ -35,32 +36,6 @@ impl Judged {
 /// Tests start their servers on any port, so there the code alone says which fault it is.
 fn is_anywhere(finding: &Finding) -> bool {
     finding.is_in_test() && finding.call_site.as_ref().is_some_and(|site| site.line.is_some())
-}
-
-/// The call site, if the library that retries has called it.
-fn decorated<'a>(finding: &'a Finding, retrier: &Retrier) -> Option<&'a Frame> {
-    let is_caller = |site: &Frame| retrier.called_from.as_ref().is_some_and(|caller| is_same(caller, site));
-    finding.call_site.as_deref().filter(|site| !is_caller(site))
-}
-
-fn is_same(a: &Frame, b: &Frame) -> bool {
-    (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
-}
-
-/// Two lines of code are two faults. An episode with no site may be either.
-fn is_same_code(one: &Finding, other: &Finding) -> bool {
-    let Some((a, b)) = one.retried_by.as_deref().zip(other.retried_by.as_deref()) else {
-        return one.call_site.as_ref().zip(other.call_site.as_ref()).is_none_or(|(a, b)| is_same(a, b));
-    };
-    // A library's settings are with its caller, or on the function that it decorates.
-    let is_same_policy = match a.library {
-        Some(_) => decorated(one, a).zip(decorated(other, b)).is_none_or(|(a, b)| is_same(a, b)),
-        None => is_same(&a.frame, &b.frame),
-    };
-    let callers = a.called_from.as_ref().zip(b.called_from.as_ref());
-    a.library == b.library
-        && is_same_policy
-        && callers.is_none_or(|(a, b)| is_same(a, b) || (one.is_test_code(a) && one.is_test_code(b)))
 }
 
 #[derive(Clone, Default)]
@@ -107,12 +82,17 @@ impl Archive {
     pub fn into_ranked(mut self) -> (Vec<Episode>, Vec<Finding>, u64) {
         self.cut();
         let (mut episodes, mut folded, mut places) = (Vec::new(), Vec::<Finding>::new(), HashMap::default());
+        let mut spreads = Spreads::default();
+        let all = self.kept.iter().flat_map(|judged| &judged.findings);
+        all.filter(|finding| !is_anywhere(finding)).for_each(|finding| spreads.note(finding, Time(0)));
         for Judged { mut episode, findings, .. } in self.kept {
-            for finding in findings {
+            for mut finding in findings {
+                spreads.fold(&mut finding);
                 let fault = (finding.kind, finding.severity, episode.process.service.clone());
-                let target = (!is_anywhere(&finding)).then(|| (episode.target.clone(), episode.scope.clone()));
+                let target = (!is_anywhere(&finding) && finding.targets.is_none())
+                    .then(|| (episode.target.clone(), episode.scope.clone()));
                 let alike: &mut Vec<usize> = places.entry((fault, target)).or_default();
-                match alike.iter().copied().find(|&place| is_same_code(&folded[place], &finding)) {
+                match alike.iter().copied().find(|&place| folded[place].has_code_of(&finding)) {
                     Some(place) => {
                         let worst = &mut folded[place];
                         (worst.episodes, worst.cleared) = (worst.episodes + 1, worst.cleared && finding.cleared);
@@ -143,7 +123,11 @@ impl Archive {
 
     fn cut(&mut self) {
         self.kept.sort_by_cached_key(Judged::rank);
-        self.omitted += self.kept.len().saturating_sub(self.limit) as u64;
-        self.kept.truncate(self.limit);
+        if self.kept.len() > self.limit {
+            self.omitted += (self.kept.len() - self.limit) as u64;
+            let places = shares::in_turns((0..self.kept.len()).collect(), |&at| &self.kept[at].episode.process.service);
+            let (surplus, mut places) = (HashSet::from_iter(&places[self.limit..]), 0..);
+            self.kept.retain(|_| places.next().is_some_and(|at| !surplus.contains(&at)));
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! The findings that are open. A fault that one episode after another shows is one entry, which opens and clears once.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::Episode;
 use super::summary::fill_site;
 use crate::context::sites::Sites;
 use crate::judge::{Finding, Kind};
-use crate::model::Time;
+use crate::model::{Time, shares};
 
 /// Word that a finding holds.
 #[derive(Clone, Debug)]
@@ -43,6 +46,7 @@ impl Sighting {
         }
         self.finding.call_site = self.finding.call_site.take().or(other.finding.call_site);
         self.is_news |= other.is_news;
+        self.finding.targets = self.finding.targets.max(other.finding.targets);
         self.finding.episodes = self.finding.episodes.saturating_add(other.finding.episodes);
         (self.since, self.seen, self.until) =
             (self.since.min(other.since), self.seen.max(other.seen), self.until.max(other.until));
@@ -56,7 +60,7 @@ pub enum Change {
     Opened,
     /// Its severity has risen.
     Escalated,
-    /// It has left the board: its time ran out, it was withdrawn, or a worse one took its place.
+    /// It has left the board: its time ran out, it was withdrawn, or it had to make room.
     Cleared,
 }
 
@@ -99,8 +103,8 @@ impl Board {
     }
 
     /// Takes word of findings, and says which have opened, grown worse or cleared by `now`.
-    pub fn update(&mut self, sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {
-        let mut changes = Vec::new();
+    pub fn update(&mut self, mut sightings: Vec<Sighting>, now: Time) -> Vec<(Change, Entry)> {
+        let mut changes = self.make_room(&mut sightings);
         for sighting in sightings {
             let (fault, severity) = (sighting.fold_key(), sighting.finding.severity);
             if sighting.finding.withdrawn.is_some() {
@@ -110,7 +114,7 @@ impl Board {
                 entry.sighting.absorb(sighting);
                 entry.sighting.finding.cleared = false;
                 changes.extend((severity > before).then(|| (Change::Escalated, entry.clone())));
-            } else if self.make_room(&sighting, &mut changes) {
+            } else {
                 self.issued += 1;
                 let mut entry = Entry { id: self.issued, sighting };
                 entry.sighting.finding.cleared = false;
@@ -134,15 +138,25 @@ impl Board {
         self.open.remove(fault).map(cleared)
     }
 
-    /// A full board gives up a milder finding for a worse one.
-    fn make_room(&mut self, sighting: &Sighting, changes: &mut Vec<(Change, Entry)>) -> bool {
-        if self.open.len() >= self.limit {
-            self.turned_away += 1;
-            let is_milder =
-                |_: &FoldKey, entry: &mut Entry| entry.sighting.finding.severity < sighting.finding.severity;
-            changes.extend(self.open.extract_if(.., is_milder).next().map(|(_, entry)| cleared(entry)));
+    /// Drops the entries and the new sightings that there is no room for. Services take turns, each with its worst and then
+    /// its oldest.
+    fn make_room(&mut self, sightings: &mut Vec<Sighting>) -> Vec<(Change, Entry)> {
+        let standing =
+            sightings.iter().filter(|it| it.finding.withdrawn.is_none()).map(|it| (it.fold_key(), &it.finding));
+        let mut seen = HashSet::default();
+        let new: Vec<_> =
+            standing.filter(|(key, _)| !self.open.contains_key(key) && seen.insert(key.clone())).collect();
+        if self.open.len() + new.len() <= self.limit {
+            return Vec::new();
         }
-        self.open.len() < self.limit
+        let old = self.open.iter().map(|(key, entry)| (key, &entry.sighting.finding, entry.id));
+        let mut ranked: Vec<_> = old.chain(new.iter().map(|(key, finding)| (key, *finding, u64::MAX))).collect();
+        ranked.sort_by_key(|&(_, finding, id)| (Reverse(finding.severity), id));
+        let ranked = shares::in_turns(ranked, |&(_, finding, _)| &finding.service);
+        let surplus: HashSet<_> = ranked[self.limit..].iter().map(|&(key, ..)| key.clone()).collect();
+        self.turned_away += surplus.len() as u64;
+        sightings.retain(|sighting| !surplus.contains(&sighting.fold_key()));
+        self.open.extract_if(.., |key, _| surplus.contains(key)).map(|(_, entry)| cleared(entry)).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Attempt, CallId, Failure, Incoming, Scope, Span, Target, Time};
+use crate::model::{Attempt, CallId, Failure, Incoming, Scope, Span, Target, Time, shares};
 
 const MOST_REQUESTS: usize = 32_768;
 const MOST_HOPS: usize = 1024;
@@ -114,10 +114,7 @@ impl CallGraph {
         let Some(failure) = attempt.failure else { return };
         let key = HopKey { target: target.clone(), service: service.clone(), is_fault: failure.is_fault() };
         if self.hops.len() >= MOST_HOPS && !self.hops.contains_key(&key) {
-            // A sweep of ports makes many that weigh little.
-            let mut weights: Vec<_> = self.hops.values().map(Hop::weight).collect();
-            let (_, &mut least, _) = weights.select_nth_unstable_by(MOST_HOPS / 8, f64::total_cmp);
-            self.hops.extract_if(.., |_, hop| hop.weight() <= least).take(MOST_HOPS / 8).for_each(drop);
+            self.evict();
         }
         let hop = self.hops.entry(key.clone()).or_default();
         hop.last = hop.last.max(attempt.end);
@@ -144,6 +141,15 @@ impl CallGraph {
             }
             None => {}
         }
+    }
+
+    /// Services take turns, each with its heaviest hops. A sweep of ports makes many that weigh little.
+    fn evict(&mut self) {
+        let mut ranked: Vec<_> = self.hops.iter().map(|(key, hop)| (hop.weight(), key)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let ranked = shares::in_turns(ranked, |&(_, key)| &key.service);
+        let surplus: Vec<_> = ranked[MOST_HOPS - MOST_HOPS / 8..].iter().map(|&(_, key)| key.clone()).collect();
+        surplus.iter().for_each(|key| _ = self.hops.remove(key));
     }
 
     /// A server's own 404 from a cache does not explain its 500, but a refused login does.

@@ -8,6 +8,7 @@ pub(crate) mod overview;
 mod policies;
 mod publisher;
 mod report;
+mod spread;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};

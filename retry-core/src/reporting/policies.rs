@@ -12,7 +12,7 @@ use crate::judge::Scene;
 use crate::link::Loop;
 use crate::model::report::Outcome;
 use crate::model::wording::{counted, number};
-use crate::model::{Evidence, Failure, Frame, Shape, SiteId, Span, Target, Time};
+use crate::model::{Evidence, Failure, Frame, Shape, SiteId, Span, Target, Time, shares};
 
 const MOST_POLICIES: usize = 1024;
 const MOST_ERRORS: usize = 8;
@@ -202,8 +202,7 @@ impl Policies {
         let Some(call) = Call::of(open, class, outcome) else { return };
         let (episode, key) = (&open.episode, (open.actor.service.clone(), target.clone()));
         if self.all.len() == MOST_POLICIES && !self.all.contains_key(&key) {
-            let oldest = self.all.iter().min_by_key(|(_, record)| record.last_call).map(|(key, _)| key.clone());
-            self.evicted += u64::from(oldest.and_then(|key| self.all.remove(&key)).is_some());
+            self.evict();
         }
         let record = self.all.entry(key).or_default();
         // After a restart, calls that differ from the earlier ones are of another policy.
@@ -224,6 +223,15 @@ impl Policies {
             calls.truncate(CALLS_KEPT - 1);
             calls.push_front(call);
         }
+    }
+
+    /// Makes room for many more at once. Services take turns, each with the policies that it has used last.
+    fn evict(&mut self) {
+        let mut ranked: Vec<_> = self.all.iter().collect();
+        ranked.sort_by_key(|(_, record)| std::cmp::Reverse(record.last_call));
+        let ranked = shares::in_turns(ranked, |&((service, _), _)| service);
+        let surplus: Vec<_> = ranked[MOST_POLICIES - MOST_POLICIES / 8..].iter().map(|&(key, _)| key.clone()).collect();
+        self.evicted += surplus.iter().filter_map(|key| self.all.remove(key)).count() as u64;
     }
 
     pub fn only(&self, is_wanted: impl Fn(&Target) -> bool) -> Self {

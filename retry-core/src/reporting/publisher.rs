@@ -9,15 +9,16 @@ use foldhash::HashMap;
 use super::archive::{Archive, Judged};
 use super::board::{FoldKey, Sighting};
 use super::overview::EpisodeRow;
+use super::spread::Spreads;
 use super::summary::judge;
 use crate::classify::{self, Classification, SURE_AFTER};
 use crate::context::processes::Serial;
 use crate::judge::{Finding, Judge, Progress, Scene, Severity, Tracked};
 use crate::link::{Loop, LoopId, Stitcher};
-use crate::model::{Evidence, Exit, Span, Time};
+use crate::model::{Evidence, Exit, Span, Time, shares};
 
 /// Findings that nobody has collected, and withdrawn ones. Later ones of the first are still in the report.
-const MOST_KEPT: usize = 1024;
+const MOST_KEPT: usize = 2048;
 const MOST_ENDED_ROWS: usize = 1000;
 
 /// What has been told to others of a loop.
@@ -33,6 +34,9 @@ struct Published {
 #[derive(Default)]
 struct Outbox {
     sightings: BTreeMap<FoldKey, Sighting>,
+    /// How many of those each service has.
+    held: HashMap<Option<String>, usize>,
+    spreads: Spreads,
     withdrawals: Vec<Sighting>,
     /// All that have been withdrawn, for the report.
     withdrawn: Vec<Finding>,
@@ -96,7 +100,8 @@ impl Publisher {
         true
     }
 
-    pub fn forget_recoveries(&mut self, scene: &Scene) {
+    pub fn sweep(&mut self, scene: &Scene) {
+        self.outbox.spreads.forget(scene.now);
         self.recovered.retain(|_, (closed, ..)| {
             scene.now - closed.episode.last.end <= scene.rules_of(closed).crash_after_retry.within
         });
@@ -116,8 +121,7 @@ impl Publisher {
             }
             !is_sure
         });
-        let sightings = std::mem::take(&mut self.outbox.sightings).into_values();
-        self.outbox.withdrawals.drain(..).chain(sightings).collect()
+        self.outbox.take()
     }
 
     pub fn withdrawn(&self) -> Vec<Finding> {
@@ -187,7 +191,7 @@ impl Outbox {
         for finding in &judged.findings {
             let place = published.announced.iter().position(|told| told.finding.kind == finding.kind);
             let before = place.map(|place| published.announced.swap_remove(place).finding.severity);
-            let sighting = Sighting {
+            let mut sighting = Sighting {
                 finding: Finding { episodes: before.is_none().into(), ..finding.clone() },
                 episode: Some(judged.episode.clone()),
                 is_news: before < Some(finding.severity),
@@ -195,18 +199,42 @@ impl Outbox {
                 seen: open.episode.last.end,
                 until: open.episode.last.end + open.quiet_for(&scene.settings.stitching),
             };
+            self.spreads.note(&sighting.finding, sighting.until);
+            self.spreads.fold(&mut sighting.finding);
             published.announced.push(sighting.clone());
             // A loop that is closed for its silence was told of while it ran.
             if !sighting.is_news && sighting.until <= scene.now {
                 continue;
             }
-            let has_room = self.sightings.len() < MOST_KEPT;
-            match self.sightings.entry(sighting.fold_key()) {
+            self.add(sighting);
+        }
+    }
+
+    fn add(&mut self, sighting: Sighting) {
+        let (service, taken) = (&sighting.finding.service, self.sightings.len());
+        match self.sightings.entry(sighting.fold_key()) {
+            Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
+            Entry::Vacant(place) if shares::has_room(*self.held.get(service).unwrap_or(&0), taken, MOST_KEPT) => {
+                *self.held.entry(service.clone()).or_default() += 1;
+                place.insert(sighting);
+            }
+            // Its loop is told of again if it goes on.
+            Entry::Vacant(_) => {}
+        }
+    }
+
+    /// The first few of a loop's many targets were told of before that could be known.
+    fn take(&mut self) -> Vec<Sighting> {
+        let mut folded = BTreeMap::<FoldKey, Sighting>::new();
+        for mut sighting in std::mem::take(&mut self.sightings).into_values() {
+            self.spreads.fold(&mut sighting.finding);
+            match folded.entry(sighting.fold_key()) {
                 Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
-                Entry::Vacant(place) if has_room => _ = place.insert(sighting),
-                Entry::Vacant(_) => {}
+                Entry::Vacant(place) => _ = place.insert(sighting),
             }
         }
+        self.held.clear();
+        self.withdrawals.drain(..).chain(folded.into_values()).collect()
     }
 
     /// A note that no longer holds, such as `no_delay` on what has become a tight loop, is left to clear.

@@ -109,6 +109,10 @@ impl Callers {
         retrying.map(move |caller| (&caller.name, recent(caller) / total))
     }
 
+    pub fn busiest(&self) -> Option<&str> {
+        self.all.iter().max_by_key(|caller| caller.attempts).map(|caller| &*caller.name)
+    }
+
     pub fn loudest(&self) -> Option<(&Arc<str>, f64)> {
         self.shares().max_by(|a, b| a.1.total_cmp(&b.1))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Load;
 use super::timeline::{SECOND, SECONDS_KEPT};
-use crate::model::{Target, Time};
+use crate::model::{Target, Time, shares};
 
 #[derive(Clone)]
 pub(crate) struct Loads {
@@ -69,12 +69,15 @@ impl Loads {
         self.loads.retain(|_, load| load.active_at >= time || load.priority > 0);
     }
 
-    /// Makes room for many more at once. The quiet go first, so that a sweep of ports cannot push out a storm.
+    /// Makes room for many more at once. Services take turns, and of each the quiet targets go first, so that a sweep of
+    /// ports cannot push out a storm.
     fn evict(&mut self) {
         let rank = |load: &Load| (load.priority, load.timeline.healthy_rate().is_some(), load.active_at);
-        let mut ranked: Vec<_> = self.loads.iter().map(|(target, load)| (rank(load), target.clone())).collect();
-        ranked.sort_unstable();
-        for (_, target) in ranked.into_iter().take(self.limit.div_ceil(8)) {
+        let mut ranked: Vec<_> =
+            self.loads.iter().map(|(target, load)| (rank(load), target, load.callers.busiest())).collect();
+        ranked.sort_unstable_by(|a, b| b.cmp(a));
+        let last = shares::in_turns(ranked, |&(.., service)| service).into_iter().rev().take(self.limit.div_ceil(8));
+        for target in last.map(|(_, target, _)| target.clone()).collect::<Vec<_>>() {
             self.loads.remove(&target);
             self.evicted.push(target);
         }

@@ -156,6 +156,6 @@ impl From<Finding> for judge::Finding {
     fn from(finding: Finding) -> Self {
         let kind = finding.kind.into();
         convert!(finding => Self { kind, context: None, evidence_level: None, withdrawn: None, retried_by: None, exception: None,
-            fingerprint: None, accepted: false })
+            fingerprint: None, accepted: false, targets: None })
     }
 }

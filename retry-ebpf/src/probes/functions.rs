@@ -5,8 +5,10 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::uprobe;
+use aya_ebpf::macros::{map, uprobe};
+use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::ProbeContext;
+use retry_ebpf::context::caller::ONLY_GOROUTINE;
 use retry_ebpf::hash::mix;
 use retry_ebpf::layout::GO_REGISTERS;
 use retry_ebpf::returns::{self, Watched};
@@ -14,21 +16,25 @@ use retry_ebpf::samples::sample_flag;
 use retry_ebpf::wire::{AttemptEvent, Pauses, kind, object, outcome};
 
 use crate::callers::NOBODY;
-use crate::kernel::{Address, Slots, current_task, current_task_is_observed, now, offset, opaque, read_user};
+use crate::kernel::{Address, current_task, current_task_is_observed, now, offset, opaque, read_user};
+use crate::overflow::count_dropped;
 use crate::sites::{self, Reason};
-use crate::{clocks, descriptors, outstanding, processes, ring};
+use crate::{clocks, descriptors, goroutines, outstanding, processes, ring};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Call {
-    key: u64,
     argument: u64,
+    /// Zero outside Go.
+    goroutine: u64,
+    has_returned: u64,
     start: u64,
     pauses: Pauses,
 }
 
 /// By thread or goroutine, and function. Of a recursion, only the innermost call is seen.
-static CALLS_IN_HAND: Slots<Call, 4096> = Slots::new(Call { key: 0, argument: 0, start: 0, pauses: Pauses::ZERO });
+#[map]
+static CALLS_IN_HAND: LruHashMap<u64, Call> = LruHashMap::with_max_entries(8192, 0);
 
 #[inline(always)]
 fn watched(context: &impl EbpfContext) -> Watched {
@@ -58,8 +64,16 @@ pub fn function_entry(context: ProbeContext) -> u32 {
                 mix(hash, word * u64::from(watched.request >> index & 1))
             });
         }
-        *CALLS_IN_HAND.slot(key) =
-            Call { key, argument, start, pauses: clocks::read((ids >> 32) as u32, ids as u32, start) };
+        let goroutine = if watched.is_go != 0 { goroutines::id(registers.get(offset!(go_routine))) } else { 0 };
+        let call = Call {
+            argument,
+            goroutine,
+            has_returned: 0,
+            start,
+            pauses: clocks::read((ids >> 32) as u32, ids as u32, start),
+        };
+        // If it is not there as it returns, its failure is counted as lost.
+        let _ = CALLS_IN_HAND.insert(&key, &call, 0);
     }
     0
 }
@@ -76,16 +90,21 @@ pub fn function_end(context: ProbeContext) -> u32 {
 fn returned(context: &impl EbpfContext) {
     let (ids, watched, registers) = (bpf_get_current_pid_tgid(), watched(context), Address(context.as_ptr() as u64));
     let (key, Watched { number, fails_on, result, .. }) = (caller(ids, &watched, registers), watched);
-    let call = CALLS_IN_HAND.slot(key);
-    if call.key != key {
-        return;
-    }
-    call.key = 0;
     // A C function's result is where Go has its first.
     let failure =
         returns::failure(fails_on, registers.get(offset!(go_arguments[opaque(result.into()).min(GO_REGISTERS - 1)])));
-    let (pid, aim) = ((ids >> 32) as u32, mix(mix(3, number.into()), call.argument));
-    if failure.is_none() && !outstanding::is_owed(pid, 0, aim, true) {
+    let pid = (ids >> 32) as u32;
+    // SAFETY: a preallocated map's memory outlives any program run.
+    let Some(call) = CALLS_IN_HAND.get_ptr_mut(&key).map(|call| unsafe { &mut *call }) else {
+        if failure.is_some() && current_task_is_observed() {
+            count_dropped(pid, 1);
+        }
+        return;
+    };
+    let aim = mix(mix(3, number.into()), call.argument);
+    if core::mem::replace(&mut call.has_returned, 1) != 0
+        || (failure.is_none() && !outstanding::is_owed(pid, 0, aim, true))
+    {
         return;
     }
     processes::introduce(current_task());
@@ -109,10 +128,10 @@ fn returned(context: &impl EbpfContext) {
         pauses: call.pauses,
         ..AttemptEvent::ZERO
     };
-    let streak = mix(aim, ids);
+    let streak = mix(aim, if call.goroutine == 0 { ids } else { mix(pid.into(), call.goroutine) });
     if failure.is_none() {
         ring::end_streak(streak, &mut event);
-        ring::send(&event, &NOBODY);
+        send(&event, call);
         return;
     }
     ring::coalesce(streak, 0, &mut event, |event| {
@@ -121,6 +140,13 @@ fn returned(context: &impl EbpfContext) {
         }
         descriptors::count(&mut event.descriptors);
         outstanding::grant(pid, aim, 1, event.end);
-        ring::send(event, &NOBODY)
+        send(event, call)
     });
+}
+
+#[inline(always)]
+fn send(event: &AttemptEvent, call: &Call) -> bool {
+    ring::send_with_ranges::<0>(event, &NOBODY, |record| {
+        (record.caller.task, record.caller.flags) = (call.goroutine, ONLY_GOROUTINE * u8::from(call.goroutine != 0));
+    })
 }

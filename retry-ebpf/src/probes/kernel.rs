@@ -8,6 +8,7 @@ use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::CgroupArray;
+use retry_ebpf::containers::MOST_ADDED_CGROUPS;
 use retry_ebpf::layout::{Layout, Viewpoint};
 
 #[unsafe(no_mangle)]
@@ -15,9 +16,12 @@ pub static LAYOUT: Layout = Layout::ZERO;
 #[unsafe(no_mangle)]
 pub static VIEWPOINT: Viewpoint = Viewpoint::ZERO;
 
-/// The root of the observed cgroup subtree.
+/// The root of the observed cgroup subtree, and after it those that have been added, with no gap.
 #[map]
-static SCOPE: CgroupArray = CgroupArray::with_max_entries(1, 0);
+static SCOPE: CgroupArray = CgroupArray::with_max_entries(1 + MOST_ADDED_CGROUPS, 0);
+/// Not zero under `run` and `inject`.
+#[unsafe(no_mangle)]
+static ADDS_CGROUPS: u32 = 0;
 
 /// Reads a value that user space sets at load time, which the compiler must not take for its initial zero.
 #[inline(always)]
@@ -145,7 +149,31 @@ pub fn now() -> u64 {
 
 #[inline(always)]
 pub fn current_task_is_observed() -> bool {
-    matches!(SCOPE.current_task_under_cgroup(0), Ok(true))
+    matches!(SCOPE.current_task_under_cgroup(0), Ok(true)) || (adds_cgroups() && is_in_added_cgroup() != 0)
+}
+
+#[inline(always)]
+pub fn adds_cgroups() -> bool {
+    setting(&ADDS_CGROUPS) != 0
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn is_in_added_cgroup() -> u32 {
+    struct Search(bool);
+
+    impl Step for Search {
+        #[inline(always)]
+        fn step(&mut self, round: usize) -> bool {
+            let answer = SCOPE.current_task_under_cgroup(round as u32 + 1);
+            self.0 = matches!(answer, Ok(true));
+            matches!(answer, Ok(false))
+        }
+    }
+
+    let mut search = Search(false);
+    repeat(MOST_ADDED_CGROUPS, &mut search);
+    search.0.into()
 }
 
 /// Hides a value's origin from the compiler, so that it keeps a bounds check that the verifier needs to see.

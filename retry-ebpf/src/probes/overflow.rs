@@ -9,6 +9,7 @@ use retry_ebpf::hash::mix;
 use retry_ebpf::wire::{AttemptEvent, Unsent, counter, flag, kind, object};
 
 use crate::kernel::now;
+use crate::newcomers;
 use crate::trouble::hash_of;
 
 /// By process, peer and result.
@@ -24,7 +25,12 @@ static NOTHING_YET: Unsent = Unsent::ZERO;
 
 #[inline(always)]
 pub fn count_lost(events: u64) {
-    if let Some(lost) = COUNTERS.get_ptr_mut(counter::LOST) {
+    count_in(counter::LOST, events);
+}
+
+#[inline(always)]
+fn count_in(counter: u32, events: u64) {
+    if let Some(lost) = COUNTERS.get_ptr_mut(counter) {
         // SAFETY: the map's value lives as long as the map.
         add_shared(unsafe { &mut *lost }, events);
     }
@@ -47,6 +53,10 @@ pub fn count_attempt(event: &AttemptEvent) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn count_dropped(pid: u32, events: u64) -> u32 {
+    if newcomers::is_crowded(pid) {
+        count_in(counter::LOST_BY_NEWCOMERS, events);
+        return 0;
+    }
     match (pid != 0).then(|| entry(&DROPPED, pid.into())).flatten() {
         Some(dropped) => add(dropped, pid, events, now()),
         None => count_lost(events),

@@ -9,7 +9,8 @@ use retry_ebpf::wire::{ProcessEvent, kind};
 
 use crate::following::CONTEXT;
 use crate::kernel::{Address, Slots, Typed, VIEWPOINT, current_task, current_task_is_observed, now, offset, setting};
-use crate::{following, launches, notes, plaintext, ring, unix, watch};
+use crate::overflow::count_dropped;
+use crate::{following, launches, newcomers, notes, plaintext, ring, unix, watch};
 
 /// How deep the observer's own PID namespace may be nested.
 const NAMESPACE_DEPTH: usize = 8;
@@ -25,6 +26,7 @@ pub fn process_fork(context: BtfTracePointContext) -> i32 {
         watch::pass(current_task().get(offset!(task_tgid)), pid);
         unix::forked(current_task().get(offset!(task_tgid)), pid);
         following::process_starts(pid, now());
+        newcomers::forked(pid, now());
         introduce(current_task());
         tell(kind::PROCESS_FORKED, child);
     }
@@ -72,15 +74,32 @@ fn tell_exit(context: &BtfTracePointContext, task: Typed, signal: Address) {
         watch::pass(event.pid, event.parent);
     }
     debug!(context, "process {} exits with wait status {}", event.pid, event.status);
-    ring::send_process(&event);
+    if may_tell_of(task, event.pid) {
+        ring::send_process(&event);
+    }
+}
+
+/// Once user space knows of a process, it must learn of its new name and of its exit too.
+#[inline(always)]
+fn may_tell_of(task: Typed, pid: u32) -> bool {
+    let has_room = is_introduced(task) || ring::may_introduce(pid) != 0;
+    if !has_room {
+        count_dropped(pid, 1);
+    }
+    has_room
+}
+
+#[inline(always)]
+fn is_introduced(task: Typed) -> bool {
+    let born = task.follow(offset!(task_group_leader)).get(offset!(task_start_time));
+    *INTRODUCED.slot(task.get::<u32>(offset!(task_tgid)).into()) == born
 }
 
 /// Tells of a task's process, unless that has been done.
 #[inline(always)]
 pub fn introduce(task: Typed) {
-    let leader = task.follow(offset!(task_group_leader));
-    if *INTRODUCED.slot(task.get::<u32>(offset!(task_tgid)).into()) != leader.get(offset!(task_start_time)) {
-        tell(kind::PROCESS_FOUND, leader);
+    if !is_introduced(task) {
+        tell(kind::PROCESS_FOUND, task.follow(offset!(task_group_leader)));
     }
 }
 
@@ -91,7 +110,7 @@ fn tell(kind: u8, leader: Typed) {
     let name = cgroup.follow(offset!(cgroup_kn)).follow(offset!(kernfs_node_name));
     // SAFETY: the length is the buffer's.
     unsafe { bpf_probe_read_kernel_str(event.cgroup.as_mut_ptr().cast(), event.cgroup.len() as u32, name.pointer()) };
-    if ring::send_process(&event) {
+    if may_tell_of(leader, event.pid) && ring::send_process(&event) {
         *INTRODUCED.slot(event.pid.into()) = leader.get(offset!(task_start_time));
     }
 }

@@ -12,10 +12,10 @@ use retry_ebpf::ration::{Fill, Ration};
 use retry_ebpf::streak::{Delivery, Streak};
 use retry_ebpf::wire::{AttemptEvent, PIECE_ROOM, PieceEvent, ProcessEvent, flag, kind};
 
-use crate::following;
 use crate::kernel::{Slots, VIEWPOINT, now, setting};
 use crate::overflow::{count_attempt, count_dropped, count_lost};
 use crate::segment::{Bytes, Segment};
+use crate::{following, newcomers};
 
 /// User space sets the size.
 #[map]
@@ -30,10 +30,23 @@ static RATIONS: Slots<Ration, 4096> = Slots::new(Ration::ZERO);
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn may_send(pid: u32, bytes: u64) -> u32 {
+    rationed().is_none_or(|fill| RATIONS.slot(pid.into()).take(bytes, fill) && newcomers::take(pid, bytes, fill)).into()
+}
+
+/// A process's own ration does not hold for this, since nothing can be judged without it.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn may_introduce(pid: u32) -> u32 {
+    // Its new name and its exit will follow.
+    rationed().is_none_or(|fill| newcomers::take(pid, 3 * size_of::<ProcessEvent>() as u64, fill)).into()
+}
+
+/// None while the ring is under half full.
+#[inline(always)]
+fn rationed() -> Option<Fill> {
     let (size, read) = (setting(&VIEWPOINT.ring_bytes).into(), EVENTS.query(BPF_RB_CONS_POS.into()));
     let written = EVENTS.query(BPF_RB_PROD_POS.into());
-    (written.saturating_sub(read) < size / 2 || RATIONS.slot(pid.into()).take(bytes, Fill { size, written, read }))
-        .into()
+    (written.saturating_sub(read) >= size / 2).then_some(Fill { size, written, read })
 }
 
 #[inline(always)]
@@ -48,7 +61,6 @@ fn wake_flag() -> u64 {
     if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
 }
 
-/// Nothing can be judged without these, so they are not rationed.
 #[inline(always)]
 pub fn send_process(event: &ProcessEvent) -> bool {
     let sent = EVENTS.output::<ProcessEvent>(event, wake_flag()).is_ok();
@@ -65,7 +77,7 @@ pub fn send(event: &AttemptEvent, caller: &CallerEvent) -> bool {
 
 #[repr(C)]
 pub struct WithRanges<const ROOM: usize> {
-    caller: CallerEvent,
+    pub caller: CallerEvent,
     pub event: AttemptEvent,
     pub first: [u8; ROOM],
     pub second: [u8; ROOM],

@@ -287,7 +287,9 @@ impl Stream {
             dialect::TLS => self.dialogue.records.changed(change, &mut self.connection.exchange),
             dialect::OVER => None,
             _ => {
-                self.connection.exchange.cause(change).inspect(|&cause| self.end_dialogue(cause, change));
+                if let Some(cause) = self.connection.exchange.cause(change) {
+                    self.end_dialogue(cause, change);
+                }
                 None
             }
         }

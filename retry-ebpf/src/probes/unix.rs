@@ -231,6 +231,7 @@ impl UnixStream {
     pub fn after_request(&mut self) {
         if self.is_known() {
             hook::note_unix_use(now());
+            self.stream.connection.look_for_container();
         }
         if core::mem::take(&mut self.is_answered_early) {
             self.stream.connection.exchange.hear(now());

@@ -7,10 +7,11 @@ mod scope;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use nix::unistd::Pid;
@@ -36,6 +37,12 @@ pub struct Hierarchy {
     /// The mount point.
     pub mount: PathBuf,
     own: PathBuf,
+}
+
+pub(crate) struct ContainerCgroup {
+    pub id: String,
+    pub path: PathBuf,
+    pub inode: u64,
 }
 
 struct Mount {
@@ -73,6 +80,29 @@ impl Hierarchy {
         )
     }
 
+    /// The folder of a cgroup that is to be observed beside a command's own.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
+        let found = scope::find_folder(path)?.1.canonicalize()?;
+        let holds_us = members(&found).contains(&Pid::this()) || self.own.starts_with(&found);
+        ensure!(!holds_us, "{} holds retryscope itself; name a cgroup beside it or below it", path.display());
+        Ok(found)
+    }
+
+    /// The cgroups of all containers but those that this process is in.
+    pub(crate) fn containers(&self) -> Vec<ContainerCgroup> {
+        let of_container = |path: PathBuf| {
+            let id = container_id(path.file_name()?.to_str()?).filter(|_| !self.own.starts_with(&path))?.to_owned();
+            Some(ContainerCgroup { id, inode: path.metadata().ok()?.ino(), path })
+        };
+        subtree(&self.mount).into_iter().filter_map(of_container).collect()
+    }
+
+    /// Whether it lies within a cgroup that was made here for a command.
+    pub(crate) fn is_of_a_run(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.own)
+            .is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+    }
+
     fn clear_abandoned(&self) {
         for path in subtree(&self.own).into_iter().chain(subtree(&self.mount)) {
             let is_ours = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()));
@@ -81,6 +111,19 @@ impl Hierarchy {
             }
         }
     }
+}
+
+/// The id of the container that a cgroup of this name holds. conmon watches a container from outside, and has its id too.
+pub fn container_id(name: &str) -> Option<&str> {
+    let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.split(['-', '.', ':']).rfind(is_id).filter(|_| !name.contains("conmon"))
+}
+
+pub(crate) fn members(cgroup: &Path) -> Vec<Pid> {
+    let lists = subtree(cgroup).into_iter().filter_map(|path| fs::read_to_string(path.join("cgroup.procs")).ok());
+    // A process outside our PID namespace is listed as zero, which would mean ourselves.
+    let parse = |list: String| list.lines().filter_map(|pid| pid.parse().ok()).collect::<Vec<i32>>();
+    lists.flat_map(parse).filter(|&pid| pid > 0).map(Pid::from_raw).collect()
 }
 
 /// A cgroup and those below it, parents first.
@@ -129,11 +172,7 @@ impl Cgroup {
 
     /// The processes in it and below it.
     pub fn members(&self) -> Vec<Pid> {
-        let lists =
-            subtree(&self.path).into_iter().filter_map(|path| fs::read_to_string(path.join("cgroup.procs")).ok());
-        // A process outside our PID namespace is listed as zero, which would mean ourselves.
-        let parse = |list: String| list.lines().filter_map(|pid| pid.parse().ok()).collect::<Vec<i32>>();
-        lists.flat_map(parse).filter(|&pid| pid > 0).map(Pid::from_raw).collect()
+        members(&self.path)
     }
 
     /// Signals every member.

@@ -35,24 +35,22 @@ fn open_cgroup(path: &Path) -> Option<File> {
     (fstatfs(&folder).ok()?.filesystem_type() == CGROUP2_SUPER_MAGIC && path.is_dir()).then_some(folder)
 }
 
+/// `path` is a folder, or a path within the hierarchy as /proc/PID/cgroup gives it.
+pub(super) fn find_folder(path: &Path) -> Result<(File, PathBuf)> {
+    let within = super::mounts().into_iter().map(|mount| mount.point.join(path.strip_prefix("/").unwrap_or(path)));
+    [path.to_owned()].into_iter().chain(within).find_map(|it| Some((open_cgroup(&it)?, it))).with_context(|| {
+        format!("{} is no cgroup v2 folder; create it, or see `findmnt -t cgroup2` for where they are", path.display())
+    })
+}
+
 impl CgroupScope {
     /// The whole host, unless a cgroup is given.
     pub fn find(cgroup: Option<&Path>) -> Result<Self> {
         cgroup.map_or_else(Self::host, Self::under)
     }
 
-    /// `path` is a folder, or a path within the hierarchy as /proc/PID/cgroup gives it.
     fn under(path: &Path) -> Result<Self> {
-        let within = super::mounts().into_iter().map(|mount| mount.point.join(path.strip_prefix("/").unwrap_or(path)));
-        let (folder, found) =
-            [path.to_owned()].into_iter().chain(within).find_map(|it| Some((open_cgroup(&it)?, it))).with_context(
-                || {
-                    format!(
-                        "{} is no cgroup v2 folder; create it, or see `findmnt -t cgroup2` for where they are",
-                        path.display()
-                    )
-                },
-            )?;
+        let (folder, found) = find_folder(path)?;
         Ok(Self { name: format!("the cgroup {}", found.display()), folder, path: Some(found) })
     }
 

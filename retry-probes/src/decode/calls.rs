@@ -15,10 +15,13 @@ pub fn split_caller(record: &[u8]) -> (Caller, &[u8]) {
         return (found, record);
     };
     found.sequence = event.sequence;
+    let has = |flag| event.flags & flag != 0;
+    if has(caller::ONLY_GOROUTINE) {
+        found.task = Task::Goroutine(event.task);
+    }
     if event.followed_since == 0 {
         return (found, rest);
     }
-    let has = |flag| event.flags & flag != 0;
     (found.followed_since, found.call) = (Some(Time(event.followed_since)), call(event.call));
     (found.is_event_loop, found.exchanges) = (has(caller::EVENT_LOOP), event.exchanges);
     (found.stack, found.depth) = (event.stack, event.depth);

@@ -3,7 +3,7 @@
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::{Result, ensure};
-use aya::programs::ProgramError;
+use aya::programs::{CgroupSkbAttachType, ProgramError};
 use nix::libc;
 
 /// The kernel's `bpf_attach_type`.
@@ -20,6 +20,12 @@ pub enum Point {
     OwnName4 = 31,
     OwnName6 = 32,
     SocketRelease = 34,
+}
+
+impl From<CgroupSkbAttachType> for Point {
+    fn from(direction: CgroupSkbAttachType) -> Self {
+        if matches!(direction, CgroupSkbAttachType::Ingress) { Self::Ingress } else { Self::Egress }
+    }
 }
 
 #[derive(Debug)]
@@ -39,15 +45,15 @@ pub fn attach_beside<T>(
     cgroup: BorrowedFd,
     point: Point,
     attach: impl FnOnce() -> Result<T, ProgramError>,
-) -> Result<()> {
+) -> Result<T> {
     let others = hooks_in_effect(cgroup, point);
     let result = attach();
     let is_forbidden =
         matches!(&result, Err(ProgramError::SyscallError(it)) if it.io_error.raw_os_error() == Some(libc::EPERM));
     ensure!(others == 0 || !is_forbidden, Occupied);
-    result?;
+    let link = result?;
     ensure!(others == 0 || hooks_in_effect(cgroup, point) > others, Occupied);
-    Ok(())
+    Ok(link)
 }
 
 fn hooks_in_effect(cgroup: BorrowedFd, point: Point) -> u32 {

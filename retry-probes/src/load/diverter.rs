@@ -15,7 +15,7 @@ use super::coexistence::{Point, attach_beside};
 use super::{explain, take_map};
 use crate::threads::locked;
 
-const HOOKS: [(&str, Point); 8] = [
+pub(super) const HOOKS: [(&str, Point); 8] = [
     ("restore_sender_v4", Point::Receive4),
     ("restore_sender_v6", Point::Receive6),
     ("restore_peer_v4", Point::PeerName4),
@@ -41,7 +41,7 @@ impl Diverter {
             let program: &mut CgroupSockAddr =
                 ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
             program.load()?;
-            attach_beside(cgroup, point, || program.attach(cgroup, CgroupAttachMode::Single))
+            attach_beside(cgroup, point, || program.attach(cgroup, CgroupAttachMode::Single)).map(drop)
         };
         HOOKS.into_iter().try_for_each(&mut attach).map_err(|error| {
             log::debug!("{error:#}");

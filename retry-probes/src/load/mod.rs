@@ -80,6 +80,7 @@ pub fn load(
     looks: u32,
     ring_kib: usize,
 ) -> Result<(Ebpf, Vec<ProbeStatus>)> {
+    host::check_lockdown()?;
     let unreadable = || format!("cannot read the kernel's types in {}; upgrade retryscope", host::BTF_PATH);
     let bytes = host::read_btf()?;
     let types = btf::Types::parse(&bytes).with_context(unreadable)?;
@@ -117,6 +118,7 @@ pub fn load(
             Viewpoint { pid_namespace, ring_bytes, reads_tls: reads_tls.into(), sites, takes_census }.as_bytes(),
             true,
         )
+        .override_global("ADDS_CGROUPS", &u32::from(looks != look::ON_TROUBLE), true)
         .override_global("CONTEXT", context.as_bytes(), true)
         .override_global("TRANSFERS", system_calls::transfers().as_bytes(), true)
         .override_global("CALLS", system_calls::classes().as_bytes(), true)
@@ -207,9 +209,9 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
             (Some(Program::BtfTracePoint(program)), _) => _ = program.attach()?,
             // A link coexists with other programs on the cgroup in this mode too.
             (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
-                let point =
-                    if matches!(direction, CgroupSkbAttachType::Ingress) { Point::Ingress } else { Point::Egress };
-                attach_beside(cgroup, point, || program.attach(cgroup, direction, CgroupAttachMode::Single))?;
+                attach_beside(cgroup, direction.into(), || {
+                    program.attach(cgroup, direction, CgroupAttachMode::Single)
+                })?;
             }
             (Some(Program::CgroupSock(program)), _) => {
                 attach_beside(cgroup, Point::SocketRelease, || program.attach(cgroup, CgroupAttachMode::Single))?;
@@ -219,6 +221,34 @@ fn attach(ebpf: &mut Ebpf, probe: Probe, cgroup: BorrowedFd) -> Result<()> {
         log::debug!("attached {name}");
     }
     Ok(())
+}
+
+/// A hook on a cgroup, which ends when this is dropped.
+pub type CgroupLink = Box<dyn Send>;
+
+/// Gives a further cgroup each hook that the first has.
+pub fn attach_to_another(ebpf: &mut Ebpf, cgroup: BorrowedFd) -> Result<Vec<CgroupLink>> {
+    let (mut links, mode) = (Vec::<CgroupLink>::new(), CgroupAttachMode::Single);
+    for (name, hook) in programs(Probe::Sockets) {
+        match (ebpf.program_mut(name).filter(|program| program.fd().is_ok()), hook) {
+            (Some(Program::CgroupSkb(program)), &Hook::Packets(direction)) => {
+                let attach = || program.attach(cgroup, direction, mode).and_then(|link| program.take_link(link));
+                links.push(Box::new(attach_beside(cgroup, direction.into(), attach)?));
+            }
+            (Some(Program::CgroupSock(program)), _) => {
+                let attach = || program.attach(cgroup, mode).and_then(|link| program.take_link(link));
+                links.push(Box::new(attach_beside(cgroup, Point::SocketRelease, attach)?));
+            }
+            _ => {}
+        }
+    }
+    for (name, point) in diverter::HOOKS {
+        if let Some(Program::CgroupSockAddr(program)) = ebpf.program_mut(name).filter(|it| it.fd().is_ok()) {
+            let attach = || program.attach(cgroup, mode).and_then(|link| program.take_link(link));
+            links.push(Box::new(attach_beside(cgroup, point, attach)?));
+        }
+    }
+    Ok(links)
 }
 
 pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
@@ -243,6 +273,7 @@ pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
     };
     attach("function_end", |function| &function.ends)
         .and_then(|()| attach("function_entry", |function| &function.entries))
+        .inspect_err(|error| log::debug!("the probes on functions: {error:#}"))
         .map_err(|error| anyhow!(explain(&error)))
 }
 
@@ -265,7 +296,7 @@ pub fn explain(error: &anyhow::Error) -> String {
     match (cause, error.downcast_ref::<ProgramError>()) {
         _ if error.is::<Occupied>() => error.to_string(),
         (Some(cause), _) if cause.raw_os_error() == Some(nix::libc::EPERM) => {
-            format!("eBPF is not permitted; {}", host::PRIVILEGE_REMEDY)
+            format!("eBPF is not permitted; {}", host::remedy_for_refusal())
         }
         (Some(cause), Some(ProgramError::LoadError { .. })) => {
             format!("the kernel's verifier refused it ({cause}); use Linux 6.1 or later, or run with -v to see why")

@@ -9,7 +9,7 @@ use retry_core::judge::Settings;
 use retry_core::model::Event;
 use retry_core::reporting::Report;
 use retry_core::{Span, Time};
-use retry_probes::ProbeStatus;
+use retry_probes::{Container, ProbeStatus};
 use serde::{Deserialize, Serialize};
 
 use self::lines::ReachedLines;
@@ -37,6 +37,7 @@ pub struct Ending {
     pub skipped_hook_runs: u64,
     /// Descendants that moved out of the observed cgroup.
     pub left_cgroup: u64,
+    pub containers: Vec<Container>,
 }
 
 pub struct Summary {
@@ -86,7 +87,15 @@ impl Analysis {
 
 impl Ending {
     pub fn of_export(at: Time, skipped_hook_runs: u64) -> Self {
-        Self { at, exit_code: 0, stopped_at_duration: false, left_running: 0, skipped_hook_runs, left_cgroup: 0 }
+        Self {
+            at,
+            exit_code: 0,
+            stopped_at_duration: false,
+            left_running: 0,
+            skipped_hook_runs,
+            left_cgroup: 0,
+            containers: Vec::new(),
+        }
     }
 }
 

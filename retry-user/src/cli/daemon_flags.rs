@@ -12,7 +12,7 @@ use crate::daemon::locks;
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
 use crate::printable::reason;
-use crate::store::history::{self, History};
+use crate::store::history::{self, History, Stored};
 
 #[derive(clap::Args)]
 pub struct DaemonFlags {
@@ -55,7 +55,7 @@ impl DaemonFlags {
     pub fn ask_or_read<T: DeserializeOwned>(
         &self,
         question: &Question,
-        stored: impl FnOnce(&Path, bool) -> Result<Vec<T>>,
+        stored: impl FnOnce(&Path, bool) -> Result<Stored<T>>,
     ) -> Result<Listing<T>> {
         let Some(socket) = self.socket() else { return self.read(stored, None) };
         match control::ask(&socket, question) {
@@ -69,7 +69,7 @@ impl DaemonFlags {
 
     fn read<T>(
         &self,
-        stored: impl FnOnce(&Path, bool) -> Result<Vec<T>>,
+        stored: impl FnOnce(&Path, bool) -> Result<Stored<T>>,
         silence: Option<&io::Error>,
     ) -> Result<Listing<T>> {
         let folder = self.state();
@@ -82,7 +82,7 @@ impl DaemonFlags {
             };
             bail!("cannot read {}: {}; {remedy}", path.display(), reason(&error));
         }
-        let records = stored(&folder, is_running).map_err(|error| {
+        let stored = stored(&folder, is_running).map_err(|error| {
             let remedy = if history::is_damage(&error) { "; the daemon will set it aside, and start anew" } else { "" };
             anyhow!("cannot read {}: {error}{remedy}", path.display())
         })?;
@@ -90,8 +90,9 @@ impl DaemonFlags {
             true => silence.map(|error| format!("this is history only, as the daemon is silent: {}", reason(error))),
             false => Some("no daemon is running, so this is history only".to_owned()),
         };
-        let silences = History::query(&folder, History::silences).unwrap_or_default();
-        Ok(Listing { records, problems: Vec::from_iter(problem), silences, ..Listing::default() })
+        let silences = History::query(&folder, History::silences).map(|it| it.records).unwrap_or_default();
+        let problems = problem.into_iter().chain(stored.problem()).collect();
+        Ok(Listing { records: stored.records, problems, silences, ..Listing::default() })
     }
 }
 

@@ -99,6 +99,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<u8> {
     let settings = options.flags.settings()?;
     ensure!(options.flags.has(Probe::Sockets), "inject needs the sockets probe; add it to --probes");
+    ensure!(options.jobs == 1 || options.flags.cgroups.is_empty(), "runs cannot share a --cgroup; leave out --jobs");
     let cases = options.commands.as_deref().map_or_else(|| Ok(vec![Case::single(options.command)]), suite::read)?;
     let invoker = Invoker::find();
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
@@ -120,6 +121,7 @@ pub fn run(options: Options) -> Result<u8> {
     let conditions = Conditions {
         settings,
         probes: options.flags.probes.clone(),
+        cgroups: options.flags.cgroups.clone(),
         overlay: has_hooks.then(|| overlay(&cases, user.as_ref())).flatten(),
         user,
         has_hooks,
@@ -184,6 +186,7 @@ pub fn run(options: Options) -> Result<u8> {
             "plan": steps.iter().map(Step::planned).collect::<Vec<_>>(),
             "unreached": discovery.unreached,
             "left_out": discovery.left_out,
+            "containers": discovery.containers,
             "reached": reached,
             "policies": crate::inject::policies::of(&summary),
             "passed_over": passed_over,
@@ -219,6 +222,7 @@ fn overlay(cases: &[Case], user: Option<&Invoker>) -> Option<Overlay> {
 
 fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], lost_events: u64) {
     text::left_alone(out, discovery);
+    output::caveats::of_containers(&discovery.containers).iter().for_each(|remark| paragraph(out, "  ", remark));
     let silenced = summary.runs().filter(|run| run.trial.ignored_findings > 0).count() as u64;
     let remarks = [
         (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),

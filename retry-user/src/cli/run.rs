@@ -18,7 +18,7 @@ use crate::gate::{Entry, Gate};
 use crate::invoker::Invoker;
 use crate::output::file::{self, OutputFile};
 use crate::output::live::Ticker;
-use crate::output::{json, text, to_stderr};
+use crate::output::{json, stderr, text, to_stderr};
 use crate::printable::Inert;
 use crate::scan::source::Source;
 use crate::session::Session;
@@ -70,6 +70,7 @@ pub fn run(options: Options) -> Result<u8> {
     let mut session = Session::prepare(options.flags.probes.as_deref(), audience, &settings.limits)?;
     session.check_not_blind()?;
     session.add_functions(&functions)?;
+    session.add_cgroups(&options.flags.cgroups)?;
     if options.hooks {
         session.add_hooks()?;
     }
@@ -86,6 +87,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
+    stderr::stop_waiting()?;
     let child = session.launch(command, invoker.as_ref().filter(|_| !options.flags.as_root))?;
 
     // From here on the command is running, so a recording that fails must not end the session.
@@ -127,8 +129,14 @@ pub fn run(options: Options) -> Result<u8> {
         text::paragraph(&mut report, "  ", &remark);
     }
     to_stderr(&report);
+    // A pager may take its time, unless the run was to end by a deadline or a signal. Only stdout has to come after it.
+    let flush = || stderr::flush(options.duration.is_some() || !is_complete);
+    if gate.on_stdout().or(json_file.as_ref()).is_some_and(OutputFile::is_stdout) {
+        flush();
+    }
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     write_for_ci(&mut gate, &summary, is_complete)?;
+    flush();
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
     let matched = is_unwatched || gate.is_failed_by(&summary.report.findings);

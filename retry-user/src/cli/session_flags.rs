@@ -24,6 +24,9 @@ pub struct SessionFlags {
     /// What to observe [default: sockets,syscalls, and tls where the host allows it]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub probes: Option<Vec<Probe>>,
+    /// Also observe this cgroup v2 subtree, such as a service or a container that is running already
+    #[arg(long = "cgroup", value_name = "PATH")]
+    pub cgroups: Vec<PathBuf>,
     /// Thresholds, names and ignore rules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,

@@ -101,7 +101,7 @@ fn change(daemon: &DaemonFlags, order: SilenceOrder) -> Result<Vec<Silence>> {
     }
     ensure!(history::path(&folder).exists(), "{} has no history; give the daemon's --state-dir", folder.display());
     ensure!(!locks::is_state_locked(&folder), "a daemon is using {}; name its --socket", folder.display());
-    let _lock = locks::lock_state(&folder)?;
+    let _lock = locks::StateLock::take(&folder)?;
     History::open(&folder).map_err(|error| anyhow!("cannot write {}: {error}", history::path(&folder).display()))?;
     History::order_silence(&folder, order)
 }

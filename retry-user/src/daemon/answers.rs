@@ -14,20 +14,21 @@ use super::shared::Shared;
 use crate::analysis::{Beginning, Ending};
 use crate::control::Listing;
 use crate::silence::{Silence, SilenceOrder};
-use crate::store::history::{Filter, History, Period, PolicyRecord, Record, State};
+use crate::store::history::{self, Filter, History, Period, PolicyRecord, Record, State, Stored};
 use crate::wall_time::WallTime;
 
 /// Gives what was read, and a listing that says what may be missing.
-fn listing<T>(shared: &Shared, read: Result<Vec<T>>) -> (Vec<T>, Listing<T>) {
+fn listing<T>(shared: &Shared, read: Result<Stored<T>>) -> (Vec<T>, Listing<T>) {
     let (status, mut problems) = (shared.status(), Vec::from_iter(shared.illness()));
     match &read {
         Ok(_) if !status.history_is_up => problems.push("history cannot be written; see the daemon's log".into()),
         Ok(_) => {}
         Err(error) => problems.push(format!("history cannot be read: {error}")),
     }
+    problems.extend(read.as_ref().ok().and_then(Stored::problem));
     let (watching, lost_events) = (Some(shared.watching.clone()), Some(status.lost_events));
     (
-        read.unwrap_or_default(),
+        read.map(|stored| stored.records).unwrap_or_default(),
         Listing { records: Vec::new(), watching, lost_events, problems, silences: shared.silences().clone() },
     )
 }
@@ -41,6 +42,7 @@ pub fn findings(mut filter: Filter, state: &Path, shared: &Shared) -> Listing<Re
         listing(shared, History::read(state, &Filter { limit: filter.limit + listed.len(), ..filter.clone() }, true));
     records.extend(stored.into_iter().filter(|stored| !listed.contains(&stored.id)));
     records.sort_by_key(|record| (record.state != State::Open).then_some(Reverse(record.updated)));
+    let mut records = history::open_in_turns(records);
     records.truncate(filter.limit + 1);
     Listing { records, ..listing }
 }

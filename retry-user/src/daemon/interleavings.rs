@@ -10,12 +10,15 @@ use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 
 use super::answers;
 use super::engine_thread::Source;
+use super::locks::StateLock;
 use super::log::Log;
 use super::shared::{Enquiry, Shared};
 use super::sync::{Arc, thread};
 use super::workers::Workers;
 use crate::config::{Config, LogFormat};
-use crate::store::history::{Filter, History, State};
+use crate::silence::{Silence, SilenceOrder};
+use crate::store::history::{Filter, History, Period, State};
+use crate::wall_time::WallTime;
 
 const LOOPS: u16 = 3;
 
@@ -60,7 +63,7 @@ impl Source for Script {
 }
 
 fn stored(folder: &Path) -> Vec<(String, State)> {
-    let records = History::read(folder, &Filter::EVERYTHING, true).unwrap();
+    let records = History::read(folder, &Filter::EVERYTHING, true).unwrap().records;
     let mut all: Vec<_> = records.into_iter().map(|record| (record.finding.target, record.state)).collect();
     all.sort_by(|a, b| a.0.cmp(&b.0));
     all
@@ -74,6 +77,7 @@ fn log(folder: PathBuf) -> Log {
             line["target"] == **target && (line["event"] == "opened" || *state == State::Cleared)
         };
         assert!(line["event"] == "message" || stored(&folder).iter().any(is_it), "not stored: {line}");
+        true
     })
 }
 
@@ -109,28 +113,58 @@ fn list_findings(shared: &Shared, folder: &Path) {
     }
 }
 
+fn list_incidents(shared: &Shared, folder: &Path) -> Vec<String> {
+    let mut known = Vec::new();
+    for _ in 0..3 {
+        let records = answers::incidents(Period { limit: 100, ..Period::default() }, folder, shared).records;
+        let listed: Vec<_> = records.into_iter().map(|incident| incident.id).collect();
+        assert_eq!(known.iter().find(|id| !listed.contains(id)), None, "an incident has vanished");
+        known = listed;
+        thread::yield_now();
+    }
+    known
+}
+
+fn add_silence(shared: &Shared, folder: &Path) {
+    let silence = Silence {
+        service: Some("a".into()),
+        reason: "a test".into(),
+        until: WallTime(i64::MAX / 2),
+        ..Silence::default()
+    };
+    answers::silence(SilenceOrder::Add(silence), folder, shared).unwrap();
+}
+
 fn a_daemons_life() {
     // In memory, since every commit is flushed.
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut config = Config::default();
     (config.daemon.state_dir, config.daemon.log_format) = (folder.path().into(), LogFormat::Json);
     let shared = Arc::new(Shared::new(&config, "a script".into(), &[]));
+    let lock = StateLock::take(folder.path()).unwrap();
     let workers =
-        Workers::start(Script { polls: 0 }, config.clone(), shared.clone(), log(folder.path().into())).unwrap();
+        Workers::start(Script { polls: 0 }, config.clone(), lock, shared.clone(), log(folder.path().into())).unwrap();
     let path = folder.path();
-    thread::scope(|scope| {
+    let listed = thread::scope(|scope| {
         scope.spawn(|| scrape(&shared));
         scope.spawn(|| list_findings(&shared, path));
+        let incidents = scope.spawn(|| list_incidents(&shared, path));
+        (0..2).for_each(|_| _ = scope.spawn(|| add_silence(&shared, path)));
         let live_view = scope.spawn(|| shuttle::future::block_on(shared.enquire(Enquiry::Snapshot)));
         workers.reload(Err(anyhow!("a mistake")));
         workers.reload(Ok(config));
         // The stop comes at any moment, and must not leave this client waiting.
         workers.stop().unwrap();
         live_view.join().unwrap();
+        incidents.join().unwrap()
     });
     let stored = stored(path);
     assert!(stored.len() == usize::from(LOOPS) && stored.iter().all(|(_, state)| *state != State::Open), "{stored:?}");
     assert!(shared.status().config_is_current);
+    let period = Period { limit: 100, ..Period::default() };
+    let incidents = History::query(path, |history| history.incidents(&period, false)).unwrap().records;
+    assert!(!incidents.is_empty() && listed.iter().all(|id| incidents.iter().any(|it| it.id == *id)));
+    assert_eq!(shared.silences().len(), 2);
 }
 
 fn explore(scheduler: impl Scheduler + 'static) {

@@ -1,12 +1,12 @@
 //! The thread that stores findings and then logs them, so that a finding in the log is one on the disk.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use retry_core::incidents::RESUMED_WITHIN;
 use retry_core::reporting::Change;
 
+use super::locks::StateLock;
 use super::log::{Level, Log};
 use super::shared::Shared;
 use super::sync::Arc;
@@ -16,12 +16,12 @@ use crate::config::{self, Config};
 use crate::store::history::{self, History, Period, Record};
 use crate::wall_time::WallTime;
 
-/// Lines that wait for the thread. What is to be stored waits apart, so a log that is stuck costs only lines.
+/// Lines that wait for the thread. What is to be stored waits apart, so a disk that is stuck costs only lines at first.
 const MOST_WAITING: usize = 4096;
 const MOST_RESUMED: usize = 100;
 const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
-/// A log that nobody reads must not keep the daemon from stopping.
+/// A disk that is stuck must not keep the daemon from stopping.
 const LONGEST_FINISH: Duration = Duration::from_secs(5);
 
 enum Message {
@@ -41,7 +41,7 @@ pub struct Journal {
 pub struct Finish(Receiver<()>);
 
 struct Keeper {
-    folder: PathBuf,
+    lock: StateLock,
     limits: config::History,
     history: Option<History>,
     /// When it last failed, if it has not worked since.
@@ -52,10 +52,10 @@ struct Keeper {
 }
 
 impl Journal {
-    pub fn start(config: &Config, shared: Arc<Shared>, log: Log) -> Result<(Self, Finish)> {
+    pub fn start(config: &Config, lock: StateLock, shared: Arc<Shared>, log: Log) -> Result<(Self, Finish)> {
         let ((queue, messages), (alive, finish)) = (sync_channel(MOST_WAITING), sync_channel(1));
         let mut keeper = Keeper {
-            folder: config.daemon.state_dir.clone(),
+            lock,
             limits: config.history,
             history: None,
             failed_at: None,
@@ -134,7 +134,7 @@ impl Keeper {
             for message in batch {
                 match message {
                     Message::Tell(change, record) => self.log.finding(change, &record),
-                    Message::Say(level, text) => self.log.say(level, &text),
+                    Message::Say(level, text) => _ = self.log.say(level, &text),
                     Message::Wake => {}
                 }
             }
@@ -145,13 +145,13 @@ impl Keeper {
     }
 
     fn save(&mut self) {
-        let path = history::path(&self.folder);
+        let path = history::path(&self.lock.folder);
         let mut result = self.try_save();
         if let Err(error) = &result
             && history::is_damage(error)
         {
             // Renamed first, since closing it would fold its journal into it.
-            let moved = history::set_aside(&self.folder);
+            let moved = history::set_aside(&self.lock.folder);
             self.history = None;
             if let Ok(aside) = moved {
                 let (path, aside) = (path.display(), aside.display());
@@ -170,19 +170,24 @@ impl Keeper {
                 );
                 self.log.say(Level::Warning, &text);
             }
-            (Ok(()), Some(_)) => self.log.say(Level::Info, "history is being written again"),
+            (Ok(()), Some(_)) => _ = self.log.say(Level::Info, "history is being written again"),
             _ => {}
         }
         self.failed_at = result.is_err().then(Instant::now);
-        self.shared.update_status(|status| status.history_is_up = result.is_ok());
+        self.shared.note_save(result.is_ok());
     }
 
     fn try_save(&mut self) -> Result<()> {
+        self.lock.renew()?;
         // SQLite would go on writing to a file that has been deleted.
-        self.history.take_if(|_| !history::path(&self.folder).exists());
+        self.history.take_if(|_| !history::path(&self.lock.folder).exists());
         let history = match &mut self.history {
             Some(history) => history,
-            none => none.insert(History::open(&self.folder)?),
+            none => {
+                let (history, silences) = (History::open(&self.lock.folder)?, self.shared.silences().clone());
+                history.restore_silences(&silences)?;
+                none.insert(history)
+            }
         };
         let unsaved = self.shared.records().unsaved();
         let has_news = !unsaved.is_empty();

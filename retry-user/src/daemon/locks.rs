@@ -1,7 +1,7 @@
 //! The daemon's claim on its state folder and its socket. The kernel lets go of both however it dies.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt, chown};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,12 +18,29 @@ fn lock(file: &File) -> bool {
 }
 
 /// The folder itself is locked, which works on a full disk too.
-pub fn lock_state(folder: &Path) -> Result<File> {
-    let opened = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| File::open(folder));
-    let file = opened
-        .map_err(|error| anyhow!("cannot use {}: {}; choose another --state-dir", folder.display(), reason(&error)))?;
-    ensure!(lock(&file), "another daemon is using {}; stop it, or choose another --state-dir", folder.display());
-    Ok(file)
+pub struct StateLock {
+    pub folder: PathBuf,
+    file: File,
+}
+
+impl StateLock {
+    pub fn take(folder: &Path) -> Result<Self> {
+        let opened = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| File::open(folder));
+        let file = opened.map_err(|error| {
+            anyhow!("cannot use {}: {}; choose another --state-dir", folder.display(), reason(&error))
+        })?;
+        ensure!(lock(&file), "another daemon is using {}; stop it, or choose another --state-dir", folder.display());
+        Ok(Self { folder: folder.to_owned(), file })
+    }
+
+    /// Makes the folder again, and locks that, if it has been deleted or replaced.
+    pub fn renew(&mut self) -> Result<()> {
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        if self.folder.metadata().ok().map(identity) != Some(identity(self.file.metadata()?)) {
+            *self = Self::take(&self.folder)?;
+        }
+        Ok(())
+    }
 }
 
 pub fn is_state_locked(folder: &Path) -> bool {

@@ -1,7 +1,8 @@
-//! The daemon: three threads that never wait for each other's I/O.
+//! The daemon: four threads that never wait for each other's I/O.
 //!
 //! - The engine thread reads the probes and runs the engine.
 //! - The journal stores findings, and then logs them.
+//! - A thread writes the log, whose reader may stall.
 //! - The main thread serves HTTP and the control socket, and takes signals.
 
 mod answers;
@@ -37,7 +38,7 @@ use self::log::Log;
 use self::shared::Shared;
 use self::workers::Workers;
 use crate::config::Config;
-use crate::output::to_stderr;
+use crate::output::stderr;
 use crate::printable::reason;
 use crate::session::CgroupSession;
 
@@ -45,12 +46,14 @@ use crate::session::CgroupSession;
 pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> Result<()> {
     // Until there is a handler, a reload would end the process.
     let reloads = SigSet::from(Signal::SIGHUP);
+    // Tools that rotate logs send these, which mean nothing here. Every thread inherits the mask.
+    SigSet::from_iter([Signal::SIGUSR1, Signal::SIGUSR2]).thread_block()?;
     reloads.thread_block()?;
     let config = load()?;
     let own = config.daemon.clone();
     retry_probes::host::check_privileges()?;
     let scope = CgroupScope::find(own.cgroup.as_deref())?;
-    let _state_lock = locks::lock_state(&own.state_dir)?;
+    let state_lock = locks::StateLock::take(&own.state_dir)?;
     let socket = locks::ControlSocket::bind(&own.socket, own.socket_group.as_deref())?;
     let listener = std::net::TcpListener::bind(own.listen).map_err(|error| {
         anyhow!("cannot listen on {}: {}; choose another address with --listen", own.listen, reason(&error))
@@ -61,6 +64,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     // Capabilities belong to threads, so they go before there are more. Those for TLS and call sites keep their own.
     privileges::drop_unneeded(&[&own.state_dir, socket.folder()])?;
 
+    stderr::stop_waiting()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
     let _inside = runtime.enter();
     let [mut terminate, mut interrupt, mut hangup] =
@@ -70,7 +74,8 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
     let (address, socket_path) = (listener.local_addr()?, own.socket.display());
     runtime.spawn(http::serve(listener, shared.clone())?);
     runtime.spawn(control::serve(socket.listener()?, own.state_dir.clone(), shared.clone())?);
-    let mut workers = Workers::start(session, config, shared.clone(), Log::new(own.log_format, to_stderr))?;
+    let mut workers =
+        Workers::start(session, config, state_lock, shared.clone(), Log::new(own.log_format, stderr::log_line))?;
     for (probe, problem) in shared.probes.iter().filter_map(|probe| Some((probe.name, probe.problem.as_ref()?))) {
         workers.journal.warn(format!("going on without the {probe} probe: {problem}"));
     }

@@ -1,9 +1,11 @@
 //! Findings on their way to the disk. One is always among the open ones, the unsaved ones or the stored ones, and moves
 //! only in that direction, so a reader that looks in that order misses none.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use retry_core::incidents::Incident;
+use retry_core::model::shares;
 
 use crate::store::history::{PolicyRecord, Record};
 
@@ -30,12 +32,14 @@ impl Records {
     }
 
     pub fn queue(&mut self, changed: impl IntoIterator<Item = Record>) {
-        for record in changed {
-            if self.unsaved.len() < MOST_UNSAVED || self.unsaved.contains_key(&record.id) {
-                self.unsaved.insert(record.id.clone(), record);
-            } else {
-                self.dropped += 1;
-            }
+        self.unsaved.extend(changed.into_iter().map(|record| (record.id.clone(), record)));
+        if self.unsaved.len() > MOST_UNSAVED {
+            // Services take turns, each with its worst and then its first.
+            let mut ranked: Vec<_> = self.unsaved.values().collect();
+            ranked.sort_by_key(|record| (Reverse(record.finding.severity), record.opened));
+            let ranked = shares::in_turns(ranked, |&record| &record.finding.service);
+            let surplus: Vec<_> = ranked[MOST_UNSAVED..].iter().map(|record| record.id.clone()).collect();
+            self.dropped += surplus.iter().filter_map(|id| self.unsaved.remove(id)).count() as u64;
         }
     }
 

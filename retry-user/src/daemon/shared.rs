@@ -18,12 +18,15 @@ use crate::analysis::live::Snapshot;
 use crate::config::{self, Config, LogFormat};
 use crate::metrics::{self, Births, Registry, Status};
 use crate::output::json::LiveReport;
+use crate::output::stderr;
 use crate::silence::Silence;
 use crate::store::history::PolicyRecord;
 use crate::store::recent::Recent;
 
 /// The ring is read ten times a second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+/// The journal comes by every 5 s, so after this long it is stuck on the disk.
+const LONGEST_SAVE: Duration = Duration::from_secs(30);
 
 /// More are turned away, so that clients cannot keep the engine thread from the ring.
 const MOST_ENQUIRIES: usize = 8;
@@ -54,6 +57,8 @@ pub struct Shared {
     registry: Mutex<Registry>,
     status: Mutex<Status>,
     records: Mutex<Records>,
+    /// When the history was last up to date. None if it has failed since.
+    saved_at: Mutex<Option<Instant>>,
     silences: Mutex<Vec<Silence>>,
     /// This one is held across I/O, but only by those who change silences.
     silence_turn: Mutex<()>,
@@ -76,6 +81,7 @@ impl Shared {
             registry: Mutex::new(Registry::new(config.metrics.clone())),
             status: Mutex::new(Status { config_is_current: true, ..Status::default() }),
             records: Mutex::default(),
+            saved_at: Mutex::default(),
             silences: Mutex::default(),
             silence_turn: Mutex::default(),
             recent: Mutex::default(),
@@ -97,7 +103,12 @@ impl Shared {
     }
 
     pub fn status(&self) -> Status {
-        locked(&self.status).clone()
+        let history_is_up = locked(&self.saved_at).is_some_and(|at| at.elapsed() <= LONGEST_SAVE);
+        Status { history_is_up, dropped_log_lines: stderr::dropped_lines(), ..locked(&self.status).clone() }
+    }
+
+    pub fn note_save(&self, has_worked: bool) {
+        *locked(&self.saved_at) = has_worked.then(Instant::now);
     }
 
     pub fn records(&self) -> MutexGuard<'_, Records> {

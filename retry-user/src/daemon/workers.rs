@@ -5,6 +5,7 @@ use tokio::sync::oneshot;
 
 use super::engine_thread::{EngineThread, Source};
 use super::journal::{Finish, Journal};
+use super::locks::StateLock;
 use super::log::Log;
 use super::shared::Shared;
 use super::sync::Arc;
@@ -22,8 +23,8 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(source: impl Source, config: Config, shared: Arc<Shared>, log: Log) -> Result<Self> {
-        let (journal, finish) = Journal::start(&config, shared.clone(), log)?;
+    pub fn start(source: impl Source, config: Config, lock: StateLock, shared: Arc<Shared>, log: Log) -> Result<Self> {
+        let (journal, finish) = Journal::start(&config, lock, shared.clone(), log)?;
         let (engine_thread, has_ended) = EngineThread::start(source, &config, shared.clone(), journal.clone())?;
         Ok(Self { journal, has_ended, at_start: config, shared, engine_thread, finish })
     }

@@ -20,6 +20,8 @@ pub fn fingerprint(finding: &Finding, operation: Option<&str>, repository: &Repo
     if finding.code().all(|frame| frame.function.is_none()) {
         let target = match finding.target.replace('*', "0").parse::<SocketAddr>() {
             Ok(_) => finding.hostname.clone().unwrap_or_default(),
+            // A baseline holds when a loop comes to meet more addresses.
+            Err(_) if finding.targets.is_some() => String::new(),
             Err(_) => labels::target(&finding.target).to_string(),
         };
         parts.extend([finding.service.clone().unwrap_or_default(), target, operation.unwrap_or_default().to_owned()]);

@@ -9,6 +9,7 @@ use retry_core::judge::Finding;
 
 use super::Entry;
 use crate::output::file::{OutputFile, failure};
+use crate::printable;
 
 pub struct Suite {
     pub name: String,
@@ -76,7 +77,7 @@ pub fn write(
         suite.add_test_case(TestCase::new("all runs", problem(NonSuccessKind::Error, "interrupted", stopped)));
         report.add_test_suite(suite);
     }
-    file.write_all(report.to_string()?.as_bytes()).map_err(|error| failure(file.path(), &error))
+    file.write_all(printable::in_xml(&report.to_string()?).as_bytes()).map_err(|error| failure(file.path(), &error))
 }
 
 fn problem(kind: NonSuccessKind, name: &str, message: &str) -> TestCaseStatus {

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use retry_core::inject::Unreached;
 use retry_core::wording::counted;
 use retry_core::{Address, Span, Target};
+use retry_probes::Container;
 use serde::Serialize;
 
 use super::point::{self, Point};
@@ -38,6 +39,8 @@ pub struct Discovery {
     pub relaying: Relaying,
     pub unreached: BTreeSet<Unreached>,
     pub left_out: Vec<LeftOut>,
+    /// Those of the untouched runs.
+    pub containers: Vec<Container>,
     /// Some points may be missing.
     pub is_cut: bool,
 }
@@ -72,6 +75,7 @@ pub fn discover(injector: &mut Injector, cases: &[Case], names: &[String], is_by
     }
     let is_any_left = survey.left_out.iter().filter(|it| it.test.is_none()).count() < cases.len();
     anyhow::ensure!(is_any_left, "every command fails untouched; make them pass, and see why not with --show-output");
+    let containers = injector.session.containers();
     let (fixed, unreached) = survey.peers(injector)?;
     let Survey { subjects, took, exit_code, left_out, is_cut, .. } = survey;
     let relaying = Relaying::new(fixed, injector.conditions.user.clone())?;
@@ -83,6 +87,7 @@ pub fn discover(injector: &mut Injector, cases: &[Case], names: &[String], is_by
         relaying,
         unreached,
         left_out,
+        containers,
         is_cut,
     };
     for (place, subjects) in subjects.into_iter().enumerate() {
@@ -139,8 +144,10 @@ impl Survey {
             peer.ip().is_loopback() && chosen_ports.contains(&peer.port()) && !listening.contains(&peer.port())
         };
         let (mut fixed, mut unreached, mut has_own_mounts) = (Vec::new(), BTreeSet::new(), None);
+        let daemons = injector.session.container_daemons();
         for target in &self.tried {
             let reason = match &target.address {
+                _ if daemons.contains(target) => Some("it is a container daemon"),
                 _ if target.scope.is_some() => Some("it is in another namespace"),
                 Address::Peer(peer) if is_passing(peer) => continue,
                 _ if !self.reached.contains(target) => Some("it fails by itself"),

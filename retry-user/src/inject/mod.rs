@@ -26,6 +26,7 @@ mod trial;
 mod trust;
 mod windows;
 
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
@@ -51,6 +52,8 @@ use crate::threads::locked;
 pub struct Conditions {
     pub settings: Settings,
     pub probes: Option<Vec<Probe>>,
+    /// Those to observe beside the command's own.
+    pub cgroups: Vec<PathBuf>,
     pub user: Option<Invoker>,
     pub has_hooks: bool,
     /// The hook for Go, where a command runs `go`.
@@ -106,7 +109,9 @@ impl<'a> Injector<'a> {
         if let Some(problem) = sockets.and_then(|status| status.problem.as_ref()) {
             bail!("the sockets probe cannot load: {problem}");
         }
-        Ok(Self { diverter: session.diverter()?.into(), session, conditions, sites: Sites::default(), lost_events: 0 })
+        let diverter = session.diverter()?.into();
+        session.add_cgroups(&conditions.cgroups)?;
+        Ok(Self { diverter, session, conditions, sites: Sites::default(), lost_events: 0 })
     }
 
     pub fn reached(&self) -> ReachedLines {

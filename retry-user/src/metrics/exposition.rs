@@ -24,6 +24,7 @@ pub struct Status {
     pub skipped_hook_runs: u64,
     pub syscalls_unwatched_seconds: f64,
     pub evictions: u64,
+    pub dropped_log_lines: u64,
     pub cpu_seconds: f64,
     pub resident_bytes: u64,
     pub silences: Vec<Silence>,
@@ -158,6 +159,12 @@ pub fn families(registry: Registry, status: Status) -> Vec<MetricFamily> {
         ("shed_attempts_total", COUNTER, "Attempts that were only counted, to keep up.", total(status.shed_attempts)),
         ("skipped_hook_runs_total", COUNTER, "Hook runs that the kernel skipped.", total(status.skipped_hook_runs)),
         ("evictions_total", COUNTER, "Things forgotten early, to stay within a bound.", total(status.evictions)),
+        (
+            "dropped_log_lines_total",
+            COUNTER,
+            "Lines that a stalled log had no room for.",
+            total(status.dropped_log_lines),
+        ),
         ("probe_up", GAUGE, "Whether a probe is attached and being read.", probes.collect()),
         (
             "syscalls_unwatched_seconds_total",

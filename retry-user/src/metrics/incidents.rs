@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use retry_core::incidents::Incident;
 use retry_core::judge::Severity;
+use retry_core::model::shares;
 
 use super::labels;
 use crate::output::incident;
@@ -19,7 +20,7 @@ pub struct IncidentLabels {
     pub details: [(&'static str, Arc<str>); 5],
 }
 
-/// Worst first, and of those the oldest, so that alerts do not flap.
+/// Services take turns, each with its worst and then its oldest, so that alerts do not flap.
 pub fn of<'a>(incidents: impl Iterator<Item = &'a Incident>, silences: &[Silence]) -> Vec<IncidentLabels> {
     let covering = silence::covering(silences);
     let labels = |it: &Incident| IncidentLabels {
@@ -36,7 +37,7 @@ pub fn of<'a>(incidents: impl Iterator<Item = &'a Incident>, silences: &[Silence
         ]
         .map(|(name, value)| (name, labels::service(value.as_deref().unwrap_or("unknown")))),
     };
-    let mut all: Vec<_> = incidents.map(labels).collect();
-    all.sort_by_key(|it| Reverse(it.severity));
-    all
+    let mut all: Vec<_> = incidents.map(|it| (it.first_service(), labels(it))).collect();
+    all.sort_by_key(|(_, it)| Reverse(it.severity));
+    shares::in_turns(all, |&(service, _)| service).into_iter().map(|(_, it)| it).collect()
 }

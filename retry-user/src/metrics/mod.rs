@@ -2,6 +2,7 @@
 
 mod births;
 mod exposition;
+mod holdings;
 mod incidents;
 pub mod labels;
 mod registry;

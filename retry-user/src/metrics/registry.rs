@@ -7,10 +7,11 @@ use foldhash::HashMap;
 use retry_core::incidents::Incident;
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::meter::{Readings, Traffic, UnreadTraffic};
-use retry_core::model::{Evidence, Replies};
+use retry_core::model::{Evidence, Replies, shares};
 use retry_core::reporting::{Change, Entry};
 use retry_core::{Address, Span, Target, Time};
 
+use super::holdings::Holdings;
 use super::labels::{self, OTHER};
 use crate::config;
 use crate::silence::{self, Silence};
@@ -56,7 +57,7 @@ pub struct Registry {
     pub settings: config::Metrics,
     pub pairs: BTreeMap<Pair, PairCounters>,
     /// How many series `pairs` makes.
-    pair_series: usize,
+    pair_series: Holdings,
     /// Targets that have failed, and when they last did.
     failed: HashMap<Arc<str>, Time>,
     /// By service and outcome, with when the last ended.
@@ -99,7 +100,7 @@ impl Registry {
         Self {
             settings,
             pairs: [(overflow(), others)].into(),
-            pair_series: 0,
+            pair_series: Holdings::default(),
             failed: HashMap::default(),
             episodes: ["recovered", "gave_up", "ongoing"].map(|outcome| ((OTHER.into(), outcome), (0, Time(0)))).into(),
             attempts_per_episode: Histogram::default(),
@@ -144,10 +145,9 @@ impl Registry {
                 key.as_ref().map(|(service, it)| (labels::service(service), labels::target(&it.address.to_string())));
             let needs =
                 |pair: &Pair| self.pairs.get(pair).map_or(3, |it| usize::from(!it.unread.contains_key(replies.name())));
-            let pair = own
-                .filter(|own| needs(own) == 0 || self.pair_series + needs(own) <= self.room(2))
-                .unwrap_or_else(overflow);
-            self.pair_series += needs(&pair);
+            let pair =
+                own.filter(|own| self.pair_series.fit(&own.0, needs(own), self.room(2))).unwrap_or_else(overflow);
+            self.pair_series.take(&pair.0, needs(&pair));
             let counters = self.pairs.entry(pair).or_default();
             let total = counters.unread.entry(replies.name()).or_default();
             (*total, counters.active_at) = (total.saturating_add(*count), now);
@@ -161,9 +161,9 @@ impl Registry {
         let is_failing = !traffic.failures.is_empty();
         // Half of the room is kept for retries, which a sweep of ports must not crowd out.
         let room = self.room(if traffic.retries > 0.0 || is_configured { 8 } else { 4 });
-        let has_room = self.pair_series + 3 <= room;
+        let (has_room, has_share) = (self.pair_series.total + 3 <= room, self.pair_series.fit(&own.0, 3, room));
         if self.pairs.contains_key(&own)
-            || (has_room && (is_failing || is_configured || self.failed.contains_key(&own.1)))
+            || (has_share && (is_failing || is_configured || self.failed.contains_key(&own.1)))
         {
             if is_failing {
                 self.failed.insert(own.1.clone(), now);
@@ -175,17 +175,20 @@ impl Registry {
 
     fn count(&mut self, pair: Pair, traffic: &Traffic, now: Time) {
         let room = self.room(if traffic.retries > 0.0 { 8 } else { 5 });
-        self.pair_series += if self.pairs.contains_key(&pair) { 0 } else { 2 };
+        let service = pair.0.clone();
+        self.pair_series.take(&service, if self.pairs.contains_key(&pair) { 0 } else { 2 });
         let counters = self.pairs.entry(pair).or_default();
         (counters.attempts, counters.retries) =
             (counters.attempts.saturating_add(traffic.attempts), counters.retries + traffic.retries);
         counters.active_at = now;
         let mut homeless = 0;
         for (failure, count) in &traffic.failures {
+            // A new pair has its first error in any case.
+            let has_share = counters.failures.is_empty() || self.pair_series.fit(&service, 1, room);
             match counters.failures.get_mut(&failure.to_string()) {
                 Some(total) => *total = count.saturating_add(*total),
-                None if self.pair_series < room => {
-                    self.pair_series += 1;
+                None if has_share && self.pair_series.total < room => {
+                    self.pair_series.take(&service, 1);
                     counters.failures.insert(failure.to_string(), *count);
                 }
                 None => homeless = count.saturating_add(homeless),
@@ -235,13 +238,15 @@ impl Registry {
         self.room(1) / 6
     }
 
-    /// Open and held findings that no silence covers. The worst get labels of their own, and of those the oldest, so that
-    /// alerts do not flap. `taken` is how much of their room has gone to incidents.
+    /// Open and held findings that no silence covers. Services take turns at labels of their own, and notes come last.
+    /// The worst go first, and of those the oldest, so that alerts do not flap. `taken` is how much of their room has gone to incidents.
     pub fn active(&self, silences: &[Silence], mut taken: usize) -> BTreeMap<(Kind, Severity, Pair), Count> {
         let covering = silence::covering(silences);
         let mut ranked: Vec<_> =
             self.active.values().filter(|it| covering(it.kind, it.service.as_deref(), &it.target).is_none()).collect();
         ranked.sort_by_key(|it| std::cmp::Reverse(it.severity));
+        let mut ranked = shares::in_turns(ranked, |&it| &it.service);
+        ranked.sort_by_key(|it| it.severity == Severity::Info);
         let mut series = BTreeMap::<_, Count>::new();
         for &Active { kind, severity, ref service, ref target, is_assumed, .. } in ranked {
             let own = (kind, severity, (labels::service(service.as_deref().unwrap_or(OTHER)), labels::target(target)));
@@ -262,17 +267,20 @@ impl Registry {
         self.episodes.retain(|(service, _), (_, at)| &**service == OTHER || now - *at < idle);
         self.failed.retain(|_, at| now - *at < idle);
         self.pairs.retain(|pair, counters| now - counters.active_at < idle || (&*pair.0, &*pair.1) == (OTHER, OTHER));
+        self.pair_series = Holdings::default();
+        for ((service, _), counters) in &self.pairs {
+            self.pair_series.take(service, 2 + counters.failures.len() + counters.unread.len());
+        }
         // The overflow's own five are reserved.
-        self.pair_series =
-            self.pairs.values().map(|counters| 2 + counters.failures.len() + counters.unread.len()).sum::<usize>() - 5;
+        self.pair_series.total -= 5;
     }
 
     /// Starts the counters over if they no longer fit, which to Prometheus is an ordinary reset.
     pub fn configure(&mut self, settings: config::Metrics) {
         self.settings = settings;
-        if self.pair_series > self.room(8) || self.episodes.len() > self.room(1).max(3) {
+        if self.pair_series.total > self.room(8) || self.episodes.len() > self.room(1).max(3) {
             let fresh = Self::new(self.settings.clone());
-            (self.pairs, self.pair_series, self.episodes) = (fresh.pairs, 0, fresh.episodes);
+            (self.pairs, self.pair_series, self.episodes) = (fresh.pairs, fresh.pair_series, fresh.episodes);
         }
     }
 }
@@ -316,6 +324,22 @@ mod tests {
             [10_002.0, 5001.0]
         );
         assert_eq!(series(&registry, r#"retryscope_retries_total{service="billing""#).len(), 1);
+    }
+
+    #[test]
+    fn one_service_that_retries_everywhere_leaves_series_for_the_next() {
+        let mut registry = Registry::new(config::Metrics::default());
+        (0..5000).for_each(|port| add(&mut registry, "scanner", port, Some(Failure::Http(400 + port % 200)), 1.0, 0));
+        add(&mut registry, "billing", 9999, Some(Failure::Closed), 1.0, 0);
+        assert_eq!(series(&registry, r#"retryscope_failures_total{service="billing",target="10.0.0.1:9999""#).len(), 1);
+
+        let active = |service: &str, id: u64, severity| {
+            let (service, target) = (Some(service.into()), format!("10.0.0.1:{id}"));
+            (id, Active { kind: Kind::Storm, severity, service, target, is_assumed: false, cleared: None })
+        };
+        registry.active.extend((0..1000).map(|id| active("scanner", id, Severity::Critical)));
+        registry.active.extend([active("billing", 9999, Severity::Warning)]);
+        assert!(series(&registry, "retryscope_findings_active").iter().any(|it| it.contains(r#"service="billing""#)));
     }
 
     #[test]

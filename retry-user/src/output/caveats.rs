@@ -1,8 +1,11 @@
 //! What a report of a command may have missed, and what would have told more.
 
+use std::collections::BTreeMap;
+
 use retry_core::model::Runtime;
 use retry_core::reporting::Episode;
 use retry_core::wording::counted;
+use retry_probes::Container;
 
 use crate::analysis::Summary;
 use crate::printable::Inert;
@@ -10,6 +13,7 @@ use crate::printable::Inert;
 /// Each way in which the report may fall short of what happened.
 pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
     let (report, ending) = (&summary.report, summary.ending.as_ref());
+    let containers = ending.map_or(&[][..], |ending| &ending.containers);
     let down = summary.beginning.probes.iter().filter_map(|probe| {
         let problem = Inert(probe.problem.as_ref()?);
         Some(format!("The {} probe did not load, so {} went unseen: {problem}.", probe.name, probe.name.sees()))
@@ -42,13 +46,33 @@ pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
         ),
         (ending.is_some_and(|ending| ending.stopped_at_duration), "It was ended by --duration."),
         (
-            report.episodes.is_empty(),
-            "Only descendants are watched. Containers started through a Docker daemon are not descendants.",
+            report.episodes.is_empty() && containers.is_empty(),
+            "Descendants are watched, and the containers that they start. To watch others too, pass --cgroup.",
         ),
     ];
     down.chain(counts.map(|(count, before, noun, after)| format!("{before}{}{after}", counted(count, noun))))
+        .chain(of_containers(containers))
         .chain(remarks.into_iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()))
         .chain(of_interpreters(summary).map(str::to_owned))
+}
+
+/// How many were watched, and why the others were not.
+pub fn of_containers(containers: &[Container]) -> Vec<String> {
+    let mut unwatched = BTreeMap::<_, Vec<_>>::new();
+    for (problem, id) in containers.iter().filter_map(|it| Some((it.problem.as_ref()?, &it.id))) {
+        unwatched.entry(problem).or_default().push(Inert(id).to_string());
+    }
+    let remark = |(problem, ids): (&String, Vec<String>)| {
+        let more = if ids.len() > 1 { format!(" The same goes for {}.", ids[1..].join(", ")) } else { String::new() };
+        format!(
+            "The container {} was not watched, since {}.{more} To watch a running one, pass --cgroup.",
+            ids[0],
+            Inert(problem)
+        )
+    };
+    let watched = containers.iter().filter(|it| it.problem.is_none()).count() as u64;
+    let watched = (watched > 0).then(|| format!("Also watched {} that it started.", counted(watched, "container")));
+    watched.into_iter().chain(unwatched.into_iter().map(remark)).collect()
 }
 
 fn of_interpreters(summary: &Summary) -> impl Iterator<Item = &'static str> {

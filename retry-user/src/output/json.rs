@@ -1,16 +1,17 @@
 //! The JSON report. A field that has been released stays.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use retry_core::reporting::Report;
-use retry_probes::ProbeStatus;
+use retry_probes::{Container, ProbeStatus};
 use serde::Serialize;
 
 use super::file::{OutputFile, failure};
 use crate::analysis::Summary;
 use crate::analysis::lines::ReachedLines;
 use crate::analysis::live::Subject;
+use crate::printable;
 
 pub const SCHEMA: u32 = 1;
 
@@ -24,6 +25,8 @@ struct Document<'a> {
     probes: &'a [ProbeStatus],
     skipped_hook_runs: Option<u64>,
     left_cgroup: Option<u64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    containers: &'a [Container],
     #[serde(skip_serializing_if = "Option::is_none")]
     reached: Option<&'a ReachedLines>,
     #[serde(flatten)]
@@ -51,6 +54,7 @@ pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
         probes: &summary.beginning.probes,
         skipped_hook_runs: ending.map(|ending| ending.skipped_hook_runs),
         left_cgroup: ending.map(|ending| ending.left_cgroup),
+        containers: ending.map_or(&[], |ending| &ending.containers),
         reached: summary.reached.as_ref(),
         report: &summary.report,
     };
@@ -58,12 +62,10 @@ pub fn write(summary: &Summary, file: &mut OutputFile) -> Result<()> {
 }
 
 pub fn write_value(document: &impl Serialize, file: &mut OutputFile) -> Result<()> {
-    let path = file.path().to_owned();
-    let mut out = BufWriter::new(file);
-    let written = serde_json::to_writer_pretty(&mut out, document).map_err(io::Error::from);
-    match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
+    let text = printable::in_json(&serde_json::to_string_pretty(document)?) + "\n";
+    match file.write_all(text.as_bytes()).and_then(|()| file.flush()) {
         // The reader has had enough, as `head` does.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failure(&path, &error)),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failure(file.path(), &error)),
         _ => Ok(()),
     }
 }

@@ -1,11 +1,13 @@
 //! Findings as they arise, one line each, among the command's own output.
 
 use retry_core::judge::{Finding, Kind, Severity};
+use retry_core::model::shares;
 
 use super::text::{self, DIM, GOOD};
 use crate::printable::Inert;
 
-const MOST_LINES: usize = 30;
+/// One program gets half.
+const MOST_LINES: usize = 60;
 
 /// Findings that have this in common are one fault, met many times.
 #[derive(PartialEq)]
@@ -14,6 +16,7 @@ struct FoldKey(Kind, Severity, Option<String>, String, Option<String>);
 #[derive(Default)]
 pub struct Ticker {
     told: Vec<FoldKey>,
+    is_cut: bool,
 }
 
 impl Ticker {
@@ -33,17 +36,20 @@ impl Ticker {
                 }
                 continue;
             }
-            if self.told.len() > MOST_LINES || (self.told.contains(&fault) && !is_on_target) {
+            let held = self.told.iter().filter(|told| told.2 == fault.2).count();
+            let has_room = shares::has_room(held, self.told.len(), MOST_LINES);
+            if (!has_room && self.is_cut) || (self.told.contains(&fault) && !is_on_target) {
                 continue;
             }
-            self.told.push(fault);
-            let line = match self.told.len() {
-                ..=MOST_LINES if is_on_target && finding.cleared => {
+            self.is_cut |= !has_room;
+            self.told.extend(has_room.then_some(fault));
+            let line = match has_room {
+                true if is_on_target && finding.cleared => {
                     let target = text::place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope);
                     format!("{GOOD}cleared{GOOD:#}  {}  {target}", finding.kind)
                 }
-                ..=MOST_LINES => text::headline(finding),
-                _ => "further findings will be in the final report".to_owned(),
+                true => text::headline(finding),
+                false => "further findings will be in the final report".to_owned(),
             };
             lines += &format!("{DIM}retryscope:{DIM:#} {line}\n");
         }

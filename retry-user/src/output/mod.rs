@@ -1,6 +1,6 @@
 //! What people and their scripts read.
 
-mod caveats;
+pub mod caveats;
 pub mod code;
 pub mod file;
 pub mod incident;
@@ -9,16 +9,14 @@ pub mod live;
 pub mod load;
 pub mod policies;
 pub mod records;
+pub mod stderr;
 pub mod table;
 pub mod text;
 pub mod unread;
 
 use std::io::{self, Write as _};
 
-/// Styles are dropped unless a terminal wants them. If nobody is reading any more, there is nobody to tell.
-pub fn to_stderr(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
-}
+pub use self::stderr::to_stderr;
 
 pub fn to_stdout(text: &str) {
     let _ = try_stdout(text);

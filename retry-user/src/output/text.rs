@@ -71,7 +71,10 @@ pub fn style(severity: Severity) -> Style {
 pub fn headline(finding: &Finding) -> String {
     let style = style(finding.severity);
     let who = finding.process.as_ref().map(|process| format!("{} → ", actor(process))).unwrap_or_default();
-    let target = place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope);
+    let target = match finding.targets {
+        Some(count) => counted(count, "target"),
+        None => place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope),
+    };
     format!("{style}{}{style:#}  {BOLD}{}{BOLD:#}  {who}{target}", finding.severity, finding.kind)
 }
 

@@ -18,13 +18,7 @@ pub fn owner(list: &str) -> Owner {
 }
 
 fn container(path: &str) -> Option<Owner> {
-    let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    // conmon watches a container from outside, and has its id too.
-    let id = path
-        .split('/')
-        .filter(|part| !part.contains("conmon"))
-        .flat_map(|part| part.split(['-', '.', ':']))
-        .rfind(is_id)?;
+    let id = path.rsplit('/').find_map(retry_probes::cgroup::container_id)?;
     let pod = path.match_indices("pod").find_map(|(at, _)| {
         let uid = path[at + 3..].split(['/', '.']).next()?;
         let is_uid = uid.len() >= 32 && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));

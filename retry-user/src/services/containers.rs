@@ -1,4 +1,4 @@
-//! Names for containers' ids, from the kubelet's log folders and Docker's metadata. Replicas get one name.
+//! Names for containers' ids, from the kubelet's log folders, and Docker's and Podman's metadata. Replicas get one name.
 
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 use retry_core::{Span, Time};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 const MOST_REMEMBERED: usize = 4096;
 const MOST_LISTED: usize = 10_000;
@@ -33,6 +34,13 @@ struct DockerConfig {
     labels: Option<HashMap<String, String>>,
 }
 
+#[derive(Deserialize)]
+struct PodmanEntry {
+    id: String,
+    #[serde(default)]
+    names: Vec<String>,
+}
+
 impl Containers {
     pub fn under(root: PathBuf) -> Self {
         Self { root, known: HashMap::default() }
@@ -44,6 +52,7 @@ impl Containers {
             return name.clone();
         }
         let name = self.by_container_log(id).or_else(|| self.by_docker(id)).or_else(|| self.by_pod_logs(pod?));
+        let name = name.or_else(|| self.by_podman(id));
         if self.known.len() >= MOST_REMEMBERED {
             self.known.clear();
         }
@@ -76,10 +85,23 @@ impl Containers {
         })
     }
 
+    /// Each storage driver has its own lists.
+    fn by_podman(&self, id: &str) -> Option<String> {
+        const STORAGE: &str = "var/lib/containers/storage";
+        let folders = self.list(STORAGE).filter(|name| name.ends_with("-containers"));
+        let lists =
+            folders.flat_map(|it| ["", "volatile-"].map(|kind| format!("{STORAGE}/{it}/{kind}containers.json")));
+        let mut all = lists.filter_map(|path| self.read::<Vec<PodmanEntry>>(&path)).flatten();
+        Some(without(all.find(|entry| entry.id == id)?.names.first()?, is_number).into())
+    }
+
+    fn read<T: DeserializeOwned>(&self, path: &str) -> Option<T> {
+        let file = File::open(self.root.join(path)).ok()?;
+        serde_json::from_reader(BufReader::new(file.take(LARGEST_METADATA))).ok()
+    }
+
     fn by_docker(&self, id: &str) -> Option<String> {
-        let file = File::open(self.root.join(format!("var/lib/docker/containers/{id}/config.v2.json"))).ok()?;
-        let DockerMetadata { name, config } =
-            serde_json::from_reader(BufReader::new(file.take(LARGEST_METADATA))).ok()?;
+        let DockerMetadata { name, config } = self.read(&format!("var/lib/docker/containers/{id}/config.v2.json"))?;
         let label = |key: &str| config.labels.as_ref()?.get(key).map(String::as_str);
         let kubernetes = || {
             let (namespace, pod) = (label("io.kubernetes.pod.namespace")?, label("io.kubernetes.pod.name")?);
@@ -139,5 +161,6 @@ mod tests {
         assert_eq!(name("c", None).as_deref(), Some("shop/worker"));
         assert_eq!(name("d", None).as_deref(), Some("cache"));
         assert_eq!(name("e", None), None);
+        assert_eq!(name("f", None).as_deref(), Some("shop-mailer"));
     }
 }

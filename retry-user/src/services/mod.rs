@@ -33,8 +33,9 @@ struct Tracked {
 }
 
 pub struct Namer {
-    /// None where units and containers say nothing, since all that is observed is in retryscope's own.
-    containers: Option<Containers>,
+    containers: Containers,
+    /// The unit or container that a command shares with retryscope, which says nothing of its processes.
+    shared_owner: Owner,
     tracked: HashMap<Pid, Tracked>,
     exited: VecDeque<(Time, Pid)>,
     /// retryscope's own process, which is left out.
@@ -42,12 +43,14 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn by_executable() -> Self {
-        Self { containers: None, tracked: HashMap::default(), exited: VecDeque::new(), own: None }
+    pub fn for_a_command() -> Self {
+        let shared_owner = cgroup_path::owner(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default());
+        Self { shared_owner, ..Self::by_unit_or_container() }
     }
 
     pub fn by_unit_or_container() -> Self {
-        Self { containers: Some(Containers::under("/".into())), ..Self::by_executable() }
+        let (containers, shared_owner) = (Containers::under("/".into()), Owner::Nobody);
+        Self { containers, shared_owner, tracked: HashMap::default(), exited: VecDeque::new(), own: None }
     }
 
     /// Puts the name of each process's service before its first attempt.
@@ -157,15 +160,16 @@ impl Namer {
         at: Time,
     ) -> (Arc<str>, bool) {
         let mut is_final = true;
-        let from_cgroup = self.containers.as_mut().and_then(|containers| match cgroup_path::owner(&cgroups()) {
+        let from_cgroup = match cgroup_path::owner(&cgroups()) {
+            owner if owner == self.shared_owner => None,
             Owner::Unit(unit) => Some(unit),
             Owner::Container { id, pod } => {
-                let name = containers.name(&id, pod.as_deref(), at);
+                let name = self.containers.name(&id, pod.as_deref(), at);
                 is_final = name.is_some();
                 name
             }
             Owner::Nobody => None,
-        });
+        };
         let name = from_cgroup.unwrap_or_else(|| command_line::program_name(name, command_line));
         (name.chars().take(LONGEST_NAME).collect::<String>().into(), is_final)
     }

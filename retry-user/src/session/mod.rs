@@ -8,21 +8,22 @@ mod roll;
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use retry_core::model::Event;
-use retry_core::{Limits, Time};
+use retry_core::{Limits, Target, Time};
 use retry_hooks::Hooks;
 use retry_probes::Audience;
-use retry_probes::cgroup::Cgroup;
+use retry_probes::cgroup::{Cgroup, Hierarchy};
 use retry_probes::host;
-use retry_probes::{Diverter, POLL_EVERY, Probe, ProbeStatus, Probes};
+use retry_probes::{Container, Diverter, POLL_EVERY, Probe, ProbeStatus, Probes};
 use retry_symbols::functions::Found;
 
 pub use self::cgroup::CgroupSession;
@@ -68,7 +69,7 @@ impl Session {
         probes.also_wake_for(signals.as_fd())?;
         Ok(Self {
             probes,
-            namer: Namer::by_executable(),
+            namer: Namer::for_a_command(),
             cgroup,
             hooks: None,
             signals,
@@ -80,6 +81,24 @@ impl Session {
 
     pub fn add_functions(&mut self, functions: &[Found]) -> Result<()> {
         self.probes.add_functions(functions)
+    }
+
+    /// Call this after [`Self::diverter`], if at all.
+    pub fn add_cgroups(&self, paths: &[PathBuf]) -> Result<()> {
+        let mut folders = paths.iter().map(|path| Hierarchy::find()?.resolve(path)).collect::<Result<Vec<_>>>()?;
+        // One that lies within another is then passed over.
+        folders.sort();
+        folders.iter().try_for_each(|folder| {
+            self.probes.add_cgroup(folder).with_context(|| format!("cannot observe {}", folder.display()))
+        })
+    }
+
+    pub fn containers(&self) -> Vec<Container> {
+        self.probes.containers()
+    }
+
+    pub fn container_daemons(&self) -> Vec<Target> {
+        self.probes.container_daemons()
     }
 
     /// Commands that are launched from now on load the hooks.
@@ -122,7 +141,8 @@ impl Session {
         // Observation ends first, so that how the command dies is not taken for how it retries.
         take(&self.namer.name(roll.note(self.probes.poll_everything())), true);
         let ended = host::now();
-        let left_cgroup = roll.missing_from(&self.cgroup.members(), || self.probes.poll_everything());
+        let (members, containers) = ([self.cgroup.members(), self.probes.added_members()].concat(), self.containers());
+        let left_cgroup = roll.missing_from(&members, || self.probes.poll_everything());
         let exit_code = match status {
             Some(status) => exit_code(status),
             None => self.stop(&mut child).map(|()| 0)?,
@@ -136,6 +156,7 @@ impl Session {
             left_running,
             skipped_hook_runs: self.probes.skipped_hook_runs(),
             left_cgroup,
+            containers,
         })
     }
 

@@ -172,6 +172,7 @@ mod tests {
             left_running: 0,
             skipped_hook_runs: 0,
             left_cgroup: 0,
+            containers: Vec::new(),
         };
         recorder.end(&ending).unwrap();
         (bytes, events)

@@ -1,12 +1,19 @@
-//! History and recordings under kills and full disks.
+//! History and recordings under kills, power cuts and full disks.
 
 use std::fs;
 use std::time::Duration;
 
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 
 use crate::harness::{Lab, RETRYSCOPE};
 use crate::site::{Background, Site, eventually};
+
+fn logged_ids(site: &Site) -> Vec<String> {
+    let log = site.log();
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    lines.filter_map(|line| Some(line["id"].as_str()?.to_owned())).collect()
+}
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
@@ -65,11 +72,7 @@ fn whenever_the_daemon_is_killed_what_it_logged_is_stored_and_the_next_goes_on()
     let lab = Lab::new();
     let site = Site::new(&lab, "web", 10066);
     let _loops = site.start("many_loops");
-    let logged = || {
-        let log = site.log();
-        let lines = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        lines.filter_map(|line| Some(line["id"].as_str()?.to_owned())).collect::<Vec<_>>()
-    };
+    let logged = || logged_ids(&site);
     for delay in [0, 1, 130, 490, 505] {
         let (before, daemon) = (logged().len(), site.start_daemon("--log-format json"));
         eventually("a finding", || (logged().len() > before).then_some(()));
@@ -78,6 +81,59 @@ fn whenever_the_daemon_is_killed_what_it_logged_is_stored_and_the_next_goes_on()
         let stored = site.findings("--limit 10000").list("findings", &["id"]);
         assert_eq!(logged().into_iter().find(|id| !stored.contains(id)), None);
     }
+    assert!(!site.log().contains("damaged"));
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_stopped_daemons_history_is_read_on_a_disk_that_is_read_only_or_full() {
+    let lab = Lab::new();
+    let site = Site::new(&lab, "web", 10066);
+    let mut daemon = site.start_daemon("");
+    site.run("retry 403");
+    site.await_log("permanent_error");
+    // As a kill leaves it: with its journal, and here without that one's index.
+    lab.prepare("mkdir killed; cp web/state/history.db web/state/history.db-wal killed");
+    daemon.signal(Signal::SIGTERM);
+    daemon.0.wait().unwrap();
+    for (folder, spoil) in ["web/state", "killed"]
+        .into_iter()
+        .flat_map(|it| [(it, "mount -o remount,ro disk%"), (it, "cat /dev/zero >disk%/ballast")])
+    {
+        let run = lab.shell(&format!(
+            "mkdir -p disk%; unshare --mount sh -c 'mount -t tmpfs -o size=2m none disk%; cp {folder}/* disk%; {spoil}
+             $RETRYSCOPE findings --state-dir disk%'"
+        ));
+        assert!(run.stdout.contains("permanent_error"), "{folder}, {spoil}: {}", run.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn what_was_logged_or_silenced_survives_a_power_cut() {
+    // It makes ext4 fail all further writes, and drop its journal and whatever is only in memory.
+    const CUT: &str =
+        r#"python3 -c 'import fcntl, os; fcntl.ioctl(os.open("web/state", 0), 0x8004587d, (2).to_bytes(4, "little"))'"#;
+    let lab = Lab::new();
+    unshare(CloneFlags::CLONE_NEWNS).unwrap();
+    let site = Site::new(&lab, "web", 10066);
+    lab.prepare("mount --make-rprivate /; truncate -s 64M disk; mkfs.ext4 -q disk; mkdir web/state; mount -o loop disk web/state");
+    let _loops = site.start("many_loops");
+    for round in 1..=3 {
+        let (before, daemon) = (logged_ids(&site).len(), site.start_daemon("--log-format json"));
+        eventually("findings", || (logged_ids(&site).len() > before + round * 5).then_some(()));
+        lab.prepare(&format!("$RETRYSCOPE silence add --socket web/socket --service s{round} --for 1h --reason test"));
+        let logged = logged_ids(&site);
+        lab.prepare(CUT);
+        drop(daemon);
+        lab.prepare("umount web/state; mount -o loop disk web/state");
+        let stored = site.findings("--limit 10000").list("findings", &["id"]);
+        assert_eq!(logged[before..].iter().find(|id| !stored.contains(id)), None);
+        let list = |what| lab.shell(&format!("$RETRYSCOPE {what} --state-dir web/state --json report.json"));
+        assert_eq!(list("silence list").list("silences", &["id"]).len(), round);
+        assert!(!list("incidents").list("incidents", &["id"]).is_empty());
+    }
+    lab.prepare("umount web/state");
     assert!(!site.log().contains("damaged"));
 }
 

@@ -159,12 +159,12 @@ fn a_history_of_format_1_opens_whole() {
 
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
-fn a_process_that_is_gone_at_once_keeps_its_unit_and_a_deleted_history_is_begun_anew() {
+fn a_process_that_is_gone_at_once_keeps_its_unit_and_a_deleted_state_folder_is_made_again() {
     let lab = Lab::new();
     let site = Site::new(&lab, "oneshot", 10066);
     let daemon = site.start_daemon("");
     daemon.signal(Signal::SIGSTOP);
-    lab.shell("rm oneshot/state/*");
+    lab.shell("rm -r oneshot/state");
     site.run("connects 30");
     daemon.signal(Signal::SIGCONT);
     site.await_log("cleared");
@@ -172,4 +172,27 @@ fn a_process_that_is_gone_at_once_keeps_its_unit_and_a_deleted_history_is_begun_
         site.findings("--target 127.0.0.0/8").list("findings", &["kind", "service"]),
         ["tight_loop oneshot.service"]
     );
+    let stored = lab.shell("$RETRYSCOPE findings --state-dir oneshot/state");
+    assert!(stored.stdout.contains("tight_loop") && !stored.stdout.contains("no daemon"), "{}", stored.stdout);
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_sweep_of_many_addresses_hides_no_other_services_finding() {
+    let lab = Lab::new();
+    let site = Site::new(&lab, "web", 10066);
+    fs::write(site.path("config.toml"), "stitching.quiet_at_least = '5m'").unwrap();
+    let (_daemon, inner) = (site.start_daemon(""), site.cgroup.join("billing.service"));
+    site.run("sweep 1100");
+    site.await_log(" targets  (web.service)");
+    let inner = inner.display();
+    lab.prepare(&format!(
+        "mkdir {inner}; sh -c 'echo $$ >{inner}/cgroup.procs; exec python3 $PROGRAMS connects 200'; rmdir {inner}"
+    ));
+    site.await_log("(billing.service)");
+    let labels = r#"service="billing.service",target="127.0.0.1:8080""#;
+    assert_eq!(site.metric(&["findings_active", "tight_loop", labels]), Some(1.0));
+    assert_eq!(site.metric(&["failures_total", labels]), Some(200.0));
+    let listed = site.findings("--kind tight_loop").list("findings", &["service", "target"]);
+    assert!(listed.len() <= 10 && listed[0] == "billing.service 127.0.0.1:8080", "{listed:?}");
 }

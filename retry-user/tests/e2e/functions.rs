@@ -112,3 +112,13 @@ fn a_crash_after_retries_is_found_and_one_without_is_not() {
     assert_eq!(lab.observe("ulimit -c 0; ./stock crashes 3").warnings(), ["crash_after_retry"]);
     assert_eq!(lab.observe("ulimit -c 0; ./stock crashes 1").warnings(), NONE);
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn every_failure_of_many_goroutines_at_once_is_seen() {
+    let lab = Lab::new();
+    lab.prepare(&format!("CGO_ENABLED=0 go build -o crowd {SOURCES}/crowd.go"));
+    let run = watch(&lab, "crowd:main.reserve", "./crowd");
+    assert_eq!(run.list("targets", &["target", "failures"]), ["fn:main.reserve 1600"], "{}", run.stderr);
+    assert_eq!(run.episodes(&["attempts"]), ["4"; 400]);
+}

@@ -45,6 +45,19 @@ fn with_a_tiny_ring_every_attempt_is_counted_and_no_lost_success_draws_a_warning
     assert_eq!(run.warnings(), [""; 0]);
 }
 
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_stream_of_short_processes_leaves_an_older_loop_whole() {
+    let lab = Lab::new();
+    std::fs::write(lab.path("config.toml"), "limits.ring_kib = 512\nstitching.quiet_at_least = '5m'").unwrap();
+    let run = lab.shell(
+        r#"$RETRYSCOPE run --config config.toml --json report.json -- python3 "$PROGRAMS" beside_short_processes"#,
+    );
+    assert!(run.report["lost_events"].as_u64() > Some(1000), "{}", run.stderr);
+    assert_eq!(run.episodes(&["target", "attempts", "outcome"]), ["127.0.0.1:8080 21 gave_up"]);
+    assert_eq!((run.warnings(), &run.report["left_cgroup"]), (vec!["permanent_error".to_owned()], &0.into()));
+}
+
 fn seen(run: &Run) -> u64 {
     run.report["targets"].as_array().unwrap().iter().map(|target| target["attempts"].as_u64().unwrap()).sum()
 }

@@ -92,6 +92,25 @@ def beside_a_flood():
         time.sleep(0.002)
 
 
+def beside_short_processes():
+    """Its parent, the reader, is stopped while they come and go. By then this process is no longer new."""
+    serve(["403"])
+    connection = client()
+    time.sleep(2.1)
+    os.kill(os.getppid(), signal.SIGSTOP)
+    for _ in range(21):
+        subprocess.run(["sh", "-c", "for n in $(seq 60); do /bin/true; done"], check=True)
+        ask(connection, "/stock")
+        time.sleep(0.02)
+    os.kill(os.getppid(), signal.SIGCONT)
+
+
+def sweep(addresses):
+    """One tight loop, on one address after another."""
+    for number in range(int(addresses)):
+        connects(30, f"127.1.{number // 250}.{number % 250 + 1}")
+
+
 def flicker(rounds):
     """Each round is an episode of three attempts. Its parent, the reader, is stopped half of the time."""
     serve(["503", "503", "200"] * int(rounds))
@@ -103,9 +122,9 @@ def flicker(rounds):
 
 
 def many_loops():
-    """A tight loop on one port after another, each a finding of its own."""
+    """A tight loop on one port after another. Each is a finding of its own, since it is in a process of its own."""
     for port in range(20000, 30000):
-        connects(30, port=port)
+        subprocess.run(["bash", "-c", f"for n in {{1..30}}; do : <>/dev/tcp/127.0.0.1/{port}; done 2>/dev/null"])
         time.sleep(0.02)
 
 

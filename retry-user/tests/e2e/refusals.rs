@@ -62,3 +62,29 @@ fn a_full_disk_costs_the_file_and_not_the_run() {
     assert_eq!((run.status, &*run.stdout, &run.report["schema"]), (Some(125), "done\n", &1.into()));
     assert!(run.stderr.ends_with("free some space\n"), "{}", run.stderr);
 }
+
+/// The cap is on processor time, which a busy machine does not use up.
+#[test]
+fn input_past_its_limit_is_refused_within_a_cap_on_memory_and_time() {
+    let lab = Lab::unprivileged();
+    lab.prepare(
+        "truncate -s 64G huge huge.py; : >empty.py; mkdir nested; python3 -c 'print(\"(\" * 1000000)' >nested/deep.py",
+    );
+    let capped = |arguments| lab.shell(&format!("prlimit --data=600000000 --cpu=20 $RETRYSCOPE {arguments}"));
+    for input in ["huge", "/dev/zero"] {
+        for (arguments, words) in [
+            (format!("config check {input}"), "1 MiB"),
+            (format!("run --baseline {input} -- true"), "16 MiB"),
+            (format!("scan empty.py --reached {input}"), "256 MiB"),
+            (format!("policies {input}"), "256 MiB"),
+            (format!("replay {input}"), "recording"),
+            (format!("run --function {input}:f -- true"), "cannot watch"),
+        ] {
+            capped(arguments).assert_refused(words);
+        }
+    }
+    for source in ["huge.py", "nested"] {
+        let run = capped(format!("scan {source}"));
+        assert!(run.status.is_some() && (run.stdout + &run.stderr).contains(source), "{}", run.stderr);
+    }
+}

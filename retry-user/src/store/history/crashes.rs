@@ -9,23 +9,38 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 use retry_core::Span;
+use retry_core::incidents::Incident;
 use rustix::fs::inotify;
 
 use super::*;
 
-/// The model: the latest record with each id.
-type Model = BTreeMap<String, Record>;
+/// The model: the latest of each kind of row with each id.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Model {
+    findings: BTreeMap<String, Record>,
+    incidents: BTreeMap<String, Incident>,
+    policies: BTreeMap<String, PolicyRecord>,
+}
+
+/// What is saved in one commit.
+#[derive(Clone, Debug)]
+enum Batch {
+    Findings(Vec<Record>),
+    /// None is one that is gone.
+    Incidents(BTreeMap<String, Option<Incident>>),
+    Policies(Vec<PolicyRecord>),
+}
 
 #[derive(Clone, Debug)]
 enum Step {
-    Save(Vec<Record>),
+    Save(Batch),
     /// Those that are not open and are older than this go.
     Prune(i64),
     FillDisk(bool),
     Restart,
     Crash,
     /// The power fails with only this much of a save written.
-    CrashWhileSaving(Vec<Record>, Index),
+    CrashWhileSaving(Batch, Index),
 }
 
 fn record(id: u32, version: i64, is_open: bool, size: usize) -> Record {
@@ -35,9 +50,29 @@ fn record(id: u32, version: i64, is_open: bool, size: usize) -> Record {
     record
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn incident(id: u32, version: i64, open: bool, size: usize) -> (String, Option<Incident>) {
+    let mut incident = Incident::default();
+    (incident.id, incident.last_seen_ms, incident.open) = (id.to_string(), version, open);
+    incident.root.target = "t".repeat(size);
+    (id.to_string(), (version > 0).then_some(incident))
+}
+
+fn policy(id: u32, version: i64, size: usize) -> PolicyRecord {
+    let mut record = PolicyRecord { last_call: WallTime(version), ..PolicyRecord::default() };
+    (record.policy.service, record.policy.scope) = (id.to_string(), Some("s".repeat(size)));
+    record
+}
+
+fn batch() -> impl Strategy<Value = Batch> {
     let one = (0..12_u32, 0..10_i64, any::<bool>(), prop::sample::select(vec![0, 3000, 30_000]));
-    let batch = || prop::collection::vec(one.clone().prop_map(|it| record(it.0, it.1, it.2, it.3)), 1..5);
+    (0..3, prop::collection::vec(one, 1..5)).prop_map(|(kind, rows)| match kind {
+        0 => Batch::Findings(rows.iter().map(|it| record(it.0, it.1, it.2, it.3)).collect()),
+        1 => Batch::Incidents(rows.iter().map(|it| incident(it.0, it.1, it.2, it.3)).collect()),
+        _ => Batch::Policies(rows.iter().map(|it| policy(it.0, it.1, it.3)).collect()),
+    })
+}
+
+fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         4 => batch().prop_map(Step::Save),
         1 => (0..10_i64).prop_map(Step::Prune),
@@ -48,16 +83,50 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn contents(folder: &Path) -> Model {
-    History::read(folder, &Filter::EVERYTHING, true).unwrap().into_iter().map(|it| (it.id.clone(), it)).collect()
+fn findings(folder: &Path) -> BTreeMap<String, Record> {
+    let all = History::read(folder, &Filter::EVERYTHING, true).unwrap().records;
+    all.into_iter().map(|it| (it.id.clone(), it)).collect()
 }
 
-fn with(model: &Model, batch: &[Record]) -> Model {
-    model.values().chain(batch).map(|record| (record.id.clone(), record.clone())).collect()
+fn contents(folder: &Path) -> Model {
+    let period = Period { limit: 100, ..Period::default() };
+    let incidents = History::query(folder, |history| history.incidents(&period, true)).unwrap().records;
+    let policies = History::query(folder, History::policies).unwrap().records;
+    Model {
+        findings: findings(folder),
+        incidents: incidents.into_iter().map(|it| (it.id.clone(), it)).collect(),
+        policies: policies.into_iter().map(|it| (it.id(), it)).collect(),
+    }
+}
+
+fn save(history: &mut History, batch: &Batch) -> Result<()> {
+    match batch {
+        Batch::Findings(records) => history.save(records.iter()),
+        Batch::Incidents(incidents) => history.save_incidents(incidents.iter()),
+        Batch::Policies(records) => history.save_policies(records),
+    }
+}
+
+fn with(model: &Model, batch: &Batch) -> Model {
+    let mut model = model.clone();
+    match batch.clone() {
+        Batch::Findings(records) => model.findings.extend(records.into_iter().map(|it| (it.id.clone(), it))),
+        Batch::Incidents(incidents) => {
+            model.incidents.retain(|id, _| !incidents.contains_key(id));
+            model.incidents.extend(incidents.into_iter().filter_map(|(id, it)| Some((id, it?))));
+        }
+        Batch::Policies(records) => {
+            for new in records {
+                model.policies.entry(new.id()).and_modify(|old| *old = old.updated(new.clone())).or_insert(new);
+            }
+        }
+    }
+    model
 }
 
 fn interrupted(mut model: Model) -> Model {
-    model.values_mut().filter(|it| it.state == State::Open).for_each(|it| it.state = State::Interrupted);
+    model.findings.values_mut().filter(|it| it.state == State::Open).for_each(|it| it.state = State::Interrupted);
+    model.incidents.values_mut().for_each(|it| it.open = false);
     model
 }
 
@@ -81,17 +150,19 @@ proptest! {
     #[test]
     fn history_follows_its_model_through_dirty_restarts(steps in prop::collection::vec(step(), 1..16)) {
         let mut folder = folder_with(Default::default());
-        let (mut history, mut model, mut is_full) = (History::open(folder.path()).unwrap(), Model::new(), false);
+        let (mut history, mut model, mut is_full) = (History::open(folder.path()).unwrap(), Model::default(), false);
         for step in steps {
             let (left, allowed) = match step {
                 Step::Save(batch) => {
-                    let is_saved = history.save(batch.iter()).is_ok();
+                    let is_saved = save(&mut history, &batch).is_ok();
                     prop_assert!(is_saved || is_full);
                     (None, vec![if is_saved { with(&model, &batch) } else { model }])
                 }
                 Step::Prune(oldest) => {
                     history.prune(&config::History { max_age: Span::ZERO, max_size: ByteSize::gib(1) }, WallTime(oldest)).unwrap();
-                    model.retain(|_, it| it.state == State::Open || it.updated.0 >= oldest);
+                    model.findings.retain(|_, it| it.state == State::Open || it.updated.0 >= oldest);
+                    model.incidents.retain(|_, it| it.open || it.last_seen_ms >= oldest);
+                    model.policies.retain(|_, it| it.last_call.0 >= oldest);
                     (None, vec![model])
                 }
                 Step::FillDisk(fills) => {
@@ -108,7 +179,7 @@ proptest! {
                     // Without a checkpoint only the journal changes, from its start on.
                     history.0.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
                     let [_, before] = files(folder.path());
-                    drop(history.save(batch.iter()));
+                    drop(save(&mut history, &batch));
                     let [database, after] = files(folder.path());
                     let same = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
                     let cut = same + cut.index(after.len() - same + 1);
@@ -139,9 +210,25 @@ fn a_crash_while_the_database_is_made_leaves_an_empty_history() {
     for name in [FILE, "history.db-journal"] {
         fs::copy(making.path().join(name), left.path().join(name)).unwrap();
     }
-    assert_eq!(contents(left.path()), Model::new());
+    assert_eq!(contents(left.path()), Model::default());
     History::open(left.path()).unwrap().save([record(1, 1, true, 0)].iter()).unwrap();
-    assert_eq!(contents(left.path()).len(), 1);
+    assert_eq!(findings(left.path()).len(), 1);
+}
+
+#[test]
+fn a_crash_at_any_point_of_the_migration_loses_no_finding() {
+    let old = fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/history-1.db")).unwrap();
+    let folder = folder_with([old.clone(), Vec::new()]);
+    let before = interrupted(contents(folder.path()));
+    let _migrated = History::open(folder.path()).unwrap();
+    let [database, journal] = files(folder.path());
+    assert!(database == old && !journal.is_empty(), "the migration should be in the journal alone");
+    for cut in (0..journal.len()).step_by(1000) {
+        let left = folder_with([old.clone(), journal[..cut].to_vec()]);
+        assert_eq!(interrupted(contents(left.path())), before);
+        assert_eq!(History::open(left.path()).unwrap().format().unwrap(), VERSION);
+        assert_eq!(contents(left.path()), before);
+    }
 }
 
 /// Closing the watch takes milliseconds, so that is left to the caller.
@@ -159,7 +246,7 @@ fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
     if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
         println!("\nstarting");
         let mut history = History::open(&folder).unwrap();
-        for version in (contents(&folder).values().next().map_or(1, |it| it.updated.0 + 1)..).take(10_000) {
+        for version in (findings(&folder).values().next().map_or(1, |it| it.updated.0 + 1)..).take(10_000) {
             history.save([0, 1, 2].map(|id| record(id, version, true, 40_000)).iter()).unwrap();
             println!("{version}");
         }
@@ -187,7 +274,7 @@ fn a_writer_that_is_killed_at_any_moment_loses_nothing_that_it_acknowledged() {
             [first].into_iter().chain(lines).filter_map(|line| line.parse::<i64>().ok()).last().unwrap_or(0);
         most_acknowledged = acknowledged.max(most_acknowledged);
         // As `findings` reads it, before any writer has mended it.
-        let versions: Vec<_> = contents(folder.path()).values().map(|it| it.updated.0).collect();
+        let versions: Vec<_> = findings(folder.path()).values().map(|it| it.updated.0).collect();
         let latest = versions.first().copied().unwrap_or(0);
         assert!(
             latest >= acknowledged && (latest == 0 || versions == [latest; 3]),

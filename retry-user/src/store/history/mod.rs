@@ -3,18 +3,20 @@
 #[cfg(test)]
 mod crashes;
 mod policy;
+mod reading;
 mod record;
 mod tables;
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use retry_core::report::MOST_STACKS;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi, params};
 
 pub use self::policy::PolicyRecord;
+pub use self::reading::{Stored, open_in_turns};
 pub use self::record::{Filter, Record, State};
 pub use self::tables::Period;
 use crate::config;
@@ -34,7 +36,8 @@ const MIGRATIONS: [&str; 2] = [
      CREATE TABLE silences (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;",
 ];
 
-pub struct History(Connection);
+/// With how many rows it has met that it cannot read.
+pub struct History(Connection, Cell<u64>);
 
 /// The file is not history at all.
 #[derive(Debug)]
@@ -70,7 +73,8 @@ pub fn set_aside(folder: &Path) -> std::io::Result<PathBuf> {
 impl History {
     /// For the daemon that holds the folder's lock.
     pub fn open(folder: &Path) -> Result<Self> {
-        let mut history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let mut history =
+            Self::connect(&path(folder), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         let format = history.format()?;
         let check: String = history.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(check == "ok", Damaged(check));
@@ -88,16 +92,17 @@ impl History {
             transaction.commit()?;
         }
         history.0.execute_batch(
-            "UPDATE findings SET is_open = 0 WHERE is_open; 
-            UPDATE incidents SET is_open = 0, record = json_set(record, '$.open', json('false')) WHERE is_open",
+            "UPDATE incidents SET record = json_set(record, '$.open', json('false')) WHERE is_open AND json_valid(record);
+             UPDATE incidents SET is_open = 0 WHERE is_open;
+             UPDATE findings SET is_open = 0 WHERE is_open",
         )?;
         Ok(history)
     }
 
-    fn connect(folder: &Path, flags: OpenFlags) -> Result<Self> {
-        let connection = Connection::open_with_flags(path(folder), flags)?;
+    fn connect(file: &Path, flags: OpenFlags) -> Result<Self> {
+        let connection = Connection::open_with_flags(file, flags)?;
         connection.busy_timeout(Duration::from_secs(2))?;
-        Ok(Self(connection))
+        Ok(Self(connection, Cell::new(0)))
     }
 
     /// Zero if the database is still empty.
@@ -138,45 +143,25 @@ impl History {
             self.0.execute(&format!("DELETE FROM {table} WHERE is_open = 0 AND updated_ms < ?"), [oldest.0])?;
         }
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let delete_a_tenth = |table: &str| {
-            let oldest = format!("SELECT id FROM {table} WHERE is_open = 0 ORDER BY updated_ms");
+        // Services take turns to keep their latest, so that a flood of one's does not push out the others'.
+        let delete_a_tenth = |table: &str, service: &str| {
+            let service = format!("CASE WHEN json_valid(record) THEN record ->> '{service}' END");
+            let turn = format!("row_number() OVER (PARTITION BY {service} ORDER BY updated_ms DESC)");
+            let oldest = format!("SELECT id FROM {table} WHERE is_open = 0 ORDER BY {turn} DESC, updated_ms");
             self.0.execute(
                 &format!("DELETE FROM {table} WHERE id IN ({oldest} LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"),
                 [],
             )
         };
         while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
-            && (delete_a_tenth("findings")? + delete_a_tenth("incidents")? > 0 || delete_a_tenth("policies")? > 0)
-        {
-        }
+            && (delete_a_tenth("findings", "$.finding.service")?
+                + delete_a_tenth("incidents", "$.findings[0].service")?
+                > 0
+                || delete_a_tenth("policies", "$.policy.service")? > 0)
+        {}
         let latest =
             format!("SELECT id FROM policies ORDER BY updated_ms DESC LIMIT -1 OFFSET {}", tables::MOST_POLICIES);
         Ok(self.0.execute(&format!("DELETE FROM policies WHERE id IN ({latest})"), []).map(drop)?)
-    }
-
-    /// Open findings first and then the latest, and one more than the filter's limit if there is one.
-    /// Unless a daemon `is_running`, none is open any longer.
-    pub fn read(folder: &Path, filter: &Filter, is_running: bool) -> Result<Vec<Record>> {
-        let history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if history.format()? == 0 {
-            return Ok(Vec::new());
-        }
-        let mut query = history.0.prepare(
-            "SELECT is_open, record FROM findings WHERE is_open OR updated_ms >= ? ORDER BY is_open DESC, updated_ms DESC",
-        )?;
-        let (mut rows, mut records, is_wanted) = (query.query([filter.since.0])?, Vec::new(), filter.test());
-        while let Some(row) = rows.next()?.filter(|_| records.len() <= filter.limit) {
-            // A newer release may have written a kind that this one does not know.
-            let Ok(mut record) = serde_json::from_slice::<Record>(row.get_ref(1)?.as_bytes()?) else { continue };
-            if record.state == State::Open && !(is_running && row.get(0)?) {
-                record.state = State::Interrupted;
-            }
-            if let Some(episode) = record.episode.as_mut().filter(|_| records.len() >= MOST_STACKS) {
-                episode.summary.stack = Default::default();
-            }
-            records.extend(Some(record).filter(&is_wanted));
-        }
-        Ok(records)
     }
 }
 
@@ -197,10 +182,16 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let saved = [record(1, State::Open), record(2, State::Cleared)];
         History::open(folder.path()).unwrap().save(saved.iter()).unwrap();
-        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, true).unwrap(), saved);
-        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, false).unwrap()[0].state, State::Interrupted);
+        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, true).unwrap().records, saved);
+        assert_eq!(
+            History::read(folder.path(), &Filter::EVERYTHING, false).unwrap().records[0].state,
+            State::Interrupted
+        );
         let _next = History::open(folder.path()).unwrap();
-        assert_eq!(History::read(folder.path(), &Filter::EVERYTHING, true).unwrap()[1].state, State::Interrupted);
+        assert_eq!(
+            History::read(folder.path(), &Filter::EVERYTHING, true).unwrap().records[1].state,
+            State::Interrupted
+        );
     }
 
     #[test]
@@ -212,7 +203,7 @@ mod tests {
         history.save(records.iter()).unwrap();
         let left_within = |max_size| {
             history.prune(&config::History { max_age: Span::seconds(1000), max_size }, WallTime(2_000_000)).unwrap();
-            History::read(folder.path(), &Filter::EVERYTHING, true).unwrap()
+            History::read(folder.path(), &Filter::EVERYTHING, true).unwrap().records
         };
         assert_eq!(left_within(ByteSize::mib(9)).len(), 1001);
         let left = left_within(ByteSize::kib(100));
@@ -222,12 +213,44 @@ mod tests {
     }
 
     #[test]
+    fn a_flood_of_one_services_findings_pushes_out_only_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = History::open(folder.path()).unwrap();
+        let mut records: Vec<_> = (0..2000).map(|at| record(at, State::Cleared)).collect();
+        records[0].finding.service = Some("billing".into());
+        history.save(records.iter()).unwrap();
+        let limits = config::History { max_age: Span::seconds(9000), max_size: ByteSize::kib(100) };
+        history.prune(&limits, WallTime(2_000_000)).unwrap();
+        let left = History::read(folder.path(), &Filter::EVERYTHING, true).unwrap().records;
+        assert!(left.len() < 300 && left.contains(&records[0]), "{}", left.len());
+    }
+
+    #[test]
+    fn a_damaged_row_is_told_of_and_stops_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = History::open(folder.path()).unwrap();
+        history.save([record(1, State::Open)].iter()).unwrap();
+        for table in ["findings", "incidents"] {
+            history
+                .0
+                .execute(&format!("INSERT INTO {table} VALUES ('a', 1, 5, '{{'), ('b', 0, 6, x'ff')"), [])
+                .unwrap();
+        }
+        let _next = History::open(folder.path()).unwrap();
+        let found = History::read(folder.path(), &Filter::EVERYTHING, true).unwrap();
+        assert!(found.records.len() == 1 && found.problem().unwrap().contains("2 rows"));
+        let period = Period { until: Some(WallTime(9)), limit: 9, ..Period::default() };
+        let found = History::query(folder.path(), |history| history.incidents(&period, false)).unwrap();
+        assert!(found.problem().unwrap().contains("2 rows"));
+    }
+
+    #[test]
     fn the_first_format_is_migrated_with_its_findings() {
         let folder = tempfile::tempdir().unwrap();
         fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/history-1.db"), path(folder.path())).unwrap();
-        let findings = || History::read(folder.path(), &Filter::EVERYTHING, false).unwrap();
+        let findings = || History::read(folder.path(), &Filter::EVERYTHING, false).unwrap().records;
         let before = findings();
-        assert!(!before.is_empty() && History::query(folder.path(), History::policies).unwrap().is_empty());
+        assert!(!before.is_empty() && History::query(folder.path(), History::policies).unwrap().records.is_empty());
         let history = History::open(folder.path()).unwrap();
         assert_eq!(history.format().unwrap(), VERSION);
         assert!(before.iter().all(|record| findings().contains(record)) && history.policies().unwrap().is_empty());

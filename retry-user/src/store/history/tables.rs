@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use retry_core::incidents::Incident;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{History, PolicyRecord};
+use super::{History, PolicyRecord, path};
 use crate::silence::{Silence, SilenceOrder};
 use crate::wall_time::WallTime;
 
@@ -22,20 +22,6 @@ fn put(
 ) -> Result<()> {
     let row = params![id, is_open, updated.0, serde_json::to_string(record)?];
     Ok(to.execute(&format!("INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)"), row).map(drop)?)
-}
-
-/// The latest first. What a newer release has written in a way that this one cannot read is left out.
-fn rows<T: DeserializeOwned>(
-    from: &Connection,
-    table: &str,
-    test: &str,
-    values: impl rusqlite::Params,
-    most: usize,
-) -> Result<Vec<T>> {
-    let mut query =
-        from.prepare(&format!("SELECT record FROM {table} WHERE {test} ORDER BY updated_ms DESC LIMIT {most}"))?;
-    let records: Vec<String> = query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?;
-    Ok(records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect())
 }
 
 /// Which incidents are wanted.
@@ -57,10 +43,19 @@ impl Period {
 }
 
 impl History {
-    /// It finds nothing in a history that is still empty, or is of the first format, which has only findings.
-    pub fn query<T>(folder: &Path, query: impl FnOnce(&Self) -> Result<Vec<T>>) -> Result<Vec<T>> {
-        let history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if history.format()? >= 2 { query(&history) } else { Ok(Vec::new()) }
+    /// The latest first.
+    fn rows<T: DeserializeOwned>(
+        &self,
+        table: &str,
+        test: &str,
+        values: impl rusqlite::Params,
+        most: usize,
+    ) -> Result<Vec<T>> {
+        let mut query = self
+            .0
+            .prepare(&format!("SELECT record FROM {table} WHERE {test} ORDER BY updated_ms DESC LIMIT {most}"))?;
+        let records = query.query_map(values, |row| Ok(self.parse(row.get_ref(0)?)))?;
+        Ok(records.filter_map(Result::transpose).collect::<Result<_, _>>()?)
     }
 
     /// None stands for an incident that is gone.
@@ -80,19 +75,19 @@ impl History {
 
     /// The latest first, and one more than the limit if there is one. Unless a daemon `is_running`, none is open any longer.
     pub fn incidents(&self, Period { since, until, id, limit }: &Period, is_running: bool) -> Result<Vec<Incident>> {
-        let test =
-            "(is_open OR updated_ms >= ?1) AND (?2 IS NULL OR record ->> 'start_ms' <= ?2) AND (?3 IS NULL OR id = ?3)";
+        let test = "(is_open OR updated_ms >= ?1) AND (?2 IS NULL OR NOT json_valid(record) OR record ->> 'start_ms' <= ?2) \
+             AND (?3 IS NULL OR id = ?3)";
         let mut found: Vec<Incident> =
-            rows(&self.0, "incidents", test, params![since.0, until.map(|it| it.0), id], limit + 1)?;
+            self.rows("incidents", test, params![since.0, until.map(|it| it.0), id], limit + 1)?;
         found.iter_mut().for_each(|incident| incident.open &= is_running);
         found.retain(|incident| incident.open || incident.last_seen_ms >= since.0);
         Ok(found)
     }
 
     pub fn save_policies(&mut self, seen: &[PolicyRecord]) -> Result<()> {
-        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = Transaction::new_unchecked(&self.0, TransactionBehavior::Immediate)?;
         for new in seen {
-            let old = rows::<PolicyRecord>(&transaction, "policies", "id = ?", [new.id()], 1)?.pop();
+            let old = self.rows::<PolicyRecord>("policies", "id = ?", [new.id()], 1)?.pop();
             let record = old.map_or_else(|| new.clone(), |old| old.updated(new.clone()));
             put(&transaction, "policies", (&new.id(), false, new.last_call), &record)?;
         }
@@ -100,24 +95,31 @@ impl History {
     }
 
     pub fn policies(&self) -> Result<Vec<PolicyRecord>> {
-        rows(&self.0, "policies", "true", [], MOST_POLICIES)
+        self.rows("policies", "true", [], MOST_POLICIES)
     }
 
     /// Those that are active.
     pub fn silences(&self) -> Result<Vec<Silence>> {
         let mut active: Vec<Silence> =
-            rows(&self.0, "silences", "updated_ms > ?", [WallTime::now().0], usize::from(u16::MAX))?;
+            self.rows("silences", "updated_ms > ?", [WallTime::now().0], usize::from(u16::MAX))?;
         active.sort_by_key(|silence| silence.id);
         Ok(active)
     }
 
+    /// For a history that has been begun anew while they were in force.
+    pub fn restore_silences(&self, silences: &[Silence]) -> Result<()> {
+        let is_empty: bool = self.0.query_row("SELECT count(*) = 0 FROM silences", [], |row| row.get(0))?;
+        let mut missing = silences.iter().filter(|_| is_empty);
+        missing.try_for_each(|it| put(&self.0, "silences", (&it.id.to_string(), false, it.until), it))
+    }
+
     /// Gives the silences that are then active. A change is on the disk when this returns.
     pub fn order_silence(folder: &Path, order: SilenceOrder) -> Result<Vec<Silence>> {
-        let mut history = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let history = Self::connect(&path(folder), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         history.0.execute_batch("PRAGMA synchronous = FULL")?;
-        let transaction = history.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = Transaction::new_unchecked(&history.0, TransactionBehavior::Immediate)?;
         let latest = "updated_ms > ? OR id = (SELECT max(cast(id AS INTEGER)) FROM silences)";
-        let known = rows(&transaction, "silences", latest, [WallTime::now().0], usize::from(u16::MAX))?;
+        let known = history.rows("silences", latest, [WallTime::now().0], usize::from(u16::MAX))?;
         if let Some(silence) = order.apply(&known, WallTime::now())? {
             put(&transaction, "silences", (&silence.id.to_string(), false, silence.until), &silence)?;
         }

@@ -1,0 +1,39 @@
+//! Shares a bounded table among its owners, which are usually services, so that one that floods it crowds out only itself.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+/// Puts each owner's first item before any owner's second, and so on. Otherwise the order stays, so sort the best to the
+/// front first, and cut the end off afterwards.
+pub fn in_turns<T, Owner: Hash + Eq>(items: Vec<T>, owner: impl Fn(&T) -> Owner) -> Vec<T> {
+    let mut counts = HashMap::<Owner, usize>::default();
+    let numbered =
+        items.into_iter().map(|item| (*counts.entry(owner(&item)).and_modify(|it| *it += 1).or_default(), item));
+    let mut numbered: Vec<_> = numbered.collect();
+    numbered.sort_by_key(|(turn, _)| *turn);
+    numbered.into_iter().map(|(_, item)| item).collect()
+}
+
+/// For a table that evicts nothing: whether an owner that has `held` of the `taken` places may have another. It may hold no
+/// more than is left free, so one owner never gets over half.
+pub fn has_room(held: usize, taken: usize, limit: usize) -> bool {
+    held + taken < limit
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn owners_take_turns_and_each_keeps_its_order() {
+        let turns = in_turns(vec!["a1", "a2", "a3", "b1", "c1", "b2"], |it| it.as_bytes()[0]);
+        assert_eq!(turns, ["a1", "b1", "c1", "a2", "b2", "a3"]);
+    }
+
+    #[test]
+    fn each_flood_takes_half_of_what_is_left() {
+        let fill = |before| (0..).take_while(|&held| has_room(held, before + held, 100)).count();
+        assert_eq!([fill(0), fill(50), fill(99), fill(100)], [50, 25, 1, 0]);
+    }
+}

@@ -1,0 +1,133 @@
+//! Which containers are the command's. One is if the command has asked a daemon to start it, and it was not running then.
+
+use std::collections::BTreeMap;
+
+use retry_core::Time;
+use serde::{Deserialize, Serialize};
+
+const MOST_CONTAINERS: usize = 4096;
+/// Docker's own short form of an id.
+const SHORT_ID: usize = 12;
+const NOT_ASKED_FOR: &str = "the command was not seen to start it by its id";
+const ALREADY_RUNNING: &str = "it was running before the command asked for it";
+const NOT_FOUND: &str = "no cgroup of it was found here, so it did not start, or it ran elsewhere or too briefly";
+
+/// A container that a command has started, or that started while the command was using a container daemon.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    /// The first 12 digits of its id, or else the name that the command used.
+    pub id: String,
+    /// Why it was not watched. None if it was.
+    pub problem: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Ownership {
+    /// By short id or name: when the command first asked for it.
+    asked: BTreeMap<String, Time>,
+    /// By short id: why it is not watched, if so.
+    found: BTreeMap<String, Option<String>>,
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() >= SHORT_ID && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn short(id: &str) -> &str {
+    if is_id(id) { &id[..SHORT_ID] } else { id }
+}
+
+/// The container that a request of Docker's API, or of Podman's own, asks to have started.
+pub fn started_by(head: &[u8]) -> Option<&str> {
+    let path = head.strip_prefix(b"POST ")?.split(|byte| b" ?".contains(byte)).next()?;
+    let (container, action) = str::from_utf8(path).ok()?.split_once("/containers/")?.1.split_once('/')?;
+    (action == "start").then_some(container)
+}
+
+impl Ownership {
+    pub fn asked(&mut self, container: &str, at: Time) {
+        if self.asked.len() < MOST_CONTAINERS {
+            self.asked.entry(short(container).into()).or_insert(at);
+        }
+    }
+
+    pub fn is_asked_for(&self, id: &str) -> bool {
+        self.asked.contains_key(short(id))
+    }
+
+    /// Whether it has been judged since the command asked for it.
+    pub fn is_settled(&self, id: &str) -> bool {
+        self.found.get(short(id)).is_some_and(|problem| problem.as_deref() != Some(NOT_ASKED_FOR))
+    }
+
+    /// Takes a container's cgroup, whose oldest process had started by `running_since`. If it is the command's, it has
+    /// `watch` start to observe it.
+    pub fn found(&mut self, id: &str, running_since: Option<Time>, watch: impl FnOnce() -> anyhow::Result<()>) {
+        // That someone has restarted it since does not make it the command's.
+        let was_running = self.found.get(short(id)).is_some_and(|problem| problem.as_deref() == Some(ALREADY_RUNNING));
+        let problem = match self.asked.get(short(id)) {
+            None => Some(NOT_ASKED_FOR.into()),
+            Some(&asked_at) if was_running || running_since.is_some_and(|since| since < asked_at) => {
+                Some(ALREADY_RUNNING.into())
+            }
+            Some(_) => watch().err().map(|error| format!("{error:#}")),
+        };
+        if self.found.len() < MOST_CONTAINERS || self.is_asked_for(id) {
+            self.found.insert(short(id).into(), problem);
+        }
+    }
+
+    /// Those that were not watched come first.
+    pub fn containers(&self) -> Vec<Container> {
+        // A name may stand for any container that was found.
+        let missing =
+            self.asked.keys().filter(|it| !self.found.contains_key(*it) && (is_id(it) || self.found.is_empty()));
+        let missing = missing.map(|id| (id.clone(), Some(if is_id(id) { NOT_FOUND } else { NOT_ASKED_FOR }.into())));
+        let mut all: Vec<_> =
+            missing.chain(self.found.clone()).map(|(id, problem)| Container { id, problem }).collect();
+        all.sort_by_key(|container| container.problem.is_none());
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_start_names_a_container() {
+        for (line, expected) in [
+            ("POST /v1.41/containers/0123456789abcdef/start HTTP/1.1\r\n", Some("0123456789abcdef")),
+            ("POST /v4.3.1/libpod/containers/db/start?detachKeys= HTTP/1.1\r\n", Some("db")),
+            ("POST /containers/create?name=/containers/db/start HTTP/1.1\r\n", None),
+            ("POST /containers/db/restart HTTP/1.1\r\n", None),
+            ("GET /containers/db/start HTTP/1.1\r\n", None),
+        ] {
+            assert_eq!(started_by(line.as_bytes()), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_what_started_at_the_commands_request_is_touched() {
+        let (mut ownership, mut watched) = (Ownership::default(), Vec::new());
+        ["a", "b", "c", "d"].iter().for_each(|digit| ownership.asked(&digit.repeat(20), Time(10)));
+        for (digit, since) in [("a", None), ("b", Some(11)), ("c", Some(9)), ("c", None), ("e", Some(11))] {
+            ownership.found(&digit.repeat(64), since.map(Time), || {
+                watched.push(digit);
+                Ok(())
+            });
+        }
+        assert_eq!(watched, ["a", "b"]);
+        let all = ownership.containers();
+        assert_eq!(
+            all.iter().map(|it| (&it.id[11..], it.problem.as_deref())).collect::<Vec<_>>(),
+            [
+                ("d", Some(NOT_FOUND)),
+                ("c", Some(ALREADY_RUNNING)),
+                ("e", Some(NOT_ASKED_FOR)),
+                ("a", None),
+                ("b", None)
+            ]
+        );
+    }
+}
