@@ -122,8 +122,9 @@ impl State {
         if self.daemons.len() < MOST_DAEMONS && !self.daemons.contains(&request.peer) {
             self.daemons.push(request.peer);
         }
-        if let Some(container) = ownership::started_by(&request.head) {
-            self.ownership.asked(container, Time(request.at));
+        let Some((container, is_start)) = ownership::subject_of(&request.head) else { return };
+        self.ownership.note(container, is_start, Time(request.at));
+        if is_start {
             self.awaited.truncate(MOST_LISTED);
             self.awaited.insert(0, (container.into(), Time(request.at)));
         }
@@ -139,8 +140,8 @@ impl State {
                 let is_watched = self.hierarchy.is_of_a_run(&found.path);
                 let watch = || if is_watched { Ok(()) } else { self.added.add(&found.path) };
                 self.ownership.found(&found.id, running_since, watch);
+                self.awaited.retain(|(asked, _)| !found.id.starts_with(asked));
             }
-            self.awaited.retain(|(asked, _)| !(is_new && found.id.starts_with(asked)));
         }
         self.known = present.into_iter().map(|it| it.inode).collect();
         self.awaited.retain(|(_, at)| host::now() - *at < START_TAKES_AT_MOST);

@@ -1,4 +1,5 @@
-//! Which containers are the command's. One is if the command has asked a daemon to start it, and it was not running then.
+//! Which containers are the command's. One is if the command has asked a daemon to start it, and it was not running when
+//! the command first spoke of it.
 
 use std::collections::BTreeMap;
 
@@ -23,8 +24,9 @@ pub struct Container {
 
 #[derive(Default)]
 pub struct Ownership {
-    /// By short id or name: when the command first asked for it.
-    asked: BTreeMap<String, Time>,
+    /// By short id or name: when the command first spoke of it, and whether it has asked to have it started. Podman sets a
+    /// container up as soon as a client attaches to it, which comes before the start.
+    named: BTreeMap<String, (Time, bool)>,
     /// By short id: why it is not watched, if so.
     found: BTreeMap<String, Option<String>>,
 }
@@ -37,22 +39,22 @@ fn short(id: &str) -> &str {
     if is_id(id) { &id[..SHORT_ID] } else { id }
 }
 
-/// The container that a request of Docker's API, or of Podman's own, asks to have started.
-pub fn started_by(head: &[u8]) -> Option<&str> {
+/// The container that a request of Docker's API, or of Podman's own, is about, and whether it asks to have that started.
+pub fn subject_of(head: &[u8]) -> Option<(&str, bool)> {
     let path = head.strip_prefix(b"POST ")?.split(|byte| b" ?".contains(byte)).next()?;
     let (container, action) = str::from_utf8(path).ok()?.split_once("/containers/")?.1.split_once('/')?;
-    (action == "start").then_some(container)
+    Some((container, action == "start"))
 }
 
 impl Ownership {
-    pub fn asked(&mut self, container: &str, at: Time) {
-        if self.asked.len() < MOST_CONTAINERS {
-            self.asked.entry(short(container).into()).or_insert(at);
+    pub fn note(&mut self, container: &str, is_start: bool, at: Time) {
+        if self.named.len() < MOST_CONTAINERS {
+            self.named.entry(short(container).into()).or_insert((at, false)).1 |= is_start;
         }
     }
 
     pub fn is_asked_for(&self, id: &str) -> bool {
-        self.asked.contains_key(short(id))
+        self.named.get(short(id)).is_some_and(|&(_, is_started)| is_started)
     }
 
     /// Whether it has been judged since the command asked for it.
@@ -65,9 +67,9 @@ impl Ownership {
     pub fn found(&mut self, id: &str, running_since: Option<Time>, watch: impl FnOnce() -> anyhow::Result<()>) {
         // That someone has restarted it since does not make it the command's.
         let was_running = self.found.get(short(id)).is_some_and(|problem| problem.as_deref() == Some(ALREADY_RUNNING));
-        let problem = match self.asked.get(short(id)) {
+        let problem = match self.named.get(short(id)).filter(|_| self.is_asked_for(id)) {
             None => Some(NOT_ASKED_FOR.into()),
-            Some(&asked_at) if was_running || running_since.is_some_and(|since| since < asked_at) => {
+            Some(&(named_at, _)) if was_running || running_since.is_some_and(|since| since < named_at) => {
                 Some(ALREADY_RUNNING.into())
             }
             Some(_) => watch().err().map(|error| format!("{error:#}")),
@@ -80,8 +82,9 @@ impl Ownership {
     /// Those that were not watched come first.
     pub fn containers(&self) -> Vec<Container> {
         // A name may stand for any container that was found.
-        let missing =
-            self.asked.keys().filter(|it| !self.found.contains_key(*it) && (is_id(it) || self.found.is_empty()));
+        let missing = self.named.keys().filter(|it| {
+            self.is_asked_for(it) && !self.found.contains_key(*it) && (is_id(it) || self.found.is_empty())
+        });
         let missing = missing.map(|id| (id.clone(), Some(if is_id(id) { NOT_FOUND } else { NOT_ASKED_FOR }.into())));
         let mut all: Vec<_> =
             missing.chain(self.found.clone()).map(|(id, problem)| Container { id, problem }).collect();
@@ -95,22 +98,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_start_names_a_container() {
+    fn a_request_names_its_container() {
         for (line, expected) in [
-            ("POST /v1.41/containers/0123456789abcdef/start HTTP/1.1\r\n", Some("0123456789abcdef")),
-            ("POST /v4.3.1/libpod/containers/db/start?detachKeys= HTTP/1.1\r\n", Some("db")),
+            ("POST /v1.41/containers/0123456789abcdef/start HTTP/1.1\r\n", Some(("0123456789abcdef", true))),
+            ("POST /v4.3.1/libpod/containers/db/start?detachKeys= HTTP/1.1\r\n", Some(("db", true))),
             ("POST /containers/create?name=/containers/db/start HTTP/1.1\r\n", None),
-            ("POST /containers/db/restart HTTP/1.1\r\n", None),
+            ("POST /containers/db/restart HTTP/1.1\r\n", Some(("db", false))),
             ("GET /containers/db/start HTTP/1.1\r\n", None),
         ] {
-            assert_eq!(started_by(line.as_bytes()), expected, "{line}");
+            assert_eq!(subject_of(line.as_bytes()), expected, "{line}");
         }
     }
 
     #[test]
     fn only_what_started_at_the_commands_request_is_touched() {
         let (mut ownership, mut watched) = (Ownership::default(), Vec::new());
-        ["a", "b", "c", "d"].iter().for_each(|digit| ownership.asked(&digit.repeat(20), Time(10)));
+        ["b", "e"].iter().for_each(|digit| ownership.note(&digit.repeat(64), false, Time(10)));
+        ["a", "b", "c", "d"].iter().for_each(|digit| ownership.note(&digit.repeat(20), true, Time(20)));
         for (digit, since) in [("a", None), ("b", Some(11)), ("c", Some(9)), ("c", None), ("e", Some(11))] {
             ownership.found(&digit.repeat(64), since.map(Time), || {
                 watched.push(digit);

@@ -21,7 +21,12 @@ def ask(path, body=None):
 def run(network, *command):
     host = {"NetworkMode": network, "CgroupParent": os.environ["CGROUP_PARENT"]}
     made = ask("create", {"Image": "localhost/box", "Cmd": ["/bin/busybox", *command], "HostConfig": host})["Id"]
-    ask(f"{made}/start")
+    # As Docker's own client does. Podman sets the container up at this, some time before the start.
+    with socket.socket(socket.AF_UNIX) as output:
+        output.connect("engine.sock")
+        output.sendall(f"POST /v1.41/containers/{made}/attach?stream=1&stdout=1 HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+        output.recv(4096)
+        ask(f"{made}/start")
     print(made, flush=True)
     return made
 
