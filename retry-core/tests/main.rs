@@ -21,6 +21,7 @@ mod origins;
 mod protocols;
 mod resends;
 mod scene;
+mod servers;
 mod settings;
 mod shares;
 mod simulator;

@@ -3,6 +3,7 @@
 //! Left out, and tested by themselves: threads that show a rhythm of their own, bodies that were not seen, time-outs,
 //! failovers, failures that keep a healthy pace, and crowds of like attempts.
 
+pub mod calls;
 pub mod counts;
 pub mod episodes;
 pub mod findings;
