@@ -7,11 +7,20 @@ use foldhash::HashMap;
 /// Puts each owner's first item before any owner's second, and so on. Otherwise the order stays, so sort the best to the
 /// front first, and cut the end off afterwards.
 pub fn in_turns<T, Owner: Hash + Eq>(items: Vec<T>, owner: impl Fn(&T) -> Owner) -> Vec<T> {
+    in_delayed_turns(items, owner, |_| 0)
+}
+
+/// The same, where a lesser item may have to wait some more turns.
+pub fn in_delayed_turns<T, Owner: Hash + Eq>(
+    items: Vec<T>,
+    owner: impl Fn(&T) -> Owner,
+    delay: impl Fn(&T) -> usize,
+) -> Vec<T> {
     let mut counts = HashMap::<Owner, usize>::default();
     let numbered =
         items.into_iter().map(|item| (*counts.entry(owner(&item)).and_modify(|it| *it += 1).or_default(), item));
     let mut numbered: Vec<_> = numbered.collect();
-    numbered.sort_by_key(|(turn, _)| *turn);
+    numbered.sort_by_key(|(turn, item)| turn + delay(item));
     numbered.into_iter().map(|(_, item)| item).collect()
 }
 

@@ -21,7 +21,7 @@ use crate::output::live::Ticker;
 use crate::output::{json, stderr, text, to_stderr};
 use crate::printable::Inert;
 use crate::scan::source::Source;
-use crate::session::Session;
+use crate::session::{Session, interrupt};
 use crate::store::recording::Recorder;
 
 #[derive(clap::Args)]
@@ -130,13 +130,16 @@ pub fn run(options: Options) -> Result<u8> {
     }
     to_stderr(&report);
     // A pager may take its time, unless the run was to end by a deadline or a signal. Only stdout has to come after it.
-    let flush = || stderr::flush(options.duration.is_some() || !is_complete);
+    let may_give_up = options.duration.is_some() || !is_complete;
     if gate.on_stdout().or(json_file.as_ref()).is_some_and(OutputFile::is_stdout) {
-        flush();
+        stderr::flush(may_give_up);
     }
     json_file.as_mut().map(|file| json::write(&summary, file)).transpose()?;
     write_for_ci(&mut gate, &summary, is_complete)?;
-    flush();
+    if !may_give_up {
+        interrupt::allow();
+    }
+    stderr::flush(may_give_up);
     recorded.map_err(|error| file::failure(&options.record.unwrap_or_default(), &error))?;
 
     let matched = is_unwatched || gate.is_failed_by(&summary.report.findings);

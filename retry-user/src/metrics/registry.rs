@@ -22,6 +22,8 @@ pub const WAIT_BOUNDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 5.
 const RESERVED: usize = Kind::ALL.len() * 6 + 2 * 13 + 32;
 
 const MOST_INCIDENTS: usize = 256;
+/// Notes raise no alert, so each service's first few warnings get their labels before any note does.
+const TURNS_BEFORE_NOTES: usize = 8;
 
 pub type Pair = (Arc<str>, Arc<str>);
 
@@ -238,15 +240,15 @@ impl Registry {
         self.room(1) / 6
     }
 
-    /// Open and held findings that no silence covers. Services take turns at labels of their own, and notes come last.
+    /// Open and held findings that no silence covers. Services take turns at labels of their own.
     /// The worst go first, and of those the oldest, so that alerts do not flap. `taken` is how much of their room has gone to incidents.
     pub fn active(&self, silences: &[Silence], mut taken: usize) -> BTreeMap<(Kind, Severity, Pair), Count> {
         let covering = silence::covering(silences);
         let mut ranked: Vec<_> =
             self.active.values().filter(|it| covering(it.kind, it.service.as_deref(), &it.target).is_none()).collect();
         ranked.sort_by_key(|it| std::cmp::Reverse(it.severity));
-        let mut ranked = shares::in_turns(ranked, |&it| &it.service);
-        ranked.sort_by_key(|it| it.severity == Severity::Info);
+        let delay = |it: &&Active| if it.severity == Severity::Info { TURNS_BEFORE_NOTES } else { 0 };
+        let ranked = shares::in_delayed_turns(ranked, |&it| &it.service, delay);
         let mut series = BTreeMap::<_, Count>::new();
         for &Active { kind, severity, ref service, ref target, is_assumed, .. } in ranked {
             let own = (kind, severity, (labels::service(service.as_deref().unwrap_or(OTHER)), labels::target(target)));
@@ -338,8 +340,9 @@ mod tests {
             (id, Active { kind: Kind::Storm, severity, service, target, is_assumed: false, cleared: None })
         };
         registry.active.extend((0..1000).map(|id| active("scanner", id, Severity::Critical)));
-        registry.active.extend([active("billing", 9999, Severity::Warning)]);
-        assert!(series(&registry, "retryscope_findings_active").iter().any(|it| it.contains(r#"service="billing""#)));
+        registry.active.extend([active("billing", 9998, Severity::Warning), active("mail", 9999, Severity::Info)]);
+        let labelled = series(&registry, "retryscope_findings_active").concat();
+        assert!(labelled.contains(r#"service="billing""#) && labelled.contains(r#"service="mail""#));
     }
 
     #[test]

@@ -18,6 +18,11 @@ pub(super) fn note(signal: Signal) {
     HAS_COME.fetch_or(signal == Signal::SIGINT, Ordering::Relaxed);
 }
 
+/// For a last wait that nothing else would end. A session leaves these signals blocked.
+pub fn allow() {
+    let _ = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]).thread_unblock();
+}
+
 /// Call this once all is written and cleared away. It returns unless SIGINT has come and `status` stands for it.
 pub fn pass_on(status: u8) -> u8 {
     if status == 128 + Signal::SIGINT as u8 && HAS_COME.load(Ordering::Relaxed) {
