@@ -44,7 +44,7 @@ fn play(stack: &mut Stack, binary: &Path, number: u32) -> Result<bool> {
     let (policies, capacity, stall) = draw(number);
     stack.set_policies(&policies)?;
     stack.set_users(USERS)?;
-    let daemon = Daemon::start(binary, stack, &format!("collapse-{number}"))?;
+    let daemon = Daemon::start(binary, stack, &format!("collapse-{number}"), "")?;
     let mut pass = |mode: &str, length| stack.folder.set_control("stock", mode).and_then(|()| stack.run_for(length));
     REHEARSAL.into_iter().try_for_each(|(mode, seconds)| pass(mode, Duration::from_secs(seconds)))?;
     let advice = daemon

@@ -38,6 +38,7 @@ pub struct Finding {
     pub target: String,
     /// Rounded down to a second.
     pub opened: SystemTime,
+    pub last_seen: SystemTime,
     /// The N of a sentence that starts "One call became N attempts".
     pub attempts_per_call: Option<usize>,
     /// The text at its call site. Empty if it names no line.
@@ -55,11 +56,11 @@ pub struct Cost {
 pub struct Metrics(pub String);
 
 impl<'a> Daemon<'a> {
-    pub fn start(binary: &'a Path, stack: &Stack, incident: &str) -> Result<Self> {
+    pub fn start(binary: &'a Path, stack: &Stack, incident: &str, config: &str) -> Result<Self> {
         let state = stack.folder.path().join(incident);
-        fs::create_dir(&state)?;
-        // An empty file keeps this machine's settings out of the score.
-        fs::write(state.join("config.toml"), "")?;
+        fs::create_dir_all(&state)?;
+        // Even an empty file keeps this machine's settings out of the score.
+        fs::write(state.join("config.toml"), config)?;
         let mut command = Command::new("setpriv");
         command.arg("--pdeathsig=INT").arg(binary).args(["daemon", "--listen", LISTEN]);
         command.arg("--cgroup").arg(stack.watched.path()).arg("--config").arg(state.join("config.toml"));
@@ -72,6 +73,16 @@ impl<'a> Daemon<'a> {
     }
 
     pub fn report(&mut self) -> Result<Report> {
+        let (metrics, cost) = self.scrape()?;
+        Ok(Report { findings: self.findings()?, metrics, cost })
+    }
+
+    /// With those of earlier daemons of this name.
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.saved_as.with_extension("daemon.err"))?)
+    }
+
+    pub fn scrape(&mut self) -> Result<(Metrics, Cost)> {
         self.process.check_running()?;
         get("/healthz")?;
         let metrics = Metrics(get("/metrics")?);
@@ -82,7 +93,7 @@ impl<'a> Daemon<'a> {
             resident_bytes: metrics.total("process_resident_memory_bytes")?,
             lost_events: metrics.total("lost_events_total")?,
         };
-        Ok(Report { findings: self.findings()?, metrics, cost })
+        Ok((metrics, cost))
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
@@ -133,7 +144,7 @@ fn text_at(site: &Value) -> Option<String> {
 }
 
 impl Finding {
-    fn parse(finding: &Value) -> Result<Self> {
+    pub fn parse(finding: &Value) -> Result<Self> {
         let text = |field| finding[field].as_str().with_context(|| format!("a finding has no `{field}`"));
         // The interface promises the sentence, and not the field that holds it.
         let mut texts = finding.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
@@ -144,6 +155,7 @@ impl Finding {
             severity: text("severity")?.into(),
             target: text("target").unwrap_or_default().into(),
             opened: humantime::parse_rfc3339(text("opened_at")?)?,
+            last_seen: humantime::parse_rfc3339(text("last_seen_at")?)?,
             attempts_per_call: count.and_then(|count| count.replace(',', "").parse().ok()),
         })
     }
@@ -158,6 +170,15 @@ impl Metrics {
     pub fn retries_on(&self, target: &str) -> f64 {
         let label = format!("target=\"{target}\"");
         self.series("retries_total").filter(|(labels, _)| labels.contains(&label)).fold(0.0, |sum, it| sum + it.1)
+    }
+
+    /// Whether the finding has labels of its own. An id in a path is not among them.
+    pub fn names(&self, finding: &Finding) -> bool {
+        let own = [
+            format!("kind=\"{}\"", finding.kind),
+            format!("target=\"{}", finding.target.split('/').next().unwrap_or_default()),
+        ];
+        self.series("findings_active").any(|(labels, count)| count > 0.0 && own.iter().all(|it| labels.contains(it)))
     }
 
     pub fn retries(&self) -> f64 {

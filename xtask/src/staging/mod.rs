@@ -12,6 +12,7 @@ mod pager;
 mod process;
 mod score;
 mod services;
+mod soak;
 mod stack;
 mod table;
 mod truth;
@@ -57,6 +58,9 @@ pub struct Options {
     /// The number of the first of those runs, which decides its settings
     #[arg(long, value_name = "N", default_value_t = 1, requires = "collapses")]
     first: u16,
+    /// In place of scoring, repeat the incidents for this long beside a flood, and follow the daemon's memory and history
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "collapses")]
+    soak: Option<Duration>,
     /// Copy the logs, and each incident's reports and recording, into this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -80,11 +84,14 @@ pub fn run(shell: &Shell, options: Options) -> Result<()> {
     let folder = Folder::create(options.keep.as_deref())?;
     folder.install(shell, options.kafka.as_deref().context("--inside needs --kafka")?)?;
     // The users stop by themselves after this, whatever becomes of us.
-    let longest =
-        options.healthy + 2 * (WARM_UP + FAULT + RECOVERY) * (INCIDENTS.len() as u32 + options.collapses.unwrap_or(0));
+    let longest = options.soak.unwrap_or(options.healthy)
+        + 2 * (WARM_UP + FAULT + RECOVERY) * (INCIDENTS.len() as u32 + options.collapses.unwrap_or(0));
     let mut stack = Stack::start(&folder, longest)?;
     if let Some(count) = options.collapses {
         return collapses::run(&mut stack, binary, options.first.into()..=u32::from(options.first) + count - 1);
+    }
+    if let Some(length) = options.soak {
+        return soak::run(&mut stack, binary, &chosen, length);
     }
     let mut table = Table::start();
     for incident in chosen {
@@ -120,7 +127,7 @@ fn enter_namespaces(shell: &Shell, binary: Option<&Path>) -> Result<()> {
 /// Each incident has a daemon of its own, so that no finding stays open from the one before.
 fn play(incident: &Incident, stack: &mut Stack, binary: &Path, healthy: Duration, table: &mut Table) -> Result<()> {
     stack.set_policies(incident.policies)?;
-    let mut daemon = Daemon::start(binary, stack, incident.name)?;
+    let mut daemon = Daemon::start(binary, stack, incident.name, "")?;
     let pager = Pager::start(stack, incident.name)?;
     let began = SystemTime::now();
     let mut fault_began = began;

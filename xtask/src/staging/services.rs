@@ -149,6 +149,10 @@ pub fn jobs(folder: &Folder) -> [(&'static str, Command); 3] {
     )
 }
 
+pub fn flood(folder: &Folder) -> Command {
+    unprivileged("python3 programs/flood.py", &folder.control("jobs"))
+}
+
 /// The signal stops it even if we are killed.
 fn unprivileged(line: &str, control: &Path) -> Command {
     let mut command = Command::new("setpriv");

@@ -60,6 +60,12 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
+    /// As the daemon names them.
+    pub fn services(&self) -> impl Iterator<Item = String> {
+        let jobs = services::jobs(self.folder).map(|(name, _)| name.to_owned());
+        Service::ALL.into_iter().map(Service::name).chain(jobs).map(|name| format!("{name}.service"))
+    }
+
     /// Fails as soon as a service or the users have ended.
     pub fn run_for(&mut self, duration: Duration) -> Result<()> {
         interrupt::wait_until(duration, || {

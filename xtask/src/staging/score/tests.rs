@@ -37,6 +37,7 @@ fn warning(kind: &str, target: Service, attempts_per_call: Option<usize>) -> Fin
         severity: "warning".into(),
         target,
         opened: at(105),
+        last_seen: SystemTime::UNIX_EPOCH,
         attempts_per_call,
     }
 }
