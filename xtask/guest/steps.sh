@@ -6,7 +6,7 @@ step() { printf '\n[%s s] %s\n' "$(cut -d. -f1 /proc/uptime)" "$*"; }
 
 # await COMMAND...: until it succeeds.
 await() {
-    deadline=$(($(date +%s) + 150))
+    deadline=$(($(date +%s) + ${patience:-150}))
     while [ "$(date +%s)" -lt $deadline ]; do
         "$@" && return
         sleep 1

@@ -9,6 +9,7 @@ mod checks;
 mod cycles;
 mod dist;
 mod fuzz;
+mod image;
 mod picture;
 mod probes;
 mod pythons;
@@ -48,6 +49,8 @@ enum Task {
     Api(api::Options),
     /// Build the tarball and the Debian package into target/dist
     Dist(dist::Options),
+    /// Build the container image, and run it in guests under Podman and Kubernetes
+    Image(image::Options),
     /// Rebuild the committed probe object from its sources
     Probes,
     /// Rebuild the committed jar of the JVM's hook
@@ -116,6 +119,7 @@ fn run(task: Task) -> Result<()> {
         Task::Sanitize => audit::sanitize(&shell),
         Task::Lint => checks::lint(&shell),
         Task::Dist(options) => dist::run(&shell, options),
+        Task::Image(options) => image::run(&shell, options),
         Task::Probes => probes::build(&shell),
         Task::Agent => agent::build(&shell),
         Task::Vm(options) => vm::run(&shell, options),

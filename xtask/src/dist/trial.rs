@@ -1,4 +1,4 @@
-//! Installs retryscope in each way that the manual offers, as far as that can be done with no engine and no cluster.
+//! Installs retryscope in each way that the manual offers, but for the image, which has a task of its own.
 
 use std::path::Path;
 

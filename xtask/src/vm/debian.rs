@@ -71,7 +71,7 @@ impl<'a> Debian<'a> {
         if !kept.exists() {
             host::require(shell, &[("mmdebstrap", "mmdebstrap")])?;
             let unfinished = kept.with_file_name("unfinished.tar");
-            cmd!(shell, "mmdebstrap --variant=essential --include=systemd,curl,wget,openssl,procps,prometheus")
+            cmd!(shell, "mmdebstrap --variant=essential --include=systemd,curl,wget,openssl,prometheus")
                 .args(["bookworm".as_ref(), unfinished.as_os_str()])
                 .run()?;
             std::fs::rename(unfinished, &kept)?;

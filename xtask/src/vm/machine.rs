@@ -1,16 +1,16 @@
-//! The emulated machines, and how to build for them.
+//! The virtual machines, and how to build for them.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
-use xshell::{Shell, TempDir, cmd};
+use xshell::{Cmd, Shell, TempDir, cmd};
 
 use crate::host;
 
 const PASSED: &str = "every guest check passed";
-const GUEST_SECONDS: &str = "1200";
+const GUEST_SECONDS: &str = "1800";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Machine {
@@ -34,6 +34,13 @@ impl Machine {
 
     fn is_native(self) -> bool {
         self.name() == std::env::consts::ARCH
+    }
+
+    /// Some virtual machines have the device without the processor's support, and an ordinary kernel hangs there.
+    fn has_kvm(self) -> bool {
+        let flags = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let is_supported = self == Self::Aarch64 || flags.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm"));
+        self.is_native() && is_supported && File::options().read(true).write(true).open("/dev/kvm").is_ok()
     }
 
     /// What goes before `gcc` and `strip`.
@@ -82,20 +89,42 @@ pub struct Guest {
 
 impl Guest {
     pub fn boot(shell: &Shell, machine: Machine, kernel: &Path, initramfs: &[u8]) -> Result<Self> {
-        let (package, board, console) = match machine {
-            Machine::X86_64 => ("qemu-system-x86", ["-M", "pc", "-cpu", "max"], "ttyS0"),
-            Machine::Aarch64 => ("qemu-system-arm", ["-M", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
+        let folder = shell.create_temp_dir()?;
+        let file = folder.path().join("initramfs");
+        fs::write(&file, initramfs)?;
+        Self::start(Self::qemu(shell, machine, [kernel, &file], "")?.args(["-m", "2048"]), folder)
+    }
+
+    /// `system` has `vmlinuz`, `initrd.img` and `disk`, and `files` is a second disk. Neither disk is changed.
+    pub fn boot_from_disk(shell: &Shell, machine: Machine, system: &Path, files: &Path) -> Result<Self> {
+        let options = "root=/dev/vda rw systemd.unit=checks.service systemd.show_status=no";
+        let qemu = Self::qemu(shell, machine, [&system.join("vmlinuz"), &system.join("initrd.img")], options)?;
+        let drive =
+            |disk: &Path| ["-drive".into(), format!("file={},format=raw,if=virtio,snapshot=on", disk.display())];
+        Self::start(
+            qemu.args(["-m", "4096"]).args(drive(&system.join("disk"))).args(drive(files)),
+            shell.create_temp_dir()?,
+        )
+    }
+
+    fn qemu<'a>(shell: &'a Shell, machine: Machine, [kernel, initramfs]: [&Path; 2], options: &str) -> Result<Cmd<'a>> {
+        let (package, board, emulated, console) = match machine {
+            Machine::X86_64 => ("qemu-system-x86", "pc", "max", "ttyS0"),
+            Machine::Aarch64 => ("qemu-system-arm", "virt", "cortex-a72", "ttyAMA0"),
         };
-        let (qemu, folder) = (format!("qemu-system-{}", machine.name()), shell.create_temp_dir()?);
+        let qemu = format!("qemu-system-{}", machine.name());
+        let (accelerator, cpu) = if machine.has_kvm() { ("kvm", "host") } else { ("tcg", emulated) };
         host::require(shell, &[(&qemu, package)])?;
-        let (disk, output) = (folder.path().join("initramfs"), File::create(folder.path().join("console"))?);
-        fs::write(&disk, initramfs)?;
-        let qemu =
-            cmd!(shell, "timeout --foreground {GUEST_SECONDS} {qemu} {board...} -kernel {kernel} -initrd {disk}")
-                .args(["-m", "2048", "-smp", "2", "-nic", "none", "-no-reboot"])
-                .args(["-display", "none", "-monitor", "none", "-serial", "stdio", "-append"])
-                .arg(format!("console={console} quiet panic=-1"));
-        Ok(Self { qemu: Command::from(qemu).stdin(Stdio::null()).stdout(output).spawn()?, folder })
+        Ok(cmd!(shell, "timeout --foreground {GUEST_SECONDS} {qemu} -M {board} -accel {accelerator} -cpu {cpu}")
+            .args(["-kernel".as_ref(), kernel, "-initrd".as_ref(), initramfs])
+            .args(["-smp", "2", "-nic", "none", "-no-reboot"])
+            .args(["-display", "none", "-monitor", "none", "-serial", "stdio", "-append"])
+            .arg(format!("console={console} quiet panic=-1 {options}")))
+    }
+
+    fn start(qemu: Cmd, folder: TempDir) -> Result<Self> {
+        let console = File::create(folder.path().join("console"))?;
+        Ok(Self { qemu: Command::from(qemu).stdin(Stdio::null()).stdout(console).spawn()?, folder })
     }
 
     /// Waits for it to power off, and prints its console.

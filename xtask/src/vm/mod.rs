@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use self::debian::Debian;
-use self::machine::{Guest, Machine};
+pub use self::debian::Debian;
+pub use self::machine::{Guest, Machine};
 use crate::host;
 
 const SERIES: [&str; 2] = ["6.1", "6.12"];
