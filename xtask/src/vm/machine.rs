@@ -113,7 +113,9 @@ impl Guest {
             Machine::Aarch64 => ("qemu-system-arm", "virt", "cortex-a72", "ttyAMA0"),
         };
         let qemu = format!("qemu-system-{}", machine.name());
-        let (accelerator, cpu) = if machine.has_kvm() { ("kvm", "host") } else { ("tcg", emulated) };
+        // With a thread for each core, QEMU 7.2 can keep running a breakpoint that the kernel has set for a moment to patch a
+        // tracepoint in. The guest then hangs.
+        let (accelerator, cpu) = if machine.has_kvm() { ("kvm", "host") } else { ("tcg,thread=single", emulated) };
         host::require(shell, &[(&qemu, package)])?;
         Ok(cmd!(shell, "timeout --foreground {GUEST_SECONDS} {qemu} -M {board} -accel {accelerator} -cpu {cpu}")
             .args(["-kernel".as_ref(), kernel, "-initrd".as_ref(), initramfs])
