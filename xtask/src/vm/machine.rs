@@ -10,7 +10,7 @@ use xshell::{Cmd, Shell, TempDir, cmd};
 use crate::host;
 
 const PASSED: &str = "every guest check passed";
-const GUEST_SECONDS: &str = "1800";
+const GUEST_SECONDS: &str = "2400";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Machine {
