@@ -5,7 +5,7 @@
 
 export KUBECONFIG=/run/kubeconfig
 node=10.0.0.1
-patience=400
+patience=900
 line=$(grep -n 'the call site' /guest/billing.py | cut -d: -f1)
 
 start() { systemd-run --quiet --unit "$1" --property Restart=always "$@"; }

@@ -118,9 +118,15 @@ fn what_was_logged_or_silenced_survives_a_power_cut() {
     unshare(CloneFlags::CLONE_NEWNS).unwrap();
     let site = Site::new(&lab, "web", 10066);
     lab.prepare("mount --make-rprivate /; truncate -s 64M disk; mkfs.ext4 -q disk; mkdir web/state; mount -o loop disk web/state");
+    let list = |what| lab.shell(&format!("$RETRYSCOPE {what} --state-dir web/state --json report.json"));
+    let has_incident = || list("incidents").list("incidents", &["root/target"]).contains(&"127.0.0.1:8080".to_owned());
     let _loops = site.start("many_loops");
     for round in 1..=3 {
         let (before, daemon) = (logged_ids(&site).len(), site.start_daemon("--log-format json"));
+        if round == 1 {
+            site.run("retry 403");
+            eventually("its incident", || has_incident().then_some(()));
+        }
         eventually("findings", || (logged_ids(&site).len() > before + round * 5).then_some(()));
         lab.prepare(&format!("$RETRYSCOPE silence add --socket web/socket --service s{round} --for 1h --reason test"));
         let logged = logged_ids(&site);
@@ -129,9 +135,8 @@ fn what_was_logged_or_silenced_survives_a_power_cut() {
         lab.prepare("umount web/state; mount -o loop disk web/state");
         let stored = site.findings("--limit 10000").list("findings", &["id"]);
         assert_eq!(logged[before..].iter().find(|id| !stored.contains(id)), None);
-        let list = |what| lab.shell(&format!("$RETRYSCOPE {what} --state-dir web/state --json report.json"));
         assert_eq!(list("silence list").list("silences", &["id"]).len(), round);
-        assert!(!list("incidents").list("incidents", &["id"]).is_empty());
+        assert!(has_incident());
     }
     lab.prepare("umount web/state");
     assert!(!site.log().contains("damaged"));

@@ -53,7 +53,7 @@ fn everyday_failures_are_no_retries() {
     let run =
         Lab::new().observe(r#"python3 "$PROGRAMS" everyday_failures; for n in $(seq 50); do mkdir -p a/b; id; done"#);
     assert_eq!(run.episodes(STORY), [""; 0]);
-    assert!(run.stderr.contains("no retries seen") && run.stderr.contains("Docker daemon"), "{}", run.stderr);
+    assert!(run.stderr.contains("no retries seen") && run.stderr.contains("pass --cgroup"), "{}", run.stderr);
 }
 
 #[test]
