@@ -8,6 +8,8 @@ node=10.0.0.1
 patience=900
 line=$(grep -n 'the call site' /guest/billing.py | cut -d: -f1)
 
+# A request can hang while an emulated API server is short of time.
+kubectl() { timeout 120 kubectl "$@"; }
 start() { systemd-run --quiet --unit "$1" --property Restart=always "$@"; }
 pod() { kubectl --namespace retryscope get pods --output "jsonpath={.items[0].$1}" 2>/dev/null; }
 retryscope() { kubectl --namespace retryscope exec "$(pod metadata.name)" -- retryscope "$@"; }
