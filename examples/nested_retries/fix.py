@@ -1,0 +1,33 @@
+"""Fix: only one layer retries, and the other passes the failure on."""
+
+import sys
+import time
+from pathlib import Path
+from subprocess import PIPE, Popen
+from urllib.request import urlopen
+
+SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py", "--status=503")
+
+
+def get(url: str) -> bytes:
+    for wait in (0, 0.05, 0.1):
+        time.sleep(wait)
+        try:
+            with urlopen(url, timeout=5) as response:
+                return bytes(response.read())
+        except OSError:
+            print("x", end="", flush=True)
+    raise ConnectionError("the server is unavailable")
+
+
+def load_cart(url: str) -> str:
+    return get(f"{url}/cart").decode()
+
+
+with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
+    assert server.stdout
+    url = server.stdout.readline().strip()
+    try:
+        print(load_cart(url))
+    except ConnectionError as error:
+        print(f" gave up: {error}")

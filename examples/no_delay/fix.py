@@ -1,0 +1,29 @@
+"""Fix: a wait before each retry gives the fault time to pass."""
+
+import random
+import sys
+import time
+from pathlib import Path
+from subprocess import PIPE, Popen
+from urllib.request import urlopen
+
+SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py")
+ATTEMPTS = 4
+
+
+def fetch(url: str) -> str:
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            with urlopen(url, timeout=5) as response:
+                return f"got {response.read().decode()} on attempt {attempt}"
+        except OSError:
+            if attempt == ATTEMPTS:
+                break
+            time.sleep(0.1 * 2**attempt * random.uniform(0.5, 1))
+    return f"gave up after {ATTEMPTS} attempts"
+
+
+with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
+    assert server.stdout
+    url = server.stdout.readline().strip()
+    print(fetch(f"{url}/stock"))

@@ -1,0 +1,42 @@
+"""Fix: all calls share a retry budget, so a failing server gets only a tenth more load."""
+
+import random
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE, Popen
+from urllib.request import urlopen
+
+SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py", "--status=500", "--after=3")
+CALLS_PER_SECOND = 20
+SECONDS = 9
+ATTEMPTS = 4
+budget = threading.BoundedSemaphore(5)  # The retries that all calls share.
+
+
+def fetch(url: str, order: int) -> int:
+    """Return the number of attempts that it took."""
+    if order % 10 == 0:  # Ten calls earn one retry.
+        with suppress(ValueError):  # The budget is full.
+            budget.release()
+    for attempt in range(1, ATTEMPTS + 1):
+        with suppress(OSError), urlopen(f"{url}/orders/{order}", timeout=5):
+            break
+        if attempt == ATTEMPTS or not budget.acquire(blocking=False):
+            break
+        time.sleep(0.05 * 2**attempt * random.uniform(0.5, 1))
+    return attempt
+
+
+with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
+    assert server.stdout
+    url = server.stdout.readline().strip()
+    with ThreadPoolExecutor(200) as pool:
+        calls = []
+        for order in range(CALLS_PER_SECOND * SECONDS):  # Customers keep coming, however the server is doing.
+            calls.append(pool.submit(fetch, url, order))
+            time.sleep(1 / CALLS_PER_SECOND)
+    print(f"{len(calls)} calls became {sum(call.result() for call in calls)} requests")
