@@ -1,5 +1,6 @@
 """Bug: when every attempt fails, the code after the loop uses a reply that never came."""
 
+import atexit
 import sys
 import time
 from pathlib import Path
@@ -21,10 +22,11 @@ def fetch(url: str) -> str:
     return body.decode()
 
 
-with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
-    assert server.stdout
-    url = server.stdout.readline().strip()
-    try:
-        print(fetch(f"{url}/recommendations"))
-    except ConnectionError as error:
-        print(f"going on without recommendations: {error}")
+server = Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True)
+atexit.register(server.communicate)  # Unlike a with block, this does not hold up the crash while the server stops.
+assert server.stdout
+url = server.stdout.readline().strip()
+try:
+    print(fetch(f"{url}/recommendations"))
+except ConnectionError as error:
+    print(f"going on without recommendations: {error}")

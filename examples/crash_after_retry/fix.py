@@ -1,5 +1,6 @@
 """Fix: when every attempt fails, the function raises an error that its caller expects."""
 
+import atexit
 import sys
 import time
 from pathlib import Path
@@ -23,10 +24,11 @@ def fetch(url: str) -> str:
     return body.decode()
 
 
-with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
-    assert server.stdout
-    url = server.stdout.readline().strip()
-    try:
-        print(fetch(f"{url}/recommendations"))
-    except ConnectionError as error:
-        print(f"going on without recommendations: {error}")
+server = Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True)
+atexit.register(server.communicate)  # Unlike a with block, this does not hold up the crash while the server stops.
+assert server.stdout
+url = server.stdout.readline().strip()
+try:
+    print(fetch(f"{url}/recommendations"))
+except ConnectionError as error:
+    print(f"going on without recommendations: {error}")

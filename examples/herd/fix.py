@@ -1,31 +1,27 @@
 """Fix: each worker waits a random part of the backoff, which spreads the retries out."""
 
 import random
-import sys
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from subprocess import PIPE, Popen
-from urllib.request import urlopen
+from contextlib import suppress
 
-SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py", "--status=503")
 WORKERS = 12
+OUTAGE_BEGINS = time.monotonic() + 1.5
 
 
-def register(url: str) -> bool:
-    for backoff in (0, 1, 2, 4):
+def reconnect(address: tuple[str, int]) -> bool:
+    # A database that goes down drops all its clients at the same moment.
+    time.sleep(max(0, OUTAGE_BEGINS - time.monotonic()))
+    for backoff in (0, 3, 4, 5):
         time.sleep(random.uniform(0, backoff))
-        try:
-            with urlopen(url, timeout=5):
-                return True
-        except OSError:
-            continue
+        with suppress(OSError), socket.socket() as connection:
+            connection.connect(address)
+            return True
     return False
 
 
-with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
-    assert server.stdout
-    url = server.stdout.readline().strip()
-    with ThreadPoolExecutor(WORKERS) as pool:
-        registered = sum(pool.map(register, [f"{url}/workers/{number}" for number in range(WORKERS)]))
-    print(f"{registered} of {WORKERS} workers got through")
+with socket.socket() as database, ThreadPoolExecutor(WORKERS) as pool:
+    database.bind(("127.0.0.1", 0))  # It never listens, so it refuses connections like a database that is down.
+    connected = sum(pool.map(reconnect, [database.getsockname()] * WORKERS))
+    print(f"{connected} of {WORKERS} workers reconnected")

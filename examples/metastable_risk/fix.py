@@ -11,9 +11,9 @@ from subprocess import PIPE, Popen
 from urllib.request import urlopen
 
 SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py",
-          "--capacity=45", "--stall", "--after=4", "--seconds=2")
+          "--capacity=45", "--stall", "--after=4", "--seconds=3")
 CALLS_PER_SECOND = 20
-SECONDS = 20
+SECONDS = 22
 ATTEMPTS = 4
 budget = threading.BoundedSemaphore(5)  # The retries that all calls share.
 
@@ -24,7 +24,7 @@ def fetch(url: str, order: int) -> bool:
         with suppress(ValueError):  # The budget is full.
             budget.release()
     for attempt in range(1, ATTEMPTS + 1):
-        with suppress(OSError), urlopen(f"{url}/orders/{order}", timeout=0.5):
+        with suppress(OSError), urlopen(f"{url}/orders/{order}", timeout=1):
             return True
         if attempt == ATTEMPTS or not budget.acquire(blocking=False):
             break
@@ -37,7 +37,8 @@ with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
     url = server.stdout.readline().strip()
     with ThreadPoolExecutor(200) as pool:
         calls = []
+        start = time.monotonic()
         for order in range(CALLS_PER_SECOND * SECONDS):  # Customers keep coming, however the server is doing.
+            time.sleep(max(0, start + order / CALLS_PER_SECOND - time.monotonic()))
             calls.append(pool.submit(fetch, url, order))
-            time.sleep(1 / CALLS_PER_SECOND)
     print(f"{sum(call.result() for call in calls[-100:])} of the last 100 calls succeeded")

@@ -15,8 +15,8 @@ def get(url: str) -> bytes:
         try:
             with urlopen(url, timeout=5) as response:
                 return bytes(response.read())
-        except OSError:
-            print("x", end="", flush=True)
+        except OSError as error:
+            print(f"attempt failed: {error}")
     raise ConnectionError("the server is unavailable")
 
 
@@ -35,4 +35,4 @@ with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
     try:
         print(load_cart(url))
     except ConnectionError as error:
-        print(f" gave up: {error}")
+        print(f"gave up: {error}")

@@ -12,7 +12,7 @@ SERVER = (sys.executable, Path(__file__).with_name("server.py"))
 
 
 def bill(order: str) -> None:
-    print(f"billed {json.loads(order)['cents']} cents")
+    print(f"billed {json.loads(order)['cents']} cents", flush=True)
 
 
 with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:

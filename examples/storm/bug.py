@@ -31,7 +31,8 @@ with Popen(SERVER, stdin=PIPE, stdout=PIPE, text=True) as server:
     url = server.stdout.readline().strip()
     with ThreadPoolExecutor(200) as pool:
         calls = []
+        start = time.monotonic()
         for order in range(CALLS_PER_SECOND * SECONDS):  # Customers keep coming, however the server is doing.
+            time.sleep(max(0, start + order / CALLS_PER_SECOND - time.monotonic()))
             calls.append(pool.submit(fetch, url, order))
-            time.sleep(1 / CALLS_PER_SECOND)
     print(f"{len(calls)} calls became {sum(call.result() for call in calls)} requests")
