@@ -1,12 +1,12 @@
 """Bug: workers that fail together wait equally long, so they all come back together, round after round."""
 
+import multiprocessing
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-WORKERS = 12
-OUTAGE_BEGINS = time.monotonic() + 1.5
+WORKERS = 14
+OUTAGE_BEGINS = time.monotonic() + 2
 
 
 def reconnect(address: tuple[str, int]) -> bool:
@@ -20,7 +20,7 @@ def reconnect(address: tuple[str, int]) -> bool:
     return False
 
 
-with socket.socket() as database, ThreadPoolExecutor(WORKERS) as pool:
+with socket.socket() as database, multiprocessing.get_context("fork").Pool(WORKERS) as pool:
     database.bind(("127.0.0.1", 0))  # It never listens, so it refuses connections like a database that is down.
     connected = sum(pool.map(reconnect, [database.getsockname()] * WORKERS))
     print(f"{connected} of {WORKERS} workers reconnected")

@@ -1,4 +1,4 @@
-"""Bug: the caller retries a function that already retries, so 4 tries of 3 make 12 requests."""
+"""Bug: the caller retries a function that already retries, so 3 tries of 3 make 9 requests."""
 
 import sys
 import time
@@ -21,11 +21,11 @@ def get(url: str) -> bytes:
 
 
 def load_cart(url: str) -> str:
-    for _ in range(3):
+    for _ in range(2):
         try:
             return get(f"{url}/cart").decode()
         except ConnectionError:
-            time.sleep(0.8)
+            time.sleep(3)
     return get(f"{url}/cart").decode()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from urllib.request import urlopen
 
-SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py", "--status=503", "--seconds=1.5")
+SERVER = (sys.executable, Path(__file__).parent / "../fake_server.py", "--status=503", "--seconds=3")
 ATTEMPTS = 50
 
 
