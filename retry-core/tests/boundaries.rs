@@ -86,7 +86,7 @@ fn shapes() {
             },
         ),
     ];
-    assert_golden("shapes.txt", &maps.join("\n"));
+    assert_golden("shapes", &maps.join("\n"));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn failovers() {
             },
         ),
     ];
-    assert_golden("failovers.txt", &maps.join("\n"));
+    assert_golden("failovers", &maps.join("\n"));
 }
 
 #[test]
@@ -172,7 +172,7 @@ fn capacities() {
     };
     let title = "Capacity after 20 successes a second and a time-out: by the backlog's rate, and its length and last ms, from 800";
     assert_golden(
-        "capacities.txt",
+        "capacities",
         &map(title, &[21, 25, 100], &[(12, 300), (13, 199), (13, 200), (13, 600), (13, 601)], cell),
     );
 }

@@ -274,7 +274,7 @@ fn retries_for_a_caller_that_has_gone_are_a_note_and_in_a_storm_a_warning() {
     assert_eq!(told(report(call(1, CallEnd::Answered))), Some((Severity::Info, note("been answered"))));
     assert_eq!(told(report((1..400).flat_map(|n| call(n, CallEnd::HungUp)))).map(|it| it.0), Some(Severity::Warning));
     assert_golden(
-        "abandoned.txt",
+        "abandoned",
         &format!("a caller that hangs up\n    {}\n", told(report(call(1, CallEnd::HungUp))).unwrap().1),
     );
 }

@@ -156,7 +156,7 @@ fn loops() {
         })
     };
     check(
-        "loops.txt",
+        "loops",
         vec![
             (
                 "backoff that recovers",
@@ -232,7 +232,7 @@ fn shells() {
     };
     let (idle, failed) = (|_, _, _| Vec::new(), Exit::Code(1));
     check(
-        "shells.txt",
+        "shells",
         vec![
             ("a fetch in a loop", runs(4, 100, failed, fetches)),
             ("a lock in a loop", runs(4, 100, failed, locks)),
@@ -284,7 +284,7 @@ fn targets() {
     let shedding = served(20, 0..5, !0).chain(served(60, 5..12, !0));
     let unavailable = |start, call| attempt(start, request(call), UNAVAILABLE);
     check(
-        "targets.txt",
+        "targets",
         vec![
             ("one name's addresses in turn", [name.clone(), round_robin(50)].concat()),
             ("the same with no wait", [name.clone(), round_robin(1)].concat()),
@@ -354,7 +354,7 @@ fn stalls() {
         });
         format!("{}  {:?}, told {:?}\n", describe(name, &outcome.report.into()), outcome.fate, news.collect::<Vec<_>>())
     });
-    assert_golden("stalls.txt", &texts.join("\n"));
+    assert_golden("stalls", &texts.join("\n"));
 }
 
 #[test]
@@ -380,7 +380,7 @@ fn a_storm_as_a_daemon_sees_it() {
     }
     let Some(Detail::Target(_, series)) = engine.detail(&Focus::Target("127.0.0.1:80".into(), None)) else { panic!() };
     writeln!(text, "{series:?}").unwrap();
-    assert_golden("daemon.txt", &text);
+    assert_golden("daemon", &text);
 }
 
 fn on_a_lock(observation: Observation) -> Observation {

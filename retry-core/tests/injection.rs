@@ -255,7 +255,7 @@ fn each_policy_gets_its_verdict() {
         ("the same, but the last is capped at 99", Client { calls: 6, unretried: 5, attempts: 99, ..POLITE }, two),
     ];
     let verdicts = cases.map(|(name, client, faults)| format!("{name}\n{}", describe(&client.campaign(faults))));
-    assert_golden("verdicts.txt", &verdicts.join("\n"));
+    assert_golden("verdicts", &verdicts.join("\n"));
 }
 
 #[test]
@@ -314,7 +314,7 @@ fn a_point_is_the_first_attempt_of_a_program_on_a_peer_from_a_site() {
         let unreached = unreached.iter().map(|it| format!("{}: {}\n", it.target, it.reason));
         points.iter().map(line).chain(unreached).collect::<String>()
     };
-    assert_golden("points.txt", &format!("By site\n{}\nBy request\n{}", found(false), found(true)));
+    assert_golden("points", &format!("By site\n{}\nBy request\n{}", found(false), found(true)));
 }
 
 #[test]

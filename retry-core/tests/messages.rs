@@ -31,7 +31,7 @@ fn it_takes_twenty_redeliveries_and_no_limit() {
     assert!(poison(redelivered(21, Some(20))).is_some() && poison(redelivered(20, Some(5000))).is_some());
     let limited = QueueEvent::Limited { at: Time(0), target: peer(5672), queue: "orders".into(), limit: 50 };
     assert_eq!(poison([Event::Queue(limited)].into_iter().chain(redelivered(50, Some(20)))), None);
-    assert_golden("messages.txt", &format!("    {}\n", poison(redelivered(20, None)).unwrap()));
+    assert_golden("messages", &format!("    {}\n", poison(redelivered(20, None)).unwrap()));
 }
 
 #[test]

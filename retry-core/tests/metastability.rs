@@ -75,7 +75,7 @@ fn one_brief_fault_shows_the_hidden_capacity() {
     }
 }
 
-/// With `SWEEP_RUNS=700` and `--nocapture`, this prints the figures that `docs/storms.md` gives.
+/// With `SWEEP_RUNS=700` and `--nocapture`, this prints the figures that `docs/accuracy.md` gives.
 #[test]
 fn sweep() {
     let mut random = Random(2021);

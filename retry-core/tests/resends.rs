@@ -53,10 +53,7 @@ fn a_retry_that_is_empty_has_lost_its_body() {
 
     let order = with("POST /a", "7");
     let unsafe_retry = finding(Kind::UnsafeRetry, &[(&order, CLOSED), (&order, None)]).unwrap();
-    assert_golden(
-        "resends.txt",
-        &format!("    {}\n    {unsafe_retry}\n", changed(&upload, &with("POST /a", "")).unwrap()),
-    );
+    assert_golden("resends", &format!("    {}\n    {unsafe_retry}\n", changed(&upload, &with("POST /a", "")).unwrap()));
 }
 
 #[test]

@@ -63,12 +63,8 @@ pub fn sizes(report: &Report) -> Vec<u64> {
     sizes
 }
 
-/// `UPDATE_GOLDEN=1` accepts a change.
 pub fn assert_golden(name: &str, text: &str) {
-    let path = format!("{}/tests/golden/{name}", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var_os("UPDATE_GOLDEN").is_some() {
-        std::fs::write(&path, text).unwrap();
-    }
-    let kept = std::fs::read_to_string(path).unwrap();
-    assert!(kept == text, "{name} has changed: {:#?}", kept.lines().zip(text.lines()).find(|(old, new)| old != new));
+    insta::with_settings!({ snapshot_path => "golden", prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
 }

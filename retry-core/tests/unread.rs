@@ -65,5 +65,5 @@ fn a_burst_is_many_repeats_at_a_new_pace() {
         findings.into_iter().find(|finding| finding.kind == Kind::UnreadBurst).map(|finding| finding.evidence)
     };
     assert_eq!([note(5, 20, 19), note(5, 88, 40), note(400, 88, 87)], [None, None, None]);
-    assert_golden("unread.txt", &format!("    {}\n", note(5, 88, 87).unwrap()));
+    assert_golden("unread", &format!("    {}\n", note(5, 88, 87).unwrap()));
 }

@@ -209,7 +209,7 @@ impl Probes {
     /// Sleeps for up to `longest`, and less if the ring needs reading.
     pub fn wait(&self, longest: Duration) -> Result<()> {
         let until_review = self.hook.as_ref().and_then(SystemCallHook::until_review);
-        let longest = until_review.map_or(longest, |it| longest.min(Duration::from_nanos(it.0)));
+        let longest = until_review.map_or(longest, |it| longest.min(it.into()));
         match self.wakers.wait(&mut [EpollEvent::empty(); 3], longest.as_micros().div_ceil(1000) as u16) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(error) => Err(error.into()),

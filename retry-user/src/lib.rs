@@ -28,7 +28,6 @@ mod session;
 mod silence;
 mod store;
 mod text_file;
-mod threads;
 mod tui;
 mod wall_time;
 
@@ -44,7 +43,7 @@ use log::LevelFilter;
 #[doc(hidden)]
 pub use self::fuzzing as hostile;
 use crate::output::{stderr, to_stderr};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 /// As with `env` and `timeout`, so that it is not taken for the command's own status.
 const OWN_FAILURE: u8 = 125;
@@ -140,7 +139,7 @@ pub fn main() -> ExitCode {
 }
 
 fn fail(message: &str) -> ExitCode {
-    to_stderr(&format!("retryscope: {}\n", Inert(message)));
+    to_stderr(&format!("retryscope: {}\n", Escaped(message)));
     OWN_FAILURE.into()
 }
 

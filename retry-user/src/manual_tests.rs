@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TextMergeStream};
 use retry_core::judge::Kind;
 
 use crate::Arguments;
@@ -19,27 +20,38 @@ fn texts(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    [texts(".", "md"), texts("docs", "md")].concat()
+    [".", "docs", "docs/guides", "docs/internals", "examples"].map(|folder| texts(folder, "md")).concat()
+}
+
+/// The text that comes first in each element that `is_wanted`.
+fn contents(page: &str, is_wanted: impl Fn(&Tag) -> bool) -> Vec<String> {
+    let events: Vec<_> = TextMergeStream::new(pulldown_cmark::Parser::new(page)).collect();
+    let content = |pair: &[Event]| match pair {
+        [Event::Start(tag), Event::Text(text)] if is_wanted(tag) => Some(text.to_string()),
+        _ => None,
+    };
+    events.windows(2).filter_map(content).collect()
 }
 
 fn blocks(language: &str) -> Vec<String> {
-    let of_page = |page: &str| -> Vec<_> {
-        page.split("```")
-            .skip(1)
-            .step_by(2)
-            .filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'))
-            .map(String::from)
-            .collect()
+    let is_wanted = |tag: &Tag| matches!(tag, Tag::CodeBlock(CodeBlockKind::Fenced(it)) if **it == *language);
+    pages().iter().flat_map(|(_, page)| contents(page, is_wanted)).collect()
+}
+
+fn anchors(page: &str) -> Vec<String> {
+    let anchor = |heading: &String| {
+        heading.to_lowercase().replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
     };
-    pages().iter().flat_map(|(_, page)| of_page(page)).collect()
+    contents(page, |tag| matches!(tag, Tag::Heading { .. })).iter().map(anchor).collect()
 }
 
 #[test]
 fn each_command_parses_and_each_config_is_valid() {
     assert_eq!(blocks(""), [""; 0], "each block names its language, or it would go unchecked");
     let (scripts, configs) = (blocks("sh").concat(), blocks("toml"));
-    let commands: Vec<_> =
-        scripts.lines().filter_map(|line| line.trim_start_matches("sudo ").strip_prefix("retryscope ")).collect();
+    let lines =
+        scripts.lines().map(|line| line.trim_start_matches("sudo ").trim_start_matches(r#"-E env "PATH=$PATH" "#));
+    let commands: Vec<_> = lines.filter_map(|line| line.strip_prefix("retryscope ")).collect();
     assert!(commands.len() > 10 && configs.len() > 1);
     for command in commands {
         let words = command.split(['#', '>']).next().unwrap();
@@ -62,27 +74,33 @@ fn each_command_and_flag_is_in_the_manual() {
 
 #[test]
 fn each_link_leads_somewhere() {
-    let links = |(path, page): (PathBuf, String)| -> Vec<_> {
-        page.split("](").skip(1).map(|rest| (path.clone(), rest.split(')').next().unwrap().to_owned())).collect()
+    let links = |(path, page): (PathBuf, String)| -> Vec<(_, String)> {
+        let link = |event| match event {
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                Some((path.clone(), dest_url.into()))
+            }
+            _ => None,
+        };
+        pulldown_cmark::Parser::new(&page).filter_map(link).collect()
     };
     let runbooks = fs::read_to_string(format!("{TOP}/dashboards/alerts.rules.yml")).unwrap();
+    let alerts = runbooks.matches("- alert:").count();
     let runbooks = runbooks.lines().filter_map(|line| line.trim().strip_prefix("runbook: "));
+    assert_eq!(runbooks.clone().count(), alerts, "each alert has a runbook");
     for (from, link) in
         pages().into_iter().flat_map(links).chain(runbooks.map(|it| (format!("{TOP}/README.md").into(), it.into())))
     {
         let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
         let page = fs::read_to_string(if file.is_empty() { from.clone() } else { from.with_file_name(file) });
-        let is_it = |line: &str| {
-            line.starts_with('#') && line.trim_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
-        };
-        assert!(page.is_ok_and(|page| anchor.is_empty() || page.lines().any(is_it)), "{link} in {}", from.display());
+        let has_anchor = |page: String| anchor.is_empty() || anchors(&page).iter().any(|it| it == anchor);
+        assert!(page.is_ok_and(has_anchor), "{link} in {}", from.display());
     }
 }
 
 #[test]
 fn each_finding_quotes_a_worked_example() {
     let page = fs::read_to_string(format!("{TOP}/docs/findings.md")).unwrap();
-    let examples: String = texts("retry-core/tests/golden", "txt").into_iter().map(|(_, text)| text).collect();
+    let examples: String = texts("retry-core/tests/golden", "snap").into_iter().map(|(_, text)| text).collect();
     for kind in Kind::ALL {
         let section = page.split("\n## ").find(|section| section.starts_with(kind.name())).unwrap_or_default();
         let quote = section.lines().filter_map(|line| line.strip_prefix("> ")).collect::<Vec<_>>().join(" ");

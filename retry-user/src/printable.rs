@@ -4,7 +4,7 @@ use std::fmt::{self, Write as _};
 use std::io;
 
 /// Text from an observed program, with whatever could steer a terminal or reorder a line spelled out.
-pub struct Inert<'a>(pub &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
 /// Whether it can steer a terminal, reorder or hide text, or make XML ill-formed.
 fn is_active(character: char) -> bool {
@@ -19,7 +19,7 @@ fn is_active(character: char) -> bool {
             | '\u{ffff}')
 }
 
-impl fmt::Display for Inert<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|character| match is_active(character) {
             true => character.escape_default().fmt(out),
@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn observed_text_cannot_steer_a_terminal() {
-        assert_eq!(Inert("a\x1b[2J\n\u{9b}\u{202e}é字").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}é字");
+        assert_eq!(Escaped("a\x1b[2J\n\u{9b}\u{202e}é字").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}é字");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::anyhow;
 use serde::de::DeserializeOwned;
 
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 
 const LONGEST_REPORT: u64 = 256 << 20;
 
@@ -30,7 +30,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
 
 /// `wanted` says what would have done, such as "the --json of `run`".
 pub fn read_report<T: DeserializeOwned>(path: &Path, wanted: &str) -> anyhow::Result<T> {
-    let refuse = |cause: &str| anyhow!("cannot read {}: {cause}; give {wanted}", Inert(&path.to_string_lossy()));
+    let refuse = |cause: &str| anyhow!("cannot read {}: {cause}; give {wanted}", Escaped(&path.to_string_lossy()));
     let bytes = read(path, LONGEST_REPORT).map_err(|error| refuse(&reason(&error)))?;
     let text =
         decode(&bytes.ok_or_else(|| refuse("it is longer than 256 MiB"))?).map_err(|_| refuse("it is not text"))?;

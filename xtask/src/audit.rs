@@ -12,8 +12,8 @@ const PLANTED: &[[&str; 4]] = &[
     // A batch is committed record by record.
     [
         "store/history/mod.rs",
-        "row)?;\n",
-        "row)?;\ntransaction.execute_batch(\"COMMIT; BEGIN\")?;\n",
+        "in records {\n",
+        "in records {\ntransaction.execute_batch(\"COMMIT; BEGIN\")?;\n",
         "store::history::crashes::history_follows",
     ],
     ["store/history/mod.rs", "journal_mode = WAL", "journal_mode = OFF", "store::history::crashes::a_writer"],
@@ -38,7 +38,7 @@ const PLANTED: &[[&str; 4]] = &[
     // A finding that changes while it is being saved is taken for saved.
     ["daemon/records.rs", "get(&record.id) == Some(record)", "contains_key(&record.id)", "daemon::interleavings"],
     // The stop leaves a client waiting.
-    ["daemon/shared.rs", "locked(&self.enquiries).take();", "", "daemon::interleavings"],
+    ["daemon/shared.rs", "locked(&self.queries).take();", "", "daemon::interleavings"],
 ];
 
 /// Each is planted in a copy of the tree, which is kept so that its build is.

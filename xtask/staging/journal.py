@@ -1,4 +1,4 @@
-"""The lines from which the scorer learns what really happened. docs/staging.md gives their format."""
+"""The lines from which the scorer learns what really happened. docs/internals/staging.md has their format."""
 
 import contextlib
 import os

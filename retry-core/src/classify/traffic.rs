@@ -1,7 +1,7 @@
 //! Where no call is known, timing is all that tells a loop from an actor's usual traffic, or from many callers.
 
 use crate::link::episode::Episode;
-use crate::link::rhythm::FEWEST_GAPS;
+use crate::link::gap_stats::FEWEST_GAPS;
 use crate::model::{Failure, Pauses, Shape, Span};
 
 /// Failures of one request that come faster than this are a loop however they are spaced, unless that is its usual pace.

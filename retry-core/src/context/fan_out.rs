@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::time::oldest_quarter;
+use crate::model::time::evict_oldest_quarter;
 use crate::model::{Target, Time};
 
 const MOST_ENTRIES: usize = 16_384;
@@ -48,8 +48,7 @@ impl FanOuts {
     pub(super) fn learn(&mut self, service: &Arc<str>, route: &Arc<str>, sample: Sample, at: Time) {
         for (target, attempts) in sample.attempts {
             if self.0.len() >= MOST_ENTRIES {
-                let cutoff = oldest_quarter(self.0.values().map(|known| known.at));
-                self.0.retain(|_, known| known.at > cutoff);
+                evict_oldest_quarter(&mut self.0, |known| known.at);
             }
             let known = self.0.entry((service.clone(), route.clone(), target)).or_default();
             known.at = at;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::processes::{Known, Serial};
-use crate::model::time::oldest_quarter;
+use crate::model::time::evict_oldest_quarter;
 use crate::model::{Attempt, CallId, Caller, Context, ContextKind, Delivery, Span, Target, Task, Tid, Time};
 
 const MOST_MESSAGES: usize = 16_384;
@@ -77,8 +77,7 @@ impl Messages {
     fn make_room(&mut self) {
         self.known.retain(|_, it| it.redeliveries > 0);
         if self.known.len() >= MOST_MESSAGES / 2 {
-            let cutoff = oldest_quarter(self.known.values().map(|it| it.latest_at[1]));
-            self.known.retain(|_, it| it.latest_at[1] > cutoff);
+            evict_oldest_quarter(&mut self.known, |it| it.latest_at[1]);
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::processes::{Known, Serial};
-use crate::model::time::oldest_quarter;
+use crate::model::time::evict_oldest_quarter;
 use crate::model::{Span, Target, Time};
 use crate::thresholds::Lookalikes;
 
@@ -208,8 +208,7 @@ impl Paces {
     /// Forgets the idlest quarter.
     fn make_room(&mut self) {
         if self.paces.len() + 2 > self.limit {
-            let cutoff = oldest_quarter(self.paces.values().map(|pace| pace.active_at));
-            self.paces.retain(|_, pace| pace.active_at > cutoff);
+            evict_oldest_quarter(&mut self.paces, |pace| pace.active_at);
         }
     }
 }

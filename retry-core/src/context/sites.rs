@@ -2,10 +2,10 @@
 //! apart, often later, so reports are filled in as it becomes known.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use hashlink::LinkedHashMap;
 
 use crate::model::{Frame, Origin, REMEMBERED_SITES, SiteId, Trace};
 
@@ -13,8 +13,7 @@ const MOST_TRACES: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Sites {
-    by_id: HashMap<SiteId, (Trace, Origin)>,
-    order: VecDeque<SiteId>,
+    by_id: LinkedHashMap<SiteId, (Trace, Origin)>,
     /// Each process of a program has ids of its own for the same traces, which are kept once.
     distinct: HashSet<Trace>,
 }
@@ -34,11 +33,9 @@ impl Sites {
             self.distinct.insert(trace.clone());
         }
         let Some(trace) = self.distinct.get(trace) else { return };
-        if self.by_id.insert(id, (trace.clone(), origin.clone())).is_none() {
-            self.order.push_back(id);
-        }
-        if self.order.len() > REMEMBERED_SITES {
-            self.order.pop_front().map(|oldest| self.by_id.remove(&oldest));
+        self.by_id.replace(id, (trace.clone(), origin.clone()));
+        if self.by_id.len() > REMEMBERED_SITES {
+            self.by_id.pop_front();
         }
     }
 

@@ -1,9 +1,8 @@
 //! The names of the tests that hooks have told of.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 
 use crate::model::{Context, TestId};
 
@@ -11,17 +10,14 @@ const MOST_NAMES: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct TestNames {
-    names: HashMap<TestId, Arc<str>>,
-    order: VecDeque<TestId>,
+    names: LinkedHashMap<TestId, Arc<str>>,
 }
 
 impl TestNames {
     pub fn named(&mut self, id: TestId, name: &Arc<str>) {
-        if self.names.insert(id, name.clone()).is_none() {
-            self.order.push_back(id);
-        }
-        if self.order.len() > MOST_NAMES {
-            self.order.pop_front().map(|oldest| self.names.remove(&oldest));
+        self.names.replace(id, name.clone());
+        if self.names.len() > MOST_NAMES {
+            self.names.pop_front();
         }
     }
 

@@ -314,7 +314,7 @@ impl Engine {
         let target = &self.settings.shown(&unread.target);
         self.paces.unread(process, &unread.target, unread.last);
         self.tally.unread(unread, &process.service, target);
-        self.judge.observe(&Fact::Unread { unread, target }, scene!(self));
+        self.judge.observe(&Fact::Unread { unread, service: &process.service, target }, scene!(self));
     }
 
     fn shed(&mut self, shed: &Shed) {

@@ -1,8 +1,8 @@
 //! Fault injection on whole commands, judged from the probes' counts alone: where a command can be made to fail, which runs
 //! that takes, when each may end, and what they show. Each run is set against a census of the untouched one.
 //!
-//! `retryscope inject` judges from the requests that its responder reads. Of this module it uses only [`Progress`], [`End`],
-//! [`Reaction`] and [`Unreached`], and the rest is here for other callers.
+//! `retryscope inject` judges from the requests that its responder reads. It uses only this module's basic types, such as
+//! [`Progress`] and [`Reaction`], and the rest is here for other callers.
 
 mod account;
 mod census;

@@ -6,6 +6,9 @@ use super::{Case, Finder, Progress, Rules, Severity, Verdict};
 use crate::model::wording::counted;
 use crate::thresholds::check;
 
+/// What to change.
+pub const ADVICE: &str = "Rewind or reopen the stream before each attempt, or read the body into memory once.";
+
 /// When it is raised.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,7 +49,7 @@ impl Finder for Check {
                 case.summary(),
                 counted(before, "byte")
             ),
-            advice: "Rewind or reopen the stream before each attempt, or read the body into memory once.",
+            advice: ADVICE,
         })
     }
 }

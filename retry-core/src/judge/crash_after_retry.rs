@@ -53,7 +53,7 @@ impl Finder for Check {
                 .thrown_at
                 .as_ref()
                 .map(|frame| {
-                    let file = frame.file.as_deref().and_then(|path| path.rsplit('/').next()).map(str::to_owned);
+                    let file = frame.file_name().map(str::to_owned);
                     format!(" in {}", Frame { file, ..Frame::clone(frame) })
                 })
                 .unwrap_or_default();

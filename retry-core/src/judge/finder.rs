@@ -74,6 +74,7 @@ pub(crate) enum Fact<'a> {
     },
     Unread {
         unread: &'a Unread,
+        service: &'a str,
         target: &'a Target,
     },
     Redelivered {

@@ -149,7 +149,7 @@ impl Finding {
 
     /// A test only meets the fault.
     pub(crate) fn is_test_code(&self, frame: &Frame) -> bool {
-        let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_lowercase();
+        let name = frame.file_name().unwrap_or_default().to_lowercase();
         self.is_in_test() && (name.contains("test") || name.contains("spec"))
     }
 

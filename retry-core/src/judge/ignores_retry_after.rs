@@ -6,6 +6,9 @@ use super::{Case, Finder, Progress, Rules, Severity, Verdict};
 use crate::model::wording::counted;
 use crate::model::{Attempt, Span};
 
+/// What to change.
+pub const ADVICE: &str = "Wait at least as long as Retry-After says, or give up.";
+
 /// The settings of `ignores_retry_after`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,7 +61,7 @@ impl Finder for Check {
                 (retries, Attempt::NEVER) => format!("{retries} came although the server said not to retry."),
                 (retries, _) => format!("{retries} came too soon: told to wait {asked}, it came back after {waited}."),
             },
-            advice: "Wait at least as long as Retry-After says, or give up.",
+            advice: ADVICE,
         })
     }
 }

@@ -10,6 +10,9 @@ use crate::thresholds::check;
 /// A process opens and closes other things too, so one step in this many may be off.
 const STEPS_PER_ODD_ONE: u64 = 5;
 
+/// What to change.
+pub const ADVICE: &str = "Close what a failed attempt has opened before the next one.";
+
 /// The settings of `leak`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,7 +95,7 @@ impl Finder for Check {
                 number(open.into()),
                 number(limit.into()),
             ),
-            advice: "Close what a failed attempt has opened before the next one.",
+            advice: ADVICE,
         })
     }
 }

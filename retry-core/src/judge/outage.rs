@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Finder, Kind, Reading, Severity, Sign, TargetCase, Verdict};
 use crate::model::wording::{rate, rate_of};
 use crate::model::{Evidence, Span};
-use crate::tally::timeline::{DrySpell, SECOND, Timeline};
+use crate::tally::timeline::{OutageSpan, SECOND, Timeline};
 use crate::thresholds::check;
 
 /// The settings of `outage`.
@@ -42,7 +42,7 @@ impl Finder for Check {
 
 impl Rule {
     /// The outage that the target is in, if it is in one.
-    pub(crate) fn spell(&self, timeline: &Timeline) -> Option<DrySpell> {
+    pub(crate) fn spell(&self, timeline: &Timeline) -> Option<OutageSpan> {
         let spell = timeline.dry_spell(0, self.calm);
         let is_met = spell.faults >= self.faults.into() && spell.seconds >= self.seconds;
         (is_met && (timeline.peak_goodput > 0.0 || timeline.has_served_earlier)).then_some(spell)

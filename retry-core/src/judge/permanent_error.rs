@@ -8,6 +8,9 @@ use crate::model::Failure;
 use crate::model::wording::counted;
 use crate::thresholds::check;
 
+/// What to change.
+pub const ADVICE: &str = "Fail at once on this error, and retry only those that can pass.";
+
 /// The settings of `permanent_error`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -50,7 +53,7 @@ impl Finder for Check {
                 case.episode.duration(),
                 errors.join(" or ")
             ),
-            advice: "Fail at once on this error, and retry only those that can pass.",
+            advice: ADVICE,
         })
     }
 }

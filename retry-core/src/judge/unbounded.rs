@@ -7,6 +7,14 @@ use crate::model::Span;
 use crate::model::report::Outcome;
 use crate::thresholds::check;
 
+/// What to change.
+pub const ADVICE: &str = "Cap the attempts or set a deadline, and report the failure.";
+/// What to change, if anything, in a loop that reconnects and backs off.
+pub const RECONNECT_ADVICE: &str =
+    "That is normal for a connection that must come back. If a caller is waiting, give it a deadline.";
+/// How the evidence says that the loop may yet have a cap. The source can settle that.
+pub const NO_CAP_OBSERVED: &str = "No cap observed";
+
 /// The settings of `unbounded`. Either `attempts` or `duration` is enough.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,11 +55,11 @@ impl Finder for Check {
             return None;
         }
         let ending = match case.outcome {
-            Outcome::Ongoing => "No cap observed.",
-            Outcome::Recovered => "No cap observed before it succeeded.",
-            Outcome::GaveUp => "No cap observed before it stopped.",
+            Outcome::Ongoing => "",
+            Outcome::Recovered => " before it succeeded",
+            Outcome::GaveUp => " before it stopped",
         };
-        let sentence = format!("{}, {}. {ending}", case.summary(), case.waits());
+        let sentence = format!("{}, {}. {NO_CAP_OBSERVED}{ending}.", case.summary(), case.waits());
         let lately = if case.shape == crate::model::Shape::None { Span::ZERO } else { delays.lately() };
         let has_grown =
             episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
@@ -60,9 +68,7 @@ impl Finder for Check {
             return Some(Verdict { severity: Severity::Info, sentence, advice });
         }
         Some(if lately >= rule.long_wait || (has_grown && lately >= rule.grown_wait) {
-            let advice =
-                "That is normal for a connection that must come back. If a caller is waiting, give it a deadline.";
-            Verdict { severity: Severity::Info, sentence, advice }
+            Verdict { severity: Severity::Info, sentence, advice: RECONNECT_ADVICE }
         } else {
             let advice =
                 "Cap the attempts or set a deadline, and report the failure. If it must go on, let the waits grow.";

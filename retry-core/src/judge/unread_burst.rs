@@ -94,14 +94,14 @@ impl Finder for Check {
 
     fn observe(&mut self, fact: &Fact, scene: &Scene) {
         match *fact {
-            Fact::Unread { unread, target } => {
+            Fact::Unread { unread, service, target } => {
                 if let Some(traffic) = self.targets.get_mut(target) {
                     traffic.add(unread);
                 } else if self.targets.len() < MOST_TARGETS {
                     self.targets
                         .insert(target.clone(), Traffic { run: unread.clone(), earlier: 0, since: unread.first });
                 }
-                let rule = &scene.settings.of("", target).findings.unread_burst;
+                let rule = &scene.settings.of(service, target).findings.unread_burst;
                 self.found.extend(self.targets.get(target).and_then(|it| Some((target.clone(), it.reading(rule)?))));
             }
             Fact::Forget(time) => self.targets.retain(|_, traffic| traffic.run.last >= time),

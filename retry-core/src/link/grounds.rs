@@ -2,9 +2,9 @@
 
 use super::Seen;
 use super::delay::Gaps;
+use super::gap_stats::GapStats;
 use super::last::Last;
 use super::likeness::Likeness;
-use super::rhythm::Rhythm;
 use super::stacks::Stacks;
 use crate::context::calls::Call;
 use crate::context::pace::Comparison;
@@ -89,7 +89,7 @@ pub(crate) struct Grounds {
     pub crowded: u64,
     pub overlapping: u64,
     pub unseen_bodies: u64,
-    pub rhythm: Rhythm,
+    pub rhythm: GapStats,
     /// Its process serves requests.
     pub serves: bool,
     /// How often it asked there for no request while all was well.

@@ -9,13 +9,13 @@ mod drained;
 pub mod episode;
 mod eviction;
 pub mod failover;
+pub mod gap_stats;
 pub mod grounds;
 mod handover;
 mod index;
 mod last;
 mod likeness;
 mod open_loop;
-pub mod rhythm;
 mod stacks;
 
 use std::collections::BTreeSet;

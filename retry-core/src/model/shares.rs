@@ -10,7 +10,16 @@ pub fn in_turns<T, Owner: Hash + Eq>(items: Vec<T>, owner: impl Fn(&T) -> Owner)
     in_delayed_turns(items, owner, |_| 0)
 }
 
-/// The same, where a lesser item may have to wait some more turns.
+/// Of items that are sorted best first, those that find no room if only `limit` of them are kept.
+pub fn surplus<T, Owner: Hash + Eq>(
+    ranked: Vec<T>,
+    limit: usize,
+    owner: impl Fn(&T) -> Owner,
+) -> impl Iterator<Item = T> {
+    in_turns(ranked, owner).into_iter().skip(limit)
+}
+
+/// Like [`in_turns`], but a lesser item may have to wait some more turns.
 pub fn in_delayed_turns<T, Owner: Hash + Eq>(
     items: Vec<T>,
     owner: impl Fn(&T) -> Owner,

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment on the monotonic clock.
@@ -56,11 +57,17 @@ impl From<Duration> for Span {
     }
 }
 
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        Self::from_nanos(span.0)
+    }
+}
+
 /// `500ms` in a config file, and nanoseconds in a recording.
 impl Serialize for Span {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match out.is_human_readable() {
-            true => out.collect_str(&humantime::format_duration(Duration::from_nanos(self.0))),
+            true => out.collect_str(&humantime::format_duration((*self).into())),
             false => out.serialize_u64(self.0),
         }
     }
@@ -148,11 +155,11 @@ impl fmt::Display for Span {
     }
 }
 
-/// The time up to which the oldest quarter of a full table is forgotten. There must be at least one.
-pub(crate) fn oldest_quarter(times: impl Iterator<Item = Time>) -> Time {
-    let mut times: Vec<_> = times.collect();
-    let quarter = times.len() / 4;
-    *times.select_nth_unstable(quarter).1
+/// Makes room in a full table, which must not be empty.
+pub(crate) fn evict_oldest_quarter<K, V>(table: &mut HashMap<K, V>, time_of: impl Fn(&V) -> Time) {
+    let mut times: Vec<_> = table.values().map(&time_of).collect();
+    let cutoff = *times.select_nth_unstable(table.len() / 4).1;
+    table.retain(|_, entry| time_of(entry) > cutoff);
 }
 
 #[cfg(test)]
@@ -168,6 +175,8 @@ mod tests {
 
     #[test]
     fn the_oldest_quarter_ends_at_its_place() {
-        assert_eq!(oldest_quarter((10..18).rev().map(Time)), Time(12));
+        let mut table: HashMap<_, _> = (10..18).map(|at| (at, Time(at))).collect();
+        evict_oldest_quarter(&mut table, |&at| at);
+        assert_eq!((table.len(), table.keys().min()), (5, Some(&13)));
     }
 }

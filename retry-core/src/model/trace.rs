@@ -60,6 +60,11 @@ impl Frame {
     pub fn is_script(&self) -> bool {
         self.file.is_some() && self.line.is_none()
     }
+
+    /// Its file, without the folder.
+    pub fn file_name(&self) -> Option<&str> {
+        self.file.as_deref()?.rsplit('/').next()
+    }
 }
 
 /// `connect_db (src/db.c:41)`, or as much of that as is known.

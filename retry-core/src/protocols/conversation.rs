@@ -149,7 +149,7 @@ impl Conversation {
         while let Some(exchange) = self.exchanges.open.front() {
             let is_greeting = exchange.role == Role::Greeting;
             let is_owed = exchange.heard_at.is_none() && exchange.role != Role::Delivery;
-            let gave_up = exchange.role != Role::Patient && !is_heard && now - exchange.origin.at >= SHORTEST_TIMEOUT;
+            let gave_up = exchange.role != Role::Blocking && !is_heard && now - exchange.origin.at >= SHORTEST_TIMEOUT;
             match end.cause.filter(|&cause| is_owed && (cause != Failure::Timeout || gave_up)) {
                 _ if is_greeting && (has_request || has_failed || end.cause.is_none()) => {
                     _ = self.exchanges.open.pop_front()
@@ -238,7 +238,7 @@ impl Conversation {
             out.push(Notice::Judged(Verdict { exchange, answer: Answer::of(Some(Failure::Timeout)), end: now }));
         }
         for exchange in self.exchanges.open.iter_mut().filter(|exchange| !exchange.is_judged) {
-            let began = exchange.heard_at.or((exchange.role == Role::Patient).then_some(exchange.origin.at));
+            let began = exchange.heard_at.or((exchange.role == Role::Blocking).then_some(exchange.origin.at));
             if let Some(end) = began.filter(|&at| now - at >= STREAM_WORKS_AFTER) {
                 out.push(Notice::Judged(Verdict { exchange: exchange.clone(), answer: Answer::Success, end }));
                 exchange.is_judged = true;

@@ -41,7 +41,7 @@ pub(super) enum Role {
     Greeting,
     Request,
     /// A client that leaves without its answer has not given up on it: a blocking pop, a goodbye.
-    Patient,
+    Blocking,
     /// The peer has sent a message, and it is the client that owes the answer.
     Delivery,
 }
@@ -238,7 +238,7 @@ impl Exchanges {
     pub fn close(&mut self, place: usize, answer: Answer) {
         let Some(mut exchange) = self.open.remove(place) else { return };
         let has_worked = match exchange.role {
-            Role::Patient => self.origin.at - exchange.origin.at >= STREAM_WORKS_AFTER,
+            Role::Blocking => self.origin.at - exchange.origin.at >= STREAM_WORKS_AFTER,
             _ => exchange.is_judged && exchange.heard_at.is_some(),
         };
         // What has worked for a while and then breaks is a new failure, which its client will retry.

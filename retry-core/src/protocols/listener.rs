@@ -7,7 +7,7 @@ use super::exchanges::{Answer, Notice, Role, Verdict};
 use super::search::Searches;
 use super::success_filter::SuccessFilter;
 use super::{Content, End, Fingerprinter, Tapped};
-use crate::model::time::oldest_quarter;
+use crate::model::time::evict_oldest_quarter;
 use crate::model::{Attempt, Caller, Event, Observation, Pid, Served, Span, Target, Time};
 
 const MOST_CONVERSATIONS: usize = 8192;
@@ -92,8 +92,7 @@ impl Listener {
     /// Forgets the idlest connections, which are then as if joined midway. Says how many pieces may come before the next time.
     fn make_room(&mut self) -> usize {
         while self.conversations.len() > MOST_CONVERSATIONS || self.weight() > MOST_BYTES {
-            let cutoff = oldest_quarter(self.conversations.values().map(Conversation::active_at));
-            self.conversations.retain(|_, conversation| conversation.active_at() > cutoff);
+            evict_oldest_quarter(&mut self.conversations, Conversation::active_at);
         }
         WEIGH_EVERY as usize + self.conversations.len() / 8
     }

@@ -211,7 +211,7 @@ impl Mongodb {
             return exchanges.settle(Some(request), Answer::Unknown);
         }
         // A cursor may wait for new documents.
-        exchanges.begin(id, Some(request), if name == "getMore" { Role::Patient } else { Role::Request });
+        exchanges.begin(id, Some(request), if name == "getMore" { Role::Blocking } else { Role::Request });
     }
 
     fn hello(&mut self, id: u64, exchanges: &mut Exchanges) {

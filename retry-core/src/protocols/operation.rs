@@ -91,6 +91,7 @@ mod tests {
             "aLongNameWithManyWordsInIt",
         ];
         let others = [
+            "abcdef7",
             "dave7",
             "s33",
             "S3",

@@ -180,7 +180,7 @@ impl Redis {
         let body = hash.map_or(Body::Unseen { length: 0 }, |hash| Body::Hashed { length: 0, hash });
         let role = match () {
             () if is_greeting && exchanges.origin.is_first => Role::Greeting,
-            () if PATIENT.contains(&&*verb) => Role::Patient,
+            () if PATIENT.contains(&&*verb) => Role::Blocking,
             () => Role::Request,
         };
         let request = Some(Request { operation: verb.into(), head, body });

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-use crate::model::time::oldest_quarter;
+use crate::model::time::evict_oldest_quarter;
 use crate::model::{Attempt, Body, Failure, Pid, Request, Target, Time};
 use crate::thresholds::LATEST_FAILOVER;
 
@@ -110,8 +110,7 @@ impl SuccessFilter {
 
     fn add(&mut self, pid: Option<Pid>, wanted: Wanted, successes: u32, most: u32, at: Time) {
         if self.wanted.len() >= MOST_ENTRIES {
-            let cutoff = oldest_quarter(self.wanted.values().map(|&(_, at)| at));
-            self.wanted.retain(|_, &mut (_, at)| at > cutoff);
+            evict_oldest_quarter(&mut self.wanted, |&(_, at)| at);
         }
         let entry = self.wanted.entry(self.hasher.hash_one((pid, wanted))).or_default();
         *entry = ((entry.0 + successes).min(most), at);

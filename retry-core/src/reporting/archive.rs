@@ -125,8 +125,10 @@ impl Archive {
         self.kept.sort_by_cached_key(Judged::rank);
         if self.kept.len() > self.limit {
             self.omitted += (self.kept.len() - self.limit) as u64;
-            let places = shares::in_turns((0..self.kept.len()).collect(), |&at| &self.kept[at].episode.process.service);
-            let (surplus, mut places) = (HashSet::from_iter(&places[self.limit..]), 0..);
+            let surplus = shares::surplus((0..self.kept.len()).collect(), self.limit, |&at| {
+                &self.kept[at].episode.process.service
+            });
+            let (surplus, mut places) = (HashSet::from_iter(surplus), 0..);
             self.kept.retain(|_| places.next().is_some_and(|at| !surplus.contains(&at)));
         }
     }

@@ -152,8 +152,8 @@ impl Board {
         let old = self.open.iter().map(|(key, entry)| (key, &entry.sighting.finding, entry.id));
         let mut ranked: Vec<_> = old.chain(new.iter().map(|(key, finding)| (key, *finding, u64::MAX))).collect();
         ranked.sort_by_key(|&(_, finding, id)| (Reverse(finding.severity), id));
-        let ranked = shares::in_turns(ranked, |&(_, finding, _)| &finding.service);
-        let surplus: HashSet<_> = ranked[self.limit..].iter().map(|&(key, ..)| key.clone()).collect();
+        let surplus = shares::surplus(ranked, self.limit, |&(_, finding, _)| &finding.service);
+        let surplus: HashSet<_> = surplus.map(|(key, ..)| key.clone()).collect();
         self.turned_away += surplus.len() as u64;
         sightings.retain(|sighting| !surplus.contains(&sighting.fold_key()));
         self.open.extract_if(.., |key, _| surplus.contains(key)).map(|(_, entry)| cleared(entry)).collect()

@@ -147,8 +147,8 @@ impl CallGraph {
     fn evict(&mut self) {
         let mut ranked: Vec<_> = self.hops.iter().map(|(key, hop)| (hop.weight(), key)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let ranked = shares::in_turns(ranked, |&(_, key)| &key.service);
-        let surplus: Vec<_> = ranked[MOST_HOPS - MOST_HOPS / 8..].iter().map(|&(_, key)| key.clone()).collect();
+        let surplus = shares::surplus(ranked, MOST_HOPS - MOST_HOPS / 8, |&(_, key)| &key.service);
+        let surplus: Vec<_> = surplus.map(|(_, key)| key.clone()).collect();
         surplus.iter().for_each(|key| _ = self.hops.remove(key));
     }
 

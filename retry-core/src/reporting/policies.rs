@@ -229,8 +229,8 @@ impl Policies {
     fn evict(&mut self) {
         let mut ranked: Vec<_> = self.all.iter().collect();
         ranked.sort_by_key(|(_, record)| std::cmp::Reverse(record.last_call));
-        let ranked = shares::in_turns(ranked, |&((service, _), _)| service);
-        let surplus: Vec<_> = ranked[MOST_POLICIES - MOST_POLICIES / 8..].iter().map(|&(key, _)| key.clone()).collect();
+        let surplus = shares::surplus(ranked, MOST_POLICIES - MOST_POLICIES / 8, |&((service, _), _)| service);
+        let surplus: Vec<_> = surplus.map(|(key, _)| key.clone()).collect();
         self.evicted += surplus.iter().filter_map(|key| self.all.remove(key)).count() as u64;
     }
 

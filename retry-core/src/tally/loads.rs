@@ -76,7 +76,8 @@ impl Loads {
         let mut ranked: Vec<_> =
             self.loads.iter().map(|(target, load)| (rank(load), target, load.callers.busiest())).collect();
         ranked.sort_unstable_by(|a, b| b.cmp(a));
-        let last = shares::in_turns(ranked, |&(.., service)| service).into_iter().rev().take(self.limit.div_ceil(8));
+        let kept = ranked.len().saturating_sub(self.limit.div_ceil(8));
+        let last = shares::surplus(ranked, kept, |&(.., service)| service);
         for target in last.map(|(_, target, _)| target.clone()).collect::<Vec<_>>() {
             self.loads.remove(&target);
             self.evicted.push(target);

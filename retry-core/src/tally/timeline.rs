@@ -120,12 +120,12 @@ struct Onset {
 
 /// Seconds with no success, from the first fault among them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct DrySpell {
+pub(crate) struct OutageSpan {
     pub seconds: usize,
     pub faults: f64,
 }
 
-impl DrySpell {
+impl OutageSpan {
     pub fn lasted(self) -> Span {
         SECOND * self.seconds as u64
     }
@@ -236,14 +236,14 @@ impl Timeline {
     }
 
     /// The spell that ends `ago` seconds back. It does not reach across `calm` without a fault.
-    pub fn dry_spell(&self, ago: usize, calm: Span) -> DrySpell {
-        let mut spell = DrySpell::default();
+    pub fn dry_spell(&self, ago: usize, calm: Span) -> OutageSpan {
+        let mut spell = OutageSpan::default();
         for (back, second) in self.closed.iter().rev().skip(ago).enumerate() {
             if second.goodput > 0.0 || SECOND * (back - spell.seconds) as u64 >= calm.max(SECOND) {
                 break;
             }
             if second.unserved() > 0.0 {
-                spell = DrySpell { seconds: back + 1, faults: spell.faults + second.unserved() };
+                spell = OutageSpan { seconds: back + 1, faults: spell.faults + second.unserved() };
             }
         }
         spell

@@ -12,17 +12,13 @@ use retry_ebpf::wire::{
 
 use crate::callers::{self, Via};
 use crate::global::{global, global_on_segment};
-use crate::kernel::{Address, Step, current_task, offset, opaque, repeat};
+use crate::kernel::{Address, current_task, offset};
 use crate::ring::{self, WithRanges};
 use crate::segment::{Segment, Source};
 use crate::trouble::{self, any_replica, hash_of, in_trouble};
 use crate::unframed::Brief;
 use crate::{census, clocks, descriptors, neighbours, outstanding, processes};
 
-/// The most that one segment adds to the copy of a request that it did not start.
-pub const LATER_SEGMENT: usize = LONG_RANGE / 2;
-/// How much of a request line tells requests apart in the kernel.
-pub const LINE_LIMIT: u32 = 256;
 /// Requests with one line and different bodies look alike here, so the retry may be any of the next few.
 const SUCCESSES_PER_BODY: u64 = 32;
 /// The retry's query may have a new time stamp or signature.
@@ -125,26 +121,6 @@ impl Connection {
         matches!(self.request, [b'C', b'O', b'N', b'N', ..])
     }
 
-    /// Keeps a copy of the start of a request.
-    #[inline(always)]
-    pub fn hold<S: Source>(&mut self, segment: &Segment<S>) {
-        self.copied = segment.load(&mut self.request) as u32;
-        (self.request_bytes, self.lead) = (segment.len, self.copied);
-    }
-
-    #[inline(always)]
-    pub fn hold_more<S: Source>(&mut self, segment: &Segment<S>) {
-        let copied = opaque(self.copied as usize);
-        // The verifier bounds an offset and a length each by itself, so the two share the buffer's room.
-        if copied <= LONG_RANGE - LATER_SEGMENT
-            && self.copied == self.request_bytes
-            && let Some(room) = self.request[copied..].first_chunk_mut::<LATER_SEGMENT>()
-        {
-            self.copied += segment.load(room) as u32;
-        }
-        self.request_bytes = self.request_bytes.saturating_add(segment.len);
-    }
-
     #[inline(always)]
     pub fn peer_hash(&self) -> u64 {
         hash_of(&self.flow.peer)
@@ -153,22 +129,6 @@ impl Connection {
     #[inline(always)]
     pub fn flow_hash(&self) -> u64 {
         mix(hash_of(&self.flow.peer), self.flow.pid.into())
-    }
-
-    #[inline(always)]
-    pub fn may_have_body(&self) -> bool {
-        !matches!(self.request, [b'G', b'E', b'T', ..] | [b'H', b'E', b'A', ..])
-    }
-
-    #[inline(always)]
-    pub fn line_hash(&self) -> u64 {
-        self.hash_of_line(b'\r')
-    }
-
-    /// A hash of a request's first segment, where it has no line.
-    #[inline(always)]
-    pub fn lead_hash(&self) -> u64 {
-        self.hash_of_first(self.lead.min(LINE_LIMIT))
     }
 
     /// Counts the attempt that has ended, or sends it. `reply` is the segment that ended it, where one did.
@@ -275,23 +235,6 @@ impl Connection {
     fn fill<const ROOM: usize>(&self, record: &mut WithRanges<ROOM>, reply: &Segment<impl Source>) {
         record.event.first_len = Segment::of(&self.request, self.copied).load(&mut record.first) as u16;
         record.event.second_len = reply.load(&mut record.second) as u16;
-    }
-}
-
-global! {
-    impl Connection {
-        pub fn hash_of_first(&self, len: u32) -> u64 {
-            let mut words = Words { connection: self, len, hash: len.into() };
-            repeat(len.div_ceil(8), &mut words);
-            words.hash
-        }
-
-        /// A hash of the request line, up to its end or to the first `end`.
-        fn hash_of_line(&self, end: u8) -> u64 {
-            let mut line = Line { connection: self, hash: 1, end };
-            repeat(self.copied.min(LINE_LIMIT), &mut line);
-            line.hash
-        }
     }
 }
 
@@ -424,36 +367,5 @@ fn retry_key(caller: &CallerEvent) -> Option<u64> {
 fn await_own_retry(pid: u32, peer: u64, caller: &CallerEvent, at: u64) {
     if let Some(key) = retry_key(caller) {
         outstanding::grant_own(pid, mix(peer, key), at);
-    }
-}
-
-struct Line<'a> {
-    connection: &'a Connection,
-    hash: u64,
-    end: u8,
-}
-
-impl Step for Line<'_> {
-    #[inline(always)]
-    fn step(&mut self, round: usize) -> bool {
-        let byte = self.connection.request[opaque(round) % LINE_LIMIT as usize];
-        self.hash = mix(self.hash, byte.into());
-        byte != b'\r' && byte != self.end
-    }
-}
-
-struct Words<'a> {
-    connection: &'a Connection,
-    len: u32,
-    hash: u64,
-}
-
-impl Step for Words<'_> {
-    #[inline(always)]
-    fn step(&mut self, round: usize) -> bool {
-        let Some(word) = self.connection.request.as_chunks().0.get(opaque(round)) else { return false };
-        let unused_bits = (8 * round as u32 + 8).saturating_sub(self.len) * 8;
-        self.hash = mix(self.hash, u64::from_le_bytes(*word) << (unused_bits % 64));
-        true
     }
 }

@@ -4,19 +4,19 @@
 //! A refusal is a diversion to a port where nothing listens. So every fault comes through TCP as a real one does, and the
 //! socket probes see it.
 
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock, bpf_sock_addr};
+use aya_ebpf::bindings::{BPF_SK_STORAGE_GET_F_CREATE, bpf_sock, bpf_sock_addr};
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{btf_map, cgroup_sock_addr, map};
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::SockAddrContext;
 use retry_ebpf::add_shared;
-use retry_ebpf::aim::{Aim, Hits, Relay};
+use retry_ebpf::aim::{Hits, Relay};
 use retry_ebpf::exchange::state;
 use retry_ebpf::wire::Peer;
 
 use crate::connection::mapped;
-use crate::kernel::{Typed, current_task, now, offset};
+use crate::kernel::{Typed, now, offset};
 
 const ALLOW: i32 = 1;
 const AF_INET: u32 = 2;
@@ -29,17 +29,12 @@ const LOOPBACK_V6: [u32; 4] = [0, 0, 0, 1_u32.to_be()];
 type Original = [u32; 9];
 
 #[map]
-static AIM: Array<Aim> = Array::with_max_entries(1, 0);
-#[map]
 static RELAY: Array<Relay> = Array::with_max_entries(1, 0);
 /// The peers that are relayed, by address and port, each with the local address that reaches it. User space sets the size.
 #[map]
 static ROUTES: HashMap<[u32; 5], [u32; 4]> = HashMap::with_max_entries(1, 0);
 #[map]
 static HITS: Array<Hits> = Array::with_max_entries(1, 0);
-/// By run and port. User space sets the size.
-#[map]
-static PORTS_SEEN: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1, 0);
 /// Diverted connections, by their own address and port and the responder's port. User space sets the size.
 #[map]
 static DIVERTED: LruHashMap<[u32; 6], Original> = LruHashMap::with_max_entries(1, 0);
@@ -90,44 +85,16 @@ impl<const IS_V6: bool> Name<IS_V6> {
         // A socket may be connected again after a failure.
         self.original(0).into_iter().for_each(|original| original[4] = 0);
         // SAFETY: an array's memory outlives any program run. Racing connects may divert one too many.
-        let (aim, hits) = (AIM.get(0)?, unsafe { &mut *HITS.get_ptr_mut(0)? });
+        let hits = unsafe { &mut *HITS.get_ptr_mut(0)? };
         // SAFETY: the context is valid, and the helper is given it.
         let (kind, namespace) = unsafe { ((*self.0).type_, helper::bpf_get_netns_cookie(self.0.cast())) };
         let (mut address, port) = self.get();
         let is_v4 = address[0] | address[1] | (address[2] ^ LOOPBACK_V4[2]) == 0;
-        let loopback = if is_v4 { LOOPBACK_V4 } else { LOOPBACK_V6 };
         if address[3] == 0 && (is_v4 || address[0] | address[1] | address[2] == 0) {
-            address = loopback;
+            address = if is_v4 { LOOPBACK_V4 } else { LOOPBACK_V6 };
         }
-        if let Some(relay) = RELAY.get(0).filter(|relay| relay.namespace == namespace) {
-            return self.relay(relay, hits, (address, port), is_v4, kind == SOCK_STREAM);
-        }
-        let program: [u64; 2] = current_task().follow(offset!(task_group_leader)).address().get(offset!(task_comm));
-        let differs = (0..4).fold(0, |bits, word| bits | (address[word] ^ aim.address[word]));
-        if kind != SOCK_STREAM
-            || namespace != aim.namespace
-            || differs != 0
-            || (program[0] ^ aim.program[0]) | (program[1] ^ aim.program[1]) != 0
-        {
-            return None;
-        }
-        if aim.port == 0 && hits.port == 0 && (aim.ports[0]..=aim.ports[1]).contains(&port) {
-            let is_new = PORTS_SEEN.insert(u64::from(aim.run) << 32 | u64::from(port), 0, BPF_NOEXIST.into()).is_ok();
-            hits.port = if is_new && hits.ports_seen == aim.nth_port { port } else { 0 };
-            hits.ports_seen += u32::from(is_new);
-        }
-        if port != aim.port | hits.port {
-            return None;
-        }
-        add_shared(&mut hits.connects, 1);
-        if hits.connects <= aim.spared.into() || hits.diverted >= aim.most.into() {
-            return None;
-        }
-        let ([a, b, c, d], [e, f, g, h]) = (address, aim.source);
-        *self.original(BPF_SK_STORAGE_GET_F_CREATE)? = [a, b, c, d, port, e, f, g, h];
-        count(hits);
-        self.set(loopback, aim.responder);
-        Some(())
+        let relay = RELAY.get(0).filter(|relay| relay.namespace == namespace)?;
+        self.relay(relay, hits, (address, port), is_v4, kind == SOCK_STREAM)
     }
 
     #[inline(always)]

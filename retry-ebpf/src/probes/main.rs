@@ -43,6 +43,7 @@ mod paths;
 mod plaintext;
 mod processes;
 mod python;
+mod request;
 mod ring;
 mod rustls;
 mod segment;

@@ -4,9 +4,10 @@
 
 use retry_ebpf::wire::LONG_RANGE;
 
-use crate::connection::{Connection, LINE_LIMIT};
+use crate::connection::Connection;
 use crate::global::global;
 use crate::kernel::{Step, opaque, repeat};
+use crate::request::LINE_LIMIT;
 
 impl Connection {
     #[inline(always)]

@@ -8,9 +8,10 @@ use retry_ebpf::unread::cause;
 use retry_ebpf::wire::{Pauses, flag, outcome};
 
 use crate::callers::{self, Via};
-use crate::connection::{Connection, LATER_SEGMENT};
+use crate::connection::Connection;
 use crate::global::global;
 use crate::kernel::{Slots, Step, repeat};
+use crate::request::LATER_SEGMENT;
 use crate::ring;
 use crate::segment::{Head, Segment, Source};
 

@@ -4,17 +4,15 @@
 mod added;
 mod ownership;
 
-use std::io::{PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{MapData, RingBuf};
 use foldhash::HashSet;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::PollTimeout;
 use nix::unistd::Pid;
 use retry_core::{Span, Time};
 use retry_ebpf::containers::ContainerRequest;
@@ -27,7 +25,7 @@ use self::ownership::Ownership;
 use crate::cgroup::{self, Hierarchy};
 use crate::host;
 use crate::load::take_map;
-use crate::threads::{self, locked};
+use crate::threads::{StopSignal, ThreadGuard, locked};
 
 /// A runtime takes some tens of milliseconds from making a cgroup to running the program in it.
 const SEARCH_EVERY_MS: u16 = 2;
@@ -41,7 +39,7 @@ const MOST_LISTED: usize = 200;
 /// The thread ends with this.
 pub struct Containers {
     state: Arc<Mutex<State>>,
-    thread: Option<(PipeWriter, JoinHandle<()>)>,
+    _thread: ThreadGuard,
 }
 
 struct State {
@@ -56,16 +54,6 @@ struct State {
     known: HashSet<u64>,
 }
 
-impl Drop for Containers {
-    fn drop(&mut self) {
-        if let Some((alive, thread)) = self.thread.take() {
-            drop(alive);
-            // It holds the hooks, and has nothing to say.
-            let _ = thread.join();
-        }
-    }
-}
-
 impl Containers {
     pub fn follow(ebpf: Arc<Mutex<Ebpf>>) -> Result<Self> {
         let (scope, hierarchy) = (take_map(&mut locked(&ebpf), "SCOPE")?, Hierarchy::find()?);
@@ -78,9 +66,9 @@ impl Containers {
             daemons: Vec::new(),
             awaited: Vec::new(),
         }));
-        let (shared, (ended, alive)) = (state.clone(), std::io::pipe()?);
-        let thread = threads::spawn("containers", move || follow(&shared, requests, &ended))?;
-        Ok(Self { state, thread: Some((alive, thread)) })
+        let shared = state.clone();
+        let thread = ThreadGuard::spawn("containers", move |stop| follow(&shared, requests, &stop))?;
+        Ok(Self { state, _thread: thread })
     }
 
     pub fn add_cgroup(&self, path: &Path) -> Result<()> {
@@ -101,13 +89,9 @@ impl Containers {
     }
 }
 
-fn follow(state: &Mutex<State>, mut requests: RingBuf<MapData>, ended: &PipeReader) {
+fn follow(state: &Mutex<State>, mut requests: RingBuf<MapData>, stop: &StopSignal) {
     let mut pause = PollTimeout::NONE;
-    loop {
-        let mut waited = [requests.as_fd(), ended.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
-        if poll(&mut waited, pause).is_ok() && waited[1].any() == Some(true) {
-            return;
-        }
+    while stop.wait_for(requests.as_fd(), pause) {
         let mut state = locked(state);
         while let Some(Ok(request)) = requests.next().map(|it| ContainerRequest::read_from_bytes(&it).map_err(drop)) {
             state.take(&request);

@@ -9,9 +9,6 @@ use serde::{Deserialize, Serialize};
 const MOST_CONTAINERS: usize = 4096;
 /// Docker's own short form of an id.
 const SHORT_ID: usize = 12;
-const NOT_ASKED_FOR: &str = "the command was not seen to start it by its id";
-const ALREADY_RUNNING: &str = "it was running before the command asked for it";
-const NOT_FOUND: &str = "no cgroup of it was found here, so it did not start, or it ran elsewhere or too briefly";
 
 /// A container that a command has started, or that started while the command was using a container daemon.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,13 +19,34 @@ pub struct Container {
     pub problem: Option<String>,
 }
 
+#[derive(Clone, PartialEq)]
+enum Status {
+    Watched,
+    NotAskedFor,
+    AlreadyRunning,
+    NotFound,
+    Failed(String),
+}
+
+impl Status {
+    fn problem(&self) -> Option<&str> {
+        Some(match self {
+            Self::Watched => return None,
+            Self::NotAskedFor => "the command was not seen to start it by its id",
+            Self::AlreadyRunning => "it was running before the command asked for it",
+            Self::NotFound => "no cgroup of it was found here, so it did not start, or it ran elsewhere or too briefly",
+            Self::Failed(error) => error,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Ownership {
     /// By short id or name: when the command first spoke of it, and whether it has asked to have it started. Podman sets a
     /// container up as soon as a client attaches to it, which comes before the start.
     named: BTreeMap<String, (Time, bool)>,
-    /// By short id: why it is not watched, if so.
-    found: BTreeMap<String, Option<String>>,
+    /// By short id.
+    found: BTreeMap<String, Status>,
 }
 
 fn is_id(text: &str) -> bool {
@@ -59,23 +77,23 @@ impl Ownership {
 
     /// Whether it has been judged since the command asked for it.
     pub fn is_settled(&self, id: &str) -> bool {
-        self.found.get(short(id)).is_some_and(|problem| problem.as_deref() != Some(NOT_ASKED_FOR))
+        self.found.get(short(id)).is_some_and(|status| *status != Status::NotAskedFor)
     }
 
     /// Takes a container's cgroup, whose oldest process had started by `running_since`. If it is the command's, it has
     /// `watch` start to observe it.
     pub fn found(&mut self, id: &str, running_since: Option<Time>, watch: impl FnOnce() -> anyhow::Result<()>) {
         // That someone has restarted it since does not make it the command's.
-        let was_running = self.found.get(short(id)).is_some_and(|problem| problem.as_deref() == Some(ALREADY_RUNNING));
-        let problem = match self.named.get(short(id)).filter(|_| self.is_asked_for(id)) {
-            None => Some(NOT_ASKED_FOR.into()),
+        let was_running = self.found.get(short(id)) == Some(&Status::AlreadyRunning);
+        let status = match self.named.get(short(id)).filter(|_| self.is_asked_for(id)) {
+            None => Status::NotAskedFor,
             Some(&(named_at, _)) if was_running || running_since.is_some_and(|since| since < named_at) => {
-                Some(ALREADY_RUNNING.into())
+                Status::AlreadyRunning
             }
-            Some(_) => watch().err().map(|error| format!("{error:#}")),
+            Some(_) => watch().map_or_else(|error| Status::Failed(format!("{error:#}")), |()| Status::Watched),
         };
         if self.found.len() < MOST_CONTAINERS || self.is_asked_for(id) {
-            self.found.insert(short(id).into(), problem);
+            self.found.insert(short(id).into(), status);
         }
     }
 
@@ -85,9 +103,11 @@ impl Ownership {
         let missing = self.named.keys().filter(|it| {
             self.is_asked_for(it) && !self.found.contains_key(*it) && (is_id(it) || self.found.is_empty())
         });
-        let missing = missing.map(|id| (id.clone(), Some(if is_id(id) { NOT_FOUND } else { NOT_ASKED_FOR }.into())));
-        let mut all: Vec<_> =
-            missing.chain(self.found.clone()).map(|(id, problem)| Container { id, problem }).collect();
+        let missing = missing.map(|id| (id.clone(), if is_id(id) { Status::NotFound } else { Status::NotAskedFor }));
+        let mut all: Vec<_> = missing
+            .chain(self.found.clone())
+            .map(|(id, status)| Container { id, problem: status.problem().map(Into::into) })
+            .collect();
         all.sort_by_key(|container| container.problem.is_none());
         all
     }
@@ -126,9 +146,9 @@ mod tests {
         assert_eq!(
             all.iter().map(|it| (&it.id[11..], it.problem.as_deref())).collect::<Vec<_>>(),
             [
-                ("d", Some(NOT_FOUND)),
-                ("c", Some(ALREADY_RUNNING)),
-                ("e", Some(NOT_ASKED_FOR)),
+                ("d", Status::NotFound.problem()),
+                ("c", Status::AlreadyRunning.problem()),
+                ("e", Status::NotAskedFor.problem()),
                 ("a", None),
                 ("b", None)
             ]

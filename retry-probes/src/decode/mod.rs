@@ -62,6 +62,7 @@ impl EventDecoder {
                 Decoded::Attempt(attempt, event, ranges) => self.attempt(attempt, caller, &event, ranges),
                 Decoded::UnixName(peer, target) => self.decoder.unix_names.add(&peer, target),
                 Decoded::Other(observation) => {
+                    // The probes say in a spare byte whether the process wrote nothing.
                     let is_silent = record.get(offset_of!(ProcessEvent, reserved)) == Some(&1);
                     if let (Observation::Exited { at, pid, .. }, true) = (&observation, is_silent) {
                         self.queue.waiting.push(Event::Silent { at: *at, pid: *pid });

@@ -1,8 +1,6 @@
 //! Reads the notes that hooks send. `retry-hooks/README.md` gives their format. Any program can forge one.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 use retry_core::model::{Context, Event, Exception, Frame, Pid, SiteId, Task, TestId, Thrown, Tid, Time};
 use retry_ebpf::notes::{NO_ID, NoteEvent, letter};
 use retry_symbols::stacks::interpreted;
@@ -16,8 +14,7 @@ const LONGEST_NAME: usize = 300;
 /// The sites that hooks have defined. Most are of healthy attempts, so their frames are read only once a failure names one.
 #[derive(Default)]
 pub struct Notes {
-    sites: HashMap<SiteId, Box<[u8]>>,
-    order: VecDeque<SiteId>,
+    sites: LinkedHashMap<SiteId, Box<[u8]>>,
 }
 
 /// A function, its file, its line, and in Java its jar.
@@ -80,11 +77,9 @@ impl Notes {
     }
 
     fn define(&mut self, site: SiteId, frames: &[u8]) {
-        if self.sites.insert(site, frames.into()).is_none() {
-            self.order.push_back(site);
-        }
-        if self.order.len() > MOST_SITES {
-            self.order.pop_front().map(|oldest| self.sites.remove(&oldest));
+        self.sites.replace(site, frames.into());
+        if self.sites.len() > MOST_SITES {
+            self.sites.pop_front();
         }
     }
 

@@ -8,7 +8,7 @@ use retry_ebpf::wire::FlowKey;
 use zerocopy::transmute;
 
 use super::records::Decoder;
-use crate::tls::attention::Opaque;
+use crate::tls::sampler::Opaque;
 
 type Key = [u8; size_of::<FlowKey>()];
 type UnreadMap = KernelMap<MapData, Key, [u8; size_of::<Counters>()]>;

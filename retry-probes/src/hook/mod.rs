@@ -5,7 +5,7 @@ mod schedule;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{Array, MapData, RingBuf};
 use aya::programs::BtfTracePoint;
@@ -86,7 +86,7 @@ impl SystemCallHook {
             return Ok(());
         }
         let mut ebpf = locked(&self.ebpf);
-        let program: &mut BtfTracePoint = ebpf.program_mut("syscall_exit").context("the probes lack it")?.try_into()?;
+        let program: &mut BtfTracePoint = crate::load::program_mut(&mut ebpf, "syscall_exit")?;
         let link = program.attach()?;
         self.link = Some(program.take_link(link)?);
         Ok(self.table.set(ATTACHED_SINCE, host::now().0, 0)?)

@@ -1,18 +1,18 @@
-//! Loads and aims the hooks that divert connects. They hang on a descriptor, so they end when this process does.
+//! Loads and controls the hooks that divert connects. They hang on a descriptor, so they end when this process does.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData};
 use aya::programs::{CgroupAttachMode, CgroupSockAddr};
-use retry_ebpf::aim::{Aim, Hits, Relay};
+use retry_ebpf::aim::{Hits, Relay};
 use zerocopy::transmute;
 
 use super::coexistence::{Point, attach_beside};
-use super::{explain, take_map};
+use super::{explain, program_mut, take_map};
 use crate::threads::locked;
 
 pub(super) const HOOKS: [(&str, Point); 8] = [
@@ -28,7 +28,6 @@ pub(super) const HOOKS: [(&str, Point); 8] = [
 
 /// Sends a cgroup's chosen connects to another address.
 pub struct Diverter {
-    aim: Mutex<Array<MapData, [u8; size_of::<Aim>()]>>,
     hits: Mutex<Array<MapData, [u8; size_of::<Hits>()]>>,
     diverted: Mutex<HashMap<MapData, [u32; 6], [u32; 9]>>,
     relay: Mutex<Array<MapData, [u8; size_of::<Relay>()]>>,
@@ -38,8 +37,7 @@ pub struct Diverter {
 impl Diverter {
     pub(crate) fn attach(ebpf: &mut Ebpf, cgroup: BorrowedFd) -> Result<Self> {
         let mut attach = |(name, point)| {
-            let program: &mut CgroupSockAddr =
-                ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
+            let program: &mut CgroupSockAddr = program_mut(ebpf, name)?;
             program.load()?;
             attach_beside(cgroup, point, || program.attach(cgroup, CgroupAttachMode::Single)).map(drop)
         };
@@ -48,7 +46,6 @@ impl Diverter {
             anyhow!("cannot inject faults: {}", explain(&error))
         })?;
         Ok(Self {
-            aim: Mutex::new(take_map(ebpf, "AIM")?),
             hits: Mutex::new(take_map(ebpf, "HITS")?),
             diverted: Mutex::new(take_map(ebpf, "DIVERTED")?),
             relay: Mutex::new(take_map(ebpf, "RELAY")?),
@@ -56,18 +53,12 @@ impl Diverter {
         })
     }
 
-    /// Starts to divert, and resets the hits.
-    pub fn aim(&self, aim: Aim) -> Result<()> {
-        self.reset_hits()?;
-        self.set(aim)
-    }
-
     /// Counts from zero again.
     pub fn reset_hits(&self) -> Result<()> {
         Ok(locked(&self.hits).set(0, [0; size_of::<Hits>()], 0)?)
     }
 
-    /// Takes the place of an aim, until it is given zeros.
+    /// Diverts connects as `relay` says, until it is given zeros.
     pub fn relay(&self, relay: Relay) -> Result<()> {
         let bytes: [u8; size_of::<Relay>()] = transmute!(relay);
         Ok(locked(&self.relay).set(0, bytes, 0)?)
@@ -91,16 +82,6 @@ impl Diverter {
         }
     }
 
-    /// Connections that have been diverted stay so.
-    pub fn cease(&self) -> Result<()> {
-        self.set(Aim::ZERO)
-    }
-
-    fn set(&self, aim: Aim) -> Result<()> {
-        let bytes: [u8; size_of::<Aim>()] = transmute!(aim);
-        Ok(locked(&self.aim).set(0, bytes, 0)?)
-    }
-
     /// What the connection from `client` to the responder's port was meant for, if it was diverted. It tells only once.
     pub fn destination(&self, client: SocketAddr, responder: u16) -> Option<SocketAddr> {
         let ([a, b, c, d, port], mut diverted) = (route(client), locked(&self.diverted));
@@ -111,7 +92,7 @@ impl Diverter {
         Some(SocketAddr::new(Ipv6Addr::from(octets).to_canonical(), port as u16))
     }
 
-    /// What has matched since the last `aim`.
+    /// What has matched since the last reset.
     pub fn hits(&self) -> Hits {
         locked(&self.hits).get(&0, 0).map_or(Hits::ZERO, |bytes| transmute!(bytes))
     }

@@ -126,7 +126,6 @@ pub fn load(
         .map_max_entries("EVENTS", ring_bytes)
         .map_max_entries("PLAINTEXTS", if reads_tls { TLS_CONNECTIONS } else { 1 })
         .map_max_entries("TLS_CALLS", if reads_tls { 2 * TLS_CONNECTIONS } else { 1 })
-        .map_max_entries("PORTS_SEEN", if looks == look::EVERYWHERE { 1 << 15 } else { 1 })
         .map_max_entries("ROUTES", if looks == look::EVERYWHERE { 1 << 12 } else { 1 })
         .map_max_entries("DIVERTED", if looks == look::EVERYWHERE { 1 << 14 } else { 1 })
         .load(OBJECT)
@@ -163,6 +162,13 @@ pub fn load(
 
 pub fn take_map<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
     Ok(ebpf.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
+}
+
+pub fn program_mut<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<T>
+where
+    T: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(ebpf.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }
 
 /// Loads programs side by side, since the verifier takes most of the time to start. Gives those that were refused.
@@ -257,7 +263,7 @@ pub fn attach_functions(ebpf: &mut Ebpf, functions: &[Found]) -> Result<()> {
     }
     host::check_uprobes()?;
     let mut attach = |name: &str, offsets: fn(&Found) -> &[u64]| {
-        let program: &mut UProbe = ebpf.program_mut(name).context("the probes lack a program")?.try_into()?;
+        let program: &mut UProbe = program_mut(ebpf, name)?;
         program.load()?;
         for (number, function) in (0..).zip(functions) {
             let cookie = Some(zerocopy::transmute!(Watched { number, ..function.watched }));

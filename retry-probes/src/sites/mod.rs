@@ -4,13 +4,13 @@ mod files;
 mod python;
 mod worker;
 
-use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use aya::maps::{Array, MapData};
 use foldhash::HashSet;
+use hashlink::LinkedHashMap;
 use retry_core::model::{Event, Frame, Observation, Origin, REMEMBERED_SITES, SiteId, Time, Trace};
 use retry_ebpf::samples::{self, IMAGES, Image, SAMPLES, Sample, look};
 use zerocopy::transmute;
@@ -57,8 +57,7 @@ pub struct Locator {
     audience: Audience,
     samples: Table<[u8; size_of::<Sample>()]>,
     images: Table<[u8; size_of::<Image>()]>,
-    asked: HashSet<SiteId>,
-    order: VecDeque<(Instant, SiteId)>,
+    asked: LinkedHashMap<SiteId, Instant>,
     jobs: SyncSender<Job>,
     /// There are never more of them than there were jobs waiting.
     answers: Receiver<(SiteId, Answer)>,
@@ -73,23 +72,13 @@ impl Locator {
     ) -> Result<Self> {
         let ((jobs, waiting), (answered, answers)) = (mpsc::sync_channel(MOST_WAITING), mpsc::channel());
         crate::threads::spawn("sites", move || worker::run(audience, &waiting, &answered))?;
-        Ok(Self {
-            audience,
-            samples,
-            images,
-            asked: HashSet::default(),
-            order: VecDeque::new(),
-            jobs,
-            answers,
-            unanswered: 0,
-        })
+        Ok(Self { audience, samples, images, asked: LinkedHashMap::new(), jobs, answers, unanswered: 0 })
     }
 
     /// Takes note of the sites that attempts name. One that there is no room for is asked for by a later attempt.
     pub fn ask(&mut self, events: &[Event], notes: &Notes) {
-        let is_stale = |(at, _): &mut (Instant, _)| at.elapsed() > TOLD_FOR;
-        while let Some((_, site)) = self.order.pop_front_if(is_stale) {
-            self.asked.remove(&site);
+        while self.asked.front().is_some_and(|(_, at)| at.elapsed() > TOLD_FOR) {
+            self.asked.pop_front();
         }
         let mut gone = HashSet::default();
         let named = events.iter().flat_map(|event| match event {
@@ -100,7 +89,7 @@ impl Locator {
             _ => Default::default(),
         });
         for site in named {
-            let is_new = site.is_known() && !self.asked.contains(&site) && !gone.contains(&site);
+            let is_new = site.is_known() && !self.asked.contains_key(&site) && !gone.contains(&site);
             if !is_new || self.unanswered >= MOST_WAITING {
                 continue;
             }
@@ -110,10 +99,9 @@ impl Locator {
                 continue;
             }
             self.unanswered += 1;
-            self.asked.insert(site);
-            self.order.push_back((Instant::now(), site));
-            if self.order.len() > REMEMBERED_SITES / 2 {
-                self.order.pop_front().map(|(_, oldest)| self.asked.remove(&oldest));
+            self.asked.insert(site, Instant::now());
+            if self.asked.len() > REMEMBERED_SITES / 2 {
+                self.asked.pop_front();
             }
         }
     }

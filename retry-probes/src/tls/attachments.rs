@@ -52,7 +52,7 @@ impl Attachments {
 
     fn attach(&self, whom: Whom, library: &Library, point: &Point) -> Result<UProbeLink> {
         let mut ebpf = locked(&self.ebpf);
-        let program: &mut UProbe = ebpf.program_mut(point.program).context("the probes lack a program")?.try_into()?;
+        let program: &mut UProbe = crate::load::program_mut(&mut ebpf, point.program)?;
         let cookie = Some(point.kind | u64::from(self.made) << tls_call::BITS);
         let link = program.attach(
             UProbeAttachPoint { location: point.offset.into(), cookie },

@@ -5,33 +5,30 @@
 //! a single process costs no other, and comes too late for a short one. So files are probed for all only while that is cheap.
 
 mod attachments;
-pub mod attention;
 mod files;
 mod places;
 pub mod points;
 mod prober;
+pub mod sampler;
 
 use std::ffi::OsStr;
-use std::io::{PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{MapData, RingBuf};
-use nix::poll::{PollFd, PollFlags, poll};
 use retry_core::model::{Event, Observation};
 use retry_ebpf::wire::Sighting;
 use rustix::thread::CapabilitySet;
 use zerocopy::FromBytes;
 
-use self::attention::Opaque;
 use self::prober::{News, Prober};
+use self::sampler::Opaque;
 use crate::host;
 use crate::load::take_map;
-use crate::threads::{self, locked};
+use crate::threads::{StopSignal, ThreadGuard, locked};
 
 const REVIEW_EVERY_MS: u16 = 250;
 /// Polls whose news the thread has not taken yet.
@@ -46,17 +43,7 @@ pub struct Tables {
 pub struct Libraries {
     prober: Arc<Mutex<Prober>>,
     news: SyncSender<Vec<News>>,
-    thread: Option<(PipeWriter, JoinHandle<()>)>,
-}
-
-impl Drop for Libraries {
-    fn drop(&mut self) {
-        if let Some((alive, thread)) = self.thread.take() {
-            drop(alive);
-            // It holds the uprobes, and has nothing to say.
-            let _ = thread.join();
-        }
-    }
+    _thread: ThreadGuard,
 }
 
 impl Tables {
@@ -67,14 +54,12 @@ impl Tables {
 }
 
 impl Libraries {
-    /// With `needs_reason`, TLS is read only where [`attention`] says so.
+    /// With `needs_reason`, TLS is read only where [`sampler`] says so.
     pub fn start(ebpf: Arc<Mutex<Ebpf>>, tables: Tables, needs_reason: bool) -> Result<Self> {
         let prober = Arc::new(Mutex::new(Prober::new(ebpf, tables.prober, needs_reason)));
-        let (shared, (ended, alive), (news, inbox)) =
-            (prober.clone(), std::io::pipe()?, mpsc::sync_channel(MOST_WAITING));
-        let work = move || follow(&shared, tables.sightings, &inbox, &ended);
-        let thread = threads::spawn("tls", work)?;
-        Ok(Self { prober, news, thread: Some((alive, thread)) })
+        let (shared, (news, inbox)) = (prober.clone(), mpsc::sync_channel(MOST_WAITING));
+        let thread = ThreadGuard::spawn("tls", move |stop| follow(&shared, tables.sightings, &inbox, &stop))?;
+        Ok(Self { prober, news, _thread: thread })
     }
 
     /// Probes the programs that a command is likely to run, so that there is no race with them.
@@ -106,19 +91,14 @@ impl Libraries {
     }
 }
 
-fn follow(prober: &Mutex<Prober>, mut sightings: RingBuf<MapData>, inbox: &Receiver<Vec<News>>, ended: &PipeReader) {
+fn follow(prober: &Mutex<Prober>, mut sightings: RingBuf<MapData>, inbox: &Receiver<Vec<News>>, stop: &StopSignal) {
     let opening = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE | CapabilitySet::CHECKPOINT_RESTORE;
     if let Err(error) =
         host::keep_only(opening | CapabilitySet::SYS_ADMIN | CapabilitySet::BPF | CapabilitySet::PERFMON)
     {
         log::warn!("{error:#}");
     }
-    loop {
-        let mut waited =
-            [sightings.as_fd(), ended.as_fd()].map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN));
-        if poll(&mut waited, REVIEW_EVERY_MS).is_ok() && waited[1].any() == Some(true) {
-            return;
-        }
+    while stop.wait_for(sightings.as_fd(), REVIEW_EVERY_MS) {
         while let Some(Ok(sighting)) = sightings.next().map(|record| Sighting::read_from_bytes(&record).map_err(drop)) {
             locked(prober).sighted(sighting);
         }

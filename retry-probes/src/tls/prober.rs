@@ -13,8 +13,8 @@ use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, trap};
 use retry_symbols::Opened;
 
 use super::attachments::Attachments;
-use super::attention::{Attention, Opaque, Subject};
 use super::files::Files;
+use super::sampler::{Opaque, Sampler, Subject};
 use crate::host;
 
 /// What those who are not wanted may pay for uprobes on whole files. It comes to about 1% of one processor.
@@ -44,7 +44,7 @@ pub struct Prober {
     files: Files,
     attachments: Attachments,
     /// None where all that is observed is read.
-    attention: Option<Attention>,
+    sampler: Option<Sampler>,
     /// Each living process's id in our own namespace, and its start.
     processes: HashMap<Pid, (u32, Time)>,
     /// Those whose libraries have been looked for, by that id.
@@ -64,7 +64,7 @@ impl Prober {
             tables,
             files: Files::default(),
             attachments: Attachments::new(ebpf),
-            attention: needs_reason.then(Attention::default),
+            sampler: needs_reason.then(Sampler::default),
             processes: HashMap::default(),
             searched: HashSet::default(),
             probed: HashSet::default(),
@@ -87,7 +87,7 @@ impl Prober {
         if self.searched.len() >= MOST_PROCESSES {
             self.searched.clear();
         }
-        match (speaks_tls != 0, self.attention.is_some()) {
+        match (speaks_tls != 0, self.sampler.is_some()) {
             (false, false) => self.files.look_around(pid),
             (true, false) if !self.is_for_all => self.probe_process(pid),
             (true, needs_reason) if self.searched.insert(pid) || !needs_reason => _ = self.files.of_process(pid),
@@ -98,35 +98,33 @@ impl Prober {
 
     pub fn take(&mut self, news: News, now: Time) {
         let born = |pid| self.processes.get(&pid).map(|&(_, born)| born);
-        match (news, &mut self.attention) {
+        match (news, &mut self.sampler) {
             (News::Started(pid, shown, at), _) if self.processes.len() < MOST_PROCESSES => {
                 self.processes.entry(pid).or_insert((shown, at));
             }
-            (News::Exited(pid), attention) => {
-                attention.iter_mut().for_each(|attention| attention.end(Subject::Process(pid)));
+            (News::Exited(pid), sampler) => {
+                sampler.iter_mut().for_each(|sampler| sampler.end(Subject::Process(pid)));
                 if let Some((shown, _)) = self.processes.remove(&pid) {
                     _ = (self.searched.remove(&shown), self.probed.remove(&shown));
                 }
             }
-            (News::Failed(pid, target), Some(attention)) => attention.failed(pid, &target, born(pid), now),
-            (News::Served(pid, target, count), Some(attention)) => {
-                attention.served(pid, &target, count, born(pid), now)
-            }
-            (News::Opaque(opaque), Some(attention)) => attention.opaque(&opaque, born(opaque.pid), now),
+            (News::Failed(pid, target), Some(sampler)) => sampler.failed(pid, &target, born(pid), now),
+            (News::Served(pid, target, count), Some(sampler)) => sampler.served(pid, &target, count, born(pid), now),
+            (News::Opaque(opaque), Some(sampler)) => sampler.opaque(&opaque, born(opaque.pid), now),
             _ => {}
         }
     }
 
     pub fn review(&mut self, now: Time) {
         let was_for_all = self.is_for_all;
-        if self.is_too_dear(now) && was_for_all {
+        if self.is_over_budget(now) && was_for_all {
             let pause = (self.pause.1 * 2).min(LONGEST_PAUSE);
             self.pause = (now + pause, pause);
         }
         self.is_for_all = now >= self.pause.0;
-        let wanted: Vec<Pid> = match &mut self.attention {
-            Some(attention) => {
-                let subjects = attention.subjects(now);
+        let wanted: Vec<Pid> = match &mut self.sampler {
+            Some(sampler) => {
+                let subjects = sampler.subjects(now);
                 self.is_for_all &= subjects.contains(&Subject::Newcomers);
                 subjects
                     .into_iter()
@@ -138,7 +136,7 @@ impl Prober {
             None => Vec::new(),
         };
         let wanted: HashSet<_> = wanted.iter().filter_map(|pid| Some(self.processes.get(pid)?.0)).collect();
-        self.probed.retain(|pid| self.attention.is_none() || wanted.contains(pid));
+        self.probed.retain(|pid| self.sampler.is_none() || wanted.contains(pid));
         (&wanted - &self.probed).into_iter().for_each(|pid| self.probe_process(pid));
         self.probe_files();
 
@@ -156,13 +154,13 @@ impl Prober {
         }
     }
 
-    fn is_too_dear(&mut self, now: Time) -> bool {
+    fn is_over_budget(&mut self, now: Time) -> bool {
         if now - self.counted.0 < MEASURED_OVER {
             return false;
         }
         let count = |whose| self.tables.traps.get(&whose, 0).map_or(0, |per_cpu| per_cpu.iter().sum::<u64>());
         // A daemon that looks at newcomers has no reason to read the others that it observes.
-        let traps = count(trap::OUTSIDE) + if self.attention.is_some() { count(trap::OBSERVED) } else { 0 };
+        let traps = count(trap::OUTSIDE) + if self.sampler.is_some() { count(trap::OBSERVED) } else { 0 };
         let (since, before) = std::mem::replace(&mut self.counted, (now, traps));
         traps.saturating_sub(before) as f64 > TRAPS_PER_SECOND * (now - since).as_seconds()
     }

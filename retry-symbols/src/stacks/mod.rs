@@ -6,6 +6,7 @@ mod jit;
 mod module;
 mod ownership;
 pub mod question;
+mod redact;
 mod source;
 mod unwind;
 

@@ -9,9 +9,9 @@ use retry_core::wording::{number, rate, rate_of, times};
 use super::inputs::Inputs;
 use super::settings::Product;
 use super::{AtCapacity, Forecast};
+use crate::output::style::{BOLD, DIM, paragraph};
 use crate::output::table::{self, Align};
-use crate::output::text::{BOLD, DIM, paragraph};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 fn seconds(length: f64) -> Span {
     Span::from_millis(if length >= 1.0 { length.round() } else { length } * 1e3)
@@ -48,7 +48,7 @@ pub fn render(target: &str, inputs: &Inputs, forecasts: &[Forecast], products: &
     let verdict =
         forecasts[0].recovers.map_or("may stay down", |recovers| if recovers { "recovers" } else { "stays down" });
     let mut out =
-        format!("{BOLD}After a stall of {}, {} {verdict}.{BOLD:#}\n", seconds(inputs.outage_s), Inert(target));
+        format!("{BOLD}After a stall of {}, {} {verdict}.{BOLD:#}\n", seconds(inputs.outage_s), Escaped(target));
     let capacity = range(inputs.capacities_per_s.iter().map(|&it| rate(it)));
     let surge =
         (inputs.surge > 1.0).then(|| format!("In its last incident, calls rose to {} that.", times(inputs.surge)));
@@ -69,7 +69,7 @@ pub fn render(target: &str, inputs: &Inputs, forecasts: &[Forecast], products: &
         )
     });
     let lines = [load].into_iter().chain(callers).chain(inputs.assumptions.iter().cloned());
-    lines.for_each(|line| paragraph(&mut out, "  ", &Inert(line.trim_end()).to_string()));
+    lines.for_each(|line| paragraph(&mut out, "  ", &Escaped(line.trim_end()).to_string()));
     out.push('\n');
     let titles = ["with", "amplification", "highest load that recovers", "time to recover", "calls lost"];
     let columns = titles.map(|title| (title, if title == "with" { Align::Left } else { Align::Right }));

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::config::{Config, DEFAULTS, USUAL_PATH};
 use crate::output::try_stdout;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 #[derive(clap::Subcommand)]
 pub enum Options {
@@ -24,7 +24,7 @@ pub fn run(options: Options) -> Result<u8> {
         Options::Defaults => try_stdout(DEFAULTS)?,
         Options::Check { file } => {
             Config::read(&file)?;
-            try_stdout(&format!("{} is valid\n", Inert(&file.to_string_lossy())))?;
+            try_stdout(&format!("{} is valid\n", Escaped(&file.to_string_lossy())))?;
         }
     }
     Ok(0)

@@ -13,8 +13,9 @@ use retry_probes::host;
 use crate::analysis::Summary;
 use crate::demo::clients::{FAILURES_BEFORE_RECOVERY, Role, SELF_TEST_ATTEMPTS, SELF_TEST_LOCK};
 use crate::demo::{Testbed, server};
-use crate::output::{text, to_stdout};
-use crate::printable::Inert;
+use crate::output::style;
+use crate::output::to_stdout;
+use crate::printable::Escaped;
 
 const OLDEST_TESTED: (u32, u32) = (6, 1);
 const PROBES: [Probe; 3] = [Probe::Sockets, Probe::Syscalls, Probe::Processes];
@@ -52,10 +53,10 @@ pub fn run() -> Result<u8> {
 /// Says whether the check passed.
 fn tell(name: &str, result: &Result<String>) -> bool {
     let (style, word, detail) = match result {
-        Ok(detail) => (text::GOOD, "ok ", detail.clone()),
-        Err(error) => (text::style(Severity::Critical), "GAP", format!("{error:#}")),
+        Ok(detail) => (style::GOOD, "ok ", detail.clone()),
+        Err(error) => (style::of_severity(Severity::Critical), "GAP", format!("{error:#}")),
     };
-    to_stdout(&format!("{style}{word}{style:#}  {name:11} {}\n", Inert(&detail)));
+    to_stdout(&format!("{style}{word}{style:#}  {name:11} {}\n", Escaped(&detail)));
     result.is_ok()
 }
 
@@ -93,7 +94,7 @@ fn tell_of_python() {
 fn tell_optional(name: &str, result: &Result<String>, coverage: &[&str]) {
     match result {
         Ok(_) => _ = tell(name, result),
-        Err(error) => to_stdout(&format!("--   {name:11} {}\n", Inert(&format!("{error:#}")))),
+        Err(error) => to_stdout(&format!("--   {name:11} {}\n", Escaped(&format!("{error:#}")))),
     }
     coverage.iter().for_each(|line| to_stdout(&format!("{:17}{line}\n", "")));
 }

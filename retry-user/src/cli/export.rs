@@ -9,7 +9,7 @@ use super::daemon_flags::{DaemonFlags, unanswered};
 use super::values;
 use crate::control::{self, Question};
 use crate::output::{file, to_stderr};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::store::recording::Playback;
 use crate::wall_time::WallTime;
 
@@ -36,6 +36,6 @@ pub fn run(options: Options) -> Result<u8> {
     let wanted_ms = options.since.map_or(0, |since| WallTime::now().0.saturating_sub(since.0));
     let remark =
         if length.as_millis() + 2000.0 < wanted_ms as f64 { ", which is all that the daemon has kept" } else { "" };
-    to_stderr(&format!("retryscope: {} has the last {length}{remark}.\n", Inert(&out.path().to_string_lossy())));
+    to_stderr(&format!("retryscope: {} has the last {length}{remark}.\n", Escaped(&out.path().to_string_lossy())));
     Ok(0)
 }

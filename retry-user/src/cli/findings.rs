@@ -11,9 +11,9 @@ use retry_core::wording::counted;
 use super::daemon_flags::DaemonFlags;
 use super::values::{self, PeriodFlags};
 use crate::control::{Listing, Question};
-use crate::output::text::paragraph;
+use crate::output::style::paragraph;
 use crate::output::{self, json, records};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::store::history::{Filter, History, Record, State};
 
 const MOST_SUGGESTED: usize = 8;
@@ -98,7 +98,7 @@ fn suggestions(daemon: &DaemonFlags, filter: &Filter) -> Vec<String> {
         let mut values = Vec::from_iter(values);
         let likeness = |it: &str| wanted.iter().map(|wanted| strsim::jaro_winkler(wanted, it)).fold(0.0, f64::max);
         values.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
-        format!("Nothing matches {flag}. Try {}.", Inert(&values[..values.len().min(MOST_SUGGESTED)].join(", ")))
+        format!("Nothing matches {flag}. Try {}.", Escaped(&values[..values.len().min(MOST_SUGGESTED)].join(", ")))
     };
     let unmatched = flags.into_iter().filter(|(_, alone, _)| !latest.iter().any(alone.test()));
     let found: Vec<_> = unmatched.map(suggestion).collect();

@@ -18,7 +18,7 @@ use serde_json::json;
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
 use super::values;
 use crate::gate::Entry;
-use crate::inject::discovery::{self, Discovery};
+use crate::inject::discovery;
 use crate::inject::fault::Fault;
 use crate::inject::plan::{self, Choices, Shard, Step};
 use crate::inject::suite::{self, Case};
@@ -26,7 +26,7 @@ use crate::inject::summary::Summary;
 use crate::inject::{Conditions, Injector, campaign, results, text};
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
-use crate::output::text::{BOLD, DIM, paragraph};
+use crate::output::style::{BOLD, DIM, paragraph};
 use crate::output::{self, json, to_stderr};
 use crate::scan::source::Source;
 use crate::session::interrupt;
@@ -163,7 +163,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let _ = writeln!(report, "\n{BOLD}retryscope: {verdict}{BOLD:#}");
     let passed_over = plan::passed_over(&cases, &discovery, &choices);
-    caveats(&mut report, &summary, &discovery, &passed_over, injector.lost_events);
+    text::caveats(&mut report, &summary, &discovery, &passed_over, injector.lost_events);
     // A part of the suite cannot say what the rest would meet.
     let is_whole = !options.plan && shard.is_none() && options.tests.is_empty();
     for remark in gate.remarks(&findings, &conditions.settings, is_complete, is_whole) {
@@ -218,23 +218,4 @@ fn overlay(cases: &[Case], user: Option<&Invoker>) -> Option<Overlay> {
     }
     let overlay = (is_module || cases.iter().any(Case::runs_go_tests)).then(|| Overlay::write(go))?;
     overlay.inspect_err(|error| log::warn!("going on without the hook for Go: {error:#}")).ok()
-}
-
-fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], lost_events: u64) {
-    text::left_alone(out, discovery);
-    output::caveats::of_containers(&discovery.containers).iter().for_each(|remark| paragraph(out, "  ", remark));
-    let silenced = summary.runs().filter(|run| run.trial.ignored_findings > 0).count() as u64;
-    let remarks = [
-        (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),
-        (!passed_over.is_empty()).then(|| {
-            let commands = counted(passed_over.len() as u64, "command");
-            format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")
-        }),
-        interrupt::first().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
-        (lost_events > 0).then(|| format!("Lost {}, so counts may be low.", counted(lost_events, "event"))),
-        discovery
-            .is_cut
-            .then(|| "Not every attempt could be followed, so some injection points may be missing.".to_owned()),
-    ];
-    remarks.into_iter().flatten().for_each(|remark| paragraph(out, "  ", &remark));
 }

@@ -13,9 +13,9 @@ use super::daemon_flags::DaemonFlags;
 use super::session_flags::FINDINGS_MATCHED;
 use super::values;
 use crate::control::{Listing, Question};
-use crate::output::text::{BOLD, paragraph};
+use crate::output::style::{BOLD, paragraph};
 use crate::output::{self, json, policies, records};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::silence::selector;
 use crate::store::history::{History, PolicyRecord};
 use crate::text_file;
@@ -68,10 +68,7 @@ fn read(path: &Path) -> Result<Vec<Policy>> {
 /// A test's server may have another port in each run, and `inject` has a policy for each place in the code.
 fn counterpart<'a>(new: &Policy, all_new: &[&Policy], earlier: &'a [Policy]) -> Option<&'a Policy> {
     fn code(policy: &Policy) -> Option<(&str, Option<&str>)> {
-        policy
-            .call_site
-            .as_ref()
-            .and_then(|it| Some((it.function.as_deref()?, it.file.as_deref().and_then(|it| it.rsplit('/').next()))))
+        policy.call_site.as_ref().and_then(|it| Some((it.function.as_deref()?, it.file_name())))
     }
     let tests: [&dyn Fn(&Policy) -> bool; 3] = [
         &|it| it.target == new.target && code(it) == code(new) && it.operation == new.operation,
@@ -150,7 +147,7 @@ fn render(listed: &[Listed], unseen: &[&Policy], new: Option<usize>) -> String {
     let _ = writeln!(out, "\n{BOLD}retryscope: {}{changes}.{BOLD:#}", counted(listed.len() as u64, "policy"));
     for (it, PolicyChange { change, .. }) in changed {
         let when = it.changed_at.as_ref().map(|at| format!(", after its restart by {at}")).unwrap_or_default();
-        paragraph(&mut out, "  ", &format!("{}: {}{when}.", policies::name(it.policy), Inert(change)));
+        paragraph(&mut out, "  ", &format!("{}: {}{when}.", policies::name(it.policy), Escaped(change)));
     }
     let names: Vec<_> = unseen.iter().take(10).map(|it| policies::name(it)).collect();
     let remarks = [

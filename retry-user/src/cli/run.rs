@@ -17,9 +17,11 @@ use crate::gate::junit::{Case, Suite};
 use crate::gate::{Entry, Gate};
 use crate::invoker::Invoker;
 use crate::output::file::{self, OutputFile};
+use crate::output::finding;
 use crate::output::live::Ticker;
+use crate::output::style;
 use crate::output::{json, stderr, text, to_stderr};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::scan::source::Source;
 use crate::session::{Session, interrupt};
 use crate::store::recording::Recorder;
@@ -117,7 +119,7 @@ pub fn run(options: Options) -> Result<u8> {
     if let Some(source) = &source {
         let report = &mut summary.report;
         for finding in &mut report.findings {
-            let episode = report.episodes.iter().find(|it| Some(it.id) == finding.episode);
+            let episode = finding::episode_of(finding, &report.episodes);
             source.explain(finding, episode);
         }
     }
@@ -126,7 +128,7 @@ pub fn run(options: Options) -> Result<u8> {
         report += &source.conclusion(&summary.report.findings, &summary.report.episodes, summary.reached.as_ref());
     }
     for remark in gate.remarks(&summary.report.findings, &settings, is_complete, true) {
-        text::paragraph(&mut report, "  ", &remark);
+        style::paragraph(&mut report, "  ", &remark);
     }
     to_stderr(&report);
     // A pager may take its time, unless the run was to end by a deadline or a signal. Only stdout has to come after it.
@@ -152,18 +154,19 @@ fn write_for_ci(gate: &mut Gate, summary: &Summary, is_complete: bool) -> Result
     let mut entries = Vec::new();
     for target in report.targets.iter().filter(|target| target.retries > 0) {
         let output = format!("{} attempts, of which {} were retries\n", target.attempts, target.retries);
-        cases.entry(text::place(&Inert(&target.target).to_string(), &None, &target.scope)).or_default().output = output;
+        cases.entry(style::place(&Escaped(&target.target).to_string(), &None, &target.scope)).or_default().output =
+            output;
     }
     for (place, finding) in report.findings.iter().enumerate() {
         let mut body = String::new();
-        text::finding_body(&mut body, finding, report.episodes.iter().find(|it| Some(it.id) == finding.episode), false);
+        finding::body(&mut body, finding, finding::episode_of(finding, &report.episodes), false);
         entries.push(Entry::new(finding, &body));
-        let name = text::place(&Inert(&finding.target).to_string(), &None, &finding.scope);
+        let name = style::place(&Escaped(&finding.target).to_string(), &None, &finding.scope);
         cases.entry(name).or_default().findings.push(place);
     }
     let has_left = summary.ending.as_ref().is_some_and(|ending| ending.left_cgroup > 0);
     let inconclusive = has_left.then(|| "a process moved to another cgroup, and went unwatched".to_owned());
     let whole = Case { name: "all processes were watched".into(), inconclusive, ..Case::default() };
     let cases = [whole].into_iter().chain(cases.into_iter().map(|(name, case)| Case { name, ..case })).collect();
-    gate.write(&entries, vec![Suite { name: Inert(&summary.beginning.program).to_string(), cases }], is_complete)
+    gate.write(&entries, vec![Suite { name: Escaped(&summary.beginning.program).to_string(), cases }], is_complete)
 }

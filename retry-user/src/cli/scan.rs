@@ -17,9 +17,9 @@ use crate::gate::junit::{Case, Suite};
 use crate::gate::{Entry, Gate, GateFlags};
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
-use crate::output::text::paragraph;
+use crate::output::style::paragraph;
 use crate::output::{self, json};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::scan::reach::{Index, Reach, Report};
 use crate::scan::{self, findings, text};
 
@@ -57,7 +57,7 @@ pub fn run(options: Options) -> Result<u8> {
     if let Some(path) = options.json.iter().chain(options.gate.outputs()).find(|it| retry_scan::is_source(it)) {
         bail!(
             "a report would replace the source file {}; give the report a name of its own",
-            Inert(&path.to_string_lossy())
+            Escaped(&path.to_string_lossy())
         );
     }
     let settings = Config::read_or_default(options.config.as_deref())?.settings;
@@ -122,6 +122,6 @@ fn suite(scan: &Scan, findings: &[Finding]) -> Suite {
     for (file, _) in &scan.passed_over {
         cases.entry(file.to_string_lossy()).or_default().skipped = Some("it could not be read in full");
     }
-    let cases = cases.into_iter().map(|(name, case)| Case { name: Inert(&name).to_string(), ..case });
+    let cases = cases.into_iter().map(|(name, case)| Case { name: Escaped(&name).to_string(), ..case });
     Suite { name: "scan".into(), cases: cases.collect() }
 }

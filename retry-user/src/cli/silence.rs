@@ -14,7 +14,7 @@ use crate::control::{self, Listing, Question};
 use crate::daemon::locks;
 use crate::output::table::{self, Align};
 use crate::output::{self, json};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::silence::{self, Silence, SilenceOrder};
 use crate::store::history::{self, History};
 use crate::wall_time::WallTime;
@@ -112,7 +112,7 @@ fn render(active: &[Silence]) -> String {
             Some(it.kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(",")).filter(|it| !it.is_empty());
         let [kinds, service, target] = [&kinds, &it.service, &it.target].map(|it| it.clone().unwrap_or("*".into()));
         [it.id.to_string(), kinds, service, target, it.until.text(), it.user.clone(), it.reason.clone()]
-            .map(|it| Inert(&it).to_string())
+            .map(|it| Escaped(&it).to_string())
     };
     if active.is_empty() {
         return "No silence is active.\n".to_owned();

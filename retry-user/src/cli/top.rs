@@ -4,10 +4,11 @@ use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use retry_probes::cgroup::CgroupScope;
 use retry_probes::host;
 
+use super::daemon_flags::unanswered;
 use crate::analysis::live::Subject;
 use crate::config::Config;
 use crate::session::CgroupSession;
@@ -43,16 +44,13 @@ pub fn run(options: Options) -> Result<u8> {
         match UnixStream::connect(&socket) {
             Ok(_) => {
                 return tui::show(move |link| {
-                    let notice = options
-                        .cgroup
-                        .map(|_| "A daemon answers, so this is what it watches and --cgroup is not used.");
+                    let is_overruled = options.cgroup.is_some() || options.config.is_some();
+                    let notice = is_overruled.then_some("A daemon answers, so --cgroup and --config are not used.");
                     daemon::feed(link, &socket, notice);
                     Ok(())
                 });
             }
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                bail!("cannot open {}; run with sudo, or join the daemon's socket_group", socket.display())
-            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(unanswered(&socket, &error, "")),
             Err(_) => host::check_privileges().with_context(|| format!("no daemon answers at {}", socket.display()))?,
         }
     }

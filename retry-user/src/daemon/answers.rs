@@ -19,7 +19,7 @@ use crate::wall_time::WallTime;
 
 /// Gives what was read, and a listing that says what may be missing.
 fn listing<T>(shared: &Shared, read: Result<Stored<T>>) -> (Vec<T>, Listing<T>) {
-    let (status, mut problems) = (shared.status(), Vec::from_iter(shared.illness()));
+    let (status, mut problems) = (shared.status(), Vec::from_iter(shared.health_problem()));
     match &read {
         Ok(_) if !status.history_is_up => problems.push("history cannot be written; see the daemon's log".into()),
         Ok(_) => {}

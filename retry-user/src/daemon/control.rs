@@ -11,7 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::answers;
 use super::connections::Connections;
-use super::shared::{Answer, Enquiry, Shared};
+use super::shared::{Answer, EngineQuery, Shared};
 use crate::control::Question;
 
 const LONGEST_QUESTION: u64 = 4096;
@@ -45,7 +45,7 @@ async fn converse(mut stream: UnixStream, state: PathBuf, shared: Arc<Shared>) -
         }
         Ok(Question::Silence(order)) => return reply(stream, move || answers::silence(order, &state, &shared)).await,
         Ok(Question::Policies) => {
-            let Some(Answer::Policies(seen)) = shared.enquire(Enquiry::Policies).await else {
+            let Some(Answer::Policies(seen)) = shared.query_engine(EngineQuery::Policies).await else {
                 return refuse(stream, BUSY).await;
             };
             return reply(stream, move || Ok(answers::policies(seen, &state, &shared))).await;
@@ -55,12 +55,12 @@ async fn converse(mut stream: UnixStream, state: PathBuf, shared: Arc<Shared>) -
                 .write_all(&tokio::task::spawn_blocking(move || answers::export(since, &shared)).await??)
                 .await;
         }
-        Ok(Question::Snapshot) => Enquiry::Snapshot,
-        Ok(Question::Detail(focus)) => Enquiry::Detail(focus),
-        Ok(Question::Report) => Enquiry::Report,
+        Ok(Question::Snapshot) => EngineQuery::Snapshot,
+        Ok(Question::Detail(focus)) => EngineQuery::Detail(focus),
+        Ok(Question::Report) => EngineQuery::Report,
         Err(_) => return refuse(stream, "it did not understand; use one version of retryscope for both").await,
     };
-    let answer = shared.enquire(enquiry).await;
+    let answer = shared.query_engine(enquiry).await;
     reply(stream, || answer.context(BUSY)).await
 }
 

@@ -8,7 +8,7 @@ use retry_core::{Span, Time};
 use tokio::sync::oneshot;
 
 use super::journal::Journal;
-use super::shared::{Answer, Enquiry, Shared};
+use super::shared::{Answer, EngineQuery, Shared};
 use super::summaries::{self, QueuedPolicies};
 use super::sync::Arc;
 use super::sync::thread::{self, JoinHandle};
@@ -167,10 +167,12 @@ impl<S: Source> EngineThread<S> {
         let report = || LiveReport::new(subject, live.engine.report());
         for (enquiry, reply) in self.shared.take_enquiries() {
             let answer = match enquiry {
-                Enquiry::Snapshot => &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(snapshot().into()))).1,
-                Enquiry::Report => &self.report.get_or_insert_with(|| (now, Answer::Report(report().into()))).1,
-                Enquiry::Policies => &Answer::Policies(summaries::policies(live)),
-                Enquiry::Detail(focus) => &Answer::Detail(live.engine.detail(&focus).map(Arc::new)),
+                EngineQuery::Snapshot => {
+                    &self.snapshot.get_or_insert_with(|| (now, Answer::Snapshot(snapshot().into()))).1
+                }
+                EngineQuery::Report => &self.report.get_or_insert_with(|| (now, Answer::Report(report().into()))).1,
+                EngineQuery::Policies => &Answer::Policies(summaries::policies(live)),
+                EngineQuery::Detail(focus) => &Answer::Detail(live.engine.detail(&focus).map(Arc::new)),
             };
             // The client may have gone.
             let _ = reply.send(answer.clone());
@@ -182,7 +184,7 @@ impl<S: Source> EngineThread<S> {
         if let Some(news) = blindness.as_ref().filter(|_| self.subject.problem.is_none()) {
             self.journal.warn(news.clone());
         }
-        self.shared.beat(blindness.clone());
+        self.shared.note_heartbeat(blindness.clone());
         self.subject.problem = blindness;
         Ok(())
     }

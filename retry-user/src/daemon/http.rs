@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 
 use super::connections::Connections;
 use super::shared::Shared;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 const LONGEST_REQUEST: usize = 16 << 10;
 const SENT_BY_PROMETHEUS: &str = "x-prometheus-scrape-timeout-seconds";
@@ -46,9 +46,9 @@ fn respond<B>(request: &Request<B>, peer: IpAddr, shared: &Shared) -> Response<F
     let prometheus = request.headers().contains_key(SENT_BY_PROMETHEUS).then_some(peer);
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, shared.metrics(prometheus)),
-        (&Method::GET | &Method::HEAD, "/healthz") => match shared.illness() {
+        (&Method::GET | &Method::HEAD, "/healthz") => match shared.health_problem() {
             None => (StatusCode::OK, "ok\n".to_owned()),
-            Some(illness) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", Inert(&illness))),
+            Some(health_problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", Escaped(&health_problem))),
         },
         (_, "/metrics" | "/healthz") => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".to_owned()),
         _ => (StatusCode::NOT_FOUND, "retryscope serves /metrics and /healthz\n".to_owned()),

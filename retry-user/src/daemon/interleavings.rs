@@ -12,7 +12,7 @@ use super::answers;
 use super::engine_thread::Source;
 use super::locks::StateLock;
 use super::log::Log;
-use super::shared::{Enquiry, Shared};
+use super::shared::{EngineQuery, Shared};
 use super::sync::{Arc, thread};
 use super::workers::Workers;
 use crate::config::{Config, LogFormat};
@@ -150,7 +150,7 @@ fn a_daemons_life() {
         scope.spawn(|| list_findings(&shared, path));
         let incidents = scope.spawn(|| list_incidents(&shared, path));
         (0..2).for_each(|_| _ = scope.spawn(|| add_silence(&shared, path)));
-        let live_view = scope.spawn(|| shuttle::future::block_on(shared.enquire(Enquiry::Snapshot)));
+        let live_view = scope.spawn(|| shuttle::future::block_on(shared.query_engine(EngineQuery::Snapshot)));
         workers.reload(Err(anyhow!("a mistake")));
         workers.reload(Ok(config));
         // The stop comes at any moment, and must not leave this client waiting.

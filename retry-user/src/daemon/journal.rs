@@ -40,7 +40,7 @@ pub struct Journal {
 /// Closes when the thread has ended.
 pub struct Finish(Receiver<()>);
 
-struct Keeper {
+struct HistoryThread {
     lock: StateLock,
     limits: config::History,
     history: Option<History>,
@@ -54,7 +54,7 @@ struct Keeper {
 impl Journal {
     pub fn start(config: &Config, lock: StateLock, shared: Arc<Shared>, log: Log) -> Result<(Self, Finish)> {
         let ((queue, messages), (alive, finish)) = (sync_channel(MOST_WAITING), sync_channel(1));
-        let mut keeper = Keeper {
+        let mut keeper = HistoryThread {
             lock,
             limits: config.history,
             history: None,
@@ -65,7 +65,7 @@ impl Journal {
         };
         keeper.save();
         if let Some(history) = &keeper.history {
-            let since = WallTime::now().minus(Duration::from_nanos(RESUMED_WITHIN.0));
+            let since = WallTime::now().minus(RESUMED_WITHIN.into());
             let latest = Period { since, limit: MOST_RESUMED, ..Period::default() };
             shared.records().incidents = history.incidents(&latest, false).unwrap_or_default();
             *shared.silences() = history.silences().unwrap_or_default();
@@ -117,7 +117,7 @@ impl Journal {
     }
 }
 
-impl Keeper {
+impl HistoryThread {
     fn run(mut self, messages: &Receiver<Message>) {
         loop {
             let first = match messages.recv_timeout(TRY_AGAIN_AFTER) {

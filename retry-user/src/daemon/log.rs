@@ -9,9 +9,9 @@ use retry_core::wording::counted;
 use serde_json::json;
 
 use crate::config::LogFormat;
+use crate::output::finding;
 use crate::output::records::Listed;
-use crate::output::text;
-use crate::printable::{self, Inert};
+use crate::printable::{self, Escaped};
 use crate::store::history::Record;
 use crate::wall_time::WallTime;
 
@@ -48,7 +48,7 @@ impl Log {
             Level::Warning => ("warning", "warning: "),
         };
         self.write(
-            &format!("{prefix}{}", Inert(message)),
+            &format!("{prefix}{}", Escaped(message)),
             json!({ "event": "message", "level": level, "message": message }),
         )
     }
@@ -64,13 +64,14 @@ impl Log {
             self.suppressed += 1;
             return;
         }
-        let service = Inert(finding.service.as_deref().unwrap_or("unknown"));
+        let service = Escaped(finding.service.as_deref().unwrap_or("unknown"));
         let advice = match &finding.withdrawn {
-            Some(why) => format!(" Withdrawn. {}", Inert(why)),
+            Some(why) => format!(" Withdrawn. {}", Escaped(why)),
             None if change == Change::Opened => format!(" {}", finding.advice),
             None => String::new(),
         };
-        let line = format!("{event}  {}  ({service})  {}{advice}", text::headline(finding), Inert(&finding.evidence));
+        let line =
+            format!("{event}  {}  ({service})  {}{advice}", finding::headline(finding), Escaped(&finding.evidence));
         let mut fields = json!(Listed::of(record));
         fields["event"] = event.into();
         self.suppressed += u64::from(!self.write(&line, fields));

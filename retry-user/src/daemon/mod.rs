@@ -19,8 +19,8 @@ mod privileges;
 mod records;
 mod shared;
 mod summaries;
-mod supervisor;
 mod sync;
+mod systemd;
 mod workers;
 
 use std::path::PathBuf;
@@ -83,7 +83,7 @@ pub fn run(config_path: Option<PathBuf>, load: impl Fn() -> Result<Config>) -> R
         .journal
         .inform(format!("watching {}; metrics at http://{address}/metrics; socket at {socket_path}", shared.watching));
 
-    runtime.spawn(supervisor::reassure(shared.clone()));
+    runtime.spawn(systemd::notify(shared.clone()));
     runtime.block_on(async {
         loop {
             tokio::select! {

@@ -37,8 +37,8 @@ impl Records {
             // Services take turns, each with its worst and then its first.
             let mut ranked: Vec<_> = self.unsaved.values().collect();
             ranked.sort_by_key(|record| (Reverse(record.finding.severity), record.opened));
-            let ranked = shares::in_turns(ranked, |&record| &record.finding.service);
-            let surplus: Vec<_> = ranked[MOST_UNSAVED..].iter().map(|record| record.id.clone()).collect();
+            let surplus = shares::surplus(ranked, MOST_UNSAVED, |&record| &record.finding.service);
+            let surplus: Vec<_> = surplus.map(|record| record.id.clone()).collect();
             self.dropped += surplus.iter().filter_map(|id| self.unsaved.remove(id)).count() as u64;
         }
     }

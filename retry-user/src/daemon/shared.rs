@@ -16,7 +16,7 @@ use super::sync::atomic::{AtomicBool, Ordering};
 use super::sync::{Arc, Mutex, MutexGuard, locked};
 use crate::analysis::live::Snapshot;
 use crate::config::{self, Config, LogFormat};
-use crate::metrics::{self, Births, Registry, Status};
+use crate::metrics::{self, NewSeries, Registry, Status};
 use crate::output::json::LiveReport;
 use crate::output::stderr;
 use crate::silence::Silence;
@@ -32,7 +32,7 @@ const LONGEST_SAVE: Duration = Duration::from_secs(30);
 const MOST_ENQUIRIES: usize = 8;
 
 /// What only the engine thread knows.
-pub enum Enquiry {
+pub enum EngineQuery {
     Snapshot,
     Detail(Focus),
     Report,
@@ -48,7 +48,7 @@ pub enum Answer {
     Policies(Vec<PolicyRecord>),
 }
 
-type Waiting = (Enquiry, oneshot::Sender<Answer>);
+type Waiting = (EngineQuery, oneshot::Sender<Answer>);
 
 pub struct Shared {
     /// What is being watched.
@@ -63,13 +63,13 @@ pub struct Shared {
     /// This one is held across I/O, but only by those who change silences.
     silence_turn: Mutex<()>,
     recent: Mutex<Recent>,
-    births: Mutex<Births>,
+    new_series: Mutex<NewSeries>,
     /// When the ring was last read, and what was then keeping the probes from seeing.
-    pulse: Mutex<(Instant, Option<String>)>,
+    heartbeat: Mutex<(Instant, Option<String>)>,
     new_config: Mutex<Option<Config>>,
     journal_settings: Mutex<(config::History, LogFormat)>,
     /// None once the daemon is stopping.
-    enquiries: Mutex<Option<Vec<Waiting>>>,
+    queries: Mutex<Option<Vec<Waiting>>>,
     is_stopping: AtomicBool,
 }
 
@@ -85,11 +85,11 @@ impl Shared {
             silences: Mutex::default(),
             silence_turn: Mutex::default(),
             recent: Mutex::default(),
-            births: Mutex::default(),
-            pulse: Mutex::new((Instant::now(), None)),
+            new_series: Mutex::default(),
+            heartbeat: Mutex::new((Instant::now(), None)),
             new_config: Mutex::default(),
             journal_settings: Mutex::new((config.history, config.daemon.log_format)),
-            enquiries: Mutex::new(Some(Vec::new())),
+            queries: Mutex::new(Some(Vec::new())),
             is_stopping: AtomicBool::new(false),
         }
     }
@@ -127,21 +127,21 @@ impl Shared {
         locked(&self.recent)
     }
 
-    pub fn beat(&self, blindness: Option<String>) {
-        *locked(&self.pulse) = (Instant::now(), blindness);
+    pub fn note_heartbeat(&self, blindness: Option<String>) {
+        *locked(&self.heartbeat) = (Instant::now(), blindness);
     }
 
     pub fn is_reading(&self) -> bool {
-        locked(&self.pulse).0.elapsed() <= LONGEST_SILENCE
+        locked(&self.heartbeat).0.elapsed() <= LONGEST_SILENCE
     }
 
     fn blindness(&self) -> Option<String> {
-        let blindness = locked(&self.pulse).1.clone();
+        let blindness = locked(&self.heartbeat).1.clone();
         blindness.or_else(|| (!self.is_reading()).then(|| "the probes' events are not being read".into()))
     }
 
     /// Why it is not healthy, if it is not.
-    pub fn illness(&self) -> Option<String> {
+    pub fn health_problem(&self) -> Option<String> {
         let down = |probe: &ProbeStatus| Some(format!("the {} probe is down: {}", probe.name, probe.problem.as_ref()?));
         self.blindness().or_else(|| self.probes.iter().find_map(down))
     }
@@ -156,19 +156,19 @@ impl Shared {
         status.silences = self.silences().clone();
         let registry = self.registry().clone();
         let mut families = metrics::families(registry, status);
-        prometheus.inspect(|&scraper| locked(&self.births).start_at_zero(scraper, &mut families));
+        prometheus.inspect(|&scraper| locked(&self.new_series).start_at_zero(scraper, &mut families));
         metrics::encode(&families)
     }
 
     /// None if the engine thread is too busy, or is stopping.
-    pub async fn enquire(&self, enquiry: Enquiry) -> Option<Answer> {
+    pub async fn query_engine(&self, enquiry: EngineQuery) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
-        locked(&self.enquiries).as_mut().filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
+        locked(&self.queries).as_mut().filter(|waiting| waiting.len() < MOST_ENQUIRIES)?.push((enquiry, reply));
         answer.await.ok()
     }
 
     pub fn take_enquiries(&self) -> Vec<Waiting> {
-        locked(&self.enquiries).as_mut().map(std::mem::take).unwrap_or_default()
+        locked(&self.queries).as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub fn offer(&self, config: Config) {
@@ -186,7 +186,7 @@ impl Shared {
 
     pub fn stop(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
-        locked(&self.enquiries).take();
+        locked(&self.queries).take();
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use retry_probes::threads::locked;
+
 use super::clients::get;
 use crate::random::chance;
-use crate::threads::locked;
 
 pub const CALLS_PER_SECOND: f64 = 60.0;
 pub const ATTEMPTS: u32 = 3;

@@ -11,7 +11,7 @@ use super::fingerprint::file_of;
 use super::repository::Repository;
 use crate::output::file::OutputFile;
 use crate::output::json;
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 use crate::text_file;
 
 const FORMAT: u32 = 1;
@@ -41,7 +41,7 @@ impl Baseline {
         struct Version {
             baseline: u32,
         }
-        let name = Inert(&path.to_string_lossy()).to_string();
+        let name = Escaped(&path.to_string_lossy()).to_string();
         let bytes = text_file::read(path, LARGEST)
             .map_err(|error| anyhow!("cannot read {name}: {}; {REMEDY}", reason(&error)))?
             .ok_or_else(|| anyhow!("{name} is over 16 MiB, which no baseline is; check its name"))?;

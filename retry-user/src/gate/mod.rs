@@ -20,7 +20,7 @@ use self::fingerprint::fingerprint;
 use self::repository::Repository;
 use crate::invoker::Invoker;
 use crate::output::file::OutputFile;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 const MOST_RULES_NAMED: usize = 10;
 
@@ -115,7 +115,7 @@ impl Gate {
 
     pub fn mark_all(&self, report: &mut Report) {
         for finding in &mut report.findings {
-            let episode = report.episodes.iter().find(|episode| Some(episode.id) == finding.episode);
+            let episode = crate::output::finding::episode_of(finding, &report.episodes);
             self.mark(finding, episode.map(|episode| &*episode.operation));
         }
     }
@@ -137,7 +137,7 @@ impl Gate {
             .as_ref()
             .filter(|_| is_complete && is_whole)
             .map_or(0, |baseline| baseline.not_among(findings));
-        let written = self.new_baseline.as_ref().map(|file| Inert(&file.path().to_string_lossy()).to_string());
+        let written = self.new_baseline.as_ref().map(|file| Escaped(&file.path().to_string_lossy()).to_string());
         let of_baseline = [
             (accepted > 0)
                 .then(|| format!("The baseline accepts {}, which --json lists.", counted(accepted, "finding"))),
@@ -155,7 +155,7 @@ impl Gate {
         let unused: Vec<_> =
             settings.ignore_rules.iter().filter(|rule| is_complete && is_whole && !rule.has_matched()).collect();
         let of_rules = unused.iter().take(MOST_RULES_NAMED).map(|rule| {
-            let reason = rule.reason.as_ref().map(|reason| format!(" Its reason: {}", Inert(reason)));
+            let reason = rule.reason.as_ref().map(|reason| format!(" Its reason: {}", Escaped(reason)));
             format!(
                 "The ignore rule on line {} of the config matched nothing.{}",
                 rule.line,

@@ -17,7 +17,7 @@ use super::point::{Point, is_own_line};
 use super::trial::{Facts, Trial};
 use super::windows::{Orders, Script, Window};
 use super::{Injector, Run, Status, findings, schedule, text};
-use crate::output::text::DIM;
+use crate::output::style::DIM;
 use crate::output::to_stderr;
 use crate::session::interrupt;
 
@@ -80,7 +80,8 @@ impl Job<'_> {
         let (mut run, mut tests) = (None, BTreeSet::new());
         due.filter(|&(place, _)| {
             let point = self.steps[place].point;
-            *run.get_or_insert((point.case, point.manner)) == (point.case, point.manner) && tests.insert(&point.test)
+            *run.get_or_insert((point.case, point.relay_mode)) == (point.case, point.relay_mode)
+                && tests.insert(&point.test)
         })
         .collect()
     }
@@ -118,7 +119,7 @@ impl Job<'_> {
                 let aim = schedule::aim(point, trial, &self.trials[&place], self.choices.patience, self.rules(point));
                 (point.test.clone(), Orders { aim: Some(aim), ..Orders::default() })
             });
-            let script = Script { manner: point.manner, orders: orders.collect(), others: None };
+            let script = Script { relay_mode: point.relay_mode, orders: orders.collect(), others: None };
             let limit = schedule::longest_run(self.discovery.took[point.case], self.choices.patience, due.len());
             let run = injector.run(case, script, Some(&self.discovery.relaying), limit, &status)?;
             let mut judged = Vec::new();

@@ -17,13 +17,13 @@ use procfs_core::process::Stat;
 use retry_core::Span;
 use retry_core::model::Context;
 use retry_probes::host;
+use retry_probes::threads::locked;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 
 use super::windows::{Test, Windows};
 use crate::invoker::Invoker;
-use crate::threads::locked;
 
 /// A write of this many bytes to a pipe is not mixed with another.
 const LONGEST_QUESTION: u64 = 4096;

@@ -14,11 +14,11 @@ use serde::Serialize;
 use super::point::{self, Point};
 use super::responder::unix;
 use super::suite::Case;
-use super::windows::{Manner, Orders, Script, Test, Window};
+use super::windows::{Orders, RelayMode, Script, Test, Window};
 use super::{Conditions, Injector, Relaying, Run, Status, network};
-use crate::output::text::DIM;
+use crate::output::style::DIM;
 use crate::output::to_stderr;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::session::interrupt;
 
 /// Of all tests, before those that run the same code are set aside.
@@ -139,9 +139,9 @@ impl Survey {
 
     /// Those that stay where they are, and those that cannot be made to fail. Unix sockets need a new injector.
     fn peers(&self, injector: &mut Injector) -> Result<(Vec<Address>, BTreeSet<Unreached>)> {
-        let (listening, chosen_ports) = (network::listening_ports(), network::chosen_ports());
+        let (listening, ephemeral_ports) = (network::listening_ports(), network::ephemeral_ports());
         let is_passing = |peer: &SocketAddr| {
-            peer.ip().is_loopback() && chosen_ports.contains(&peer.port()) && !listening.contains(&peer.port())
+            peer.ip().is_loopback() && ephemeral_ports.contains(&peer.port()) && !listening.contains(&peer.port())
         };
         let (mut fixed, mut unreached, mut has_own_mounts) = (Vec::new(), BTreeSet::new(), None);
         let daemons = injector.session.container_daemons();
@@ -181,22 +181,26 @@ impl Discovery {
         mut subjects: Vec<Option<Test>>,
         is_by_request: bool,
     ) -> Result<()> {
-        for manner in [Manner::Full, Manner::Plain] {
+        for relay_mode in [RelayMode::Full, RelayMode::Plain] {
             if subjects.is_empty() || interrupt::first().is_some() {
                 return Ok(());
             }
             let orders = |test: &Option<Test>| {
                 let delay = if test.is_some() { DELAY_IN_TEST } else { DELAY };
-                (test.clone(), Orders { aim: None, delay: if manner == Manner::Full { delay } else { Span::ZERO } })
+                (
+                    test.clone(),
+                    Orders { aim: None, delay: if relay_mode == RelayMode::Full { delay } else { Span::ZERO } },
+                )
             };
-            let script = Script { manner, orders: subjects.iter().map(orders).collect(), others: None };
+            let script = Script { relay_mode, orders: subjects.iter().map(orders).collect(), others: None };
             let status = Status::begin(format!("{}, relayed", case.name()), injector.conditions.shows_output);
             let limit = super::schedule::longest_run(self.took[place], Span::ZERO, subjects.len());
             let run = injector.run(case, script, Some(&self.relaying), limit, &status)?;
             let (before, mut left) = (self.points.len(), subjects.into_iter().collect::<BTreeSet<_>>());
             for window in &run.windows {
                 // A whole command that cannot be repeated is tried all the same, and then is not blamed for failing.
-                let is_sound = window.has_passed == Some(true) || (window.test.is_none() && manner == Manner::Plain);
+                let is_sound =
+                    window.has_passed == Some(true) || (window.test.is_none() && relay_mode == RelayMode::Plain);
                 if is_sound && !window.ledger.has_tls_failed && left.remove(&window.test) {
                     let seen = (&run.observed, &injector.sites);
                     self.points.extend(point::find((place, &case.program()), window, seen, is_by_request));
@@ -223,7 +227,7 @@ impl LeftOut {
 
     pub fn name(&self) -> String {
         match &self.test {
-            Some(test) => format!("the test {}", Inert(test)),
+            Some(test) => format!("the test {}", Escaped(test)),
             None => self.line.map_or("the command".to_owned(), |line| format!("the command on line {line}")),
         }
     }

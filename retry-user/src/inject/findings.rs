@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use retry_core::inject::Reaction;
-use retry_core::judge::{Finding, Kind, Rules, Severity};
+use retry_core::judge::unbounded::{self, NO_CAP_OBSERVED};
+use retry_core::judge::{
+    Finding, Kind, Rules, Severity, changed_body, ignores_retry_after, leak, no_delay, permanent_error,
+};
 use retry_core::model::{Context, Evidence, Retrier};
 use retry_core::wording::{counted, number};
 use retry_core::{Frame, Shape, Span, Time};
@@ -85,7 +88,7 @@ impl Case<'_> {
         if finding.kind == Kind::TightLoop && attempts <= rules.tight_loop.waits as u64 {
             trial.episode.as_ref().is_none_or(|episode| episode.delay.shape == Shape::None).then_some(())?;
             finding.evidence = format!("Each call made {}, with no wait between them.", counted(attempts, "attempt"));
-            (finding.kind, finding.advice) = (Kind::NoDelay, retry_core::judge::no_delay::ADVICE.to_owned());
+            (finding.kind, finding.advice) = (Kind::NoDelay, no_delay::ADVICE.to_owned());
         }
         if finding.kind == Kind::NoDelay {
             finding.severity = Severity::Warning;
@@ -101,8 +104,8 @@ impl Case<'_> {
         let shortened = if ledger.skips.is_empty() { "" } else { " They were skipped, with its clocks put forward." };
         (trial.reaction == Reaction::NoCap).then(|| {
             let attempts = number(trial.attempts);
-            let said = format!("One call made {attempts} attempts in {lasted}. No cap observed.{waits}{shortened}");
-            (Kind::Unbounded, Severity::Warning, said, "Cap the attempts or set a deadline, and report the failure.")
+            let said = format!("One call made {attempts} attempts in {lasted}. {NO_CAP_OBSERVED}.{waits}{shortened}");
+            (Kind::Unbounded, Severity::Warning, said, unbounded::ADVICE)
         })
     }
 
@@ -114,12 +117,7 @@ impl Case<'_> {
         (is_permanent && trial.reaction.is_retry() && attempts >= rule.attempts).then(|| {
             let said =
                 format!("{} of one call met {error}, which waiting does not heal.", counted(attempts, "attempt"));
-            (
-                Kind::PermanentError,
-                Severity::Warning,
-                said,
-                "Fail at once on this error, and retry only those that can pass.",
-            )
+            (Kind::PermanentError, Severity::Warning, said, permanent_error::ADVICE)
         })
     }
 
@@ -143,7 +141,7 @@ impl Case<'_> {
         let waited = self.ledger.between(self.ledger.progress.first_at, retry.at);
         (waited + self.rules.ignores_retry_after.tolerance < RETRY_AFTER).then(|| {
             let said = format!("Told to wait {RETRY_AFTER}, it came back after {waited}.");
-            (Kind::IgnoresRetryAfter, Severity::Warning, said, "Wait at least as long as Retry-After says, or give up.")
+            (Kind::IgnoresRetryAfter, Severity::Warning, said, ignores_retry_after::ADVICE)
         })
     }
 
@@ -170,8 +168,7 @@ impl Case<'_> {
         (before >= self.rules.changed_body.bytes && is_drained(after) && !is_usual).then(|| {
             let after = if after == 0 { "none".to_owned() } else { format!("only {}", counted(after, "byte")) };
             let said = format!("An attempt had {} of content, and its retry had {after}.", counted(before, "byte"));
-            let advice = "Rewind or reopen the stream before each attempt, or read the body into memory once.";
-            (Kind::ChangedBody, Severity::Warning, said, advice)
+            (Kind::ChangedBody, Severity::Warning, said, changed_body::ADVICE)
         })
     }
 
@@ -185,7 +182,7 @@ impl Case<'_> {
         (trial.least_attempts.min(open.len() as u64) >= least && keeps_growing(&open)).then(|| {
             let (attempts, first, last) = (counted(open.len() as u64, "attempt"), open[0], open[open.len() - 1]);
             let said = format!("Over {attempts}, its open descriptors grew step by step from {first} to {last}.");
-            (Kind::Leak, Severity::Warning, said, "Close what a failed attempt has opened before the next one.")
+            (Kind::Leak, Severity::Warning, said, leak::ADVICE)
         })
     }
 

@@ -34,6 +34,7 @@ use anyhow::{Result, bail};
 use retry_core::judge::Settings;
 use retry_core::{Address, Span};
 use retry_hooks::go::Overlay;
+use retry_probes::threads::locked;
 use retry_probes::{Audience, Diverter, Probe, ProbeStatus, host};
 
 use self::control::Control;
@@ -47,7 +48,6 @@ use self::windows::{Script, Window, Windows};
 use crate::analysis::lines::ReachedLines;
 use crate::invoker::Invoker;
 use crate::session::{Session, interrupt};
-use crate::threads::locked;
 
 pub struct Conditions {
     pub settings: Settings,

@@ -22,7 +22,7 @@ pub fn source_for(peer: IpAddr) -> Option<IpAddr> {
 }
 
 /// Those from which the kernel chooses for a server that asks for any.
-pub fn chosen_ports() -> RangeInclusive<u16> {
+pub fn ephemeral_ports() -> RangeInclusive<u16> {
     let text = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
     let mut bounds = text.split_whitespace().filter_map(|bound| bound.parse().ok());
     bounds.next().unwrap_or(32_768)..=bounds.next().unwrap_or(60_999)
@@ -39,12 +39,17 @@ pub fn listening_ports() -> HashSet<u16> {
 }
 
 pub fn namespace_cookie() -> Result<u64> {
-    const SO_NETNS_COOKIE: i32 = 71;
     let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
     let (mut cookie, mut len) = (0_u64, size_of::<u64>() as libc::socklen_t);
     // SAFETY: the length is the value's.
     let result = unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, SO_NETNS_COOKIE, (&raw mut cookie).cast(), &raw mut len)
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_NETNS_COOKIE,
+            (&raw mut cookie).cast(),
+            &raw mut len,
+        )
     };
     nix::errno::Errno::result(result)?;
     Ok(cookie)

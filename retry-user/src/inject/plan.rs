@@ -15,8 +15,8 @@ use super::fault::Fault;
 use super::point::Point;
 use super::suite::Case;
 use super::{schedule, text};
-use crate::output::text::{BOLD, paragraph};
-use crate::printable::Inert;
+use crate::output::style::{BOLD, paragraph};
+use crate::printable::Escaped;
 
 const MOST_POINTS: usize = 1000;
 /// Tests that run the same code may set it up differently.
@@ -95,7 +95,7 @@ fn site_text(point: &Point) -> String {
 
 /// The shortest text that sets a point apart from the others on its target.
 fn site_flag(point: &Point, others: &[&Point]) -> Option<String> {
-    let place = |frame: &Frame| match frame.file.as_deref().and_then(|path| path.rsplit('/').next()) {
+    let place = |frame: &Frame| match frame.file_name() {
         Some(file) => Some(frame.line.map_or(file.to_owned(), |line| format!("{file}:{line}"))),
         None => Some(format!("+{:#x}", frame.offset?)),
     };
@@ -229,7 +229,11 @@ pub fn describe(steps: &[Step]) -> String {
     let mut out = String::new();
     for step in steps {
         let _ = writeln!(out, "{BOLD}{}{BOLD:#}", text::title(&step.described()));
-        paragraph(&mut out, "  ", &format!("Faults: {}. Chosen by {}", text::faults(&step.faults), Inert(&step.flags)));
+        paragraph(
+            &mut out,
+            "  ",
+            &format!("Faults: {}. Chosen by {}", text::faults(&step.faults), Escaped(&step.flags)),
+        );
     }
     out
 }

@@ -8,7 +8,7 @@ use super::fault::Fault;
 use super::ledger::{Entry, Lane};
 use super::observed::{Observed, Site, Sites};
 use super::request::{Peer, Protocol, Request};
-use super::windows::{Manner, Test, Window};
+use super::windows::{RelayMode, Test, Window};
 
 /// Of one test on one peer.
 const MOST_POINTS: usize = 256;
@@ -18,7 +18,7 @@ pub struct Point {
     /// A place among the commands.
     pub case: usize,
     pub test: Option<Test>,
-    pub manner: Manner,
+    pub relay_mode: RelayMode,
     pub program: Arc<str>,
     pub peer: Peer,
     pub hostname: Option<Arc<str>>,
@@ -167,7 +167,7 @@ fn of_lane(
         let point = Point {
             case,
             test: window.test.clone(),
-            manner: window.manner,
+            relay_mode: window.relay_mode,
             program: before.last().map_or_else(|| program.into(), |reach| reach.program.name.clone()),
             peer: lane.peer.clone(),
             hostname: hostname.clone(),

@@ -33,7 +33,7 @@ impl Router {
     pub fn new(diverter: Arc<Diverter>, peers: &[Address], responder: [u32; 2], resolver: [u32; 2]) -> Result<Self> {
         let closed =
             (ClosedPort::reserve(Ipv4Addr::LOCALHOST.into())?, ClosedPort::reserve(Ipv6Addr::LOCALHOST.into()).ok());
-        let ports = network::chosen_ports();
+        let ports = network::ephemeral_ports();
         let usual = Relay {
             namespace: network::namespace_cookie()?,
             responder,

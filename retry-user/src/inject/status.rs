@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use retry_core::Span;
 
-use crate::output::text::DIM;
+use crate::output::style::DIM;
 use crate::output::to_stderr;
 
 const ERASE_LINE: &str = "\r\x1b[K";

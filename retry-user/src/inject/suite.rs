@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 use crate::text_file;
 
 const MOST_BYTES: u64 = 4 << 20;
@@ -45,14 +45,14 @@ impl Case {
     }
 
     pub fn name(&self) -> String {
-        self.line.map_or_else(|| Inert(&self.program()).to_string(), |line| format!("the command on line {line}"))
+        self.line.map_or_else(|| Escaped(&self.program()).to_string(), |line| format!("the command on line {line}"))
     }
 }
 
 /// A shell command on each line. Empty lines and comments are passed over.
 pub fn read(path: &Path) -> Result<Vec<Case>> {
     const REMEDY: &str = "give a file with one command on each line";
-    let name = Inert(&path.to_string_lossy()).to_string();
+    let name = Escaped(&path.to_string_lossy()).to_string();
     let too_long = || anyhow!("{name} is too long; give at most {MOST_COMMANDS} commands in 4 MiB");
     let bytes = text_file::read(path, MOST_BYTES)
         .map_err(|error| anyhow!("cannot read {name}: {}; {REMEDY}", reason(&error)))?

@@ -12,10 +12,14 @@ use super::fault::Fault;
 use super::plan::Described;
 use super::summary::{Dependency, Found, Run, Summary};
 use super::trial::Trial;
+use crate::output::caveats;
 use crate::output::code::call_site;
+use crate::output::finding;
+use crate::output::style::{self, BOLD, DIM, paragraph};
 use crate::output::table::{self, Align};
-use crate::output::text::{self, BOLD, DIM, paragraph};
-use crate::printable::Inert;
+use crate::output::text;
+use crate::printable::Escaped;
+use crate::session::interrupt;
 
 const MOST_NAMED: usize = 10;
 const MOST_NOTES: usize = 10;
@@ -25,10 +29,10 @@ const MOST_TABLES: usize = 30;
 pub fn title(point: &Described) -> String {
     let site = point.call_site.filter(|site| site.function.is_some() || site.file.is_some());
     let parts = [
-        Some(format!("{} → {}", Inert(point.program), Inert(&point.target))),
-        point.operation.map(|operation| Inert(operation).to_string()),
+        Some(format!("{} → {}", Escaped(point.program), Escaped(&point.target))),
+        point.operation.map(|operation| Escaped(operation).to_string()),
         site.map(|site| format!("at {}", call_site(site))),
-        point.test.map(|test| format!("in {}", Inert(test))),
+        point.test.map(|test| format!("in {}", Escaped(test))),
         point.line.map(|line| format!("(line {line})")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
@@ -55,13 +59,13 @@ pub fn reaction(trial: &Trial) -> String {
 }
 
 pub fn faults(faults: &[Fault]) -> String {
-    text::listed(&faults.iter().map(ToString::to_string).collect::<Vec<_>>())
+    style::listed(&faults.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
 /// What got no fault, and why.
-pub fn left_alone(out: &mut String, discovery: &Discovery) {
+fn left_alone(out: &mut String, discovery: &Discovery) {
     let targets =
-        discovery.unreached.iter().map(|it| format!("Left alone: {}, since {}.", Inert(&it.target), it.reason));
+        discovery.unreached.iter().map(|it| format!("Left alone: {}, since {}.", Escaped(&it.target), it.reason));
     let tests = discovery.left_out.iter().map(|it| format!("Left out: {}, since {}.", it.name(), it.reason));
     for lines in [tests.collect::<Vec<_>>(), targets.collect()] {
         lines.iter().take(MOST_NAMED).for_each(|line| paragraph(out, "  ", line));
@@ -80,7 +84,7 @@ pub fn render(summary: &Summary) -> String {
     let (mut out, shown) = (String::new(), worth_showing(summary).collect::<Vec<_>>());
     let count = (shown.partition_point(|it| it.finding.severity > Severity::Info) + MOST_NOTES).min(shown.len());
     for found in &shown[..count] {
-        let _ = write!(out, "\n{}\n{}", text::headline(&found.finding), body(found, summary));
+        let _ = write!(out, "\n{}\n{}", finding::headline(&found.finding), body(found, summary));
     }
     if count < shown.len() {
         let _ = writeln!(out, "\nAnd {}, which --json lists.", counted((shown.len() - count) as u64, "more note"));
@@ -113,7 +117,7 @@ pub fn body(found: &Found, summary: &Summary) -> String {
     if let Some(operation) = point.operation.or(summary.episode_of(found).map(|episode| &*episode.operation)) {
         finding.evidence = format!("{operation}: {}", finding.evidence);
     }
-    text::finding_body(&mut out, &finding, None, false);
+    finding::body(&mut out, &finding, None, false);
     let outcome = match (found.passed, &finding.exception) {
         (Some(true), _) if finding.kind == Kind::Unbounded => {
             "went on until the faults ended, and then passed".to_owned()
@@ -122,7 +126,7 @@ pub fn body(found: &Found, summary: &Summary) -> String {
         (Some(false), None) => "failed".to_owned(),
         (Some(false), Some(exception)) => {
             let place = exception.thrown_at.as_ref().map(|frame| format!(" in {}", call_site(frame)));
-            format!("failed with {}{}", Inert(&exception.class), place.unwrap_or_default())
+            format!("failed with {}{}", Escaped(&exception.class), place.unwrap_or_default())
         }
         (None, _) => "had to be ended".to_owned(),
     };
@@ -131,7 +135,7 @@ pub fn body(found: &Found, summary: &Summary) -> String {
     }
     let line = point.line.map(|line| format!(", in the command on line {line}"));
     let seen = faults(&found.faults) + &line.unwrap_or_default();
-    let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Inert(&found.reproduce));
+    let _ = writeln!(out, "  {DIM}Seen under {seen}. To see it again:{DIM:#} {}", Escaped(&found.reproduce));
     out
 }
 
@@ -198,10 +202,29 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
 
 /// `1 warning, 2 notes`
 pub fn tally(summary: &Summary) -> String {
-    let mut parts = text::tally(&worth_showing(summary).map(|it| it.finding.severity).collect::<Vec<_>>());
+    let mut parts = style::tally(&worth_showing(summary).map(|it| it.finding.severity).collect::<Vec<_>>());
     parts.extend(
         Some(summary.inconclusive_runs() as u64).filter(|&runs| runs > 0).map(|runs| counted(runs, "inconclusive run")),
     );
     let nothing = if summary.findings.is_empty() { "nothing found" } else { "nothing new" };
     if parts.is_empty() { nothing.to_owned() } else { parts.join(", ") }
+}
+
+pub fn caveats(out: &mut String, summary: &Summary, discovery: &Discovery, passed_over: &[usize], lost_events: u64) {
+    left_alone(out, discovery);
+    caveats::of_containers(&discovery.containers).iter().for_each(|remark| paragraph(out, "  ", remark));
+    let silenced = summary.runs().filter(|run| run.trial.ignored_findings > 0).count() as u64;
+    let remarks = [
+        (silenced > 0).then(|| format!("The config ignores findings in {}.", counted(silenced, "run"))),
+        (!passed_over.is_empty()).then(|| {
+            let commands = counted(passed_over.len() as u64, "command");
+            format!("Passed over {commands}, since a quicker one reaches the same peer from the same script. If it runs other code there, add --each-command.")
+        }),
+        interrupt::first().map(|_| "It was stopped early, and this is only what had been tried.".to_owned()),
+        (lost_events > 0).then(|| format!("Lost {}, so counts may be low.", counted(lost_events, "event"))),
+        discovery
+            .is_cut
+            .then(|| "Not every attempt could be followed, so some injection points may be missing.".to_owned()),
+    ];
+    remarks.into_iter().flatten().for_each(|remark| paragraph(out, "  ", &remark));
 }

@@ -260,7 +260,7 @@ pub mod tests {
         Point {
             case: 0,
             test: None,
-            manner: Default::default(),
+            relay_mode: Default::default(),
             program: "shop".into(),
             peer: aim(Fault::Reset, 0, 0).peer,
             hostname: None,
@@ -323,8 +323,8 @@ pub mod tests {
         let mut ledger = Ledger::new(Some(aim(Fault::Unavailable, 0, 1)));
         let lane = ledger.lane(&destination(80)).unwrap();
         (0..2).for_each(|_| _ = ledger.take(lane, request(1), true, at(0)));
-        let report: serde_json::Value =
-            serde_json::from_str(include_str!("../../tests/fixtures/format-2.json")).unwrap();
+        let (_, report) = include_str!("../../tests/e2e/snapshots/format-2-json.snap").split_once("\n---\n").unwrap();
+        let report: serde_json::Value = serde_json::from_str(report).unwrap();
         let episode = serde_json::from_value(report["episodes"][0].clone()).unwrap();
         let facts = Facts { ledger: &ledger, end: None, has_passed: Some(true), elsewhere: 0, episode };
         let trial = Trial::judge(&point, (Fault::Unavailable, 1), facts, &[], &Rules::default());

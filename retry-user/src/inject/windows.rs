@@ -26,7 +26,7 @@ pub struct Test {
 
 /// How much the responder may do to connections beyond passing them on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Manner {
+pub enum RelayMode {
     /// It reads inside TLS, and closes idle HTTP/1 connections as a test begins, so that it has a connect to refuse.
     Full,
     #[default]
@@ -44,7 +44,7 @@ pub struct Orders {
 #[derive(Default)]
 pub struct Script {
     /// It holds between windows too, since a test may use the connections of its fixtures.
-    pub manner: Manner,
+    pub relay_mode: RelayMode,
     /// None stands for the whole command.
     pub orders: HashMap<Option<Test>, Orders>,
     /// Tests that have no orders run too: all of them, or those of these names.
@@ -66,7 +66,7 @@ pub struct Window {
     pub has_passed: Option<bool>,
     /// Why it was given up on.
     pub end: Option<End>,
-    pub manner: Manner,
+    pub relay_mode: RelayMode,
     pub delay: Span,
     pub ledger: Ledger,
 }
@@ -82,23 +82,15 @@ pub struct Windows {
     /// Changes when requests that are held in silence are to be let go.
     pub releases: watch::Sender<()>,
     /// Changes when idle HTTP/1 connections are to be closed.
-    pub retirements: watch::Sender<()>,
+    pub close_idle: watch::Sender<()>,
 }
 
 impl Windows {
     /// Without a router nothing is diverted.
     pub fn new(script: Script, router: Option<Router>) -> Self {
-        let (releases, retirements) = Default::default();
-        let mut windows = Self {
-            script,
-            router,
-            open: None,
-            closed: Vec::new(),
-            given_up_at: None,
-            serial: 0,
-            releases,
-            retirements,
-        };
+        let (releases, close_idle) = Default::default();
+        let mut windows =
+            Self { script, router, open: None, closed: Vec::new(), given_up_at: None, serial: 0, releases, close_idle };
         if windows.script.orders.contains_key(&None) {
             windows.begin(None);
         }
@@ -106,8 +98,8 @@ impl Windows {
         windows
     }
 
-    pub fn manner(&self) -> Manner {
-        self.script.manner
+    pub fn relay_mode(&self) -> RelayMode {
+        self.script.relay_mode
     }
 
     pub fn wants(&self, test: &Test) -> bool {
@@ -118,13 +110,13 @@ impl Windows {
     /// Says whether idle connections have been told to close.
     pub fn begin(&mut self, test: Option<Test>) -> bool {
         let Orders { aim, delay } = self.script.orders.get_mut(&test).map(std::mem::take).unwrap_or_default();
-        let (manner, began, ledger) = (self.manner(), host::now(), Ledger::new(aim));
+        let (relay_mode, began, ledger) = (self.relay_mode(), host::now(), Ledger::new(aim));
         self.router.iter_mut().for_each(Router::reset);
         // The command has turned out to have tests, if this takes its window's place.
-        self.open = Some(Window { test, began, ended: began, has_passed: None, end: None, manner, delay, ledger });
+        self.open = Some(Window { test, began, ended: began, has_passed: None, end: None, relay_mode, delay, ledger });
         (self.serial, self.given_up_at) = (self.serial + 1, None);
         self.with_open(|_| {});
-        manner == Manner::Full && self.retirements.send(()).is_ok()
+        relay_mode == RelayMode::Full && self.close_idle.send(()).is_ok()
     }
 
     pub fn end(&mut self, has_passed: Option<bool>) {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 pub const OTHER: &str = "other";
 const LONGEST: usize = 120;
 
 pub fn service(name: &str) -> Arc<str> {
-    Inert(name).to_string().chars().take(LONGEST).collect::<String>().into()
+    Escaped(name).to_string().chars().take(LONGEST).collect::<String>().into()
 }
 
 /// In a path, each word that is a number or looks like a hash becomes `*`.

@@ -292,7 +292,7 @@ mod tests {
     use retry_core::Failure;
 
     use super::*;
-    use crate::metrics::{Births, Status, encode, families};
+    use crate::metrics::{NewSeries, Status, encode, families};
 
     fn add(registry: &mut Registry, service: &str, port: u16, failure: Option<Failure>, retries: f64, second: u64) {
         let target = Target { address: Address::Peer(([10, 0, 0, 1], port).into()), scope: None };
@@ -347,10 +347,10 @@ mod tests {
 
     #[test]
     fn each_prometheus_sees_a_new_counter_at_zero_once() {
-        let (mut registry, mut births) = (Registry::new(config::Metrics::default()), Births::default());
+        let (mut registry, mut new_series) = (Registry::new(config::Metrics::default()), NewSeries::default());
         let mut scrape = |registry: &Registry, scraper: u8| {
             let mut all = families(registry.clone(), Status::default());
-            births.start_at_zero([10, 0, 0, scraper].into(), &mut all);
+            new_series.start_at_zero([10, 0, 0, scraper].into(), &mut all);
             let text = encode(&all);
             text.lines()
                 .find(|it| it.starts_with(r#"retryscope_retries_total{service="a""#))?

@@ -8,14 +8,14 @@ use retry_core::wording::counted;
 use retry_probes::Container;
 
 use crate::analysis::Summary;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 /// Each way in which the report may fall short of what happened.
 pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
     let (report, ending) = (&summary.report, summary.ending.as_ref());
     let containers = ending.map_or(&[][..], |ending| &ending.containers);
     let down = summary.beginning.probes.iter().filter_map(|probe| {
-        let problem = Inert(probe.problem.as_ref()?);
+        let problem = Escaped(probe.problem.as_ref()?);
         Some(format!("The {} probe did not load, so {} went unseen: {problem}.", probe.name, probe.name.sees()))
     });
     let counts = [
@@ -60,14 +60,14 @@ pub fn all(summary: &Summary) -> impl Iterator<Item = String> {
 pub fn of_containers(containers: &[Container]) -> Vec<String> {
     let mut unwatched = BTreeMap::<_, Vec<_>>::new();
     for (problem, id) in containers.iter().filter_map(|it| Some((it.problem.as_ref()?, &it.id))) {
-        unwatched.entry(problem).or_default().push(Inert(id).to_string());
+        unwatched.entry(problem).or_default().push(Escaped(id).to_string());
     }
     let remark = |(problem, ids): (&String, Vec<String>)| {
         let more = if ids.len() > 1 { format!(" The same goes for {}.", ids[1..].join(", ")) } else { String::new() };
         format!(
             "The container {} was not watched, since {}.{more} To watch a running one, pass --cgroup.",
             ids[0],
-            Inert(problem)
+            Escaped(problem)
         )
     };
     let watched = containers.iter().filter(|it| it.problem.is_none()).count() as u64;

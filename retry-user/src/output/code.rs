@@ -5,7 +5,7 @@ use std::path::Path;
 use retry_core::Frame;
 use retry_core::model::{Context, ContextKind, Evidence, Retrier};
 
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 /// `while serving GET /checkout; evidence: shown`
 pub fn grounds(context: Option<&Context>, evidence: Option<Evidence>) -> Option<String> {
@@ -19,7 +19,7 @@ pub fn call(context: &Context) -> String {
         ContextKind::Message => "for a message of the queue",
         _ => "while serving",
     };
-    format!("{doing} {}", Inert(&context.name))
+    format!("{doing} {}", Escaped(&context.name))
 }
 
 /// A file below the working directory is given from there.
@@ -27,13 +27,13 @@ pub fn call_site(frame: &Frame) -> String {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
     let below = |file: &String| Some(Path::new(file).strip_prefix(here?).ok()?.to_str()?.to_owned());
     let file = frame.file.as_ref().and_then(below).or_else(|| frame.file.clone());
-    Inert(&Frame { file, ..frame.clone() }.to_string()).to_string()
+    Escaped(&Frame { file, ..frame.clone() }.to_string()).to_string()
 }
 
 /// ``retried by urllib3 `Retry`, from fetch (orders.py:41)``
 pub fn retrier(retrier: &Retrier) -> String {
     let who = match (&retrier.library, retrier.evidence) {
-        (Some(library), _) => format!("retried by {}", Inert(library)),
+        (Some(library), _) => format!("retried by {}", Escaped(library)),
         (None, Evidence::Shown) => format!("retried by {}", call_site(&retrier.frame)),
         (None, _) => format!("in a loop of {}", call_site(&retrier.frame)),
     };

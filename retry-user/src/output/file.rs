@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use crate::invoker::Invoker;
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 
 pub struct OutputFile {
     path: PathBuf,
@@ -79,7 +79,7 @@ pub fn failure(path: &Path, error: &io::Error) -> anyhow::Error {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space",
         _ => "choose a file that you can write",
     };
-    anyhow!("cannot write {}: {}; {remedy}", Inert(&path.to_string_lossy()), reason(error))
+    anyhow!("cannot write {}: {}; {remedy}", Escaped(&path.to_string_lossy()), reason(error))
 }
 
 impl Write for OutputFile {

@@ -3,8 +3,10 @@
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::model::shares;
 
-use super::text::{self, DIM, GOOD};
-use crate::printable::Inert;
+use super::finding;
+use super::style::{self, DIM, GOOD};
+use super::text;
+use crate::printable::Escaped;
 
 /// One program gets half.
 const MOST_LINES: usize = 60;
@@ -31,8 +33,11 @@ impl Ticker {
                 if let Some(place) = self.told.iter().position(|told| *told == fault) {
                     // It keeps its place among the lines that are allowed, and may be told again.
                     self.told[place].3.clear();
-                    lines +=
-                        &format!("{DIM}retryscope: withdrawn{DIM:#}  {}  {}\n", text::headline(finding), Inert(why));
+                    lines += &format!(
+                        "{DIM}retryscope: withdrawn{DIM:#}  {}  {}\n",
+                        finding::headline(finding),
+                        Escaped(why)
+                    );
                 }
                 continue;
             }
@@ -45,10 +50,10 @@ impl Ticker {
             self.told.extend(has_room.then_some(fault));
             let line = match has_room {
                 true if is_on_target && finding.cleared => {
-                    let target = text::place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope);
+                    let target = style::place(&Escaped(&finding.target).to_string(), &finding.hostname, &finding.scope);
                     format!("{GOOD}cleared{GOOD:#}  {}  {target}", finding.kind)
                 }
-                true => text::headline(finding),
+                true => finding::headline(finding),
                 false => "further findings will be in the final report".to_owned(),
             };
             lines += &format!("{DIM}retryscope:{DIM:#} {line}\n");

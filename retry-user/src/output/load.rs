@@ -8,8 +8,8 @@ use retry_core::model::TargetSummary;
 use retry_core::report::{Series, TargetReport};
 use retry_core::wording::{rate, rate_of, times};
 
-use super::text::{BOLD, DIM, paragraph, place};
-use crate::printable::Inert;
+use super::style::{BOLD, DIM, paragraph, place};
+use crate::printable::Escaped;
 
 /// The first is for nothing at all, which must not look like a little.
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -39,8 +39,9 @@ pub fn storm(out: &mut String, finding: &Finding, series: &Series, with_times: b
 }
 
 pub fn forecasts(out: &mut String, targets: &[TargetSummary]) {
-    let sentence =
-        |it: &TargetSummary| Some(format!("{}: {}", Inert(&place(&it.target, &it.hostname, &it.scope)), forecast(it)?));
+    let sentence = |it: &TargetSummary| {
+        Some(format!("{}: {}", Escaped(&place(&it.target, &it.hostname, &it.scope)), forecast(it)?))
+    };
     let sentences: Vec<_> = targets.iter().filter_map(sentence).take(MOST_FORECASTS).collect();
     if !sentences.is_empty() {
         let _ = writeln!(out, "\n{BOLD}In an outage{BOLD:#}");

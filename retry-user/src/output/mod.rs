@@ -3,6 +3,7 @@
 pub mod caveats;
 pub mod code;
 pub mod file;
+pub mod finding;
 pub mod incident;
 pub mod json;
 pub mod live;
@@ -10,6 +11,7 @@ pub mod load;
 pub mod policies;
 pub mod records;
 pub mod stderr;
+pub mod style;
 pub mod table;
 pub mod text;
 pub mod unread;

@@ -6,8 +6,8 @@ use retry_core::reporting::Policy;
 use retry_core::wording::{counted, number};
 use retry_core::{Shape, Span};
 
-use super::text::{BOLD, DIM, paragraph};
-use crate::printable::Inert;
+use super::style::{BOLD, DIM, paragraph};
+use crate::printable::Escaped;
 
 /// `exponential: 100 ms, 200 ms, with jitter`
 fn backoff(policy: &Policy) -> Option<String> {
@@ -25,7 +25,7 @@ fn backoff(policy: &Policy) -> Option<String> {
 /// `checkout → 127.0.0.1:8085`
 pub fn name(policy: &Policy) -> String {
     let scope = policy.scope.as_ref().map(|scope| format!(" ({scope})")).unwrap_or_default();
-    Inert(&format!(
+    Escaped(&format!(
         "{} → {}{scope}",
         policy.service,
         policy.server.as_ref().map_or(policy.target.clone(), |it| format!("{it} ({})", policy.target))
@@ -51,5 +51,5 @@ pub fn describe(out: &mut String, policy: &Policy) {
         errors("not retried", &policy.not_retried),
         policy.call_site.as_ref().map(|site| format!("at {site}")),
     ];
-    lines.into_iter().flatten().for_each(|line| paragraph(out, "  ", &Inert(&line).to_string()));
+    lines.into_iter().flatten().for_each(|line| paragraph(out, "  ", &Escaped(&line).to_string()));
 }

@@ -8,10 +8,11 @@ use retry_core::reporting::Episode;
 use retry_core::wording::counted;
 use serde::Serialize;
 
+use super::finding;
+use super::style::{self, BOLD, DIM, paragraph};
 use super::table::{self, Align};
-use super::text::{self, BOLD, DIM, paragraph};
 use crate::control::Listing;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::silence;
 use crate::store::history::{Record, State};
 
@@ -99,14 +100,14 @@ pub fn render(found: &Listing<Record>, is_cut: bool, is_brief: bool) -> String {
             State::Cleared => format!("began {opened}, and lasted {lasted}"),
             State::Interrupted => format!("began {opened}, and was still open {lasted} later, when the daemon stopped"),
         };
-        let service = record.finding.service.as_deref().map(|name| format!("{}: ", Inert(name))).unwrap_or_default();
-        let _ = writeln!(out, "\n{}\n  {DIM}{service}{when}{DIM:#}", text::headline(&record.finding));
-        text::finding_body(&mut out, &record.finding, record.episode.as_ref(), false);
+        let service = record.finding.service.as_deref().map(|name| format!("{}: ", Escaped(name))).unwrap_or_default();
+        let _ = writeln!(out, "\n{}\n  {DIM}{service}{when}{DIM:#}", finding::headline(&record.finding));
+        finding::body(&mut out, &record.finding, record.episode.as_ref(), false);
         if let Some(it) = silence(record) {
             paragraph(
                 &mut out,
                 "  ",
-                &format!("Silence {} covers it until {}: {}", it.id, it.until.text(), Inert(&it.reason)),
+                &format!("Silence {} covers it until {}: {}", it.id, it.until.text(), Escaped(&it.reason)),
             );
         }
     }
@@ -130,23 +131,23 @@ fn row(record: &Record, is_silenced: bool) -> [String; 8] {
         State::Interrupted => "interrupted",
     };
     let (lasted, place) =
-        (Span::from_millis(finding.duration_ms), text::place(&finding.target, &finding.hostname, &finding.scope));
+        (Span::from_millis(finding.duration_ms), style::place(&finding.target, &finding.hostname, &finding.scope));
     let error = record.episode.as_ref().map(|episode| episode.error.clone()).unwrap_or_default();
     let [severity, kind] = [finding.severity.to_string(), finding.kind.to_string()];
     [opened_at, lasted.to_string(), state.into(), severity, kind, finding.service.unwrap_or_default(), place, error]
-        .map(|it| Inert(&it).to_string())
+        .map(|it| Escaped(&it).to_string())
 }
 
 /// What the daemon is watching, and why a listing may not be all.
 pub fn remarks<T>(out: &mut String, found: &Listing<T>, is_cut: bool) {
     let remarks = [
-        found.watching.as_ref().map(|scope| format!("The daemon is watching {}.", Inert(scope))),
+        found.watching.as_ref().map(|scope| format!("The daemon is watching {}.", Escaped(scope))),
         found
             .lost_events
             .filter(|&lost| lost > 0)
             .map(|lost| format!("It has lost {} since it started.", counted(lost, "event"))),
         is_cut.then(|| "There are more; narrow them with --since, or raise --limit.".to_owned()),
     ];
-    let problems = found.problems.iter().map(|problem| format!("Note: {}.", Inert(problem)));
+    let problems = found.problems.iter().map(|problem| format!("Note: {}.", Escaped(problem)));
     remarks.into_iter().flatten().chain(problems).for_each(|remark| paragraph(out, "  ", &remark));
 }

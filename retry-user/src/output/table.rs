@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use textwrap::core::display_width;
 
-use super::text::DIM;
+use super::style::DIM;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Align {

@@ -3,30 +3,25 @@
 use std::fmt::Write;
 use std::hash::Hash;
 
-use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
 use retry_core::judge::{Finding, Severity};
 use retry_core::model::ContextKind;
-use retry_core::report::{EpisodeReport, Outcome, ProcessReport};
+use retry_core::report::{EpisodeReport, Outcome};
 use retry_core::reporting::{Episode, Report};
 use retry_core::wording::{counted, number};
 use retry_core::{Shape, Span};
 use retry_probes::Probe;
 
-use super::code::{self, call_site, grounds};
+use super::code::{self, call_site};
+use super::finding::{self, actor, episode_of, headline};
+use super::style::{BOLD, DIM, cell, listed, paragraph, place, tally};
 use super::table::{self, Align};
 use super::{caveats, load, unread};
 use crate::analysis::Summary;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-const WIDTH: usize = 100;
 const MOST_FINDINGS: usize = 20;
 const MOST_EPISODES: usize = 15;
-/// Characters of a name in a table.
-const LONGEST_CELL: usize = 40;
 
 pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
@@ -59,84 +54,21 @@ fn fold<T, K: Eq + Hash>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) 
     groups
 }
 
-pub fn style(severity: Severity) -> Style {
-    match severity {
-        Severity::Critical => AnsiColor::Red.on_default().bold(),
-        Severity::Warning => AnsiColor::Yellow.on_default().bold(),
-        Severity::Info => AnsiColor::Cyan.on_default(),
-    }
-}
-
-/// `critical  tight_loop  billing[4711] → 127.0.0.1:5432`
-pub fn headline(finding: &Finding) -> String {
-    let style = style(finding.severity);
-    let who = finding.process.as_ref().map(|process| format!("{} → ", actor(process))).unwrap_or_default();
-    let target = match finding.targets {
-        Some(count) => counted(count, "target"),
-        None => place(&Inert(&finding.target).to_string(), &finding.hostname, &finding.scope),
-    };
-    format!("{style}{}{style:#}  {BOLD}{}{BOLD:#}  {who}{target}", finding.severity, finding.kind)
-}
-
-fn actor(process: &ProcessReport) -> String {
-    format!("{}[{}]", Inert(&process.name), process.pid)
-}
-
-/// `10.0.0.5:5432 (db.internal)`, `127.0.0.1:80 in net:[4026532008]`
-pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {
-    let hostname = hostname.as_ref().map(|name| format!(" ({})", cell(name))).unwrap_or_default();
-    let scope = scope.as_ref().map(|scope| format!(" in {}", Inert(scope))).unwrap_or_default();
-    format!("{target}{hostname}{scope}")
-}
-
-pub fn paragraph(out: &mut String, indent: &str, text: &str) {
-    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent).break_words(false);
-    let _ = writeln!(out, "{}", textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)));
-}
-
 fn findings(out: &mut String, report: &Report) {
     let findings: Vec<_> = worth_showing(&report.findings).collect();
     let (shown, rest) = findings.split_at(findings.len().min(MOST_FINDINGS));
     for finding in shown {
-        let episode = finding.episode.and_then(|id| report.episodes.iter().find(|episode| episode.id == id));
+        let episode = episode_of(finding, &report.episodes);
         let _ = writeln!(out, "\n{}", headline(finding));
-        finding_body(out, finding, episode, true);
+        finding::body(out, finding, episode, true);
     }
     if !rest.is_empty() {
         let _ = writeln!(out, "\nAnd {}, which --json lists.", counted(rest.len() as u64, "more finding"));
     }
     for finding in report.withdrawn_findings.iter().take(MOST_FINDINGS) {
         let _ = writeln!(out, "\n{DIM}withdrawn{DIM:#}  {}", headline(finding));
-        finding_body(out, finding, None, true);
+        finding::body(out, finding, None, true);
     }
-}
-
-/// `with_times` tells when a storm began, counting from the start of observation.
-pub fn finding_body(out: &mut String, finding: &Finding, episode: Option<&Episode>, with_times: bool) {
-    let operation = episode.map(|episode| format!("{}: ", Inert(&episode.operation))).unwrap_or_default();
-    paragraph(out, "  ", &format!("{operation}{}", Inert(&finding.evidence)));
-    if let Some(site) = &finding.call_site {
-        let _ = writeln!(out, "  at {}", call_site(site));
-        if let Some((line, source)) = site.line.zip(site.source.as_ref()) {
-            let _ = writeln!(out, "    {DIM}{line} |{DIM:#} {}", Inert(source));
-        }
-    }
-    if let Some(retrier) = &finding.retried_by {
-        let _ = writeln!(out, "  {}", code::retrier(retrier));
-    }
-    if let Some(grounds) = grounds(finding.context.as_ref(), finding.evidence_level) {
-        let _ = writeln!(out, "  {DIM}{grounds}{DIM:#}");
-    }
-    if let Some(why) = &finding.withdrawn {
-        return paragraph(out, "  ", &format!("Withdrawn. {}", Inert(why)));
-    }
-    if finding.episodes > 1 {
-        paragraph(out, "  ", &format!("The same in {}.", counted(finding.episodes - 1, "more episode")));
-    }
-    if let Some(series) = &finding.series {
-        load::storm(out, finding, series, with_times);
-    }
-    paragraph(out, "  ", &Inert(&finding.advice).to_string());
 }
 
 fn episodes(out: &mut String, report: &Report) {
@@ -219,16 +151,6 @@ fn row(group: &[&Episode]) -> [String; 8] {
     ]
 }
 
-/// Keeps both ends of a long name.
-fn cell(text: &str) -> String {
-    let characters: Vec<char> = Inert(text).to_string().chars().collect();
-    if characters.len() <= LONGEST_CELL {
-        return characters.into_iter().collect();
-    }
-    let (start, end) = (&characters[..LONGEST_CELL / 3], &characters[characters.len() - LONGEST_CELL * 2 / 3..]);
-    start.iter().chain(&['…']).chain(end).collect()
-}
-
 pub fn waits(episode: &EpisodeReport) -> String {
     let (delay, span) = (&episode.delay, Span::from_millis);
     match (delay.shape, delay.first_ms.first()) {
@@ -238,13 +160,6 @@ pub fn waits(episode: &EpisodeReport) -> String {
         (Shape::Irregular, _) => format!("irregular, about {}", span(delay.median_ms)),
         (shape, Some(&first)) => format!("{shape} {} to {}", span(first), span(delay.longest_ms)),
     }
-}
-
-/// `1 warning`, `2 notes`
-pub fn tally(severities: &[Severity]) -> Vec<String> {
-    let with = |severity| severities.iter().filter(|&&it| it == severity).count() as u64;
-    let nouns = [(Severity::Critical, "critical finding"), (Severity::Warning, "warning"), (Severity::Info, "note")];
-    nouns.iter().filter(|noun| with(noun.0) > 0).map(|noun| counted(with(noun.0), noun.1)).collect()
 }
 
 fn conclusion(out: &mut String, summary: &Summary) {
@@ -278,7 +193,7 @@ fn conclusion(out: &mut String, summary: &Summary) {
     let _ = writeln!(out, "\n{BOLD}retryscope: {verdict}{blind}.{BOLD:#}");
     let watched = format!(
         "Watched {} for {} through {}: {}, {} on {}{failed}.",
-        Inert(&beginning.program),
+        Escaped(&beginning.program),
         summary.duration,
         listed(&attached),
         counted(report.processes, "process"),
@@ -287,12 +202,5 @@ fn conclusion(out: &mut String, summary: &Summary) {
     );
     for sentence in [watched].into_iter().chain(caveats::all(summary)) {
         paragraph(out, "  ", &sentence);
-    }
-}
-
-pub fn listed(words: &[String]) -> String {
-    match words.split_last() {
-        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
-        _ => words.concat(),
     }
 }

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use retry_core::model::TargetSummary;
 use retry_core::wording::{counted, number};
 
-use super::text::{BOLD, paragraph, place};
-use crate::printable::Inert;
+use super::style::{BOLD, paragraph, place};
+use crate::printable::Escaped;
 
 const MOST_TARGETS: usize = 5;
 
@@ -18,7 +18,7 @@ pub fn section(out: &mut String, targets: &[TargetSummary]) {
     }
     for alike in unread.chunk_by(|one, other| one.replies == other.replies) {
         for target in alike.iter().take(MOST_TARGETS) {
-            let name = place(&Inert(&target.target).to_string(), &target.hostname, &target.scope);
+            let name = place(&Escaped(&target.target).to_string(), &target.hostname, &target.scope);
             paragraph(out, "  ", &format!("{name}: {}", sentence(target)));
         }
         if alike.len() > MOST_TARGETS {

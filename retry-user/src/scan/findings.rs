@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use retry_core::judge::{Finding, Kind, Severity, no_delay};
+use retry_core::judge::{Finding, Kind, Severity, no_delay, unbounded};
 use retry_core::{Address, Frame, Target};
 use retry_scan::{Outlier, Piece, Scan};
 
@@ -23,11 +23,8 @@ fn subject(piece: &Piece) -> String {
 
 fn unbounded(piece: &Piece) -> Option<Finding> {
     let (severity, advice) = match piece.is_reconnect {
-        true => (
-            Severity::Info,
-            "That is normal for a connection that must come back. If a caller is waiting, give it a deadline.",
-        ),
-        false => (Severity::Warning, "Cap the attempts or set a deadline, and report the failure."),
+        true => (Severity::Info, unbounded::RECONNECT_ADVICE),
+        false => (Severity::Warning, unbounded::ADVICE),
     };
     let said = format!("{} with no cap on its attempts and no deadline.", subject(piece));
     (piece.cap == Some(false)).then(|| finding(piece, Kind::Unbounded, severity, said, advice))

@@ -10,19 +10,19 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail, ensure};
 use retry_scan::Scan;
 
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 
 pub fn read(paths: &[PathBuf]) -> Result<Scan> {
     for path in paths {
         let name = path.to_string_lossy();
         path.metadata().map_err(|error| {
-            anyhow!("cannot read {}: {}; give a source file or a folder", Inert(&name), reason(&error))
+            anyhow!("cannot read {}: {}; give a source file or a folder", Escaped(&name), reason(&error))
         })?;
     }
     let scan = retry_scan::scan(paths);
     // A gate that has read nothing must not pass.
     if let Some((path, reason)) = scan.passed_over.first().filter(|_| scan.files == 0) {
-        bail!("found no source file to read: {} was passed over, since {reason}", Inert(&path.to_string_lossy()));
+        bail!("found no source file to read: {} was passed over, since {reason}", Escaped(&path.to_string_lossy()));
     }
     ensure!(
         scan.files > 0,

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use retry_core::judge::unbounded::NO_CAP_OBSERVED;
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::reporting::Episode;
 use retry_scan::Scan;
@@ -12,8 +13,8 @@ use retry_scan::Scan;
 use super::reach::{Index, frames_of};
 use super::text;
 use crate::analysis::lines::ReachedLines;
-use crate::output::text::DIM;
-use crate::printable::Inert;
+use crate::output::style::DIM;
+use crate::printable::Escaped;
 
 const MOST_SHOWN: usize = 20;
 
@@ -34,7 +35,7 @@ impl Source {
         if finding.kind == Kind::Unbounded
             && Self::retrier(&Index::new(&self.0.pieces), finding, episode)
                 .is_some_and(|it| self.0.pieces[it].cap == Some(false))
-            && let Some((before, rest)) = finding.evidence.split_once("No cap observed")
+            && let Some((before, rest)) = finding.evidence.split_once(NO_CAP_OBSERVED)
         {
             finding.evidence = format!("{before}It has no cap.{}", rest.split_once('.').map_or("", |(_, after)| after));
         }
@@ -49,7 +50,7 @@ impl Source {
             let piece = &self.0.pieces[place];
             let _ = writeln!(out, "\nThe retry code behind {}, at {}:", finding.kind, text::place(piece));
             for (line, source) in (piece.line..).zip(&piece.excerpt) {
-                let _ = writeln!(out, "  {DIM}{line:5} |{DIM:#} {}", Inert(source));
+                let _ = writeln!(out, "  {DIM}{line:5} |{DIM:#} {}", Escaped(source));
             }
         }
         text::reach(&mut out, &self.0.pieces, &index.reach(episodes, reached));

@@ -7,9 +7,10 @@ use retry_core::wording::{counted, number};
 use retry_scan::{Piece, Scan};
 
 use super::reach::Reach;
+use crate::output::finding;
+use crate::output::style::{self, BOLD, paragraph};
 use crate::output::table::{self, Align};
-use crate::output::text::{self, BOLD, paragraph};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 const MOST_FINDINGS: usize = 100;
 const MOST_ROWS: usize = 200;
@@ -17,13 +18,13 @@ const MOST_NAMED: usize = 20;
 
 /// `pay (shop.py:12)`
 pub fn place(piece: &Piece) -> String {
-    let place = format!("{}:{}", Inert(&piece.file.to_string_lossy()), piece.line);
-    piece.function.as_ref().map_or(place.clone(), |function| format!("{} ({place})", Inert(function)))
+    let place = format!("{}:{}", Escaped(&piece.file.to_string_lossy()), piece.line);
+    piece.function.as_ref().map_or(place.clone(), |function| format!("{} ({place})", Escaped(function)))
 }
 
 pub fn body(finding: &Finding) -> String {
     let mut out = String::new();
-    text::finding_body(&mut out, finding, None, false);
+    finding::body(&mut out, finding, None, false);
     out
 }
 
@@ -37,12 +38,12 @@ fn more(out: &mut String, count: usize, shown: usize) {
 pub fn render(scan: &Scan, findings: &[Finding], reached: Option<&[Option<Reach>]>) -> String {
     let (mut out, new) = (String::new(), findings.iter().filter(|it| !it.accepted).collect::<Vec<_>>());
     for finding in new.iter().take(MOST_FINDINGS) {
-        let _ = write!(out, "\n{}\n{}", text::headline(finding), body(finding));
+        let _ = write!(out, "\n{}\n{}", finding::headline(finding), body(finding));
     }
     more(&mut out, new.len(), MOST_FINDINGS);
     let has = |part: Option<bool>| part.map_or("unknown", |has| if has { "yes" } else { "no" }).to_owned();
     let row = |(at, piece): (usize, &Piece)| {
-        let mechanism = piece.library.as_ref().map_or(piece.mechanism.to_string(), |it| Inert(it).to_string());
+        let mechanism = piece.library.as_ref().map_or(piece.mechanism.to_string(), |it| Escaped(it).to_string());
         let reach = reached.map(|all| all[at].map_or("unknown".to_owned(), |it| it.to_string()));
         [place(piece), mechanism, has(piece.cap), has(piece.delay), reach.unwrap_or_default()]
     };
@@ -54,7 +55,7 @@ pub fn render(scan: &Scan, findings: &[Finding], reached: Option<&[Option<Reach>
         more(&mut out, scan.pieces.len(), MOST_ROWS);
     }
     reached.into_iter().for_each(|reached| reach(&mut out, &scan.pieces, reached));
-    let mut parts = text::tally(&new.iter().map(|it| it.severity).collect::<Vec<_>>());
+    let mut parts = style::tally(&new.iter().map(|it| it.severity).collect::<Vec<_>>());
     parts.push(format!("{} in {}", counted(scan.pieces.len() as u64, "retry site"), counted(scan.files, "file")));
     let _ = writeln!(out, "\n{BOLD}retryscope: {}.{BOLD:#}", parts.join(", "));
     passed_over(&mut out, scan);
@@ -96,7 +97,7 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
 pub fn passed_over(out: &mut String, scan: &Scan) {
     for (path, reason) in scan.passed_over.iter().take(MOST_NAMED) {
         let part = if reason.is_partial() { "a part of " } else { "" };
-        paragraph(out, "  ", &format!("Passed over {part}{}, since {reason}.", Inert(&path.to_string_lossy())));
+        paragraph(out, "  ", &format!("Passed over {part}{}, since {reason}.", Escaped(&path.to_string_lossy())));
     }
     more(out, scan.passed_over.len(), MOST_NAMED);
 }

@@ -10,7 +10,7 @@ use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use retry_probes::cgroup::Cgroup;
 
 use crate::invoker::Invoker;
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -55,6 +55,6 @@ pub fn launch(mut command: Command, cgroup: &Cgroup, user: Option<&Invoker>, sig
             io::ErrorKind::PermissionDenied => "make it executable with `chmod +x`",
             _ => "check that it runs without retryscope",
         };
-        anyhow!("cannot run {}: {}; {remedy}", Inert(&program), reason(&error))
+        anyhow!("cannot run {}: {}; {remedy}", Escaped(&program), reason(&error))
     })
 }

@@ -2,9 +2,9 @@
 //! on this.
 
 mod cgroup;
+mod descendants;
 pub mod interrupt;
 mod launch;
-mod roll;
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
@@ -27,8 +27,8 @@ use retry_probes::{Container, Diverter, POLL_EVERY, Probe, ProbeStatus, Probes};
 use retry_symbols::functions::Found;
 
 pub use self::cgroup::CgroupSession;
+use self::descendants::Descendants;
 use self::launch::launch;
-use self::roll::Roll;
 use crate::analysis::Ending;
 use crate::invoker::Invoker;
 use crate::services::Namer;
@@ -129,20 +129,20 @@ impl Session {
         mut take: impl FnMut(&[Event], bool),
     ) -> Result<Ending> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        let mut roll = Roll::default();
+        let mut descendants = Descendants::default();
         let status = loop {
             let left = deadline.map_or(POLL_EVERY, |deadline| deadline.saturating_duration_since(Instant::now()));
             self.wait(left.min(POLL_EVERY), &child)?;
             match child.try_wait()? {
-                None if !left.is_zero() => take(&self.namer.name(roll.note(self.probes.poll())), false),
+                None if !left.is_zero() => take(&self.namer.name(descendants.note(self.probes.poll())), false),
                 status => break status,
             }
         };
         // Observation ends first, so that how the command dies is not taken for how it retries.
-        take(&self.namer.name(roll.note(self.probes.poll_everything())), true);
+        take(&self.namer.name(descendants.note(self.probes.poll_everything())), true);
         let ended = host::now();
         let (members, containers) = ([self.cgroup.members(), self.probes.added_members()].concat(), self.containers());
-        let left_cgroup = roll.missing_from(&members, || self.probes.poll_everything());
+        let left_cgroup = descendants.missing_from(&members, || self.probes.poll_everything());
         let exit_code = match status {
             Some(status) => exit_code(status),
             None => self.stop(&mut child).map(|()| 0)?,

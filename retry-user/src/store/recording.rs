@@ -9,7 +9,7 @@ use retry_core::model::{Event, Observation};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Beginning, Ending};
-use crate::printable::{Inert, reason};
+use crate::printable::{Escaped, reason};
 
 const MAGIC: &[u8; 12] = b"retryscope\x00\x1a";
 const VERSION: u32 = 2;
@@ -92,9 +92,9 @@ impl Playback<BufReader<File>> {
             .map_err(|error| reason(error))
             .and_then(|input| input.fill_buf().map(drop).map_err(|error| reason(&error)))
         {
-            bail!("cannot read {}: {error}; give a file made by `retryscope run --record`", Inert(&name));
+            bail!("cannot read {}: {error}; give a file made by `retryscope run --record`", Escaped(&name));
         }
-        Self::begin(input?).map_err(|error| anyhow!("{} {error}", Inert(&name)))
+        Self::begin(input?).map_err(|error| anyhow!("{} {error}", Escaped(&name)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Each screen as text, and what keys do. `UPDATE_GOLDEN=1` accepts changed screens.
+//! Each screen as text, and what keys do.
 
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -71,11 +71,10 @@ impl View {
     }
 
     fn assert_golden(&mut self, name: &str) {
-        let (path, text) = (format!("{FIXTURES}/screens/{name}.txt"), self.text(80, 24) + "\n" + &self.text(200, 60));
-        if std::env::var_os("UPDATE_GOLDEN").is_some() {
-            std::fs::write(&path, &text).unwrap();
-        }
-        assert!(text == std::fs::read_to_string(path).unwrap(), "{name} has changed:\n{text}");
+        let text = self.text(80, 24) + "\n" + &self.text(200, 60);
+        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, text);
+        });
     }
 }
 

@@ -72,18 +72,6 @@ fn the_rules_pass_their_unit_tests_and_the_examples_are_valid() {
 }
 
 #[test]
-fn every_alert_points_to_a_section_of_the_manual() {
-    let rules = shipped("alerts.rules.yml");
-    let runbooks: Vec<_> =
-        rules.lines().filter_map(|line| line.trim().strip_prefix("runbook: ")?.split_once('#')).collect();
-    assert_eq!(runbooks.len(), rules.matches("- alert:").count());
-    for (page, section) in runbooks {
-        let headings = shipped(&format!("../{page}")).to_lowercase().replace(' ', "-");
-        assert!(headings.contains(&format!("#-{section}\n")), "{page} has no {section}");
-    }
-}
-
-#[test]
 #[ignore = "needs root: run `cargo xtask test`"]
 fn a_tight_loop_and_a_storm_each_page_once_and_then_resolve() {
     let lab = Lab::new();

@@ -153,8 +153,8 @@ fn a_history_of_format_1_opens_whole() {
     let lab = Lab::unprivileged();
     fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/history-1.db"), lab.path("history.db")).unwrap();
     let run = lab.retryscope(&["findings", "--state-dir", ".", "--json", "-"]);
-    crate::recordings::assert_golden("history-1.txt", &run.stderr);
-    crate::recordings::assert_golden("history-1.json", &run.stdout);
+    crate::recordings::assert_golden("history-1-text", &run.stderr);
+    crate::recordings::assert_golden("history-1-json", &run.stdout);
 }
 
 #[test]

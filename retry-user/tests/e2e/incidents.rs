@@ -77,7 +77,10 @@ fn a_history_of_format_2_opens_whole() {
         "findings --oneline",
         "advise stock --capacity 100",
     ];
-    assert_golden("history-2.txt", &commands.map(|command| format!("$ {command}\n{}\n", ask(command).stdout)).concat());
+    assert_golden(
+        "history-2-text",
+        &commands.map(|command| format!("$ {command}\n{}\n", ask(command).stdout)).concat(),
+    );
     assert!(fs::read_to_string(lab.path("page.html")).unwrap().contains("<polyline class=\"retries\""));
     assert_eq!(ask("silence").list("silences", &["kinds/0", "reason"]), ["herd It is being fixed."]);
 

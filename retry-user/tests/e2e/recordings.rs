@@ -8,21 +8,18 @@ fn fixture() -> Vec<u8> {
     std::fs::read(format!("{FIXTURES}/format-1.recording")).unwrap()
 }
 
-/// Set `UPDATE_GOLDEN=1` to accept a change.
 pub fn assert_golden(name: &str, text: &str) {
-    let path = format!("{FIXTURES}/{name}");
-    if std::env::var_os("UPDATE_GOLDEN").is_some() {
-        std::fs::write(&path, text).unwrap();
-    }
-    assert_eq!(text, std::fs::read_to_string(path).unwrap(), "{name} has changed");
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
 }
 
 #[test]
 fn a_recording_of_each_format_gives_its_reports() {
     for name in ["format-1", "format-2"] {
         let run = Lab::unprivileged().retryscope(&["replay", &format!("{FIXTURES}/{name}.recording"), "--json", "-"]);
-        assert_golden(&format!("{name}.txt"), &run.stderr);
-        assert_golden(&format!("{name}.json"), &run.stdout);
+        assert_golden(&format!("{name}-text"), &run.stderr);
+        assert_golden(&format!("{name}-json"), &run.stdout);
     }
 }
 

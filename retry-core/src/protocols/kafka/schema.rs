@@ -4,7 +4,7 @@
 use bytes::Buf;
 
 use self::Field::*;
-use crate::protocols::exchanges::Role::{self, Greeting, Patient, Request};
+use crate::protocols::exchanges::Role::{self, Blocking, Greeting, Request};
 
 pub const PRODUCE: i16 = 0;
 pub const FETCH: i16 = 1;
@@ -83,7 +83,7 @@ static APIS: [Api; 21] = [
     of(
         FETCH,
         "Fetch",
-        Patient,
+        Blocking,
         12,
         &[Since(1, &THROTTLE), Since(7, &Error), Since(7, &Skip(4)), List(&[Topic(13), List(FETCHED)])],
     ),
@@ -127,10 +127,10 @@ static APIS: [Api; 21] = [
         3,
         &[Since(1, &THROTTLE), Before(4, &Error), Since(4, &List(&[Text, Skip(4), Text, Skip(4), Error, Text]))],
     ),
-    of(11, "JoinGroup", Patient, 6, &[Since(2, &THROTTLE), Error]),
-    of(12, "Heartbeat", Patient, 4, &[Since(1, &THROTTLE), Error]),
-    of(13, "LeaveGroup", Patient, 4, &[Since(1, &THROTTLE), Error]),
-    of(14, "SyncGroup", Patient, 4, &[Since(1, &THROTTLE), Error]),
+    of(11, "JoinGroup", Blocking, 6, &[Since(2, &THROTTLE), Error]),
+    of(12, "Heartbeat", Blocking, 4, &[Since(1, &THROTTLE), Error]),
+    of(13, "LeaveGroup", Blocking, 4, &[Since(1, &THROTTLE), Error]),
+    of(14, "SyncGroup", Blocking, 4, &[Since(1, &THROTTLE), Error]),
     of(17, "SaslHandshake", Greeting, NEVER, &[Error]),
     of(API_VERSIONS, "ApiVersions", Greeting, 3, &[Error]),
     of(22, "InitProducerId", Request, 2, &[THROTTLE, Error]),
@@ -139,8 +139,8 @@ static APIS: [Api; 21] = [
     of(26, "EndTxn", Request, 3, &[THROTTLE, Error]),
     of(28, "TxnOffsetCommit", Request, 3, &[THROTTLE, PARTITION_ERRORS]),
     of(36, "login", Greeting, 2, &[Error]),
-    of(68, "ConsumerGroupHeartbeat", Patient, 0, &[THROTTLE, Error]),
-    of(-1, "request", Patient, NEVER, &[]),
+    of(68, "ConsumerGroupHeartbeat", Blocking, 0, &[THROTTLE, Error]),
+    of(-1, "request", Blocking, NEVER, &[]),
 ];
 
 /// The last of the list stands for those whose replies are not read.

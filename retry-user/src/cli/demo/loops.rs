@@ -14,7 +14,7 @@ use crate::output::{text, to_stdout};
 
 const LASTS: Duration = Duration::from_secs(6);
 const INTRODUCTION: &str = "\
-Three real programs meet an outage on loopback, and the probes session them for a few seconds.
+Three real programs meet an outage on loopback, and the probes watch them for a few seconds.
 
   billing    reconnects to a database that is down, as fast as it can
   inventory  asks again every 30 ms, and will never give up

@@ -12,7 +12,8 @@ use crate::demo::callers::{ATTEMPTS, BUDGET, CALLS_PER_SECOND};
 use crate::demo::clients::Role;
 use crate::demo::{Testbed, queue};
 use crate::output::live::Ticker;
-use crate::output::text::{self, BOLD};
+use crate::output::style::BOLD;
+use crate::output::text;
 use crate::output::to_stdout;
 
 const EACH_LASTS: Duration = Duration::from_secs(16);

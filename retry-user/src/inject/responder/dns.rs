@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use retry_probes::host;
+use retry_probes::threads::locked;
 use simple_dns::{Packet, PacketFlag, RCODE};
 use tokio::net::UdpSocket;
 
 use crate::inject::windows::Windows;
-use crate::threads::locked;
 
 const LONGEST_QUERY: usize = 1500;
 

@@ -9,7 +9,7 @@ use tokio::io::{
 };
 use tokio::sync::{Mutex, oneshot};
 
-use super::visit::{BodyReader, Visit};
+use super::relayed::{BodyReader, RelayedConnection};
 use super::{Client, PART, Server, Upstream, as_closed, reset, send};
 use crate::inject::fault::Fault;
 use crate::inject::request::Protocol;
@@ -61,7 +61,7 @@ struct Replies<W> {
     /// A request has been passed on, and nothing has come back.
     is_awaited: AtomicBool,
     /// The next one is to be lost.
-    is_doomed: AtomicBool,
+    drops_reply: AtomicBool,
     /// The peer has agreed to another protocol.
     has_switched: AtomicBool,
 }
@@ -72,19 +72,19 @@ impl<W> Replies<W> {
     }
 }
 
-pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -> io::Result<()> {
+pub async fn serve(client: &mut Client<'_>, upstream: Upstream, relayed: &RelayedConnection) -> io::Result<()> {
     let ((requests, writer), (connected, answers)) = (split(client), oneshot::channel::<ReadHalf<Server>>());
     let replies = Replies {
         writer: Mutex::new(writer),
         is_awaited: false.into(),
-        is_doomed: false.into(),
+        drops_reply: false.into(),
         has_switched: false.into(),
     };
     let pass_back = async {
         let Ok(mut answers) = answers.await else { return std::future::pending().await };
         let mut part = vec![0; PART];
         while let len @ 1.. = answers.read(&mut part).await.or_else(as_closed)? {
-            if replies.is_doomed.load(Ordering::Relaxed) && !part.starts_with(CONTINUE) {
+            if replies.drops_reply.load(Ordering::Relaxed) && !part.starts_with(CONTINUE) {
                 return reset();
             }
             let is_start = replies.is_awaited.swap(false, Ordering::Relaxed);
@@ -95,7 +95,7 @@ pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -
     };
     tokio::select! {
         ended = pass_back => ended,
-        ended = take_requests(BufReader::new(requests), &replies, (upstream, connected), visit) => ended.or_else(as_closed),
+        ended = take_requests(BufReader::new(requests), &replies, (upstream, connected), relayed) => ended.or_else(as_closed),
     }
 }
 
@@ -104,14 +104,14 @@ async fn take_requests(
     mut requests: impl AsyncBufRead + Unpin,
     replies: &Replies<impl AsyncWrite + Unpin>,
     upstream: (Upstream, oneshot::Sender<ReadHalf<Server>>),
-    visit: &Visit,
+    relayed: &RelayedConnection,
 ) -> io::Result<()> {
-    let (mut upstream, mut peer, mut retirements) = (Some(upstream), None::<WriteHalf<Server>>, visit.retirements());
+    let (mut upstream, mut peer, mut close_idle) = (Some(upstream), None::<WriteHalf<Server>>, relayed.close_idle());
     loop {
         tokio::select! {
             biased;
             read = requests.fill_buf() => if read?.is_empty() { break },
-            _ = retirements.changed() => if replies.is_idle() { return Ok(()) } else { continue },
+            _ = close_idle.changed() => if replies.is_idle() { return Ok(()) } else { continue },
         }
         if let Some(onward) = peer.as_mut().filter(|_| replies.has_switched.load(Ordering::Relaxed)) {
             break pass(&mut requests, u64::MAX, onward, |_| {}).await?;
@@ -119,21 +119,21 @@ async fn take_requests(
         let bytes = read_head(&mut requests).await?;
         let head = Head::parse(&bytes);
         let declared = head.as_ref().and_then(|head| head.length).unwrap_or(0);
-        let (fault, mut reader) = visit.take_http_turn(Protocol::Http, &bytes, declared).await;
-        retirements.mark_unchanged();
+        let (fault, mut reader) = relayed.take_http_turn(Protocol::Http, &bytes, declared).await;
+        close_idle.mark_unchanged();
         if let Some(fault) = fault.filter(|&fault| fault != Fault::LostReply) {
             let head = head.unwrap_or(Head { length: Some(0), is_last: true, ..Head::default() });
-            match fail(fault, &head, (&mut requests, reader), &replies.writer, visit).await? {
+            match fail(fault, &head, (&mut requests, reader), &replies.writer, relayed).await? {
                 true => continue,
                 false => return Ok(()),
             }
         }
         if let Some((upstream, connected)) = upstream.take() {
-            let (answers, onward) = split(upstream.open(visit).await?);
+            let (answers, onward) = split(upstream.open(relayed).await?);
             (peer, _) = (Some(onward), connected.send(answers));
         }
         let Some(onward) = &mut peer else { break };
-        replies.is_doomed.store(fault.is_some(), Ordering::Relaxed);
+        replies.drops_reply.store(fault.is_some(), Ordering::Relaxed);
         replies.is_awaited.store(true, Ordering::Relaxed);
         send(onward, &bytes).await?;
         match head.filter(|head| !head.is_connect) {
@@ -156,7 +156,7 @@ async fn fail(
     head: &Head,
     (requests, mut reader): (&mut (impl AsyncBufRead + Unpin), BodyReader),
     replies: &Mutex<impl AsyncWrite + Unpin>,
-    visit: &Visit,
+    relayed: &RelayedConnection,
 ) -> io::Result<bool> {
     if !head.is_expecting {
         pass_body(head, requests, &mut sink(), |bytes| reader.read(bytes)).await?;
@@ -171,7 +171,7 @@ async fn fail(
                 let _ = copy_buf(requests, &mut sink()).await;
                 true
             };
-            return visit.hold().until(closes).await.map(|has_closed| !has_closed);
+            return relayed.hold().until(closes).await.map(|has_closed| !has_closed);
         }
         _ => return reset(),
     };

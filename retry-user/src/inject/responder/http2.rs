@@ -15,7 +15,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::sync::Notify;
 
-use super::visit::Visit;
+use super::relayed::RelayedConnection;
 use super::{Client, Upstream, reset};
 use crate::inject::fault::Fault;
 use crate::inject::request::Protocol;
@@ -26,12 +26,12 @@ const BODY_WITHIN: Duration = Duration::from_millis(50);
 
 type Body = BoxBody<Bytes, hyper::Error>;
 
-pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -> io::Result<()> {
-    let server = TokioIo::new(upstream.open(visit).await?);
+pub async fn serve(client: &mut Client<'_>, upstream: Upstream, relayed: &RelayedConnection) -> io::Result<()> {
+    let server = TokioIo::new(upstream.open(relayed).await?);
     let (sender, onward) =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), server).await.map_err(io::Error::other)?;
     let resets = Arc::new(Notify::new());
-    let service = service_fn(|request| answer(request, sender.clone(), visit.clone(), resets.clone()));
+    let service = service_fn(|request| answer(request, sender.clone(), relayed.clone(), resets.clone()));
     let builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(client), service));
     let mut onward = tokio::spawn(onward);
@@ -50,13 +50,13 @@ pub async fn serve(client: &mut Client<'_>, upstream: Upstream, visit: &Visit) -
 async fn answer(
     request: Request<Incoming>,
     mut sender: SendRequest<Body>,
-    visit: Visit,
+    relayed: RelayedConnection,
     resets: Arc<Notify>,
 ) -> io::Result<Response<Body>> {
     let is_grpc = request.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
     let protocol = if is_grpc { Protocol::Grpc } else { Protocol::Http };
     let declared = request.body().size_hint().lower();
-    let (fault, mut reader) = visit.take_http_turn(protocol, &head_of(&request), declared).await;
+    let (fault, mut reader) = relayed.take_http_turn(protocol, &head_of(&request), declared).await;
     let read = move |frame: Frame<Bytes>| {
         frame.data_ref().into_iter().for_each(|bytes| reader.read(bytes));
         frame
@@ -82,7 +82,7 @@ async fn answer(
         (Some(Fault::Throttled), true) => grpc(8).header("grpc-retry-pushback-ms", 1000),
         (Some(Fault::Forbidden), true) => grpc(7),
         // hyper drops this future when the client cancels the stream.
-        (Some(Fault::Silence), _) => return visit.hold().until(std::future::pending()).await.and_then(|_| reset()),
+        (Some(Fault::Silence), _) => return relayed.hold().until(std::future::pending()).await.and_then(|_| reset()),
         _ => {
             resets.notify_one();
             return std::future::pending().await;

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use retry_probes::threads::locked;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, split};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
@@ -13,11 +14,10 @@ use tokio::time::{Instant, timeout};
 use super::mysql::Mysql;
 use super::postgres::Postgres;
 use super::redis::Redis;
-use super::visit::{Visit, hash};
+use super::relayed::{RelayedConnection, hash};
 use super::{Client, PART, SPEAKS_WITHIN, Server, Upstream, as_closed, reset, send};
 use crate::inject::fault::Fault;
 use crate::inject::request::{Protocol, Request};
-use crate::threads::locked;
 
 /// What a client sends into silence after this long is another attempt.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -115,7 +115,7 @@ pub async fn serve(
     client: &mut Client<'_>,
     upstream: Upstream,
     dialect: Box<dyn Dialect>,
-    visit: &Visit,
+    relayed: &RelayedConnection,
 ) -> io::Result<()> {
     let is_greeted = matches!(upstream, Upstream::Open(_));
     let ((mut requests, mut replies), dialect) = (split(client), Mutex::new(dialect));
@@ -131,15 +131,16 @@ pub async fn serve(
     };
     let pass_on = async {
         let (mut unread, mut ready) = (BytesMut::new(), Vec::new());
-        let mut is_open = is_greeted || take_requests(&mut requests, &mut unread, &mut ready, &dialect, visit).await?;
-        if !is_open && visit.is_used() {
+        let mut is_open =
+            is_greeted || take_requests(&mut requests, &mut unread, &mut ready, &dialect, relayed).await?;
+        if !is_open && relayed.is_used() {
             return Ok(());
         }
-        let (answers, mut onward) = split(upstream.open(visit).await?);
+        let (answers, mut onward) = split(upstream.open(relayed).await?);
         let _ = connected.send(answers);
         while is_open {
             send(&mut onward, &std::mem::take(&mut ready)).await?;
-            is_open = take_requests(&mut requests, &mut unread, &mut ready, &dialect, visit).await?;
+            is_open = take_requests(&mut requests, &mut unread, &mut ready, &dialect, relayed).await?;
         }
         onward.shutdown().await?;
         std::future::pending().await
@@ -157,7 +158,7 @@ async fn take_requests(
     unread: &mut BytesMut,
     ready: &mut Vec<u8>,
     dialect: &Mutex<Box<dyn Dialect>>,
-    visit: &Visit,
+    relayed: &RelayedConnection,
 ) -> io::Result<bool> {
     loop {
         let next = if unread.is_empty() { Next::Incomplete } else { locked(dialect).next(unread) };
@@ -174,7 +175,7 @@ async fn take_requests(
             }
         };
         let fault = match request {
-            Some(request) => visit.take_turn(request).await.fault,
+            Some(request) => relayed.take_turn(request).await.fault,
             None => None,
         };
         match fault {
@@ -182,7 +183,7 @@ async fn take_requests(
             Some(Fault::Reset) => return reset(),
             Some(Fault::Silence) => {
                 ready.extend(message);
-                if visit.hold().until(closes(client, unread, ready)).await? {
+                if relayed.hold().until(closes(client, unread, ready)).await? {
                     return Ok(false);
                 }
                 locked(dialect).note_pause();

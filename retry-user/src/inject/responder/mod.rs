@@ -8,9 +8,9 @@ mod messages;
 mod mysql;
 mod postgres;
 mod redis;
+mod relayed;
 pub mod tls;
 pub mod unix;
-mod visit;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -25,12 +25,12 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 
+use self::relayed::RelayedConnection;
 use self::tls::Authority;
-use self::unix::Cover;
-use self::visit::Visit;
+use self::unix::SocketMount;
 use super::request::Destination;
 use super::router::Router;
-use super::windows::{Manner, Windows};
+use super::windows::{RelayMode, Windows};
 use crate::invoker::Invoker;
 use crate::loopback::LOOPBACK_REMEDY;
 
@@ -62,7 +62,7 @@ pub struct Responder {
     peers: Arc<Peers>,
     listeners: [Option<TcpListener>; 2],
     resolvers: [Option<UdpSocket>; 2],
-    covers: Vec<Cover>,
+    covers: Vec<SocketMount>,
 }
 
 /// The real peer, which is dialled only once it is needed.
@@ -78,7 +78,7 @@ impl Responder {
         let listeners = [Some(TcpListener::bind(v4).await.context(LOOPBACK_REMEDY)?), TcpListener::bind(v6).await.ok()];
         let resolvers = [UdpSocket::bind(v4).await.ok(), UdpSocket::bind(v6).await.ok()];
         let paths = peers.fixed.iter().filter_map(|it| if let Address::Unix(path) = it { Some(path) } else { None });
-        let covers = paths.map(|path| Cover::mount(path, peers.user.clone())).collect::<Result<_>>()?;
+        let covers = paths.map(|path| SocketMount::mount(path, peers.user.clone())).collect::<Result<_>>()?;
         Ok(Self { diverter, peers, listeners, resolvers, covers })
     }
 
@@ -125,10 +125,10 @@ async fn accept(
         };
         let address = Address::Peer(peer);
         let destination = Destination { is_passing: !peers.fixed.contains(&address), address };
-        let (visit, peers) = (Visit::begin(windows.clone(), destination), peers.clone());
+        let (relayed, peers) = (RelayedConnection::begin(windows.clone(), destination), peers.clone());
         tokio::spawn(async move {
             let (_place, _) = (place, client.set_nodelay(true));
-            if serve(Box::new(&mut client), Upstream::Tcp(peer), &visit, &peers).await.is_err() {
+            if serve(Box::new(&mut client), Upstream::Tcp(peer), &relayed, &peers).await.is_err() {
                 let _ = client.set_zero_linger();
             }
         });
@@ -136,23 +136,28 @@ async fn accept(
 }
 
 /// After an error the connection is reset.
-async fn serve(client: Box<dyn Stream + '_>, mut upstream: Upstream, visit: &Visit, peers: &Peers) -> io::Result<()> {
+async fn serve(
+    client: Box<dyn Stream + '_>,
+    mut upstream: Upstream,
+    relayed: &RelayedConnection,
+    peers: &Peers,
+) -> io::Result<()> {
     let mut client = BufReader::with_capacity(PART, client);
-    await_first_bytes(&mut client, &mut upstream, visit).await?;
-    if tls::is_hello(client.buffer()) && visit.manner == Manner::Full {
-        let server = upstream.open(visit).await?;
-        let opened = peers.authority.stand_between(client, server, visit.destination.socket()).await;
-        let (plain, server) = opened.inspect_err(|_| visit.note_tls_failure())?;
+    await_first_bytes(&mut client, &mut upstream, relayed).await?;
+    if tls::is_hello(client.buffer()) && relayed.relay_mode == RelayMode::Full {
+        let server = upstream.open(relayed).await?;
+        let opened = peers.authority.intercept(client, server, relayed.destination.socket()).await;
+        let (plain, server) = opened.inspect_err(|_| relayed.note_tls_failure())?;
         (client, upstream) = (plain, Upstream::Open(server));
-        await_first_bytes(&mut client, &mut upstream, visit).await?;
+        await_first_bytes(&mut client, &mut upstream, relayed).await?;
     }
     let greeting = if let Upstream::Open(server) = &upstream { server.buffer() } else { &[] };
     match client.buffer() {
-        first if first.starts_with(http2::PREFACE) => http2::serve(&mut client, upstream, visit).await?,
-        first if operation(first).is_some() => http1::serve(&mut client, upstream, visit).await?,
+        first if first.starts_with(http2::PREFACE) => http2::serve(&mut client, upstream, relayed).await?,
+        first if operation(first).is_some() => http1::serve(&mut client, upstream, relayed).await?,
         first => {
             let dialect = messages::recognise(first, greeting);
-            messages::serve(&mut client, upstream, dialect, visit).await?
+            messages::serve(&mut client, upstream, dialect, relayed).await?
         }
     }
     // The client may have gone.
@@ -161,11 +166,15 @@ async fn serve(client: Box<dyn Stream + '_>, mut upstream: Upstream, visit: &Vis
 }
 
 /// Until either side has spoken or closed.
-async fn await_first_bytes(client: &mut Client<'_>, upstream: &mut Upstream, visit: &Visit) -> io::Result<()> {
+async fn await_first_bytes(
+    client: &mut Client<'_>,
+    upstream: &mut Upstream,
+    relayed: &RelayedConnection,
+) -> io::Result<()> {
     if let Ok(read) = tokio::time::timeout(SPEAKS_WITHIN, client.fill_buf()).await {
         return read.map(drop).or_else(as_closed);
     }
-    let mut server = std::mem::replace(upstream, Upstream::Tcp((LOOPBACKS[0], 0).into())).open(visit).await?;
+    let mut server = std::mem::replace(upstream, Upstream::Tcp((LOOPBACKS[0], 0).into())).open(relayed).await?;
     let read = tokio::select! {
         read = client.fill_buf() => read.map(drop),
         read = server.fill_buf() => read.map(drop),
@@ -175,7 +184,7 @@ async fn await_first_bytes(client: &mut Client<'_>, upstream: &mut Upstream, vis
 }
 
 impl Upstream {
-    async fn open(self, visit: &Visit) -> io::Result<Server> {
+    async fn open(self, relayed: &RelayedConnection) -> io::Result<Server> {
         let dialled: io::Result<Box<dyn Stream>> = match self {
             Self::Open(server) => return Ok(server),
             Self::Tcp(peer) => {
@@ -183,7 +192,7 @@ impl Upstream {
             }
             Self::Unix(original) => original.dial().await.map(|it| Box::new(it) as _),
         };
-        dialled.map(|server| BufReader::with_capacity(PART, server)).inspect_err(|_| visit.note_lost_peer())
+        dialled.map(|server| BufReader::with_capacity(PART, server)).inspect_err(|_| relayed.note_lost_peer())
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::BytesMut;
 use foldhash::HashMap;
 
 use super::messages::{Dialect, Next, statement};
-use super::visit::hash;
+use super::relayed::hash;
 use crate::inject::request::{Protocol, Request};
 
 const QUERY: u8 = 0x03;

@@ -57,9 +57,10 @@ impl Dialect for Postgres {
             b'Q' => return Next::Message(len, statement(Protocol::Postgres, first)),
             b'E' => return Next::Message(len, known(b'B', first)),
             b'P' => (b'P', statement(Protocol::Postgres, second)),
-            b'B' => {
-                (b'B', known(b'P', second).map(|it| Request { identity: it.identity ^ super::visit::hash(body), ..it }))
-            }
+            b'B' => (
+                b'B',
+                known(b'P', second).map(|it| Request { identity: it.identity ^ super::relayed::hash(body), ..it }),
+            ),
             _ => return Next::Message(len, None),
         };
         self.prepared.insert((kind, first.to_vec()), request);

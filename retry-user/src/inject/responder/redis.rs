@@ -1,7 +1,7 @@
 //! Redis, in which each command is an attempt.
 
 use super::messages::{Dialect, Next};
-use super::visit::hash;
+use super::relayed::hash;
 use crate::inject::request::{Protocol, Request};
 
 const SCRIPT: &str = "return redis.error_reply('LOADING Redis is loading the dataset in memory')";

@@ -11,6 +11,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
+use retry_probes::threads::locked;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -22,7 +23,6 @@ use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 
 use super::{Client, PART, Server};
 use crate::inject::network;
-use crate::threads::locked;
 
 const MOST_CERTIFICATES: usize = 256;
 
@@ -87,7 +87,7 @@ impl Authority {
     }
 
     /// Shakes hands with the server first, so that the client is offered the protocol that the server has chosen.
-    pub(super) async fn stand_between<'a>(
+    pub(super) async fn intercept<'a>(
         &self,
         client: Client<'a>,
         server: Server,

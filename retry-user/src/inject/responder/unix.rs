@@ -16,15 +16,15 @@ use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
-use super::visit::Visit;
+use super::relayed::RelayedConnection;
 use super::{Peers, Upstream};
 use crate::inject::request::Destination;
 use crate::inject::windows::Windows;
 use crate::invoker::Invoker;
-use crate::printable::Inert;
+use crate::printable::Escaped;
 
 /// Dropping it uncovers the peer's socket.
-pub struct Cover {
+pub struct SocketMount {
     path: Arc<str>,
     listener: UnixListener,
     original: Arc<Original>,
@@ -44,7 +44,7 @@ pub fn enter_own_mounts() -> io::Result<()> {
     Ok(rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
-impl Cover {
+impl SocketMount {
     pub fn mount(path: &Arc<str>, user: Option<Invoker>) -> Result<Self> {
         let mount = || {
             // The command may have put something else there, which must get none of root's rights.
@@ -61,7 +61,7 @@ impl Cover {
             rustix::mount::mount_bind(&own, path_of(&file))?;
             anyhow::Ok(Self { path: path.clone(), listener, original: Original { file, user }.into(), _folder: folder })
         };
-        mount().with_context(|| format!("cannot stand in for {}; keep its server running", Inert(path)))
+        mount().with_context(|| format!("cannot stand in for {}; keep its server running", Escaped(path)))
     }
 
     pub async fn accept(self, peers: Arc<Peers>, windows: Arc<Mutex<Windows>>, room: Arc<Semaphore>) {
@@ -69,14 +69,15 @@ impl Cover {
             && let Ok((client, _)) = self.listener.accept().await
         {
             let destination = Destination { address: Address::Unix(self.path.clone()), is_passing: false };
-            let (visit, upstream) = (Visit::begin(windows.clone(), destination), Upstream::Unix(self.original.clone()));
+            let (relayed, upstream) =
+                (RelayedConnection::begin(windows.clone(), destination), Upstream::Unix(self.original.clone()));
             let peers = peers.clone();
-            tokio::spawn(async move { (super::serve(Box::new(client), upstream, &visit, &peers).await, place) });
+            tokio::spawn(async move { (super::serve(Box::new(client), upstream, &relayed, &peers).await, place) });
         }
     }
 }
 
-impl Drop for Cover {
+impl Drop for SocketMount {
     fn drop(&mut self) {
         let _ = rustix::mount::unmount(&*self.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
     }

@@ -7,7 +7,7 @@ use retry_core::report::Series;
 use retry_core::wording::rate;
 
 use super::{account, attempts, ending, facts, root_name, subject, timeline, title};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::wall_time::WallTime;
 
 const STYLE: &str = include_str!("page.css");
@@ -17,7 +17,7 @@ const HEIGHT: f64 = 200.0;
 const MARGIN: f64 = 70.0;
 
 fn escape(text: &str) -> String {
-    quick_xml::escape::escape(Inert(text).to_string()).into_owned()
+    quick_xml::escape::escape(Escaped(text).to_string()).into_owned()
 }
 
 pub fn render(incident: &Incident) -> String {

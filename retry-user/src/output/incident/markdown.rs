@@ -5,13 +5,13 @@ use std::fmt::Write;
 use retry_core::incidents::Incident;
 
 use super::{account, ending, facts, subject, timeline, title};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::wall_time::WallTime;
 
 /// `@` would call on someone in a ticket.
 fn escape(text: &str) -> String {
     let escaped = |it: char| "\\`*_[]<>|#~&@!".contains(it).then_some('\\').into_iter().chain([it]);
-    Inert(text).to_string().chars().flat_map(escaped).collect()
+    Escaped(text).to_string().chars().flat_map(escaped).collect()
 }
 
 pub fn render(incident: &Incident) -> String {

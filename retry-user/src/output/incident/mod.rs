@@ -9,7 +9,7 @@ use retry_core::model::Evidence;
 use retry_core::wording::number;
 use retry_core::{Frame, Span};
 
-use super::text::{listed, place};
+use super::style::{listed, place};
 use crate::wall_time::WallTime;
 
 /// `stock (127.0.0.1:8085)`
@@ -50,7 +50,7 @@ pub fn path(incident: &Incident) -> Option<String> {
 
 /// `pay (shop.py:12)`, without the folder.
 pub fn short_site(site: &Frame) -> String {
-    let file = site.file.as_deref().and_then(|file| file.rsplit('/').next()).map(str::to_owned);
+    let file = site.file_name().map(str::to_owned);
     Frame { file, ..site.clone() }.to_string()
 }
 

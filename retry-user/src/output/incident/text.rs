@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 
 use super::{advice, path, title, when, worst_layer};
 use crate::control::Listing;
-use crate::output::text::{BOLD, DIM, listed, paragraph, style};
+use crate::output::style::{BOLD, DIM, listed, of_severity, paragraph};
 use crate::output::{json, records};
-use crate::printable::Inert;
+use crate::printable::Escaped;
 use crate::silence;
 use crate::wall_time::WallTime;
 
 pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
     let (mut out, covering) = (String::new(), silence::covering(&found.silences));
     for incident in &found.records {
-        let (severity, look) = (incident.severity(), style(incident.severity()));
+        let (severity, look) = (incident.severity(), of_severity(incident.severity()));
         let _ = writeln!(
             out,
             "\n{look}{severity}{look:#}  {}  {BOLD}{}{BOLD:#}",
-            Inert(&incident.id),
-            Inert(&title(incident))
+            Escaped(&incident.id),
+            Escaped(&title(incident))
         );
         let _ = writeln!(out, "  {DIM}{}{DIM:#}", when(incident));
         let mut kinds: Vec<_> = incident.findings.iter().map(|it| it.kind).collect();
@@ -39,7 +39,7 @@ pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
                 .filter(|_| incident.open)
                 .map(|it| format!("Silence {} covers some or all of it: {}", it.id, it.reason)),
         ];
-        lines.into_iter().flatten().for_each(|line| paragraph(&mut out, "  ", &Inert(&line).to_string()));
+        lines.into_iter().flatten().for_each(|line| paragraph(&mut out, "  ", &Escaped(&line).to_string()));
     }
     let open = found.records.iter().filter(|it| it.open).count();
     let _ = match found.records.len() as u64 {

@@ -167,17 +167,17 @@ proptest! {
                 }
                 Step::FillDisk(fills) => {
                     is_full = fills;
-                    history.0.pragma_update(None, "max_page_count", if fills { 1 } else { 1 << 30 }).unwrap();
+                    history.connection.pragma_update(None, "max_page_count", if fills { 1 } else { 1 << 30 }).unwrap();
                     (None, vec![model])
                 }
                 Step::Restart => {
-                    history.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+                    history.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
                     (Some(files(folder.path())), vec![model])
                 }
                 Step::Crash => (Some(files(folder.path())), vec![model]),
                 Step::CrashWhileSaving(batch, cut) => {
                     // Without a checkpoint only the journal changes, from its start on.
-                    history.0.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
+                    history.connection.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
                     let [_, before] = files(folder.path());
                     drop(save(&mut history, &batch));
                     let [database, after] = files(folder.path());

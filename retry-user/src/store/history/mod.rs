@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rusqlite::{Connection, ErrorCode, OpenFlags, ffi, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
 pub use self::policy::PolicyRecord;
 pub use self::reading::{Stored, open_in_turns};
@@ -36,8 +36,11 @@ const MIGRATIONS: [&str; 2] = [
      CREATE TABLE silences (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, updated_ms INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;",
 ];
 
-/// With how many rows it has met that it cannot read.
-pub struct History(Connection, Cell<u64>);
+pub struct History {
+    connection: Connection,
+    /// Rows that were passed over since they could not be parsed.
+    unreadable: Cell<u64>,
+}
 
 /// The file is not history at all.
 #[derive(Debug)]
@@ -76,22 +79,22 @@ impl History {
         let mut history =
             Self::connect(&path(folder), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         let format = history.format()?;
-        let check: String = history.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        let check: String = history.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(check == "ok", Damaged(check));
         // A commit is on the disk when it returns, so that what has been logged survives even a power cut.
-        history.0.execute_batch(
+        history.connection.execute_batch(
             "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144;",
         )?;
         if format < VERSION {
-            let transaction = history.0.transaction()?;
+            let transaction = history.connection.transaction()?;
             transaction.execute_batch(&format!(
                 "{} PRAGMA user_version = {VERSION}; PRAGMA application_id = {APPLICATION_ID};",
                 MIGRATIONS[format..].concat()
             ))?;
             transaction.commit()?;
         }
-        history.0.execute_batch(
+        history.connection.execute_batch(
             "UPDATE incidents SET record = json_set(record, '$.open', json('false')) WHERE is_open AND json_valid(record);
              UPDATE incidents SET is_open = 0 WHERE is_open;
              UPDATE findings SET is_open = 0 WHERE is_open",
@@ -102,12 +105,12 @@ impl History {
     fn connect(file: &Path, flags: OpenFlags) -> Result<Self> {
         let connection = Connection::open_with_flags(file, flags)?;
         connection.busy_timeout(Duration::from_secs(2))?;
-        Ok(Self(connection, Cell::new(0)))
+        Ok(Self { connection, unreadable: Cell::new(0) })
     }
 
     /// Zero if the database is still empty.
     fn format(&self) -> Result<usize> {
-        let number = |query| self.0.query_row(query, [], |row| row.get::<_, i64>(0));
+        let number = |query| self.connection.query_row(query, [], |row| row.get::<_, i64>(0));
         let tables = number("SELECT count(*) FROM sqlite_schema");
         // Only the making of the database uses a rollback journal, and a reader may not undo one that was cut short.
         let code = tables.as_ref().err().and_then(|error| Some(error.sqlite_error()?.extended_code.get()));
@@ -127,20 +130,20 @@ impl History {
     }
 
     pub fn save<'a>(&mut self, records: impl Iterator<Item = &'a Record>) -> Result<()> {
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         for record in records {
-            let row = params![record.id, record.state == State::Open, record.updated.0, serde_json::to_string(record)?];
-            transaction.execute("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row)?;
+            tables::put(&transaction, "findings", (&record.id, record.state == State::Open, record.updated), record)?;
         }
         Ok(transaction.commit()?)
     }
 
     /// Deletes the oldest of what is not open. A silence goes only by its age, which counts from its end.
     pub fn prune(&self, limits: &config::History, now: WallTime) -> Result<()> {
-        let oldest = now.minus(Duration::from_nanos(limits.max_age.0));
+        let oldest = now.minus(limits.max_age.into());
         for table in ["findings", "incidents", "policies", "silences"] {
             // Written with `= 0`, since `NOT` would scan the table and this runs after every save.
-            self.0.execute(&format!("DELETE FROM {table} WHERE is_open = 0 AND updated_ms < ?"), [oldest.0])?;
+            self.connection
+                .execute(&format!("DELETE FROM {table} WHERE is_open = 0 AND updated_ms < ?"), [oldest.0])?;
         }
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         // Services take turns to keep their latest, so that a flood of one's does not push out the others'.
@@ -148,12 +151,12 @@ impl History {
             let service = format!("CASE WHEN json_valid(record) THEN record ->> '{service}' END");
             let turn = format!("row_number() OVER (PARTITION BY {service} ORDER BY updated_ms DESC)");
             let oldest = format!("SELECT id FROM {table} WHERE is_open = 0 ORDER BY {turn} DESC, updated_ms");
-            self.0.execute(
+            self.connection.execute(
                 &format!("DELETE FROM {table} WHERE id IN ({oldest} LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"),
                 [],
             )
         };
-        while self.0.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
+        while self.connection.query_row(size, [], |row| row.get::<_, i64>(0))? as u64 > limits.max_size.0
             && (delete_a_tenth("findings", "$.finding.service")?
                 + delete_a_tenth("incidents", "$.findings[0].service")?
                 > 0
@@ -161,7 +164,7 @@ impl History {
         {}
         let latest =
             format!("SELECT id FROM policies ORDER BY updated_ms DESC LIMIT -1 OFFSET {}", tables::MOST_POLICIES);
-        Ok(self.0.execute(&format!("DELETE FROM policies WHERE id IN ({latest})"), []).map(drop)?)
+        Ok(self.connection.execute(&format!("DELETE FROM policies WHERE id IN ({latest})"), []).map(drop)?)
     }
 }
 
@@ -232,7 +235,7 @@ mod tests {
         history.save([record(1, State::Open)].iter()).unwrap();
         for table in ["findings", "incidents"] {
             history
-                .0
+                .connection
                 .execute(&format!("INSERT INTO {table} VALUES ('a', 1, 5, '{{'), ('b', 0, 6, x'ff')"), [])
                 .unwrap();
         }
@@ -259,7 +262,7 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused_and_is_not_damage() {
         let folder = tempfile::tempdir().unwrap();
-        History::open(folder.path()).unwrap().0.execute_batch("PRAGMA user_version = 99").unwrap();
+        History::open(folder.path()).unwrap().connection.execute_batch("PRAGMA user_version = 99").unwrap();
         let error = History::open(folder.path()).err().unwrap();
         assert!(error.to_string().contains("upgrade retryscope") && !is_damage(&error));
     }

@@ -51,9 +51,9 @@ impl History {
         let manner = if folder.join(format!("{FILE}-wal")).exists() { "vfs=unix-none" } else { "immutable=1" };
         let uri = format!("file:{}?{manner}", percent_encode(path(folder).as_os_str().as_bytes(), NON_ALPHANUMERIC));
         let alone = Self::connect(uri.as_ref(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
-        alone.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        alone.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // This has the index kept in memory.
-        alone.0.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        alone.connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
         let format = alone.format()?;
         Ok((alone, format))
     }
@@ -66,7 +66,7 @@ impl History {
     ) -> Result<Stored<T>> {
         let (history, format) = Self::open_to_read(folder)?;
         let records = if format >= since_format { query(&history)? } else { Vec::new() };
-        Ok(Stored { records, unreadable: history.1.get() })
+        Ok(Stored { records, unreadable: history.unreadable.get() })
     }
 
     /// For all but findings, which are all that the first format has.
@@ -77,7 +77,7 @@ impl History {
     /// Counts it if it cannot be read.
     pub(super) fn parse<T: DeserializeOwned>(&self, record: ValueRef) -> Option<T> {
         let parsed = record.as_bytes().ok().and_then(|json| serde_json::from_slice(json).ok());
-        self.1.update(|count| count + u64::from(parsed.is_none()));
+        self.unreadable.update(|count| count + u64::from(parsed.is_none()));
         parsed
     }
 
@@ -88,7 +88,7 @@ impl History {
     }
 
     fn findings(&self, filter: &Filter, is_running: bool) -> Result<Vec<Record>> {
-        let mut query = self.0.prepare(
+        let mut query = self.connection.prepare(
             "SELECT is_open, record FROM findings WHERE is_open OR updated_ms >= ? ORDER BY is_open DESC, updated_ms DESC",
         )?;
         let (mut rows, mut records, is_wanted) = (query.query([filter.since.0])?, Vec::new(), filter.test());

@@ -14,7 +14,7 @@ use crate::wall_time::WallTime;
 
 pub const MOST_POLICIES: usize = 10_000;
 
-fn put(
+pub(super) fn put(
     to: &Connection,
     table: &str,
     (id, is_open, updated): (&str, bool, WallTime),
@@ -52,7 +52,7 @@ impl History {
         most: usize,
     ) -> Result<Vec<T>> {
         let mut query = self
-            .0
+            .connection
             .prepare(&format!("SELECT record FROM {table} WHERE {test} ORDER BY updated_ms DESC LIMIT {most}"))?;
         let records = query.query_map(values, |row| Ok(self.parse(row.get_ref(0)?)))?;
         Ok(records.filter_map(Result::transpose).collect::<Result<_, _>>()?)
@@ -63,7 +63,7 @@ impl History {
         &mut self,
         incidents: impl Iterator<Item = (&'a String, &'a Option<Incident>)>,
     ) -> Result<()> {
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         for (id, incident) in incidents {
             match incident {
                 Some(it) => put(&transaction, "incidents", (id, it.open, WallTime(it.last_seen_ms)), it)?,
@@ -85,7 +85,7 @@ impl History {
     }
 
     pub fn save_policies(&mut self, seen: &[PolicyRecord]) -> Result<()> {
-        let transaction = Transaction::new_unchecked(&self.0, TransactionBehavior::Immediate)?;
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         for new in seen {
             let old = self.rows::<PolicyRecord>("policies", "id = ?", [new.id()], 1)?.pop();
             let record = old.map_or_else(|| new.clone(), |old| old.updated(new.clone()));
@@ -108,16 +108,16 @@ impl History {
 
     /// For a history that has been begun anew while they were in force.
     pub fn restore_silences(&self, silences: &[Silence]) -> Result<()> {
-        let is_empty: bool = self.0.query_row("SELECT count(*) = 0 FROM silences", [], |row| row.get(0))?;
+        let is_empty: bool = self.connection.query_row("SELECT count(*) = 0 FROM silences", [], |row| row.get(0))?;
         let mut missing = silences.iter().filter(|_| is_empty);
-        missing.try_for_each(|it| put(&self.0, "silences", (&it.id.to_string(), false, it.until), it))
+        missing.try_for_each(|it| put(&self.connection, "silences", (&it.id.to_string(), false, it.until), it))
     }
 
     /// Gives the silences that are then active. A change is on the disk when this returns.
     pub fn order_silence(folder: &Path, order: SilenceOrder) -> Result<Vec<Silence>> {
         let history = Self::connect(&path(folder), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        history.0.execute_batch("PRAGMA synchronous = FULL")?;
-        let transaction = Transaction::new_unchecked(&history.0, TransactionBehavior::Immediate)?;
+        history.connection.execute_batch("PRAGMA synchronous = FULL")?;
+        let transaction = Transaction::new_unchecked(&history.connection, TransactionBehavior::Immediate)?;
         let latest = "updated_ms > ? OR id = (SELECT max(cast(id AS INTEGER)) FROM silences)";
         let known = history.rows("silences", latest, [WallTime::now().0], usize::from(u16::MAX))?;
         if let Some(silence) = order.apply(&known, WallTime::now())? {

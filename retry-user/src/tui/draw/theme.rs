@@ -6,8 +6,8 @@ use ratatui::text::{Line, Span};
 use retry_core::judge::Severity;
 use textwrap::core::display_width;
 
-use crate::output::text;
-use crate::printable::Inert;
+use crate::output::style;
+use crate::printable::Escaped;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().fg(Color::Indexed(244));
@@ -37,7 +37,7 @@ pub fn mark(severity: Option<Severity>) -> Span<'static> {
 
 /// All text from observed programs comes through here.
 pub fn inert(text: &str) -> String {
-    Inert(text).to_string()
+    Escaped(text).to_string()
 }
 
 /// Text that has no room ends in `…`, so that `postgres 28000` cannot pass for another code.
@@ -51,7 +51,7 @@ pub fn cut(mut text: String, width: u16) -> String {
 }
 
 pub fn place(target: &str, hostname: &Option<String>, scope: &Option<String>) -> String {
-    inert(&text::place(target, hostname, scope))
+    inert(&style::place(target, hostname, scope))
 }
 
 pub fn time(millis: f64) -> String {

@@ -19,7 +19,7 @@ const CGROUP_SKB: u64 = 8;
 const ENABLE_STATS: i32 = 32;
 const RAW_TRACEPOINT: u64 = 17;
 
-/// For commands that give a descriptor. Any pointer in `attributes` must be valid.
+/// For commands that give a descriptor. The kernel checks any pointer in `attributes`, and only reads through it.
 fn call(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {
     // SAFETY: the length is the attributes', and the kernel only reads them.
     match unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) } {
