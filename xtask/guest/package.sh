@@ -90,4 +90,6 @@ cd /
 tar -xOf retryscope-*.tar.gz --wildcards '*/docs/deployment.md' | sed -n '/^## The tarball/,/^## /s/^sudo //p' | sh -ex
 [ "$(readlink "/proc/$(property MainPID)/exe")" = /usr/local/bin/retryscope ]
 metric 'probe_up{probe="syscalls"} 1'
+/usr/local/bin/retryscope demo >/tmp/report 2>&1 || true
+shows 'unbounded  inventory'
 cat /tmp/daemon.log

@@ -156,7 +156,10 @@ pub fn lint(shell: &Shell) -> Result<()> {
     let scripts = cmd!(shell, "git ls-files *.py").quiet().read()?;
     let scripts: &Vec<_> = &scripts.lines().collect();
     cmd!(shell, "flake8 --max-line-length=120 {scripts...}").run()?;
-    cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {scripts...}").run()?;
+    // The examples' files share their names, so each folder is a package.
+    let others = scripts.iter().filter(|script| !script.starts_with("examples/"));
+    cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {others...}").run()?;
+    cmd!(shell, "env --chdir examples mypy --strict --explicit-package-bases --cache-dir=/dev/null .").run()?;
     host::require(shell, &[("ruby", "ruby")])?;
     for script in cmd!(shell, "git ls-files *.rb").quiet().read()?.lines() {
         ensure!(cmd!(shell, "ruby -wc {script}").read_stderr()?.is_empty(), "see what `ruby -wc {script}` says");

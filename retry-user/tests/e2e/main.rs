@@ -7,6 +7,7 @@ mod command;
 mod containers;
 mod crashes;
 mod daemon;
+mod examples;
 mod faults;
 mod functions;
 mod gate;

@@ -60,7 +60,8 @@ fn lay_out(shell: &Shell, built: &Path, tree: &Path) -> Result<()> {
     for file in shell.read_dir("dashboards")?.into_iter().filter(|file| !file.ends_with("rules.test.yml")) {
         shell.copy_file(file, folder("share/retryscope")?)?;
     }
-    cmd!(shell, "cp -r README.md LICENSE-MIT LICENSE-APACHE docs {docs}").run()?;
+    let pages = cmd!(shell, "git ls-files README.md CONTRIBUTING.md LICENSE-* docs examples").quiet().read()?;
+    cmd!(shell, "cp --parents --target-directory {docs}").args(pages.lines()).quiet().run()?;
     Ok(shell.write_file(docs.join("third-party.txt"), notices::gather(shell)?)?)
 }
 

@@ -47,6 +47,9 @@ fn cargo(shell: &Shell) -> Result<()> {
         cmd!(shell, "cargo install {source...} --debug --force --root . --target-dir {target}/installs").run()?;
         let version = cmd!(shell, "bin/retryscope --version").read()?;
         ensure!(version == format!("retryscope {VERSION} ({commit})"), "it calls itself {version}");
+        let sudo = host::sudo();
+        let report = cmd!(shell, "env {sudo...} bin/retryscope demo").read()?;
+        ensure!(report.contains("unbounded  inventory"), "its demo missed a loop:\n{report}");
     }
     Ok(())
 }
