@@ -6,7 +6,9 @@ use retry_core::model::{
     Address, CallEnd, CallId, Caller, Event, Evidence, Headers, Incoming, Target, Task, ThreadState,
 };
 use retry_core::reporting::{Board, Change, Report};
-use retry_core::{Attempt, Exit, Failure, Frame, Observation, Pauses, Pid, Shape, SiteId, Span, Tid, Time, Trace};
+use retry_core::{
+    Attempt, Exit, Failure, Frame, Observation, Pauses, Pid, Served, Shape, SiteId, Span, Tid, Time, Trace,
+};
 
 use crate::scene::{REFUSED, UNAVAILABLE, assert_golden, attempt, forked, millis, peer, request};
 use crate::simulator::Random;
@@ -419,4 +421,50 @@ fn a_local_loop_is_marked_as_sampled_only_if_it_may_have_begun_unwatched() {
     let lock = || Address::File("/run/lock".into());
     assert_eq!([outcome(lock(), 5005), outcome(lock(), 9000)], [(true, true), (false, false)]);
     assert_eq!(outcome(peer(80).address, 5005), (false, false));
+}
+
+/// As when a server's threads have a client's pool send for them.
+#[test]
+fn requests_that_ask_other_peers_do_not_explain_a_repeat() {
+    let retries = |has_samples: bool| {
+        let sample = |n: u64| {
+            let sampled = Event::Sampled { at: millis(10 * n + 1), pid: Pid(1), target: peer(81), call: None };
+            [read(10 * n, n, "GET /other"), sampled, answered(10 * n + 2, n)]
+        };
+        let varied =
+            Served { pid: Pid(1), target: peer(80), count: 100, first: millis(1), last: millis(90), lines: !0 };
+        let round = |n: u64| {
+            let at = 200 + 100 * n;
+            let failed = Attempt { tid: Tid(2 + n as u32), ..attempt(millis(at), request(0), UNAVAILABLE) };
+            [read(at - 50, 20 + n, "GET /other"), Event::Attempt(failed, caller(|_| {})), answered(at + 60, 20 + n)]
+        };
+        let start = [Observation::Served(varied).into(), read(199, 10, "GET /order"), answered(690, 10)];
+        counts(&report((1..4).filter(|_| has_samples).flat_map(sample).chain(start).chain((0..5).flat_map(round)))).1
+    };
+    assert_eq!(retries(true), 4);
+    assert!(retries(false) < 4);
+}
+
+#[test]
+fn a_refusal_is_no_retry_of_a_request_from_an_earlier_outage() {
+    let sizes = |is_served_between: bool| {
+        let served =
+            Served { pid: Pid(1), target: peer(80), count: 9, first: millis(9000), last: millis(20_000), lines: 1 };
+        let refusals = (0..3).map(|n| refused(60_000 + 500 * n, caller(|_| {})));
+        let between = is_served_between.then_some(Observation::Served(served).into());
+        counts(&report([unavailable(1, caller(|_| {}))].into_iter().chain(between).chain(refusals))).0
+    };
+    assert_eq!([sizes(true), sizes(false)], [[3], [4]]);
+}
+
+#[test]
+fn calls_that_were_not_retried_do_not_displace_later_ones_from_a_policy() {
+    let failed = |at, number| Event::Attempt(attempt(millis(at), request(number), UNAVAILABLE), caller(|_| {}));
+    let recovered = |n: u64| {
+        let at = 1000 + 10 * n;
+        [failed(at, 100 + n), Event::Attempt(attempt(millis(at + 1), request(100 + n), None), caller(|_| {}))]
+    };
+    let mut engine = engine_after((0..40).map(|n| failed(1 + n, n)).chain((0..30).flat_map(recovered)));
+    engine.handle(&Observation::Tick(millis(200_000)).into());
+    assert_eq!(engine.report().policies[0].retried, ["HTTP 503"]);
 }

@@ -1,6 +1,6 @@
 //! Messages that are delivered again, and the attempts that are made for them.
 
-use retry_core::judge::Kind;
+use retry_core::judge::{Kind, Severity};
 use retry_core::model::{CallId, ContextKind, Delivery, Event, Past, QueueEvent};
 use retry_core::{Attempt, Exit, Observation, Pid, Served, Tid, Time};
 
@@ -65,4 +65,24 @@ fn a_job_is_one_call_whichever_worker_forks_for_it() {
     let context = retried.episodes[0].context.clone().unwrap();
     assert_eq!((context.kind, &*context.name), (ContextKind::Message, "orders"));
     assert!(find(&retried, Kind::PoisonMessage).is_some() && find(&periodic, Kind::PoisonMessage).is_none());
+}
+
+#[test]
+fn a_pools_child_that_is_handed_one_task_after_another_is_no_loop() {
+    let warnings = |gets_messages: bool| {
+        let one = move |round: u64| {
+            let delivery = Delivery::new(millis(100 * round), Pid(1), peer(5672), "orders".into(), CallId(round));
+            let failed =
+                Attempt { pid: Pid(2), tid: Tid(2), ..attempt(millis(100 * round + 10), request(0), UNAVAILABLE) };
+            let woken = caller(|it| it.thread.as_mut().unwrap().has_blocked = true);
+            gets_messages
+                .then_some(Event::Queue(QueueEvent::Delivered(delivery)))
+                .into_iter()
+                .chain([Event::Attempt(failed, woken)])
+        };
+        let pool = [forked(Time(0), 1, 0, "celery").into(), forked(Time(0), 2, 1, "celery").into()];
+        let findings = report(pool.into_iter().chain((1..=150).flat_map(one))).findings;
+        findings.iter().filter(|it| it.severity > Severity::Info).map(|it| it.kind).collect::<Vec<_>>()
+    };
+    assert_eq!([warnings(true), warnings(false)], [vec![], vec![Kind::Unbounded]]);
 }

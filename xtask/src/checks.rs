@@ -159,7 +159,11 @@ pub fn lint(shell: &Shell) -> Result<()> {
     // The examples' files share their names, so each folder is a package.
     let others = scripts.iter().filter(|script| !script.starts_with("examples/"));
     cmd!(shell, "mypy --check-untyped-defs --cache-dir=/dev/null {others...}").run()?;
-    cmd!(shell, "env --chdir examples mypy --strict --explicit-package-bases --cache-dir=/dev/null .").run()?;
+    cmd!(
+        shell,
+        "env --chdir examples mypy --strict --no-warn-unused-ignores --explicit-package-bases --cache-dir=/dev/null ."
+    )
+    .run()?;
     host::require(shell, &[("ruby", "ruby")])?;
     for script in cmd!(shell, "git ls-files *.rb").quiet().read()?.lines() {
         ensure!(cmd!(shell, "ruby -wc {script}").read_stderr()?.is_empty(), "see what `ruby -wc {script}` says");

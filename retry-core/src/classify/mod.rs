@@ -52,7 +52,9 @@ impl Classification {
     pub fn objection(self) -> Option<&'static str> {
         match self {
             Retries(_) => None,
-            Unconfirmed => Some("the process read other requests between the attempts, so they may be for those"),
+            Unconfirmed => {
+                Some("the process got other requests or messages between the attempts, so they may be for those")
+            }
             UsualTraffic => Some("the failures only keep the pace that the program had while they succeeded"),
             Doubtful(why) | NotARetry(why) => Some(why),
         }

@@ -179,6 +179,11 @@ impl Calls {
         ids.filter_map(|id| self.calls.get(id)).filter(move |call| call.began <= by)
     }
 
+    /// Whether healthy requests like this one have been seen to ask only other peers.
+    pub fn avoids(&self, call: &Call, service: &Arc<str>, target: &Target) -> bool {
+        call.name.as_ref().is_some_and(|route| self.fan_outs.avoids(service, route, target))
+    }
+
     pub fn serves(&self, process: Serial) -> bool {
         self.servers.contains_key(&process)
     }

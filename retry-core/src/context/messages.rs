@@ -36,6 +36,8 @@ pub(crate) struct Messages {
     known: HashMap<CallId, Message>,
     /// The one message that a process holds, the thread that took it, and when.
     held: HashMap<Serial, (CallId, Tid, Time)>,
+    /// When each consumer last got one.
+    latest: HashMap<Serial, Time>,
     limits: HashMap<(Target, Arc<str>), u32>,
 }
 
@@ -46,6 +48,7 @@ impl Messages {
         if self.known.len() >= MOST_MESSAGES {
             self.make_room();
         }
+        self.latest.insert(process, at);
         if delivery.is_only {
             self.held.insert(process, (id, delivery.tid, at));
         }
@@ -111,12 +114,24 @@ impl Messages {
         Some(Handling { id, context })
     }
 
+    /// In a pool of processes, the parent takes the messages and the children do the work.
+    pub fn delivered_at(&self, process: &Known) -> Time {
+        [Some(process.serial), process.parent]
+            .iter()
+            .filter_map(|it| self.latest.get(&(*it)?))
+            .copied()
+            .max()
+            .unwrap_or_default()
+    }
+
     pub fn exited(&mut self, process: Serial) {
+        self.latest.remove(&process);
         self.held.remove(&process);
     }
 
     pub fn sweep(&mut self, now: Time) {
         self.known.retain(|_, it| now - it.latest_at[1] < FORGOTTEN_AFTER);
+        self.latest.retain(|_, at| now - *at < FORGOTTEN_AFTER);
         self.held.retain(|_, it| now - it.2 < FORGOTTEN_AFTER);
     }
 }

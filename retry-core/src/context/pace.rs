@@ -151,6 +151,11 @@ impl Paces {
         self.paces.get(&(Actor::Process(process.serial), target.clone()))?.healthy_interval(rules)
     }
 
+    /// When the target last served the process.
+    pub fn last_success(&self, process: &Known, target: &Target) -> Option<Time> {
+        Some(self.paces.get(&(Actor::Process(process.serial), target.clone()))?.last_success?.0)
+    }
+
     /// Whether the process sends many different requests there while all is well.
     pub fn requests_vary(&self, process: &Known, target: &Target) -> bool {
         self.paces.get(&(Actor::Process(process.serial), target.clone())).is_some_and(Pace::requests_vary)

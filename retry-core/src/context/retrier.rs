@@ -20,7 +20,7 @@ pub(crate) fn find<'a>(sites: impl Iterator<Item = &'a Site> + Clone, wait: Opti
     };
     let (trace, place, evidence) = by(Evidence::Shown, &|(trace, _)| that_also_waits(&trace.stack, &wait?.stack))
         .or_else(|| by(Evidence::Shown, &|(trace, _)| that_recurs(&trace.stack, first)))
-        .or_else(|| by(Evidence::Likely, &|(trace, _)| trace.stack.iter().position(is_made_to_retry)))
+        .or_else(|| by(Evidence::Likely, &|(trace, _)| of_retry_library(&trace.stack)))
         .or_else(|| by(Evidence::Likely, &|(_, origin)| origin.in_loop))?;
     let frame = &trace.stack[place];
     if frame.own && trace.call_site.as_deref().is_some_and(|site| is_same_function(site, frame)) {
@@ -62,6 +62,13 @@ fn may_retry(frame: Option<&Frame>) -> bool {
 
 fn is_made_to_retry(frame: &Frame) -> bool {
     frame.package().is_some_and(|package| package.contains("retry") || RETRYING.contains(&package))
+}
+
+/// None if the stack passes through two such libraries, since either may only be passing the call on.
+fn of_retry_library(stack: &[Frame]) -> Option<usize> {
+    let at = stack.iter().position(is_made_to_retry)?;
+    let is_same = |other: &Frame| other.package() == stack[at].package();
+    stack.iter().filter(|frame| is_made_to_retry(frame)).all(is_same).then_some(at)
 }
 
 /// The innermost function that is on both stacks, and was reached in the same way. Stacks may be cut at either end.
@@ -134,6 +141,7 @@ mod tests {
     fn without_such_evidence_a_retrying_library_comes_before_a_loop_in_the_source() {
         let looped = |frames| (site(frames).0, Origin { in_loop: Some(1), ..Origin::default() });
         assert_eq!(found(&[looped("ask:5 all:8 tenacity/call:3 pay:41")], None).unwrap(), "tenacity from 41, likely");
+        assert_eq!(found(&[site("ask:5 retrying/call:2 backoff/call:3 pay:41")], None), None);
         assert_eq!(found(&[looped("ask:5 all:8 pay:41")], None).unwrap(), "8 from 41, likely");
     }
 }

@@ -395,6 +395,7 @@ impl Engine {
             caller,
             process,
             message: self.messages.of(attempt, caller, process).as_ref(),
+            delivered_at: self.messages.delivered_at(process),
             replicas,
             processes,
             calls,

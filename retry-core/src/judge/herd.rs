@@ -135,16 +135,19 @@ impl Retries {
         let before = |time: Time| self.retries.partition_point(|retry| retry.start < time);
         let (mut rounds, mut latest, mut at) = (HashMap::<LoopId, u32>::default(), None, 0);
         while let Some(&anchor) = self.retries.get(at) {
-            let end = before(anchor.start + Span((anchor.wait.0 as f64 * rule.window_share) as u64)).max(at + 1);
+            let window = Span((anchor.wait.0 as f64 * rule.window_share) as u64);
+            let end = before(anchor.start + window).max(at + 1);
+            // A loop whose wait is shorter than the window is in it whatever its timing, and perhaps many times.
+            let members = || self.retries[at..end].iter().filter(|retry| retry.wait >= window);
             // Steady traffic at a fixed wait stays in step too, but it makes no spike.
             let around = before(anchor.start + anchor.wait / 2) - before(anchor.start - anchor.wait / 2);
-            if ((end - at) as u64) < rule.loops || (end - at) * 2 < around {
+            if ((end - at) as u64) < rule.loops || (end - at) * 2 < around || (members().count() as u64) < rule.loops {
                 rounds.remove(&anchor.id);
                 at += 1;
                 continue;
             }
             let mut in_step = 0;
-            for retry in &self.retries[at..end] {
+            for retry in members() {
                 let rounds = rounds.entry(retry.id).or_default();
                 *rounds += 1;
                 in_step += u64::from(*rounds >= rule.rounds);
@@ -155,5 +158,20 @@ impl Retries {
             at = end;
         }
         latest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_quick_loops_beside_a_slow_one_are_no_herd() {
+        let (mut retries, at) = (Retries::default(), |second| Time(0) + Span::seconds(second));
+        retries.retried(LoopId(9), at(100), Span::seconds(64));
+        for (second, id) in (101..110).flat_map(|second| [(second, 1), (second, 2), (second, 3)]) {
+            retries.retried(LoopId(id), at(second), Span::seconds(1));
+        }
+        assert!(retries.check(at(110), &Rule::default()).is_none());
     }
 }

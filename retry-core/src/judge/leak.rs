@@ -37,6 +37,8 @@ pub(crate) struct Tracker {
     step: u64,
     attempts: u64,
     odd_steps: u64,
+    /// The most that were open when a garbage collector closed them.
+    collected_at: u32,
 }
 
 impl Tracker {
@@ -57,6 +59,9 @@ impl Tracker {
         } else if self.step > 0 && !is_collected && (self.odd_steps + 1) * STEPS_PER_ODD_ONE <= self.attempts {
             self.odd_steps += 1;
         } else {
+            if is_collected && self.step > 0 {
+                self.collected_at = self.collected_at.max(before);
+            }
             (self.step, self.attempts, self.odd_steps) = (0, 1, 0);
         }
     }
@@ -82,7 +87,9 @@ impl Finder for Check {
         let rule = &case.rules.leak;
         let episode = case.episode;
         let Tracker { last: Descriptors { open, limit }, step, attempts, odd_steps, .. } = *tracker;
-        if step == 0 || attempts - odd_steps < rule.attempts || episode.processes > 1 {
+        // A collector's next run may come somewhat later than its last.
+        let may_be_collected = open / 2 < tracker.collected_at;
+        if step == 0 || may_be_collected || attempts - odd_steps < rule.attempts || episode.processes > 1 {
             return None;
         }
         let until_limit = episode.duration() / (episode.attempts - 1) * (u64::from(limit.saturating_sub(open)) / step);
@@ -144,5 +151,7 @@ mod tests {
         assert_eq!(evidence(50, |n| 4 + n * 3 + n * n % 7), None);
         assert_eq!(evidence(50, |n| 4 + n.min(8)), None);
         assert_eq!(evidence(45, |n| 4 + n % 20), None);
+        assert_eq!(evidence(55, |n| 4 + n % 20), None, "it has been seen to collect them");
+        assert!(evidence(70, |n| 4 + if n < 20 { n } else { n - 20 }).is_some(), "it has stopped doing so");
     }
 }

@@ -8,6 +8,9 @@ use crate::model::{Evidence, Span};
 use crate::tally::timeline::{OutageSpan, SECOND, Timeline};
 use crate::thresholds::check;
 
+/// A lower rate would be written as zero.
+const LEAST_SHOWN_RATE: f64 = 0.05;
+
 /// The settings of `outage`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -64,12 +67,13 @@ impl Rule {
         };
         let Some((spell, lasted)) = told else { return Sign::Absent };
         let seconds = case.timeline.last((lasted.0 / SECOND.0) as usize + usize::from(has_recovered)).rev();
+        let usual = case.timeline.healthy_rate().filter(|&usual| usual >= LEAST_SHOWN_RATE);
         let sentence = format!(
             "It served {} for {lasted}: {} failed{}.{}{}",
             if seconds.skip(has_recovered.into()).any(|it| it.goodput > 0.0) { "little" } else { "nothing" },
             rate_of(spell.faults / spell.seconds.max(1) as f64, "attempts"),
             case.latest_unserved.map(|fault| format!(", the last with {fault}")).unwrap_or_default(),
-            case.timeline.healthy_rate().map(|usual| format!(" It had served {}.", rate(usual))).unwrap_or_default(),
+            usual.map(|usual| format!(" It had served {}.", rate(usual))).unwrap_or_default(),
             if has_recovered { " Then it recovered." } else { "" },
         );
         let advice = "Look at the target itself. If its callers retried badly, other findings say so.";

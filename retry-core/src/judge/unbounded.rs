@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Finder, Severity, Verdict};
-use crate::model::Span;
 use crate::model::report::Outcome;
+use crate::model::{Shape, Span};
 use crate::thresholds::check;
 
 /// What to change.
@@ -60,20 +60,25 @@ impl Finder for Check {
             Outcome::GaveUp => " before it stopped",
         };
         let sentence = format!("{}, {}. {NO_CAP_OBSERVED}{ending}.", case.summary(), case.waits());
-        let lately = if case.shape == crate::model::Shape::None { Span::ZERO } else { delays.lately() };
+        let [lately, ceiling] =
+            if case.shape == Shape::None { [Span::ZERO; 2] } else { [delays.lately(), delays.ceiling()] };
         let has_grown =
             episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
         if episode.is_question() && episode.is_mostly(delays.waits) {
             let advice = "That is normal for a poll. If a caller is waiting, give it a deadline.";
             return Some(Verdict { severity: Severity::Info, sentence, advice });
         }
-        Some(if lately >= rule.long_wait || (has_grown && lately >= rule.grown_wait) {
-            Verdict { severity: Severity::Info, sentence, advice: RECONNECT_ADVICE }
-        } else {
-            let advice =
-                "Cap the attempts or set a deadline, and report the failure. If it must go on, let the waits grow.";
-            Verdict { severity: Severity::Warning, sentence, advice }
-        })
+        // A wait is measured without its time in the run queue, so it reads a little short.
+        Some(
+            if lately >= rule.long_wait || (has_grown && lately.max(ceiling) >= rule.grown_wait - rule.grown_wait / 20)
+            {
+                Verdict { severity: Severity::Info, sentence, advice: RECONNECT_ADVICE }
+            } else {
+                let advice =
+                    "Cap the attempts or set a deadline, and report the failure. If it must go on, let the waits grow.";
+                Verdict { severity: Severity::Warning, sentence, advice }
+            },
+        )
     }
 }
 
@@ -96,6 +101,8 @@ mod tests {
         let growing_to = |cap| (0..120).map(move |n| Span::millis((100 << n.min(10)).min(cap)));
         assert_eq!(severity(Unbounded, &findings(REFUSED, growing_to(1000), |_| {})), Some(Severity::Info));
         assert_eq!(severity(Unbounded, &findings(REFUSED, growing_to(900), |_| {})), Some(Severity::Warning));
+        let jittered = (0..120).map(|n| Span::millis((100 << n.min(10)).min(800 + n * 37 % 200)));
+        assert_eq!(severity(Unbounded, &findings(REFUSED, jittered, |_| {})), Some(Severity::Info));
         assert_eq!(steady(Unbounded, REFUSED, 100, Span::seconds(5)), Some(Severity::Info));
         assert_eq!(steady(Unbounded, REFUSED, 100, Span::seconds(2)), Some(Severity::Warning));
     }

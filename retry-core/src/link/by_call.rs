@@ -11,7 +11,7 @@ use super::index::Owner;
 use super::likeness::Likeness;
 use super::{Loop, LoopId, Parent, Place, Seen, Stitcher};
 use crate::context::calls::{Call, Calls};
-use crate::model::{CallId, Span, Task};
+use crate::model::{CallId, Span, Target, Task};
 
 /// For this long after a loss, a request that was read may be missing.
 const DOUBT_AFTER_LOSS: Span = Span::seconds(5);
@@ -47,6 +47,11 @@ impl Stitcher {
         let usual = |route| seen.calls.fan_outs.of(&seen.process.service, route, &seen.attempt.target);
         let made = own.filter(|(open, _)| !open.is_from_elsewhere(seen, true, &self.rules)).count();
         made == 0 || (seen.attempt.request.is_none() && call.name.as_ref().is_some_and(|route| made < usual(route)))
+    }
+
+    /// Whether the call is taken up with a failure of another peer.
+    fn is_failing_elsewhere(&self, call: &Call, target: &Target) -> bool {
+        self.loops_of(call.id).any(|open| open.target != *target && !open.is_inherited())
     }
 
     fn may_continue(&self, open: &Loop, seen: &Seen) -> bool {
@@ -119,7 +124,9 @@ impl Stitcher {
         // A busy event loop shows no timers. But once each open request has asked, a repeat is nobody's first attempt.
         let has_asked =
             |call: &&Call| self.loops_of(call.id).any(|open| open.target == attempt.target && !open.is_inherited());
-        let have_all_asked = LazyCell::new(|| calls.iter().all(has_asked));
+        let avoids = |call: &Call| seen.calls.avoids(call, &seen.process.service, &attempt.target);
+        let is_elsewhere = |call: &Call| avoids(call) || self.is_failing_elsewhere(call, &attempt.target);
+        let have_all_asked = LazyCell::new(|| calls.iter().all(|call| has_asked(call) || is_elsewhere(call)));
         let may_go_on = |open: &Loop| !open.is_disowned() || (is_same_user(open) && *have_all_asked);
         let is_telling = |(call, open, likeness): &&(&Call, &Loop, Likeness)| {
             (is_timed && open.episode.last.has_timer_woken(seen.caller))
@@ -141,7 +148,7 @@ impl Stitcher {
         let newest = with_room
             .iter()
             .filter(|_| attempt.count == 1)
-            .min_by_key(|it| (it.ended.is_some(), busy(it), has_asked(it), !it.began.0));
+            .min_by_key(|it| (it.ended.is_some(), busy(it), has_asked(it), avoids(it), !it.began.0));
         if let Some(call) = newest {
             if failures.is_empty() && self.alike_in(call, seen).next().is_none() {
                 return Some(Place::First(Parent::new(call, tie)));
@@ -166,7 +173,12 @@ impl Stitcher {
         let could_be_its = |open: &&Loop| {
             let vary = self.index.requests_vary(call.process, &open.target);
             let is_like = |own: &Loop| (own.is_like(open) || (vary && own.target == open.target)) && !own.is_disowned();
-            open.episode.last.end >= call.began && open.may_belong_to(call) && !self.loops_of(call.id).any(is_like)
+            open.episode.last.end >= call.began
+                && open.may_belong_to(call)
+                && !self.loops_of(call.id).any(is_like)
+                && !(open.request.is_some()
+                    && (calls.avoids(call, &open.service, &open.target)
+                        || self.is_failing_elsewhere(call, &open.target)))
         };
         // Its own attempt may have been counted against another call.
         let others =

@@ -122,7 +122,7 @@ impl Stitcher {
             let (likeness, is_next) = (Likeness::of(open.request.as_ref(), seen.attempt)?, open.turn >= latest);
             let is_other =
                 open.is_other_callers(seen, is_next, &self.rules) || open.is_from_elsewhere(seen, is_next, &self.rules);
-            (!is_other).then_some((&**open, likeness))
+            (!is_other && !open.is_of_earlier_outage(seen)).then_some((&**open, likeness))
         })
     }
 

@@ -75,6 +75,13 @@ impl Delays {
         median(self.sample().rev().take(9))
     }
 
+    /// The upper quartile of the last waits. Jitter keeps most of a backoff's waits below its cap, and this is near the cap.
+    pub fn ceiling(&self) -> Span {
+        let mut waits: Vec<_> = self.sample().rev().take(SAMPLE).collect();
+        waits.sort_unstable();
+        waits.get(waits.len() * 3 / 4).copied().unwrap_or_default()
+    }
+
     pub fn typical(&self) -> Span {
         median(self.sample())
     }
@@ -98,7 +105,7 @@ impl Delays {
             return Shape::None;
         }
         let waits: Vec<f64> = self.sample().map(Span::as_seconds).collect();
-        growth(&waits).unwrap_or(if is_level(&waits) { Shape::Fixed } else { Shape::Irregular })
+        growth(&waits).unwrap_or_else(|| if is_level(&waits) { level_shape(&waits) } else { Shape::Irregular })
     }
 
     fn sample(&self) -> impl DoubleEndedIterator<Item = Span> {
@@ -121,6 +128,15 @@ fn is_level(waits: &[f64]) -> bool {
     let middle = middle(waits);
     let slack = 0.15 * middle + (0.5 * middle).min(0.003);
     waits.iter().filter(|&&wait| (wait - middle).abs() <= slack).count() * 4 >= waits.len() * 3
+}
+
+/// Waits that are mostly level have still grown if the first few were all far shorter.
+fn level_shape(waits: &[f64]) -> Shape {
+    let level = middle(waits);
+    match waits.iter().take_while(|&&wait| wait < level / 2.0).count() {
+        0..3 => Shape::Fixed,
+        short => growth(&waits[short - 2..]).unwrap_or(Shape::Irregular),
+    }
 }
 
 /// The shape of waits that rise, and then perhaps stay at a cap.
@@ -200,6 +216,7 @@ mod tests {
     #[test]
     fn a_cap_does_not_hide_growth() {
         assert_eq!(shape([100, 200, 400].into_iter().chain([500; 200])), Shape::Exponential);
+        assert_eq!(shape([143, 136, 108, 102, 296, 775].into_iter().chain([980; 70])), Shape::Exponential);
         assert_eq!(shape((1..=100).map(|n| (n * 100).min(1000))), Shape::Linear);
     }
 

@@ -30,6 +30,8 @@ pub(crate) struct Episode {
     pub silent: u64,
     /// Processes that exited with 0 in spite of their failure.
     pub content: u64,
+    /// How long its latest attempt that timed out had waited.
+    pub timeout: Option<Span>,
     pub threads: Vec<Tid>,
     pub processes: u64,
     /// Those of its first attempts that had one.
@@ -90,6 +92,7 @@ impl Episode {
             invited: 0,
             silent: 0,
             content: 0,
+            timeout: None,
             threads: Vec::new(),
             processes: 1,
             sites: Vec::new(),
@@ -231,6 +234,9 @@ impl Episode {
         let Some(failure) = attempt.failure else { return };
         self.invited +=
             u64::from(attempt.retry_after.is_some_and(|wait| wait != Attempt::NEVER) && !failure.is_fault());
+        if failure == Failure::Timeout && attempt.count == 1 {
+            self.timeout = Some(attempt.end - attempt.start);
+        }
         self.silent += u64::from(caller.is_silent);
         if let Some((_, count)) = self.errors.iter_mut().find(|(known, _)| *known == failure) {
             *count = count.saturating_add(attempt.count);

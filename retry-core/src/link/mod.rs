@@ -47,6 +47,8 @@ pub(crate) struct Seen<'a> {
     pub caller: &'a Caller,
     pub process: &'a Known,
     pub message: Option<&'a Handling>,
+    /// When its process, or the parent that hands it work, last got a message.
+    pub delivered_at: Time,
     /// The same port at the other addresses of its peer's name.
     pub replicas: &'a [Target],
     pub processes: &'a Processes,

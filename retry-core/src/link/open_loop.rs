@@ -16,6 +16,8 @@ use crate::thresholds::Stitching;
 
 /// A client may open its next connection just before it closes the one that timed out.
 const LATE_CLOSE: Span = Span::millis(50);
+/// A target that serves this long after a failure has recovered from it.
+const HEALTHY_FOR: Span = Span::seconds(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LoopId(pub u64);
@@ -233,6 +235,16 @@ impl Loop {
         self.process == seen.process.serial && (is_other_test || is_other_place)
     }
 
+    /// A refusal shows no request. It is no retry of one that the target had time to serve, and that was not sent again then.
+    pub(super) fn is_of_earlier_outage(&self, seen: &Seen) -> bool {
+        let last = &self.episode.last;
+        let served_at = || seen.paces.last_success(seen.process, &self.target);
+        last.has_request
+            && seen.attempt.request.is_none()
+            && self.process == seen.process.serial
+            && served_at().is_some_and(|at| at - last.end > HEALTHY_FOR)
+    }
+
     /// Whether an attempt could hardly be another loop's.
     pub(super) fn plainly_owns(&self, seen: &Seen) -> bool {
         let is_same_request = self.request.is_some() && seen.attempt.request.is_some();
@@ -247,6 +259,10 @@ impl Loop {
         let after_request = serves
             && (last.is_other_task(attempt, caller)
                 || calls.has_read_between(process.serial, [last.end, until], caller));
+        // A worker's messages bring it new work, as a server's requests do.
+        let after_request =
+            after_request || (seen.delivered_at > last.end && !last.is_followed_at_once_by(attempt, caller));
+        let serves = serves || seen.delivered_at > self.episode.start;
         let link = Link { after_request, ..link };
         self.process_retried = !link.restarted;
         match &mut self.parent {

@@ -144,6 +144,7 @@ impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.as_seconds();
         let (value, unit) = match seconds {
+            0.0 => (0.0, "s"),
             ..0.000_999_5 => (seconds * 1e6, "µs"),
             ..0.999_5 => (seconds * 1e3, "ms"),
             ..120.0 => (seconds, "s"),

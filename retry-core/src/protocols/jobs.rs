@@ -12,6 +12,9 @@ const POPS: [&str; 4] = ["BLPOP", "LPOP", "BLMOVE", "LMOVE"];
 /// Celery puts this between a queue's name and a priority.
 const PRIORITY_MARK: u8 = 0x06;
 
+/// The task with which Celery polls for the parts of a chord. It asks to be retried until they are done, and nothing has failed.
+pub(super) const CELERY_POLL: &[u8] = b"celery.chord_unlock";
+
 /// What a connection's next reply may be.
 #[derive(Default)]
 enum Awaited {
@@ -93,8 +96,9 @@ impl Jobs {
             }
             (Awaited::CeleryTask, [queue, task]) => {
                 let Some(task_id) = member(task, "task").and(member(task, "id")) else { return };
+                let is_poll = member(task, "task") == Some(CELERY_POLL);
                 let (count, is_redelivered) =
-                    (count(member(task, "retries")), member(task, "redelivered") == Some(b"true"));
+                    (count(member(task, "retries")).filter(|_| !is_poll), member(task, "redelivered") == Some(b"true"));
                 let queue = queue.split(|&byte| byte == PRIORITY_MARK).next().unwrap_or_default();
                 (shown_name(queue), id(task_id), Past { is_redelivered, count: count.unwrap_or(0), ..Past::default() })
             }

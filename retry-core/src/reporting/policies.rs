@@ -83,6 +83,7 @@ struct Call {
     first_waits: [Option<Span>; 4],
     timeout: Option<Span>,
     process_start: Time,
+    end: Time,
 }
 
 #[derive(Clone, Default)]
@@ -168,14 +169,14 @@ impl Call {
         let is_retried = matches!(class, Classification::Retries(evidence) if evidence > Evidence::Assumed);
         let is_lone = episode.attempts == 1 && has_given_up && !episode.fails_over();
         let is_whole = !episode.is_broken() && !episode.is_start_unseen && !episode.error().is_handed_back();
-        let last = &episode.last;
         ((is_retried || is_lone) && is_whole && open.target.is_peer()).then(|| Self {
             attempts: rounds::attempts_per_call(episode).unwrap_or(episode.attempts),
             has_given_up,
             shape: episode.delays.shape(),
             first_waits: std::array::from_fn(|at| episode.delays.first_waits().get(at).copied()),
-            timeout: (last.failure == Some(Failure::Timeout)).then(|| last.end - last.start),
+            timeout: episode.timeout,
             process_start: open.actor.started,
+            end: episode.last.end,
         })
     }
 }
@@ -220,8 +221,9 @@ impl Policies {
         }
         if record.by_error.len() < MOST_ERRORS || record.by_error.contains_key(&episode.error()) {
             let calls = record.by_error.entry(episode.error()).or_default();
-            calls.truncate(CALLS_KEPT - 1);
-            calls.push_front(call);
+            // Calls that were not retried are given up on last, and must not displace later ones that were.
+            calls.insert(calls.partition_point(|it| it.end > call.end), call);
+            calls.truncate(CALLS_KEPT);
         }
     }
 

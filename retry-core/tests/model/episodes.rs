@@ -13,6 +13,7 @@ pub fn episodes(history: &History) -> Vec<Chain<'_>> {
         let has_rival = chains.iter().any(|chain| asks_again(attempt, chain) && ran_beside(chain, attempt, history));
         let repeated = (0..chains.len())
             .filter(|&at| asks_again(attempt, &chains[at]) && same_actor(&chains[at], attempt, history))
+            .filter(|&at| !is_of_earlier_outage(&chains[at], attempt, history))
             .filter(|&at| !has_rival || history.author(last(&chains[at])) == history.author(attempt))
             .max_by_key(|&at| (closeness(attempt, &chains[at], history), at));
         let mut chain = repeated.map(|at| chains.remove(at)).unwrap_or_default();
@@ -55,6 +56,18 @@ fn same_actor(chain: &Chain, next: &Attempt, history: &History) -> bool {
     let has_retried = chain.iter().filter(|attempt| history.author(attempt) == earlier).count() > 1;
     let did_without = exit == Exit::Code(0) && (has_retried || next.target.is_local());
     died <= later.born && died - earlier.born <= Span::seconds(180) && !did_without
+}
+
+/// A refusal is no retry of a request that was not sent again while the target was serving its process.
+fn is_of_earlier_outage(chain: &Chain, next: &Attempt, history: &History) -> bool {
+    let (last, author) = (last(chain), history.author(next));
+    let was_served = |other: &Attempt| {
+        (other.failure, &other.target) == (None, &next.target)
+            && history.author(other) == author
+            && other.end - last.end > Span::seconds(5)
+    };
+    let mut before = history.attempts.iter().take_while(|&other| !std::ptr::eq(other, next));
+    last.request.is_some() && next.request.is_none() && history.author(last) == author && before.any(was_served)
 }
 
 /// A shell that starts a run beside another is not waiting to see how they end.

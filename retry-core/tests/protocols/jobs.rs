@@ -33,3 +33,9 @@ fn each_job_queue_says_in_its_own_way_how_often_a_job_has_been_tried() {
         [""; 0]
     );
 }
+
+#[test]
+fn celerys_poll_for_a_chord_is_no_redelivery() {
+    let task = r#"{"headers": {"task": "celery.chord_unlock", "id": "7", "retries": 30}}"#;
+    assert_eq!(deliveries("redis", &call(&["BRPOP", "celery", "1"], &["celery", task])), [""; 0]);
+}

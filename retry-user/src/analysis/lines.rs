@@ -14,6 +14,9 @@ pub struct ReachedLines {
     /// Some are missing, since there was no room or events were lost.
     pub cut: bool,
     pub lines: BTreeMap<String, BTreeSet<u32>>,
+    /// Some attempt was made on a library's own thread, so the code that waited for it is missing.
+    #[serde(skip)]
+    pub has_library_threads: bool,
     #[serde(skip)]
     count: usize,
 }
@@ -24,6 +27,7 @@ impl ReachedLines {
     }
 
     pub fn add(&mut self, trace: &Trace) {
+        self.has_library_threads |= !trace.stack.is_empty() && !trace.stack.iter().any(|frame| frame.own);
         for (file, line) in trace.stack.iter().filter(|it| it.own).filter_map(|it| it.file.as_ref().zip(it.line)) {
             self.cut |= self.count == MOST_LINES;
             if !self.cut {

@@ -156,7 +156,8 @@ pub fn run(options: Options) -> Result<u8> {
     let (took, is_complete) = (host::now() - began, interrupt::first().is_none());
     let is_idle = is_complete && discovery.points.is_empty();
     let verdict = match steps.len() {
-        _ if is_idle => "nothing to inject into: no peer was reached.".to_owned(),
+        _ if is_idle && discovery.unreached.is_empty() => "nothing to inject into: no peer was reached.".to_owned(),
+        _ if is_idle => "nothing to inject into: no peer could be made to fail.".to_owned(),
         0 if is_complete => "no injection point falls to this shard.".to_owned(),
         _ if options.plan => plan::forecast(&steps, &discovery, &choices),
         _ => format!("{}, in {} over {took}.", text::tally(&summary), counted(runs, "run")),

@@ -18,7 +18,7 @@ const BATCHES_AHEAD: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A file made by `retryscope run --record`
+    /// A file made by `retryscope run --record` or `export`
     #[arg(value_name = "FILE")]
     recording: PathBuf,
     /// Also write the report as JSON; `-` is stdout, and the text then goes to stderr

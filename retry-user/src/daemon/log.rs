@@ -64,14 +64,15 @@ impl Log {
             self.suppressed += 1;
             return;
         }
-        let service = Escaped(finding.service.as_deref().unwrap_or("unknown"));
+        // Beside a bare target, a service's name would pass for that of the server.
+        let role = if finding.process.is_none() { "called by " } else { "" };
+        let service = finding.service.as_deref().map(|it| format!("  ({role}{})", Escaped(it))).unwrap_or_default();
         let advice = match &finding.withdrawn {
             Some(why) => format!(" Withdrawn. {}", Escaped(why)),
             None if change == Change::Opened => format!(" {}", finding.advice),
             None => String::new(),
         };
-        let line =
-            format!("{event}  {}  ({service})  {}{advice}", finding::headline(finding), Escaped(&finding.evidence));
+        let line = format!("{event}  {}{service}  {}{advice}", finding::headline(finding), Escaped(&finding.evidence));
         let mut fields = json!(Listed::of(record));
         fields["event"] = event.into();
         self.suppressed += u64::from(!self.write(&line, fields));
@@ -129,7 +130,7 @@ mod tests {
         log.tell_of_suppressed(true);
         let lines: Vec<_> = lines.try_iter().collect();
         let [flood @ .., other, last] = &lines[..] else { panic!("{lines:?}") };
-        assert!(flood.len() < BURST && other.contains("(billing)"));
+        assert!(flood.len() < BURST && other.contains("billing)"));
         assert!(last.contains(&format!("left {} lines", 1000 - flood.len())), "{last}");
     }
 }

@@ -27,6 +27,8 @@ const MOST_LISTED: usize = 1000;
 /// How long a request is delayed to see whether others come meanwhile. Tests have tighter time-outs, and are many.
 const DELAY: Span = Span::millis(150);
 const DELAY_IN_TEST: Span = Span::millis(50);
+const PICKED_AT_RANDOM: &str =
+    "the first run did not reach it. If the client picks among replicas at random, give it only one address";
 
 pub struct Discovery {
     pub points: Vec<Point>,
@@ -77,7 +79,7 @@ pub fn discover(injector: &mut Injector, cases: &[Case], names: &[String], is_by
     anyhow::ensure!(is_any_left, "every command fails untouched; make them pass, and see why not with --show-output");
     let containers = injector.session.containers();
     let (fixed, unreached) = survey.peers(injector)?;
-    let Survey { subjects, took, exit_code, left_out, is_cut, .. } = survey;
+    let Survey { subjects, took, tried, exit_code, left_out, is_cut, .. } = survey;
     let relaying = Relaying::new(fixed, injector.conditions.user.clone())?;
     let mut found = Discovery {
         points: Vec::new(),
@@ -91,7 +93,12 @@ pub fn discover(injector: &mut Injector, cases: &[Case], names: &[String], is_by
         is_cut,
     };
     for (place, subjects) in subjects.into_iter().enumerate() {
-        found.rehearse(injector, (place, &cases[place]), subjects, is_by_request)?;
+        let reached = found.rehearse(injector, (place, &cases[place]), subjects, is_by_request)?;
+        let (ephemeral_ports, is_new) = (network::ephemeral_ports(), |target: &&Target| !tried.contains(target));
+        let is_fixed =
+            |target: &&Target| matches!(target.address, Address::Peer(peer) if !ephemeral_ports.contains(&peer.port()));
+        let unreached = |target: &Target| Unreached { target: target.address.to_string(), reason: PICKED_AT_RANDOM };
+        found.unreached.extend(reached.iter().filter(is_new).filter(is_fixed).take(MOST_LISTED).map(unreached));
     }
     found.is_cut |= injector.lost_events > 0;
     found.left_out.truncate(MOST_LISTED);
@@ -173,17 +180,18 @@ impl Survey {
 }
 
 impl Discovery {
-    /// What fails in the first manner is tried again in the second.
+    /// What fails with its requests read is tried again with its bytes passed through. Gives the peers that were reached.
     fn rehearse(
         &mut self,
         injector: &mut Injector,
         (place, case): (usize, &Case),
         mut subjects: Vec<Option<Test>>,
         is_by_request: bool,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<Target>> {
+        let mut reached = BTreeSet::new();
         for relay_mode in [RelayMode::Full, RelayMode::Plain] {
             if subjects.is_empty() || interrupt::first().is_some() {
-                return Ok(());
+                return Ok(reached);
             }
             let orders = |test: &Option<Test>| {
                 let delay = if test.is_some() { DELAY_IN_TEST } else { DELAY };
@@ -211,12 +219,13 @@ impl Discovery {
             self.start_up[place] = run.windows.iter().fold(run.took, |rest, it| rest - (it.ended - it.began));
             status.end(&counted((self.points.len() - before) as u64, "injection point"), run.took);
             subjects = left.into_iter().collect();
+            reached.extend(run.observed.reached);
         }
         let reason =
             "it does not pass when it is run again through the responder, without the tests that reach no peer";
         self.left_out
             .extend(subjects.iter().filter(|_| interrupt::first().is_none()).map(|it| LeftOut::new(it, case, reason)));
-        Ok(())
+        Ok(reached)
     }
 }
 

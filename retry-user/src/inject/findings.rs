@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use retry_core::inject::Reaction;
-use retry_core::judge::unbounded::{self, NO_CAP_OBSERVED};
+use retry_core::judge::unbounded::NO_CAP_OBSERVED;
 use retry_core::judge::{
     Finding, Kind, Rules, Severity, changed_body, ignores_retry_after, leak, no_delay, permanent_error,
 };
@@ -105,7 +105,8 @@ impl Case<'_> {
         (trial.reaction == Reaction::NoCap).then(|| {
             let attempts = number(trial.attempts);
             let said = format!("One call made {attempts} attempts in {lasted}. {NO_CAP_OBSERVED}.{waits}{shortened}");
-            (Kind::Unbounded, Severity::Warning, said, unbounded::ADVICE)
+            let advice = "Cap the attempts or set a deadline, and report the failure. If it has a high cap, a higher --times shows it.";
+            (Kind::Unbounded, Severity::Warning, said, advice)
         })
     }
 

@@ -189,7 +189,11 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         paragraph(out, "  ", &format!("It also makes {others} of this peer. --each-request tries each by itself."));
     }
     if dependency.opaque {
-        paragraph(out, "  ", "Its requests could not be read, so it met only the faults of a connection.");
+        paragraph(
+            out,
+            "  ",
+            "inject does not read this protocol or could not open its TLS, so it made only the faults of a connection.",
+        );
     }
     let point = &dependency.point;
     let is_script =

@@ -27,7 +27,8 @@ pub fn call_site(frame: &Frame) -> String {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
     let below = |file: &String| Some(Path::new(file).strip_prefix(here?).ok()?.to_str()?.to_owned());
     let file = frame.file.as_ref().and_then(below).or_else(|| frame.file.clone());
-    Escaped(&Frame { file, ..frame.clone() }.to_string()).to_string()
+    let remark = if frame.is_script() && frame.function.is_none() { " (line unknown)" } else { "" };
+    format!("{}{remark}", Escaped(&Frame { file, ..frame.clone() }.to_string()))
 }
 
 /// ``retried by urllib3 `Retry`, from fetch (orders.py:41)``

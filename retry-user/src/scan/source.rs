@@ -10,10 +10,11 @@ use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::reporting::Episode;
 use retry_scan::Scan;
 
-use super::reach::{Index, frames_of};
+use super::reach::{Index, Reach, frames_of};
 use super::text;
 use crate::analysis::lines::ReachedLines;
-use crate::output::style::DIM;
+use crate::output::finding::episode_of;
+use crate::output::style::{DIM, paragraph};
 use crate::printable::Escaped;
 
 const MOST_SHOWN: usize = 20;
@@ -45,7 +46,7 @@ impl Source {
     pub fn conclusion(&self, findings: &[Finding], episodes: &[Episode], reached: Option<&ReachedLines>) -> String {
         let (mut out, index, mut shown) = (String::new(), Index::new(&self.0.pieces), BTreeSet::new());
         for finding in findings.iter().filter(|it| it.severity > Severity::Info && !it.accepted).take(MOST_SHOWN) {
-            let episode = episodes.iter().find(|it| Some(it.id) == finding.episode);
+            let episode = episode_of(finding, episodes);
             let Some(place) = Self::retrier(&index, finding, episode).filter(|&it| shown.insert(it)) else { continue };
             let piece = &self.0.pieces[place];
             let _ = writeln!(out, "\nThe retry code behind {}, at {}:", finding.kind, text::place(piece));
@@ -53,7 +54,12 @@ impl Source {
                 let _ = writeln!(out, "  {DIM}{line:5} |{DIM:#} {}", Escaped(source));
             }
         }
-        text::reach(&mut out, &self.0.pieces, &index.reach(episodes, reached));
+        let reach = index.reach(episodes, reached);
+        text::reach(&mut out, &self.0.pieces, &reach);
+        if reach.contains(&Some(Reach::No)) && reached.is_some_and(|it| it.has_library_threads) {
+            let remark = "Some attempts were made on a library's own thread, so code that waited for those may have been reached after all.";
+            paragraph(&mut out, "", remark);
+        }
         text::passed_over(&mut out, &self.0);
         out
     }
