@@ -113,7 +113,11 @@ pub fn is_question(name: &str) -> bool {
 }
 
 pub fn asks_a_person(name: &str) -> bool {
-    is_in(name, "input raw_input getpass getch") || has_part(name, "prompt passphrase") || name.starts_with("ask_")
+    // `getKey` is a map's.
+    name == "getkey"
+        || is_in(name, "input raw_input getpass getch getwch get_wch")
+        || has_part(name, "prompt passphrase")
+        || name.starts_with("ask_")
 }
 
 pub fn connects(text: &str) -> bool {

@@ -58,7 +58,8 @@ impl Rounds<'_> {
     fn takes_next(&self) -> bool {
         let is_taking = |call: &Call| {
             let is_its_own = call.arguments.is_empty() || shares_identifier(self.text(&call.callee), self.condition);
-            is_in(self.text(&call.name), TAKES_NEXT) && (is_its_own || self.scope.file.language == Language::C)
+            is_in(self.text(&call.name).trim_start_matches('_'), TAKES_NEXT)
+                && (is_its_own || self.scope.file.language == Language::C)
         };
         has_part(self.condition, "len length size") || syntax::calls(&self.nodes).any(is_taking)
     }
