@@ -13,17 +13,20 @@ pub struct Library {
     calls: &'static str,
     /// Such a call only sets up a client, whose attempts are made elsewhere.
     pub only_sets_up: bool,
+    /// Such a call starts a builder, whose settings are in the calls that are chained to it.
+    pub is_builder: bool,
     /// Whether such a call retries at all.
     retries: Setting,
     cap: Setting,
     delay: Setting,
 }
 
-/// What holds by default, and the phrases in a call that turn it on and off.
+/// What holds by default, and the phrases in a call that turn it on, turn it off, or leave it to something unseen.
 struct Setting {
     usual: Option<bool>,
     on: &'static str,
     off: &'static str,
+    unseen: &'static str,
 }
 
 const ON: Setting = on_unless("");
@@ -35,22 +38,24 @@ const SAFE: Library = Library {
     imports: "",
     calls: "",
     only_sets_up: false,
+    is_builder: false,
     retries: ON,
     cap: ON,
     delay: ON,
 };
 const FOREVER: Setting = on_unless("forever:true retries:Infinity");
+const CELERY_CAP: Setting = Setting { unseen: "base= retry_kwargs", ..on_unless("max_retries=None") };
 
 const fn on_unless(off: &'static str) -> Setting {
-    Setting { usual: Some(true), on: "", off }
+    Setting { usual: Some(true), on: "", off, unseen: "" }
 }
 
 const fn off_unless(on: &'static str) -> Setting {
-    Setting { usual: Some(false), on, off: "" }
+    Setting { usual: Some(false), on, off: "", unseen: "" }
 }
 
 const fn unknown_unless(on: &'static str) -> Setting {
-    Setting { usual: None, on, off: "" }
+    Setting { usual: None, on, off: "", unseen: "" }
 }
 
 static ALL: &[Library] = &[
@@ -92,10 +97,10 @@ static ALL: &[Library] = &[
         imports: "celery",
         calls: ".task task shared_task",
         retries: off_unless("autoretry_for"),
-        cap: on_unless("max_retries=None"),
+        cap: CELERY_CAP,
         ..SAFE
     },
-    Library { name: "Celery", imports: "celery", calls: "self.retry", cap: on_unless("max_retries=None"), ..SAFE },
+    Library { name: "Celery", imports: "celery", calls: "self.retry", cap: CELERY_CAP, ..SAFE },
     Library {
         name: "p-retry",
         language: JavaScript,
@@ -153,7 +158,7 @@ static ALL: &[Library] = &[
         imports: "cenkalti/backoff",
         calls: "backoff.Retry backoff.RetryNotify backoff.RetryWithData backoff.RetryNotifyWithData",
         cap: unknown_unless("WithMaxRetries WithMaxTries WithMaxElapsedTime NewExponentialBackOff"),
-        delay: on_unless("ZeroBackOff"),
+        delay: Setting { off: "ZeroBackOff", ..unknown_unless("NewExponentialBackOff NewConstantBackOff") },
         ..SAFE
     },
     Library {
@@ -164,16 +169,72 @@ static ALL: &[Library] = &[
         cap: UNKNOWN,
         ..SAFE
     },
-    Library { name: "client-go", language: Go, imports: "client-go/util/retry", calls: "retry.OnError", ..SAFE },
+    Library {
+        name: "client-go",
+        language: Go,
+        imports: "client-go/util/retry",
+        calls: "retry.OnError",
+        delay: unknown_unless("DefaultRetry DefaultBackoff"),
+        ..SAFE
+    },
     Library {
         name: "resilience4j",
         language: Java,
         imports: "resilience4j.retry",
-        calls: "Retry Retry.decorateSupplier Retry.decorateCallable Retry.decorateRunnable \
-            Retry.decorateCheckedSupplier Retry.decorateFunction .executeSupplier .executeCallable .withRetry",
+        calls: "Retry Retry.decorateSupplier Retry.decorateCallable Retry.decorateRunnable Retry.decorateFunction \
+            Retry.decorateCheckedSupplier Retry.decorateCheckedRunnable Retry.decorateCheckedFunction \
+            Retry.decorateCompletionStage .executeSupplier .executeCallable .executeRunnable .executeCheckedSupplier \
+            .executeCompletionStage .withRetry",
+        cap: unknown_unless("Retry.ofDefaults"),
+        delay: unknown_unless("Retry.ofDefaults"),
         ..SAFE
     },
-    Library { name: "Spring Retry", language: Java, imports: "springframework.retry", calls: "Retryable", ..SAFE },
+    Library {
+        name: "resilience4j",
+        language: Java,
+        imports: "resilience4j.retry",
+        calls: "RetryConfig.custom",
+        only_sets_up: true,
+        is_builder: true,
+        retries: on_unless("maxAttempts(1)"),
+        cap: on_unless("maxAttempts(Integer.MAX_VALUE)"),
+        delay: Setting {
+            unseen: "intervalFunction intervalBiFunction",
+            ..on_unless("Duration.ZERO Duration.ofMillis(0) Duration.ofSeconds(0)")
+        },
+    },
+    Library {
+        name: "Spring Retry",
+        language: Java,
+        imports: "springframework.retry",
+        calls: "Retryable",
+        cap: Setting { unseen: "maxAttemptsExpression interceptor=", ..on_unless("maxAttempts=Integer.MAX_VALUE") },
+        // `delay = 0` only means that `value` holds, which is a second by default.
+        delay: Setting { unseen: "delayExpression interceptor=", ..on_unless("Backoff(0) Backoff(value=0)") },
+        ..SAFE
+    },
+    Library {
+        name: "Spring Retry",
+        language: Java,
+        imports: "springframework.retry",
+        calls: "RetryTemplate.builder",
+        only_sets_up: true,
+        is_builder: true,
+        retries: on_unless("maxAttempts(1)"),
+        cap: Setting { unseen: "customPolicy", ..on_unless("infiniteRetry maxAttempts(Integer.MAX_VALUE)") },
+        delay: Setting {
+            unseen: "customBackoff",
+            ..off_unless("fixedBackoff exponentialBackoff uniformRandomBackoff")
+        },
+    },
+    Library {
+        name: "Spring Retry",
+        language: Java,
+        imports: "springframework.retry",
+        calls: "RetryTemplate().execute RetryTemplate.defaultInstance().execute",
+        delay: off_unless(""),
+        ..SAFE
+    },
     Library {
         name: "Spring Retry",
         language: Java,
@@ -197,7 +258,11 @@ static ALL: &[Library] = &[
         language: Rust,
         imports: "backon",
         calls: ".retry",
-        cap: on_unless("without_max_times"),
+        cap: Setting {
+            off: "without_max_times",
+            ..unknown_unless("with_max_times ExponentialBuilder ConstantBuilder FibonacciBuilder")
+        },
+        delay: unknown_unless("ExponentialBuilder ConstantBuilder FibonacciBuilder"),
         ..SAFE
     },
     Library {
@@ -206,6 +271,7 @@ static ALL: &[Library] = &[
         imports: "tokio_retry",
         calls: "Retry::spawn RetryIf::spawn",
         cap: unknown_unless("take"),
+        delay: unknown_unless("ExponentialBackoff FibonacciBackoff FixedInterval"),
         ..SAFE
     },
     Library {
@@ -214,6 +280,7 @@ static ALL: &[Library] = &[
         imports: "backoff::",
         calls: "retry retry_notify",
         cap: UNKNOWN,
+        delay: unknown_unless("ExponentialBackoff ExponentialBackoffBuilder"),
         ..SAFE
     },
 ];
@@ -240,6 +307,10 @@ fn has_phrase(text: &str, phrase: &str) -> bool {
 pub fn find(imported: &[&'static Library], callee: &str) -> Option<&'static Library> {
     // TypeScript compiles a call of an import to `(0, module_1.default)(…)`.
     let callee = callee.trim_start_matches("(0,").trim_end_matches(')').trim();
+    // Java's `RetryConfig.<Reply>custom`
+    let untyped =
+        callee.split_once(".<").zip(callee.rsplit_once('>')).map(|((owner, _), (_, name))| format!("{owner}.{name}"));
+    let callee: String = untyped.as_deref().unwrap_or(callee).split_whitespace().collect();
     let is_called = |library: &Library, call: &str| {
         let Some((owner, end)) = callee.len().checked_sub(call.len()).and_then(|at| callee.split_at_checked(at)) else {
             return false;
@@ -257,15 +328,20 @@ impl Library {
         let text: String = settings.split_whitespace().collect();
         let are_elsewhere = text.contains("**")
             || text.contains("...")
-            || (self.language == JavaScript && !text.contains('{') && text.contains(','));
-        let judge = |Setting { usual, on, off }: &Setting| {
+            || (self.language == JavaScript
+                && !text.contains('{')
+                && text.trim_start_matches("(0,").replace(",)", ")").contains(','))
+            || (self.is_builder && !text.contains(".build()"));
+        let judge = |Setting { usual, on, off, unseen }: &Setting, are_elsewhere: bool| {
             let has = |phrases: &str| phrases.split_whitespace().any(|phrase| has_phrase(&text, phrase));
-            match (has(off), has(on)) {
-                (true, _) => Some(false),
-                (_, true) => Some(true),
-                _ => usual.filter(|&usual| usual || !are_elsewhere),
+            match () {
+                () if has(unseen) => None,
+                () if has(off) => Some(false),
+                () if has(on) => Some(true),
+                () => usual.filter(|_| !are_elsewhere),
             }
         };
-        (judge(&self.retries) == Some(true)).then(|| (judge(&self.cap), judge(&self.delay)))
+        (judge(&self.retries, false) == Some(true))
+            .then(|| (judge(&self.cap, are_elsewhere), judge(&self.delay, are_elsewhere)))
     }
 }

@@ -200,7 +200,7 @@ impl Lowering<'_> {
     fn closure(&mut self, node: Tree) -> Closure {
         let mut body = Block::new();
         self.add_children(node, &[], &mut body);
-        Closure { body, is_on_failure: false }
+        Closure { span: node.byte_range(), body, is_on_failure: false }
     }
 
     /// In JavaScript, one that is given a name is a function like any other.

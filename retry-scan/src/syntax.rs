@@ -68,6 +68,7 @@ pub struct Call {
 }
 
 pub struct Closure {
+    pub span: Span,
     pub body: Block,
     /// It is assigned to a handler of failures, such as `onclose`.
     pub is_on_failure: bool,

@@ -3,6 +3,7 @@
 mod again;
 mod gotos;
 mod handoffs;
+mod library_calls;
 mod loops;
 mod recursion;
 pub mod wrappers;
@@ -87,7 +88,7 @@ impl<'a> Scope<'a> {
     pub fn hits(&self) -> Vec<Hit> {
         let mut hits = loops::find(self);
         hits.extend(gotos::find(self));
-        hits.extend(wrappers::of_libraries(self));
+        hits.extend(library_calls::find(self));
         // These rest on less, and would mostly tell of the same code again.
         if hits.is_empty() {
             hits.extend(recursion::find(self).or_else(|| handoffs::find(self)).or_else(|| again::find(self)));

@@ -1,10 +1,9 @@
-//! Uses of code that retries for others: a library's, or the project's own.
+//! The project's own functions that retry for others, and their uses.
 
 use super::{Hit, Scope};
-use crate::libraries::{self, Library};
+use crate::Language;
 use crate::syntax::{Call, Function, Span};
 use crate::words::{self, has_part, identifiers, is_in};
-use crate::{Language, Mechanism};
 
 /// The methods by which an object that stands for an operation is run.
 const RUNS: &str = "call run execute apply invoke get accept";
@@ -21,36 +20,7 @@ pub struct Use {
     pub is_evident: bool,
 }
 
-fn of_library(library: &Library, span: &Span, settings: &str) -> Option<Hit> {
-    let (cap, delay) = library.judge(settings)?;
-    let (only_sets_up, library) = (library.only_sets_up, Some(library.name.to_owned()));
-    Some(Hit { library, only_sets_up, ..Hit::new(span, Mechanism::Library, cap, delay) })
-}
-
-pub fn of_libraries(scope: &Scope) -> Vec<Hit> {
-    let (file, decorators) = (scope.file, &scope.function.decorators);
-    let decorated = decorators.iter().filter_map(|span| {
-        let hit = of_library(libraries::find(&file.libraries, decorator_name(file.at(span)))?, span, file.at(span))?;
-        Some(Hit { span: span.start..scope.function.span.end.max(span.end), ..hit })
-    });
-    let called = scope.calls.iter().filter_map(|(call, _)| {
-        let callee = file.at(&call.callee).trim_start_matches("new ");
-        let library = libraries::find(&file.libraries, callee)?;
-        // A task that retries itself is run again from its start, and its decorator has its settings.
-        if file.language == Language::Python && callee.starts_with("self.") {
-            let hit = of_library(
-                library,
-                &scope.function.span,
-                &decorators.iter().map(|it| file.at(it)).collect::<String>(),
-            )?;
-            return Some(Hit { start: call.span.start, ..hit });
-        }
-        of_library(library, &call.span, file.at(&call.span))
-    });
-    decorated.chain(called).collect()
-}
-
-fn decorator_name(text: &str) -> &str {
+pub(super) fn decorator_name(text: &str) -> &str {
     text.trim_start_matches('@').split('(').next().unwrap_or_default().trim()
 }
 
