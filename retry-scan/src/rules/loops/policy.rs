@@ -46,12 +46,27 @@ impl Rounds<'_> {
         conditions.map(|it| self.text(it)).chain([self.condition])
     }
 
+    /// `most is not None and tries >= most` limits nothing unless other code has set `most`.
+    fn is_optional(&self, limit: &str) -> bool {
+        let clauses = || limit.split("&&").flat_map(|it| it.split(" and "));
+        let is_switch = |clause: &str| {
+            let mut names = identifiers(clause).filter(|it| !is_in(it, "is not none nil null undefined 0 self this"));
+            let (Some(name), None) = (names.next(), names.next()) else { return false };
+            !self.has_counter(name) && clauses().filter(|it| words::shares_identifier(it, name)).count() > 1
+        };
+        limit != self.condition && !limit.contains("||") && !limit.contains(" or ") && clauses().any(is_switch)
+    }
+
     fn cap(&self) -> Option<bool> {
         let is_endless = flow::is_endless(self.scope.file, self.it);
         let is_limit =
             |text: &str| self.has_counter(text) || (words::tells_the_time(text) && words::is_comparison(text));
-        if (self.it.each.is_some() && !is_endless) || self.exits().any(is_limit) {
+        let limits: Vec<_> = self.exits().filter(|it| is_limit(it)).collect();
+        if (self.it.each.is_some() && !is_endless) || limits.iter().any(|it| !self.is_optional(it)) {
             return Some(true);
+        }
+        if !limits.is_empty() {
+            return None;
         }
         let is_only_a_flag = self.it.each.is_none()
             && identifiers(self.condition).filter(|it| *it != "not").count() == 1
