@@ -18,8 +18,10 @@ pub struct Found {
     pub handlings: Vec<Handling>,
     /// Functions that retry for others, with their caps and delays.
     wrappers: Vec<(Language, String, [Option<bool>; 2])>,
-    /// Calls that may be of those, and whether that is evident anyway.
-    uses: Vec<(Piece, bool)>,
+    /// Calls that may be of those, and whether that is evident anyway, and which argument is the work.
+    uses: Vec<(Piece, bool, usize)>,
+    /// Functions that run an argument at most once, by a hash of their names, with its place.
+    single_runs: Vec<(u64, usize)>,
     /// How many functions have each name, by a hash of it.
     definitions: HashMap<u64, u32>,
 }
@@ -36,11 +38,15 @@ impl Found {
             read += 1;
             let hits = scope.hits();
             *self.definitions.entry(key(file.language, scope.name)).or_default() += 1;
+            if hits.is_empty() && scope.function.decorators.iter().all(|it| !words::tells_of_retries(file.at(it))) {
+                let places = wrappers::runs_once(&scope).into_iter();
+                self.single_runs.extend(places.map(|place| (key(file.language, scope.name), place)));
+            }
             for used in
                 wrappers::uses(&scope).into_iter().filter(|it| hits.iter().all(|hit| hit.start != it.span.start))
             {
                 let hit = Hit { library: Some(used.name), ..Hit::new(&used.span, Mechanism::Library, None, None) };
-                self.uses.push((piece(path, &scope, &hit, 1), used.is_evident));
+                self.uses.push((piece(path, &scope, &hit, 1), used.is_evident, used.place));
             }
             for hit in hits {
                 let (names, found) = (wrappers::names_of(&scope, &hit), piece(path, &scope, &hit, LINES_SHOWN));
@@ -67,6 +73,7 @@ impl Found {
         self.handlings.extend(other.handlings);
         self.wrappers.extend(other.wrappers);
         self.uses.extend(other.uses);
+        self.single_runs.extend(other.single_runs);
         other.definitions.into_iter().for_each(|(name, count)| *self.definitions.entry(name).or_default() += count);
     }
 
@@ -76,16 +83,19 @@ impl Found {
         self.wrappers
             .iter()
             .for_each(|(language, name, has)| wrappers.entry(key(*language, name)).or_default().push(*has));
-        for (mut piece, is_evident) in std::mem::take(&mut self.uses) {
+        let mut single_runs = HashMap::<_, u32>::default();
+        self.single_runs.iter().for_each(|it| *single_runs.entry(*it).or_default() += 1);
+        for (mut piece, is_evident, place) in std::mem::take(&mut self.uses) {
             let name = piece.library.as_deref().unwrap_or_default();
             let (own, count) =
                 (wrappers.get(&key(piece.language, name)), self.definitions.get(&key(piece.language, name)));
             // A name such as `run` may be any other function's too.
             let is_telling = words::tells_of_retries(name) || (count == Some(&1) && words::parts(name).count() > 1);
+            let is_run_once = count.is_some() && single_runs.get(&(key(piece.language, name), place)) == count;
             if let Some(own) = own.filter(|_| is_telling) {
                 [piece.cap, piece.delay] =
                     [0, 1].map(|part| own.iter().all(|has| has[part] == Some(true)).then_some(true));
-            } else if !is_evident {
+            } else if !is_evident || is_run_once {
                 continue;
             }
             self.pieces.push(piece);
