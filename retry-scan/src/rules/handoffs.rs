@@ -87,6 +87,13 @@ fn is_timed(scope: &Scope, call: &Call, paths: Paths) -> bool {
     }
     let (inner, arguments) =
         (syntax::all(call.closures.iter().map(|it| &it.body)), call.arguments.iter().map(|it| file.at(it)));
+    // A task that schedules itself may only be periodic.
+    if arguments.clone().next().is_some_and(|it| is_in(it, "this self")) {
+        let handles_failure = paths.is_only_failed() || words::tells_of_failure(scope.name);
+        if handles_failure || arguments.clone().any(|it| scope.comes_from_policy(it)) {
+            return true;
+        }
+    }
     let is_next = |name: &str| (words::connects(name) || has_part(name, "retry resend")) && !words::tells_of_pace(name);
     let is_handed_next = call.closures.is_empty() && arguments.clone().any(|it| identifiers(it).take(2).any(is_next));
     let is_backoff = arguments.clone().any(|it| it.len() < 60 && words::tells_of_retries(it));

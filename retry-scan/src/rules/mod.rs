@@ -11,7 +11,7 @@ pub mod wrappers;
 use std::cell::OnceCell;
 
 use crate::flow::{Event, Paths, Walk};
-use crate::syntax::{self, Call, File, Function, Jump, Node, Span};
+use crate::syntax::{self, Assign, Call, File, Function, Jump, Node, Span};
 use crate::words;
 use crate::{MOST_NODES, Mechanism};
 
@@ -100,6 +100,17 @@ impl<'a> Scope<'a> {
     fn is_operation(&self, call: &Call) -> bool {
         let name = self.file.at(&call.name);
         !(words::is_inert(self.file.at(&call.callee), name) || words::is_wait(name) || words::is_exit(name))
+    }
+
+    /// Whether this is a variable that holds what a retry policy has given, as after `pause = retrier.next()`.
+    fn comes_from_policy(&self, variable: &str) -> bool {
+        let is_from_policy = |it: &Assign| {
+            let is_asked = |(call, _): &(&Call, Paths)| {
+                call.span == it.value && words::tells_of_retries(self.file.at(&call.callee))
+            };
+            self.file.at(&it.target) == variable && self.calls.iter().any(is_asked)
+        };
+        syntax::assignments(&self.nodes).any(is_from_policy)
     }
 
     /// Whether the function weighs a count of attempts against a limit.

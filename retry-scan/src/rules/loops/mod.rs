@@ -6,8 +6,8 @@ mod progress;
 use super::{Hit, Scope};
 use crate::Language;
 use crate::conditions::{self, Sign};
-use crate::flow::{self, BENIGN, FAILED, FLAGGED, Paths, WAITED, Walk};
-use crate::syntax::{self, Call, Loop, Node, Span, Try};
+use crate::flow::{self, BENIGN, FAILED, FLAGGED, Paths, UNKNOWN, WAITED, Walk};
+use crate::syntax::{self, Assign, Call, Jump, JumpKind, Loop, Node, Span, Try};
 use crate::words::{self, identifiers};
 
 /// How the rounds of one loop end.
@@ -126,7 +126,9 @@ impl<'a> Rounds<'a> {
         if self.only_polls() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
             return false;
         }
-        self.is_meant_to_retry() || (!self.others.any() && self.ends_well && self.is_shape_enough())
+        self.is_meant_to_retry()
+            || self.is_judged_elsewhere()
+            || (!self.others.any() && self.ends_well && self.is_shape_enough())
     }
 
     /// Where success goes round too, as in a server's loop, a failure must be treated as one that will be tried again.
@@ -139,6 +141,32 @@ impl<'a> Rounds<'a> {
             || (self.retries.any_with(WAITED) && !self.others.any_with(WAITED) && !self.resumes)
             || self.conditions().any(words::tells_of_retries)
             || calls.any(|(call, paths)| paths.is_only_failed() && words::tells_of_retries(self.text(&call.span)))
+    }
+
+    /// Other code is handed each failure, and a result goes round too if it is found wanting. A server's loop may look
+    /// like that, but it does not return what it has received, and tells no retry policy of its failures.
+    fn is_judged_elsewhere(&self) -> bool {
+        let returns_result = |attempt: &Try| {
+            let body = syntax::all([&attempt.body]);
+            let is_returned = |variable: &str| {
+                let returns = |it: &Jump| {
+                    it.kind == JumpKind::Return && identifiers(self.text(&it.span)).eq(["return", variable])
+                };
+                body.iter().any(|node| matches!(node, Node::Jump(it) if returns(it)))
+            };
+            let is_result = |it: &Assign| self.operations().any(|call| call.span.end == it.value.end);
+            syntax::assignments(&body).any(|it| is_result(it) && is_returned(self.text(&it.target)))
+        };
+        let tells_policy = |(call, paths): &(&Call, Paths)| {
+            self.it.span.contains(&call.span.start)
+                && paths.is_only_failed()
+                && self.scope.comes_from_policy(self.scope.file.owner_of(call))
+        };
+        self.ends_well
+            && flow::is_endless(self.scope.file, self.it)
+            && !self.retries.only(0, UNKNOWN).any()
+            && (self.it.body.iter().any(|node| matches!(node, Node::Try(it) if returns_result(it)))
+                || self.scope.calls.iter().any(tells_policy))
     }
 
     /// Whether it settles the matter that only a failure goes round. In C a result that is not zero may as well mean
