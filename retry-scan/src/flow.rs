@@ -174,7 +174,7 @@ impl<'a> Walk<'a, '_> {
             Paths::default()
         } else if words::is_wait(name) || (name == "Promise" && waits_inside()) {
             now.with(WAITED)
-        } else if !now.any_with(FAILED) || words::is_inert(callee, name) {
+        } else if !now.any_with(FAILED) || words::is_inert(callee, name) || words::is_for_interrupts(name) {
             now
         } else {
             now.only(0, FAILED) | now.only(FAILED, 0).with(UNKNOWN)

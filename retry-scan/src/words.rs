@@ -99,6 +99,11 @@ pub fn is_inert(callee: &str, name: &str) -> bool {
     is_report(callee, name) || is_in(name, INERT) || parts(name).next() == Some("is")
 }
 
+/// Such a call passes an interrupt on, and has no say in other failures.
+pub fn is_for_interrupts(name: &str) -> bool {
+    has_part(name, "interrupt interrupted")
+}
+
 pub fn is_exit(name: &str) -> bool {
     is_in(name, EXITS) || name.ends_with("_die") || name.starts_with("fatal_")
 }
@@ -122,6 +127,10 @@ pub fn asks_a_person(name: &str) -> bool {
 
 pub fn connects(text: &str) -> bool {
     has_part(text, "connect reconnect dial redial")
+}
+
+pub fn tells_of_running(text: &str) -> bool {
+    has_part(text, "started running stopped stopping shutdown disposed destroyed")
 }
 
 pub fn tells_of_pace(text: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Hit, Scope};
 use crate::flow::{BENIGN, Paths, UNKNOWN, WAITED};
-use crate::syntax::{self, Call, Function};
+use crate::syntax::{self, Block, Call, Function, Node, Try};
 use crate::words::{self, identifiers};
 use crate::{Language, Mechanism};
 
@@ -91,11 +91,35 @@ impl<'a> Recursion<'a> {
         self.is_handed_over || (!self.arguments().any(descends) && kept * 2 >= self.call.arguments.len())
     }
 
+    fn is_in<'b>(&self, blocks: impl IntoIterator<Item = &'b Block>) -> bool {
+        syntax::calls(&syntax::all(blocks)).any(|it| it.span == self.call.span)
+    }
+
+    fn is_in_handler(&self) -> bool {
+        let has_it = |attempt: &Try| self.is_in(attempt.handlers.iter().map(|(_, block)| block));
+        self.scope.nodes.iter().any(|node| matches!(node, Node::Try(it) if has_it(it)))
+    }
+
+    /// Whether this choice could be a cap. One that only makes other calls, or asks whether the program is still
+    /// running, is none.
+    fn may_limit(&self, choice: &Node) -> bool {
+        let is_aside = !self.is_in(choice.blocks())
+            && syntax::all(choice.blocks())
+                .iter()
+                .all(|it| matches!(it, Node::Call(call) if !words::is_exit(self.scope.file.at(&call.name))));
+        syntax::conditions(&[choice]).map(|it| self.scope.file.at(it)).any(|text| {
+            let is_single = !["&&", "||", " and ", " or "].iter().any(|it| text.contains(it));
+            let is_harmless = !words::is_comparison(text) && is_single && (is_aside || words::tells_of_running(text));
+            !(text.is_empty() || words::tells_of_failure(text) || is_harmless)
+        })
+    }
+
     fn is_retry(&self) -> bool {
         let (scope, paths) = (self.scope, self.paths);
         let is_named = words::tells_of_retries(scope.file.at(&scope.function.span));
         let is_after_failure = paths.is_only_failed() || (paths.failures().any() && is_named);
-        let is_about_errors = words::tells_of_failure(scope.name) && !is_named;
+        // A function that takes errors apart tests them, though nothing has failed in it.
+        let is_about_errors = words::tells_of_failure(scope.name) && !is_named && !self.is_in_handler();
         let is_counted = self.passes_count() || (scope.has_limit() && self.is_for_same_work());
         (is_after_failure && self.is_for_same_work() && !is_about_errors) || (is_counted && paths.only(0, BENIGN).any())
     }
@@ -109,11 +133,10 @@ impl<'a> Recursion<'a> {
         // An argument that has changed may be what keeps the next attempt from being followed by another.
         let is_unchanged = self.is_handed_over || self.arguments().all(|it| self.is_parameter(it));
         let is_plain = !self.paths.any_with(UNKNOWN) && scope.function.decorators.is_empty();
-        let is_about_failure = |text: &str| text.is_empty() || words::tells_of_failure(text);
         let lacks_cap = is_plain
             && is_unchanged
             && !words::tells_of_retries(text)
-            && syntax::conditions(&scope.nodes).all(|it| is_about_failure(file.at(it)));
+            && !scope.nodes.iter().any(|it| matches!(it, Node::Choice(_)) && self.may_limit(it));
         let may_wait =
             words::tells_of_pace(text) || scope.calls.iter().any(|(it, _)| words::is_wait(file.at(&it.name)));
         let lacks_delay = is_plain && (is_unchanged || self.passes_count()) && !may_wait;
