@@ -41,7 +41,8 @@ fn counts<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a str> {
 
 fn is_requeue(scope: &Scope, call: &Call, paths: Paths) -> bool {
     let (file, name) = (scope.file, scope.file.at(&call.name));
-    if is_in(name, PUTS_BACK) || (name == "retry" && paths.is_only_failed() && file.at(&call.callee) == "self.retry") {
+    let puts_back = is_in(name, PUTS_BACK) || words::parts(name).next().is_some_and(|verb| is_in(verb, PUTS_BACK));
+    if puts_back || (name == "retry" && paths.is_only_failed() && file.at(&call.callee) == "self.retry") {
         return paths.failures().any();
     }
     let queue = if call.is_send { file.at(&call.callee) } else { file.owner_of(call) };
