@@ -29,7 +29,7 @@ pub(super) const JAVA: Grammar = Grammar {
         (Role::Return, "return_statement"),
         (Role::Throw, "throw_statement"),
         (Role::Labeled, "labeled_statement"),
-        (Role::Assign, "assignment_expression variable_declarator"),
+        (Role::Assign, "assignment_expression variable_declarator resource"),
         (Role::Step, "update_expression"),
     ],
     patterns: &[],

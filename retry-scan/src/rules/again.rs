@@ -2,7 +2,7 @@
 
 use super::{Hit, Scope};
 use crate::conditions::{self, Sign};
-use crate::syntax::{self, Block, Call, Choice, Node, Span, Try};
+use crate::syntax::{self, Assign, Block, Call, Choice, Node, Span, Try};
 use crate::words::{self, identifiers, shares_identifier};
 use crate::{Language, Mechanism};
 
@@ -51,7 +51,49 @@ fn in_try<'a>(scope: &Scope, attempt: &'a Try) -> Option<(&'a Call, &'a Call)> {
     let first = calls.rfind(|call| scope.is_operation(call))?;
     let is_failure = |types: &Span| conditions::of_handler(scope.file.at(types)) == Sign::Failed;
     let mut handlers = attempt.handlers.iter().filter(|(types, _)| is_failure(types));
-    handlers.find_map(|(_, handler)| repeated(scope, first, handler))
+    handlers.find_map(|(_, handler)| {
+        repeated(scope, first, handler).filter(|_| !has_other_input(scope, first, &attempt.body, handler))
+    })
+}
+
+/// The handler gives each argument a value of its own, and they are not all those that the failed call had.
+fn has_other_input(scope: &Scope, call: &Call, body: &Block, handler: &Block) -> bool {
+    let values = |block: &Block| -> Option<Vec<Vec<&str>>> {
+        let nodes = syntax::all([block]);
+        let value = |argument: &Span| {
+            let assign = syntax::assignments(&nodes).find(|it| scope.file.at(&it.target) == scope.file.at(argument))?;
+            Some(identifiers(scope.file.at(&assign.value)).collect())
+        };
+        call.arguments.iter().map(value).collect()
+    };
+    values(body).zip(values(handler)).is_some_and(|(first, second)| first != second)
+}
+
+/// Whether `again` handles the failure of something else that was tried instead, as in "update, or else insert, or else
+/// update".
+fn follows_fallback(scope: &Scope, again: &Call, handler: &Block) -> bool {
+    let has_it = |block: &Block| syntax::calls(&syntax::all([block])).any(|it| it.span == again.span);
+    let is_other = |call: &Call| scope.is_operation(call) && scope.file.at(&call.span) != scope.file.at(&again.span);
+    // One that is given the first failure only sorts it.
+    let is_given_failure = |call: &Call| call.arguments.iter().any(|it| words::tells_of_failure(scope.file.at(it)));
+    let nodes = syntax::all([handler]);
+    nodes.iter().any(|node| match node {
+        Node::Try(it) => {
+            it.handlers.iter().any(|(_, block)| has_it(block)) && syntax::calls(&syntax::all([&it.body])).any(is_other)
+        }
+        Node::Choice(it) => {
+            it.arms.iter().zip(conditions::of_arms(scope.file, it)).any(|((condition, block), sign)| {
+                let is_tested = |it: &Assign| {
+                    it.value.end <= condition.end
+                        && shares_identifier(scope.file.at(&it.target), scope.file.at(condition))
+                        && syntax::calls(&nodes)
+                            .any(|call| call.span == it.value && is_other(call) && !is_given_failure(call))
+                };
+                sign == Sign::Failed && has_it(block) && syntax::assignments(&nodes).any(is_tested)
+            })
+        }
+        _ => false,
+    })
 }
 
 fn repeated<'a>(scope: &Scope, first: &'a Call, handler: &'a Block) -> Option<(&'a Call, &'a Call)> {
@@ -68,5 +110,7 @@ fn repeated<'a>(scope: &Scope, first: &'a Call, handler: &'a Block) -> Option<(&
         })
     };
     let is_same = |call: &&Call| identifiers(file.at(&call.span)).eq(identifiers(text));
-    syntax::calls(&syntax::all([handler])).find(|call| is_same(call) && !is_argument(call)).map(|again| (first, again))
+    syntax::calls(&syntax::all([handler]))
+        .find(|call| is_same(call) && !is_argument(call) && !follows_fallback(scope, call, handler))
+        .map(|again| (first, again))
 }
