@@ -1,6 +1,7 @@
 //! Loops in which a failure leads round to the same operation.
 
 mod policy;
+mod polls;
 mod progress;
 
 use super::{Hit, Scope};
@@ -103,25 +104,27 @@ impl<'a> Rounds<'a> {
         attempt.handlers.iter().any(|(types, _)| conditions::of_handler(self.text(types)) == Sign::Failed)
     }
 
-    /// It catches nothing, and only looks at a state.
-    fn only_polls(&self) -> bool {
-        !self.nodes.iter().any(|it| matches!(it, Node::Try(_)))
-            && self.operations().all(|call| words::has_part(self.text(&call.name), "state exists ready"))
-    }
-
     fn is_retry(&self) -> bool {
-        if self.operations().next().is_none() || self.has_call(words::asks_a_person) || self.makes_progress() {
+        // `do … while (false)` is only there to be left with `break`.
+        let runs_once = ["false", "0"].contains(&self.condition.trim_matches(['(', ')', ' ']));
+        if runs_once
+            || self.operations().next().is_none()
+            || self.has_call(words::asks_a_person)
+            || self.makes_progress()
+            || self.only_awaits()
+        {
             return false;
         }
         if !self.retries.any() {
             // Nothing shows a failure, but it counts its attempts, or has the work count them, and stops once that is done.
             let does_work = self.operations().any(|call| !words::is_question(self.text(&call.name)));
-            let hands_on =
-                |call: &Call| call.arguments.iter().any(|it| it.len() < 40 && words::tells_of_retries(self.text(it)));
+            let is_count = |text: &str| text.len() < 40 && words::tells_of_retries(text) && !words::tells_of_pace(text);
+            let hands_on = |call: &Call| call.arguments.iter().any(|it| is_count(self.text(it)));
             let is_handed_on = flow::is_endless(self.scope.file, self.it) && self.operations().any(hands_on);
             let is_counted =
                 (self.counts_attempts() || is_handed_on) && self.ends_well && !self.conditions().any(words::is_benign);
-            return does_work && (is_counted || self.backs_off());
+            let is_for_other_ends = self.only_listens() || self.feeds_next_round();
+            return does_work && ((is_counted && !is_for_other_ends) || self.backs_off());
         }
         if self.only_polls() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
             return false;
@@ -173,6 +176,7 @@ impl<'a> Rounds<'a> {
     /// "more to come", so there the rounds must be counted too.
     fn is_shape_enough(&self) -> bool {
         let is_counted = self.has_counter(&self.header());
-        self.retries.any_with(WAITED) || is_counted || !(self.resumes || self.scope.file.language == Language::C)
+        let is_plain = !(self.resumes || self.scope.file.language == Language::C || self.goes_on_after_success());
+        self.retries.any_with(WAITED) || is_counted || is_plain
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Rounds;
 use crate::Language;
+use crate::conditions::{self, Sign};
 use crate::flow::{FLAGGED, WAITED};
 use crate::syntax::{self, Assign, Call};
 use crate::words::{self, has_part, identifiers, is_in, shares_identifier};
@@ -80,6 +81,36 @@ impl Rounds<'_> {
         let is_after_failure = !self.retries.only(0, FLAGGED).any();
         let head = syntax::all([&self.it.head]);
         !is_result && syntax::assignments(if is_after_failure { &self.nodes } else { &head }).any(is_link)
+    }
+
+    /// What one round receives is the input of the next, as in a handshake.
+    pub(super) fn feeds_next_round(&self) -> bool {
+        let is_test = |call: &Call| {
+            syntax::conditions(&self.nodes).chain([&self.it.condition]).any(|it| it.contains(&call.span.start))
+        };
+        syntax::assignments(&self.nodes).any(|it| {
+            let variable = self.text(&it.target);
+            let is_fed = |call: &Call| {
+                call.span.end <= it.target.start
+                    && !is_test(call)
+                    && call.arguments.iter().any(|given| self.text(given) == variable)
+            };
+            !it.is_step
+                && !words::tells_of_retries(variable)
+                && syntax::assignments(&self.nodes).filter(|other| self.text(&other.target) == variable).count() == 1
+                && self.operations().any(|call| call.span.end == it.value.end)
+                && self.operations().any(is_fed)
+        })
+    }
+
+    /// `do { more = step() == OK; } while (more)`
+    pub(super) fn goes_on_after_success(&self) -> bool {
+        let flag = self.condition.trim_matches(['(', ')', ' ']);
+        let mut values = syntax::assignments(&self.nodes).filter(|it| self.text(&it.target) == flag).peekable();
+        let is_success = |it: &Assign| {
+            conditions::of(self.text(&it.value), self.scope.file.language) == [Sign::Nothing, Sign::Failed]
+        };
+        values.peek().is_some() && values.all(is_success)
     }
 
     /// With a wait, a name that is taken is a lock.
