@@ -30,7 +30,13 @@ struct Rounds<'a> {
 
 pub fn find<'a>(scope: &'a Scope<'a>) -> Vec<Hit> {
     let rounds = syntax::loops(&scope.nodes).map(|it| Rounds::of(scope, it));
-    rounds.filter(Rounds::is_retry).map(|rounds| rounds.hit()).collect()
+    let found: Vec<_> = rounds.filter(Rounds::is_retry).collect();
+    // A loop around a retry has all of its names in it, so it needs a failure or a count of its own.
+    let is_only_around = |outer: &Rounds| {
+        let is_inside = |it: &Rounds| it.it.span != outer.it.span && outer.it.span.contains(&it.it.span.start);
+        !outer.retries.any() && !outer.counts_attempts() && found.iter().any(is_inside)
+    };
+    found.iter().filter(|it| !is_only_around(it)).map(Rounds::hit).collect()
 }
 
 impl<'a> Rounds<'a> {
@@ -45,7 +51,14 @@ impl<'a> Rounds<'a> {
         let [holds, _] = conditions::of(condition, file.language);
         let holds = if is_told || holds == Sign::Benign { holds } else { Sign::Nothing };
         let (again, out) = (again.after(holds), ends.breaks.iter().fold(ends.leaves, |all, (_, paths)| all | *paths));
-        let steps = syntax::assignments(&nodes).filter(|it| it.is_step).map(|it| &it.target);
+        // What each round sets anew, and an inner loop steps, counts the rounds of that loop.
+        let is_inner = |step: &Assign| {
+            let resets = |it: &Assign| !it.is_step && file.at(&it.target) == file.at(&step.target);
+            syntax::loops(&nodes).any(|inner| inner.span.contains(&step.target.start))
+                && syntax::assignments(&nodes).any(|it| resets(it) && it.target.start < step.target.start)
+        };
+        let is_own = |it: &&Assign| it.is_step && !(words::tells_of_retries(file.at(&it.target)) && is_inner(it));
+        let steps = syntax::assignments(&nodes).filter(is_own).map(|it| &it.target);
         let steps = steps.chain(it.each.iter().map(|(variable, _)| variable));
         Self {
             scope,
