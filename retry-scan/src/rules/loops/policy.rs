@@ -5,7 +5,7 @@ use crate::Mechanism;
 use crate::conditions::{self, Sign};
 use crate::flow::{self, COUNTED, FLAGGED, Paths, UNKNOWN, WAITED, Walk};
 use crate::rules::{Handler, Hit};
-use crate::syntax::{self, Call, Node};
+use crate::syntax::{self, Assign, Block, Call, Node};
 use crate::words::{self, has_part, identifiers, is_in};
 
 /// Too general to say which errors a project retries.
@@ -57,7 +57,29 @@ impl Rounds<'_> {
         limit != self.condition && !limit.contains("||") && !limit.contains(" or ") && clauses().any(is_switch)
     }
 
+    /// The `left > 0` of `while (left >= 0) { … if (left > 0) left--; … }`, which stops the counter one short of the end.
+    fn brake(&self) -> Option<&str> {
+        let compact = |text: &str| text.replace([' ', '(', ')'], "");
+        let condition = compact(self.condition);
+        let (counter, bound) = condition.split_once(">=").or(condition.split_once("<="))?;
+        let is_counter = |it: &&Assign| [counter, bound].contains(&self.text(&it.target));
+        let [step] = syntax::assignments(&self.nodes).filter(is_counter).collect::<Vec<_>>()[..] else { return None };
+        let is_by_one = step.is_step && identifiers(self.text(&step.value)).all(|it| it == "1" || it == counter);
+        let choices = self.nodes.iter().filter_map(|it| if let Node::Choice(it) = it { Some(&it.arms) } else { None });
+        let has_step = |block: &Block| syntax::assignments(&syntax::all([block])).any(|it| it.target == step.target);
+        let is_strict = |test: &str| compact(test) == condition.replace('=', "");
+        let (brake, _) = choices.flatten().find(|(test, block)| is_strict(self.text(test)) && has_step(block))?;
+        // The paths through a handler do not show what its `try` had done before the failure.
+        let is_in_try = self.nodes.iter().any(|node| matches!(node, Node::Try(it) if has_step(&it.body)));
+        (is_by_one && !is_in_try && self.retries.only(0, COUNTED).any()).then(|| self.text(brake))
+    }
+
     fn cap(&self) -> Option<bool> {
+        if let Some(brake) = self.brake() {
+            let is_harmless = |it: &str| it.is_empty() || it == brake || it == self.condition;
+            let may_end = !self.conditions().all(is_harmless) || self.retries.only(UNKNOWN, COUNTED).any();
+            return (!may_end).then_some(false);
+        }
         let is_endless = flow::is_endless(self.scope.file, self.it);
         let is_limit =
             |text: &str| self.has_counter(text) || (words::tells_the_time(text) && words::is_comparison(text));
