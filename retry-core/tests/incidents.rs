@@ -3,7 +3,7 @@
 use retry_core::engine::Engine;
 use retry_core::incidents::{Incident, Incidents};
 use retry_core::judge::{Kind, Settings, Severity};
-use retry_core::model::{CallId, Event, Incoming};
+use retry_core::model::{CallId, Delivery, Event, Incoming, QueueEvent};
 use retry_core::reporting::{Board, Change, Policy};
 use retry_core::{Attempt, Failure, Frame, Observation, Pid, Served, Shape, SiteId, Tid, Time, Trace};
 use serde_json::json;
@@ -151,6 +151,20 @@ fn an_outage_does_not_flap_for_a_health_check_that_passes() {
     }
     assert_eq!(changes.iter().map(|it| it.0).collect::<Vec<_>>(), [Change::Opened, Change::Cleared]);
     assert!(changes[1].1.sighting.finding.evidence.starts_with("It served little for 2"), "{changes:?}");
+}
+
+#[test]
+fn a_poison_message_does_not_resume_its_brokers_last_outage() {
+    let redelivered = |round: u64| {
+        let mut delivery = Delivery::new(millis(100_000 + 100 * round), Pid(2), peer(81), "orders".into(), CallId(7));
+        delivery.past.is_redelivered = true;
+        Event::Queue(QueueEvent::Delivered(delivery))
+    };
+    let events =
+        [healthy(0..5), visits(5..15, [1, 1], UNAVAILABLE), healthy(15..110), (0..30).map(redelivered).collect()];
+    let incidents = watch(Incidents::default(), events.concat(), 110).1;
+    let told: Vec<_> = incidents.iter().map(|it| (it.severity(), it.root.error.as_deref())).collect();
+    assert_eq!(told, [(Severity::Info, Some("HTTP 503")), (Severity::Warning, None)]);
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl Incidents {
     fn merge(&mut self) -> Vec<String> {
         let mut gone = Vec::new();
         for other in std::mem::take(&mut self.all) {
-            let Some(older) = self.all.iter_mut().find(|it| it.root.is(&other.root)) else {
+            let Some(older) = self.all.iter_mut().find(|it| it.goes_on_with(&other.root)) else {
                 self.all.push(other);
                 continue;
             };
@@ -145,7 +145,7 @@ impl Incidents {
             error: error.map(str::to_owned),
             operation: episode.as_ref().map(|it| it.operation.clone()),
         });
-        let found = self.all.iter().position(|it| it.root.is(&root) && (it.open || opens_one(entry)));
+        let found = self.all.iter().position(|it| it.goes_on_with(&root) && (it.open || opens_one(entry)));
         if found.is_some() || !opens_one(entry) {
             return found;
         }
@@ -221,6 +221,11 @@ impl Incident {
     }
 
     /// Goes deeper if the root turns out to pass on another's failures, and draws the path to it again.
+    /// One that has ended is resumed by its root's failures, and not by a finding with none, as a poison message is.
+    fn goes_on_with(&self, root: &Root) -> bool {
+        self.root.is(root) && (self.open || self.root.error.is_some() == root.error.is_some())
+    }
+
     fn follow_root(&mut self, hops: &[Hop], clock: Clock) {
         let paths = Paths { hops, since: clock.time(self.start_ms) - LEAD };
         let Some(hop) = paths.to(&self.root.target, &self.root.scope, None, self.root.error.as_deref()) else { return };
