@@ -3,14 +3,14 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 
 use crate::config::Config;
 use crate::control::{self, Listing, Question};
 use crate::daemon::locks;
 use crate::invoker::Invoker;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, ensure_apart};
 use crate::printable::reason;
 use crate::store::history::{self, History, Stored};
 
@@ -46,8 +46,7 @@ impl DaemonFlags {
     /// `flag` is what has named it.
     pub fn output(&self, flag: &str, path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
         let file = OutputFile::open_any(path, Invoker::find().as_ref())?;
-        let overwrites = file.as_ref().is_some_and(|file| file.is_at(&history::path(&self.state())));
-        ensure!(!overwrites, "{flag} would overwrite the history; give it another file");
+        ensure_apart(flag, &file, "the history", Some(&history::path(&self.state())))?;
         Ok(file)
     }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::daemon_flags::DaemonFlags;
 use super::values::{self, PeriodFlags};
 use crate::control::Question;
+use crate::output::file::ensure_apart;
 use crate::output::incident::{html, markdown, text};
 use crate::output::{self, file, json};
 use crate::store::history::{History, Period};
@@ -34,9 +35,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<u8> {
     let (mut json_file, mut page) =
         (options.daemon.output("--json", &options.json)?, options.daemon.output("--html", &options.html)?);
-    let is_shared =
-        page.as_ref().zip(options.json.as_ref()).is_some_and(|(page, json)| page.is_at(json) || page.path() == json);
-    ensure!(!is_shared, "--json and --html name the same file; give each its own");
+    ensure_apart("--html", &page, "--json", options.json.as_deref())?;
     let (since, until) = options.period.bounds()?;
     let period = Period { since, until, id: options.id.clone(), limit: options.limit.into() };
     let mut found = options.daemon.ask_or_read(&Question::Incidents(period.clone()), |folder, is_running| {

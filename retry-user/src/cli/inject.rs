@@ -25,7 +25,7 @@ use crate::inject::suite::{self, Case};
 use crate::inject::summary::Summary;
 use crate::inject::{Conditions, Injector, campaign, results, text};
 use crate::invoker::Invoker;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, ensure_apart};
 use crate::output::style::{BOLD, DIM, paragraph};
 use crate::output::{self, json, to_stderr};
 use crate::scan::source::Source;
@@ -104,8 +104,7 @@ pub fn run(options: Options) -> Result<u8> {
     let invoker = Invoker::find();
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
     let mut json_file = open(&options.json)?;
-    let is_shared = json_file.as_ref().zip(options.commands.as_ref()).is_some_and(|(json, other)| json.is_at(other));
-    ensure!(!is_shared, "--json and --commands name the same file; give each its own");
+    ensure_apart("--json", &json_file, "--commands", options.commands.as_deref())?;
     let mut gate =
         options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--commands", &options.commands)])?;
 

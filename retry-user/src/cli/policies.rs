@@ -13,6 +13,7 @@ use super::daemon_flags::DaemonFlags;
 use super::session_flags::FINDINGS_MATCHED;
 use super::values;
 use crate::control::{Listing, Question};
+use crate::output::file::ensure_apart;
 use crate::output::style::{BOLD, paragraph};
 use crate::output::{self, json, policies, records};
 use crate::printable::Escaped;
@@ -90,8 +91,7 @@ pub fn run(options: Options) -> Result<u8> {
     );
     let earlier = options.against.as_deref().map(read).transpose()?;
     let mut json_file = options.daemon.output("--json", &options.json)?;
-    let replaces = json_file.as_ref().zip(options.report.as_ref()).is_some_and(|(file, report)| file.is_at(report));
-    ensure!(!replaces, "--json would overwrite the report; give it another file");
+    ensure_apart("--json", &json_file, "the report", options.report.as_deref())?;
     let mut found = match &options.report {
         Some(path) => {
             let records = read(path)?.into_iter().map(|policy| PolicyRecord { policy, ..PolicyRecord::default() });

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::mpsc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::analysis::Analysis;
 use crate::config::Config;
 use crate::gate::Gate;
 use crate::invoker::Invoker;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, ensure_apart};
 use crate::output::{self, json, text};
 use crate::store::recording::Playback;
 
@@ -33,8 +33,7 @@ pub fn run(options: Options) -> Result<u8> {
     let settings = Config::read_or_default(options.config.as_deref())?.settings;
     let (beginning, mut playback) = Playback::open(&options.recording)?;
     let mut json_file = OutputFile::open_any(&options.json, Invoker::find().as_ref())?;
-    let overwrites = json_file.as_ref().is_some_and(|file| file.is_at(&options.recording));
-    ensure!(!overwrites, "--json would overwrite the recording; give it another file");
+    ensure_apart("--json", &json_file, "the recording", Some(&options.recording))?;
 
     let mut analysis = Analysis::new(beginning, settings);
     // Decoding goes on beside the engine.

@@ -16,6 +16,7 @@ use crate::analysis::{Analysis, Beginning, Summary};
 use crate::gate::junit::{Case, Suite};
 use crate::gate::{Entry, Gate};
 use crate::invoker::Invoker;
+use crate::output::file::ensure_apart;
 use crate::output::file::{self, OutputFile};
 use crate::output::finding;
 use crate::output::live::Ticker;
@@ -62,8 +63,7 @@ pub fn run(options: Options) -> Result<u8> {
     let open = |path| OutputFile::open_any(path, invoker.as_ref());
     ensure!(options.record.as_deref() != Some(Path::new("-")), "CMD keeps stdout, so give --record a file");
     let (mut json_file, record_file) = (open(&options.json)?, open(&options.record)?);
-    let is_shared = json_file.as_ref().zip(options.record.as_ref()).is_some_and(|(json, record)| json.is_at(record));
-    ensure!(!is_shared, "--json and --record name the same file; give each its own");
+    ensure_apart("--json", &json_file, "--record", options.record.as_deref())?;
     let mut gate = options.flags.gate(invoker.as_ref(), [("--json", &options.json), ("--record", &options.record)])?;
 
     let source = Source::read_any(&options.flags.source)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use retry_core::judge::{Finding, Severity};
 use retry_core::wording::counted;
 use retry_scan::{Piece, Scan};
@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::gate::junit::{Case, Suite};
 use crate::gate::{Entry, Gate, GateFlags};
 use crate::invoker::Invoker;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, ensure_apart};
 use crate::output::style::paragraph;
 use crate::output::{self, json};
 use crate::printable::Escaped;
@@ -64,8 +64,7 @@ pub fn run(options: Options) -> Result<u8> {
     let reports = options.reached.iter().map(|path| Report::read(path)).collect::<Result<Vec<_>>>()?;
     let invoker = Invoker::find();
     let mut json_file = OutputFile::open_any(&options.json, invoker.as_ref())?;
-    let is_shared = json_file.as_ref().is_some_and(|file| options.reached.iter().any(|report| file.is_at(report)));
-    ensure!(!is_shared, "--json and --reached name the same file; give each its own");
+    options.reached.iter().try_for_each(|report| ensure_apart("--json", &json_file, "--reached", Some(report)))?;
     let inputs: Vec<_> = options.reached.iter().cloned().map(Some).collect();
     let others = [("--json", &options.json), ("--config", &options.config)].into_iter();
     let others: Vec<_> = others.chain(inputs.iter().map(|report| ("--reached", report))).collect();

@@ -8,9 +8,9 @@ mod sarif;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use retry_core::judge::{Finding, Settings, Severity};
 use retry_core::reporting::Report;
 use retry_core::wording::counted;
@@ -19,7 +19,7 @@ use self::baseline::Baseline;
 use self::fingerprint::fingerprint;
 use self::repository::Repository;
 use crate::invoker::Invoker;
-use crate::output::file::OutputFile;
+use crate::output::file::{OutputFile, ensure_apart};
 use crate::printable::Escaped;
 
 const MOST_RULES_NAMED: usize = 10;
@@ -79,9 +79,7 @@ impl Gate {
             // A baseline may be replaced by the next.
             let read = [("--baseline", &flags.baseline)].into_iter().filter(|_| *flag != "--write-baseline");
             for (other, path) in others.iter().copied().chain(own).chain(read).filter(|(other, _)| other != flag) {
-                let is_at = |(file, path): (&OutputFile, &Path)| file.is_at(path) || (file.is_stdout() && path == "-");
-                let is_shared = file.as_ref().zip(path.as_deref()).is_some_and(is_at);
-                ensure!(!is_shared, "{other} and {flag} name the same file; give each its own");
+                ensure_apart(flag, file, other, path.as_deref())?;
             }
         }
         let [new_baseline, sarif, junit] = files;

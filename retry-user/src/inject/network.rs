@@ -10,6 +10,8 @@ use foldhash::HashSet;
 use nix::libc;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use crate::services::listeners::tcp_sockets;
+
 pub fn is_local(address: IpAddr) -> bool {
     address.is_loopback() || source_for(address) == Some(address)
 }
@@ -29,13 +31,7 @@ pub fn ephemeral_ports() -> RangeInclusive<u16> {
 }
 
 pub fn listening_ports() -> HashSet<u16> {
-    const LISTEN: &str = "0A";
-    let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/self/net/{name}")).unwrap_or_default());
-    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, own, _, LISTEN, ..] => u16::from_str_radix(own.rsplit_once(':')?.1, 16).ok(),
-        _ => None,
-    };
-    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
+    tcp_sockets("self").iter().map(|(_, address)| address.port()).collect()
 }
 
 pub fn namespace_cookie() -> Result<u64> {

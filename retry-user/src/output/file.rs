@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::invoker::Invoker;
 use crate::printable::{Escaped, reason};
@@ -63,10 +63,20 @@ impl OutputFile {
     }
 
     /// Whether writing this would overwrite the file at `other`.
-    pub fn is_at(&self, other: &Path) -> bool {
+    fn is_at(&self, other: &Path) -> bool {
         let both = self.file.metadata().ok().zip(fs::metadata(other).ok());
         both.is_some_and(|(own, other)| own.is_file() && (own.dev(), own.ino()) == (other.dev(), other.ino()))
     }
+}
+
+/// Fails if the output that `flag` names would overwrite the other file, or share stdout with it.
+pub fn ensure_apart(flag: &str, file: &Option<OutputFile>, other_name: &str, other: Option<&Path>) -> Result<()> {
+    let is_at = |(file, other): (&OutputFile, &Path)| file.is_at(other) || (file.is_stdout() && names_stdout(other));
+    ensure!(
+        !file.as_ref().zip(other).is_some_and(is_at),
+        "{flag} would overwrite {other_name}, as they are the same file; give {flag} another"
+    );
+    Ok(())
 }
 
 fn names_stdout(path: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Finds the sockets that the observed processes listen on. A server that only answers is in no event, and one that is
 //! down can no longer be asked, so this looks in /proc every so often.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -113,14 +114,14 @@ fn processes(top: PathBuf) -> Vec<u32> {
     pids
 }
 
-fn lines(pid: u32, table: &str) -> impl Iterator<Item = String> + use<> {
+fn lines(pid: &dyn Display, table: &str) -> impl Iterator<Item = String> + use<> {
     let file = File::open(format!("/proc/{pid}/net/{table}")).ok();
     let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     lines.map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
 /// The kernel lists those that listen first, so a busy host's other sockets are not read.
-fn tcp_sockets(pid: u32) -> Vec<(u64, SocketAddr)> {
+pub fn tcp_sockets(pid: impl Display) -> Vec<(u64, SocketAddr)> {
     let host = ExplicitSystemInfo {
         boot_time_secs: 0,
         ticks_per_second: 0,
@@ -129,7 +130,7 @@ fn tcp_sockets(pid: u32) -> Vec<(u64, SocketAddr)> {
     };
     let of_table = |table| {
         let is_wanted = |line: &String| line.split_whitespace().nth(3).is_some_and(|it| it == TCP_LISTEN || it == "st");
-        let text: String = lines(pid, table).take_while(is_wanted).take(MOST_LISTENERS).map(|it| it + "\n").collect();
+        let text: String = lines(&pid, table).take_while(is_wanted).take(MOST_LISTENERS).map(|it| it + "\n").collect();
         TcpNetEntries::from_buf_read(text.as_bytes(), &host).map(|it| it.0).unwrap_or_default()
     };
     ["tcp", "tcp6"].into_iter().flat_map(of_table).map(|it| (it.inode, it.local_address)).collect()
@@ -142,7 +143,7 @@ fn unix_sockets(pid: u32) -> Vec<(u64, String)> {
         let [_, _, _, UNIX_LISTEN, _, _, inode, name] = fields[..] else { return None };
         Some((inode.parse().ok()?, name.to_owned()))
     };
-    lines(pid, "unix").filter_map(listener).take(MOST_LISTENERS).collect()
+    lines(&pid, "unix").filter_map(listener).take(MOST_LISTENERS).collect()
 }
 
 fn sockets_of(pid: u32) -> impl Iterator<Item = u64> {
@@ -154,7 +155,7 @@ fn sockets_of(pid: u32) -> impl Iterator<Item = u64> {
 /// The routing table has each on a line, with `/32 host LOCAL` on the next.
 fn own_addresses(pid: u32) -> Vec<IpAddr> {
     let (mut last, mut own) = (None, vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-    for line in lines(pid, "fib_trie").take(MOST_LISTENERS) {
+    for line in lines(&pid, "fib_trie").take(MOST_LISTENERS) {
         own.extend(
             last.filter(|it| line.contains("/32 host LOCAL") && !own.contains(it) && own.len() < MOST_ADDRESSES),
         );
