@@ -22,7 +22,7 @@ const PROBES: [Probe; 3] = [Probe::Sockets, Probe::Syscalls, Probe::Processes];
 const TLS_COVERAGE: [&str; 5] = [
     "OpenSSL, GnuTLS, Node, Go and rustls are read, and the JVM under --hooks. Other libraries' replies are",
     "reported as not read. `run` and `inject` read TLS by default, and the daemon while it has reason to.",
-    "That needs CAP_SYS_ADMIN, which the packaged daemon lacks. To give it, run `systemctl edit retryscope`",
+    "The packaged daemon lacks the CAP_SYS_ADMIN for that. If you want it there, run `systemctl edit retryscope`",
     "and add AmbientCapabilities=CAP_SYS_ADMIN and CapabilityBoundingSet=CAP_SYS_ADMIN under [Service].",
     "To withhold it, leave the capability out, or pass --probes sockets,syscalls.",
 ];

@@ -140,7 +140,7 @@ impl Job<'_> {
                 _ => {
                     let is_loud =
                         |(_, trial): &&(_, Trial)| trial.findings.iter().any(|it| it.severity > Severity::Info);
-                    status.end(&format!("{} to look into", judged.iter().filter(is_loud).count()), run.took);
+                    status.end(&format!("{} with a warning", judged.iter().filter(is_loud).count()), run.took);
                 }
             }
             self.runs += 1;

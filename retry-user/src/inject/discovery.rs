@@ -201,7 +201,7 @@ impl Discovery {
                 )
             };
             let script = Script { relay_mode, orders: subjects.iter().map(orders).collect(), others: None };
-            let status = Status::begin(format!("{}, relayed", case.name()), injector.conditions.shows_output);
+            let status = Status::begin(format!("{}, rehearsal", case.name()), injector.conditions.shows_output);
             let limit = super::schedule::longest_run(self.took[place], Span::ZERO, subjects.len());
             let run = injector.run(case, script, Some(&self.relaying), limit, &status)?;
             let (before, mut left) = (self.points.len(), subjects.into_iter().collect::<BTreeSet<_>>());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use retry_core::inject::Reaction;
-use retry_core::judge::unbounded::NO_CAP_OBSERVED;
+use retry_core::judge::unbounded::{self, NO_CAP_OBSERVED};
 use retry_core::judge::{
     Finding, Kind, Rules, Severity, changed_body, ignores_retry_after, leak, no_delay, permanent_error,
 };
@@ -101,12 +101,11 @@ impl Case<'_> {
         let lasted = ledger.between(ledger.progress.first_at, ledger.progress.last_at);
         let waits =
             trial.episode.as_ref().map(|episode| format!(" Its waits: {}.", waits(episode))).unwrap_or_default();
-        let shortened = if ledger.skips.is_empty() { "" } else { " They were skipped, with its clocks put forward." };
+        let shortened = if ledger.skips.is_empty() { "" } else { " retryscope fast-forwarded through them." };
         (trial.reaction == Reaction::NoCap).then(|| {
             let attempts = number(trial.attempts);
-            let said = format!("One call made {attempts} attempts in {lasted}. {NO_CAP_OBSERVED}.{waits}{shortened}");
-            let advice = "Cap the attempts or set a deadline, and report the failure. If it has a high cap, a higher --times shows it.";
-            (Kind::Unbounded, Severity::Warning, said, advice)
+            let said = format!("One call made {attempts} attempts in {lasted}. {NO_CAP_OBSERVED}, though a higher --times may show one.{waits}{shortened}");
+            (Kind::Unbounded, Severity::Warning, said, unbounded::ADVICE)
         })
     }
 

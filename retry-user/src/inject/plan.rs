@@ -144,7 +144,7 @@ pub fn plan<'a>(cases: &'a [Case], discovery: &'a Discovery, choices: &Choices) 
     let mut chosen: Vec<_> = all.iter().copied().filter(is_chosen).collect();
     ensure!(
         !chosen.is_empty() || all.is_empty(),
-        "--target and --site match none of {}; list them with --plan alone, and give peers by address",
+        "--target and --site match none of {}; list them with --plan alone, and give peers as it does, such as '127.0.0.1:*'",
         counted(all.len() as u64, "injection point")
     );
     chosen.retain(|point| !faults_for(point).is_empty());
@@ -218,7 +218,7 @@ pub fn forecast(steps: &[Step], discovery: &Discovery, choices: &Choices) -> Str
     }
     time += by_case.iter().fold(Span::ZERO, |sum, (&case, &runs)| sum + discovery.start_up[case] * runs);
     format!(
-        "{} in up to {} of {}: about {time}.",
+        "{} in up to {} of {}: about {time}, or longer if a loop has no cap.",
         counted(steps.len() as u64, "injection point"),
         counted(by_case.values().sum(), "run"),
         counted(by_case.len() as u64, "command"),
@@ -232,7 +232,7 @@ pub fn describe(steps: &[Step]) -> String {
         paragraph(
             &mut out,
             "  ",
-            &format!("Faults: {}. Chosen by {}", text::faults(&step.faults), Escaped(&step.flags)),
+            &format!("Faults: {}. To try only this point: {}", text::faults(&step.faults), Escaped(&step.flags)),
         );
     }
     out

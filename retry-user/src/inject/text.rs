@@ -131,7 +131,7 @@ pub fn body(found: &Found, summary: &Summary) -> String {
         (None, _) => "had to be ended".to_owned(),
     };
     if point.test.is_some() {
-        paragraph(&mut out, "  ", &format!("Under {} the test {outcome}.", found.fault));
+        paragraph(&mut out, "  ", &format!("With the fault {}, the test {outcome}.", found.fault));
     }
     let line = point.line.map(|line| format!(", in the command on line {line}"));
     let seen = faults(&found.faults) + &line.unwrap_or_default();
@@ -182,7 +182,8 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     paragraph(
         out,
         "  ",
-        &(jitter.unwrap_or_default().to_owned() + &worst.unwrap_or_else(|| "Its policy is unknown.".to_owned())),
+        &(jitter.unwrap_or_default().to_owned()
+            + &worst.unwrap_or_else(|| "These faults do not show how many attempts it can make.".to_owned())),
     );
     if dependency.other_requests > 0 {
         let others = counted(dependency.other_requests, "other request");

@@ -62,7 +62,7 @@ pub fn render(scan: &Scan, findings: &[Finding], reached: Option<&[Option<Reach>
     out
 }
 
-/// `The tests made 14 of 19 retry sites retry; these 5 were never reached:`
+/// `Of 19 retry sites, 14 retried; these 5 were never reached:`
 pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
     if pieces.is_empty() {
         return out.push_str("\nNo retry code was found in the source.\n");
@@ -70,7 +70,7 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
     let with = |reach| pieces.iter().zip(reached).filter(|it| *it.1 == reach).map(|it| it.0).collect::<Vec<_>>();
     let [retried, called, never, unknown] =
         [Some(Reach::Retried), Some(Reach::Called), Some(Reach::No), None].map(with);
-    let called = Some(format!(", and called {} more", called.len())).filter(|_| !called.is_empty());
+    let called = Some(format!(", and {} ran without retrying", called.len())).filter(|_| !called.is_empty());
     let ending = match never.len() {
         0 => ".".to_owned(),
         1 => "; this one was never reached:".to_owned(),
@@ -79,7 +79,7 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
     let all = counted(pieces.len() as u64, "retry site");
     out.push('\n');
     if unknown.len() < pieces.len() {
-        let _ = writeln!(out, "The tests made {} of {all} retry{}{ending}", retried.len(), called.unwrap_or_default());
+        let _ = writeln!(out, "Of {all}, {} retried{}{ending}", retried.len(), called.unwrap_or_default());
     }
     never.iter().take(MOST_NAMED).for_each(|piece| _ = writeln!(out, "  {}", place(piece)));
     more(out, never.len(), MOST_NAMED);
@@ -89,7 +89,7 @@ pub fn reach(out: &mut String, pieces: &[Piece], reached: &[Option<Reach>]) {
     {
         if !pieces.is_empty() {
             let count = counted(pieces.len() as u64, "retry site");
-            paragraph(out, "", &format!("It is not known whether the tests reached {count}, {why}."));
+            paragraph(out, "", &format!("It is not known whether the runs reached {count}, {why}."));
         }
     }
 }

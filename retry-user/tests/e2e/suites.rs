@@ -81,7 +81,9 @@ fn pytest_gets_each_bug_with_its_test_and_one_command_that_shows_it_again() {
     let depot = Depot::new("python");
     let run = depot.assert_all_found(&format!("{QUICK} --fail-on warning --junit junit.xml -- {PYTEST}"));
     assert_eq!(run.status, Some(3));
-    for words in ["Under refused the test failed with KeyError in", "Left out: the test test_depot.py::test_broken"] {
+    for words in
+        ["With the fault refused, the test failed with KeyError in", "Left out: the test test_depot.py::test_broken"]
+    {
         assert!(run.stdout.contains(words), "{}", run.stdout);
     }
     assert!(fs::read_to_string(depot.lab.path("junit.xml")).unwrap().contains("<skipped"));

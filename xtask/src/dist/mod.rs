@@ -60,7 +60,9 @@ fn lay_out(shell: &Shell, built: &Path, tree: &Path) -> Result<()> {
     for file in shell.read_dir("dashboards")?.into_iter().filter(|file| !file.ends_with("rules.test.yml")) {
         shell.copy_file(file, folder("share/retryscope")?)?;
     }
-    let pages = cmd!(shell, "git ls-files README.md CONTRIBUTING.md LICENSE-* docs examples").quiet().read()?;
+    let pages = cmd!(shell, "git ls-files README.md CONTRIBUTING.md LICENSE-* docs examples retry-hooks/README.md")
+        .quiet()
+        .read()?;
     cmd!(shell, "cp --parents --target-directory {docs}").args(pages.lines()).quiet().run()?;
     Ok(shell.write_file(docs.join("third-party.txt"), notices::gather(shell)?)?)
 }
