@@ -29,8 +29,8 @@ const PLANTED: &[[&str; 4]] = &[
     // A recording is acknowledged while it is still in memory.
     [
         "store/recording.rs",
-        "(observation)))?;\n        self.out.flush()",
-        "(observation)))",
+        "Event(event)))?;\n        self.out.flush()",
+        "Event(event)))",
         "store::recording::tests::what_was_acknowledged",
     ],
     // A finding is logged before it is stored.
