@@ -212,3 +212,33 @@ fn a_change_is_told_only_where_both_policies_have_shown_it() {
     assert_eq!(change(policy(1, "HTTP 503", false)), Some(("3 attempts on HTTP 503 became 1".into(), false)));
     assert_eq!([change(policy(2, "HTTP 503", true)), change(policy(1, "HTTP 404", false))], [None, None]);
 }
+
+#[test]
+fn a_policy_that_stops_waiting_has_become_worse() {
+    let policy = |shape: &str| -> Policy {
+        serde_json::from_value(
+            json!({ "attempts": 3, "retried": ["timeout"], "delay": { "shape": shape, "first_ms": [] } }),
+        )
+        .unwrap()
+    };
+    let is_worse = |old, new| policy(new).change_from(&policy(old)).map(|it| it.worse);
+    assert_eq!(
+        [is_worse("fixed", "none"), is_worse("none", "fixed"), is_worse("fixed", "linear")],
+        [Some(true), Some(false), None]
+    );
+}
+
+#[test]
+fn an_incident_has_the_line_of_its_worst_layer() {
+    let mut events = [healthy(0..5), visits(5..15, [3, 3], UNAVAILABLE)].concat();
+    for event in &mut events {
+        if let Event::Attempt(attempt, _) = event {
+            attempt.site = SiteId(attempt.pid.0.into());
+        }
+    }
+    for (site, file) in [(1, "web.js"), (2, "proxy.js")] {
+        let trace = Trace { call_site: Some(Frame::script(file).into()), ..Trace::default() };
+        events.push(Observation::Located { at: millis(1000), site: SiteId(site), trace }.into());
+    }
+    assert_eq!(incidents(events, 15)[0].call_site(), Some(&Frame::script("web.js")));
+}

@@ -86,3 +86,9 @@ fn a_pools_child_that_is_handed_one_task_after_another_is_no_loop() {
     };
     assert_eq!([warnings(true), warnings(false)], [vec![], vec![Kind::Unbounded]]);
 }
+
+#[test]
+fn a_flood_of_messages_does_not_make_one_that_keeps_coming_back_be_forgotten() {
+    let flood = |round: u64| (0..2000).flat_map(move |n| delivered(round, 1000 + round * 2000 + n, |_| {}));
+    assert!(poison(redelivered(20, None).chain((1..20).flat_map(flood))).is_some());
+}

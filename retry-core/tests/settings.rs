@@ -9,7 +9,7 @@ use serde_json::{Value, from_value, json, to_value};
 use crate::load::{at, distinct, outage, waiting};
 use crate::scene::*;
 
-fn selector(service: Option<&str>, target: Option<&str>) -> Selector {
+pub fn selector(service: Option<&str>, target: Option<&str>) -> Selector {
     let (service, target) = (service.map(str::to_owned), target.map(str::to_owned));
     Selector { service: service.map(Into::into), target: target.map(|it| it.try_into().unwrap()) }
 }

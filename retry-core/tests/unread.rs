@@ -6,7 +6,7 @@ use retry_core::model::{Event, Replies, Unread};
 use retry_core::reporting::Report;
 use retry_core::{Observation, Pid, Served, Time};
 
-use crate::scene::{UNAVAILABLE, assert_golden, attempt, millis, peer, request};
+use crate::scene::{UNAVAILABLE, assert_golden, attempt, forked, millis, peer, request};
 
 /// Each batch is its first and last millisecond, its exchanges, how many of them were unread, and how many repeats.
 fn report(batches: impl IntoIterator<Item = ([u64; 2], u64, u64, u64)>) -> Report {
@@ -66,4 +66,20 @@ fn a_burst_is_many_repeats_at_a_new_pace() {
     };
     assert_eq!([note(5, 20, 19), note(5, 88, 40), note(400, 88, 87)], [None, None, None]);
     assert_golden("unread", &format!("    {}\n", note(5, 88, 87).unwrap()));
+}
+
+#[test]
+fn an_override_for_a_service_applies_to_its_bursts() {
+    let notes = |service: &str| {
+        let (mut settings, mut lenient) = (Settings::default(), Settings::default());
+        lenient.findings.unread_burst.repeats = 1000;
+        settings.overrides = vec![(crate::settings::selector(Some(service), None), lenient)];
+        let mut burst = Unread::new(Pid(1), peer(443), Replies::OpaqueTls, 88, [millis(10), millis(220)]);
+        burst.repeats = 87;
+        let events = [forked(Time(0), 1, 0, "batch").into(), Event::Unread(burst)];
+        let mut engine = Engine::new(settings, Time(0));
+        events.iter().for_each(|event| engine.handle(event));
+        engine.report().findings.len()
+    };
+    assert_eq!([notes("batch"), notes("web")], [0, 1]);
 }

@@ -68,3 +68,10 @@ fn a_call_to_join_again_is_no_failure_but_a_wrong_password_is() {
     let steps = [call(17, 1, 1, &[], &[0, 0]), call(36, 1, 2, b"secret", &[0, 58]), vec![Step::Close(Failure::Closed)]];
     check(named("kafka"), &steps.concat(), "a login: kafka SASL_AUTHENTICATION_FAILED; 0 served");
 }
+
+#[test]
+fn another_record_for_the_same_partition_is_another_request() {
+    let steps = [produce(1, &[(b'a', 19)]), produce(2, &[(b'b', 19)]), produce(3, &[(b'a', 19)])];
+    let failed = |letter| format!("{letter} Produce: kafka NOT_ENOUGH_REPLICAS");
+    check(named("kafka"), &steps.concat(), &format!("{}; 0 served", ['a', 'b', 'a'].map(failed).join(", ")));
+}

@@ -238,3 +238,11 @@ impl<'a> Reader<'a> {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_varint_has_its_lowest_seven_bits_first() {
+        assert_eq!([&[0xac, 0x02][..], &[0x80]].map(|mut bytes| super::varint(&mut bytes)), [Some(300), None]);
+    }
+}
