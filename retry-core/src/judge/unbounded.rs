@@ -62,23 +62,21 @@ impl Finder for Check {
         let sentence = format!("{}, {}. {NO_CAP_OBSERVED}{ending}.", case.summary(), case.waits());
         let [lately, ceiling] =
             if case.shape == Shape::None { [Span::ZERO; 2] } else { [delays.lately(), delays.ceiling()] };
+        let top = lately.max(ceiling);
         let has_grown =
-            episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| lately * 2 >= first * 3);
+            episode.is_start_unseen || delays.first_waits().first().is_some_and(|&first| top * 2 >= first * 3);
         if episode.is_question() && episode.is_mostly(delays.waits) {
             let advice = "That is normal for a poll. If a caller is waiting, give it a deadline.";
             return Some(Verdict { severity: Severity::Info, sentence, advice });
         }
         // A wait is measured without its time in the run queue, so it reads a little short.
-        Some(
-            if lately >= rule.long_wait || (has_grown && lately.max(ceiling) >= rule.grown_wait - rule.grown_wait / 20)
-            {
-                Verdict { severity: Severity::Info, sentence, advice: RECONNECT_ADVICE }
-            } else {
-                let advice =
-                    "Cap the attempts or set a deadline, and report the failure. If it must go on, let the waits grow.";
-                Verdict { severity: Severity::Warning, sentence, advice }
-            },
-        )
+        Some(if lately >= rule.long_wait || (has_grown && top >= rule.grown_wait - rule.grown_wait / 20) {
+            Verdict { severity: Severity::Info, sentence, advice: RECONNECT_ADVICE }
+        } else {
+            let advice =
+                "Cap the attempts or set a deadline, and report the failure. If it must go on, let the waits grow.";
+            Verdict { severity: Severity::Warning, sentence, advice }
+        })
     }
 }
 
@@ -103,6 +101,9 @@ mod tests {
         assert_eq!(severity(Unbounded, &findings(REFUSED, growing_to(900), |_| {})), Some(Severity::Warning));
         let jittered = (0..120).map(|n| Span::millis((100 << n.min(10)).min(800 + n * 37 % 200)));
         assert_eq!(severity(Unbounded, &findings(REFUSED, jittered, |_| {})), Some(Severity::Info));
+        let two_loops =
+            [200, 400].into_iter().chain((0..60).flat_map(|n| [1000 - n * 5, 30 + n * 5])).map(Span::millis);
+        assert_eq!(severity(Unbounded, &findings(REFUSED, two_loops, |_| {})), Some(Severity::Info));
         assert_eq!(steady(Unbounded, REFUSED, 100, Span::seconds(5)), Some(Severity::Info));
         assert_eq!(steady(Unbounded, REFUSED, 100, Span::seconds(2)), Some(Severity::Warning));
     }

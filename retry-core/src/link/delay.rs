@@ -6,6 +6,8 @@ use crate::model::{Shape, Span};
 
 /// How many of the first waits, and of the last, are kept.
 const SAMPLE: usize = 32;
+/// Fewer long waits may be a busy machine's stalls.
+const WAITS_AT_CEILING: usize = 8;
 
 /// The gaps before one retry, or before a run of them.
 #[derive(Clone, Copy, Debug)]
@@ -75,11 +77,12 @@ impl Delays {
         median(self.sample().rev().take(9))
     }
 
-    /// The upper quartile of the last waits. Jitter keeps most of a backoff's waits below its cap, and this is near the cap.
+    /// A length that several of the first and the last waits reach. Jitter, or a second loop whose attempts are mixed in,
+    /// keeps most gaps below a backoff's cap, and this is near that cap.
     pub fn ceiling(&self) -> Span {
-        let mut waits: Vec<_> = self.sample().rev().take(SAMPLE).collect();
+        let mut waits: Vec<_> = self.sample().collect();
         waits.sort_unstable();
-        waits.get(waits.len() * 3 / 4).copied().unwrap_or_default()
+        waits.iter().rev().nth(WAITS_AT_CEILING - 1).copied().unwrap_or_default()
     }
 
     pub fn typical(&self) -> Span {

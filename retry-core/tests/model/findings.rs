@@ -71,15 +71,15 @@ fn tight_loop(chain: &Chain, rules: &Rules) -> Option<Severity> {
 /// An ordinary reconnect, whose waits have grown or are long anyway, is only noted.
 fn unbounded(chain: &Chain, rules: &Rules) -> Option<Severity> {
     let (rule, waits) = (&rules.unbounded, waits(chain));
-    let quarters_up = |count, quarters| {
-        let mut latest: Vec<_> = waits.iter().rev().take(count).copied().collect();
-        latest.sort();
-        latest[latest.len() * quarters / 4]
-    };
+    let mut latest: Vec<_> = waits.iter().rev().take(9).copied().collect();
+    let mut ends: Vec<_> =
+        (0..waits.len()).filter(|&at| at < 32 || at + 32 >= waits.len()).map(|at| waits[at]).collect();
+    latest.sort();
+    ends.sort();
     let is_ordinary = has_waits(chain) && {
-        let (lately, ceiling) = (quarters_up(9, 2), quarters_up(32, 3));
-        let is_long = lately.max(ceiling) >= rule.grown_wait - rule.grown_wait / 20;
-        lately >= rule.long_wait || (is_long && lately * 2 >= waits[0] * 3)
+        let lately = latest[latest.len() / 2];
+        let top = lately.max(ends.iter().rev().nth(7).copied().unwrap_or_default());
+        lately >= rule.long_wait || (top >= rule.grown_wait - rule.grown_wait / 20 && top * 2 >= waits[0] * 3)
     };
     (chain.len() as u64 >= rule.attempts || last(chain).end - chain[0].start >= rule.duration)
         .then_some(if is_ordinary { Info } else { Warning })

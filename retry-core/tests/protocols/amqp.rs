@@ -87,3 +87,15 @@ fn a_publish_fails_by_a_nack_and_a_method_by_a_close() {
         "a publish: amqp nack, a publish: ok, b queue.declare: amqp NOT_FOUND; 2 served",
     );
 }
+
+#[test]
+fn celerys_retries_are_redeliveries_but_for_its_poll_of_a_chord() {
+    let told = |task: &str| {
+        let headers = [b"\x07retriesb\x1e\x04taskS\0\0\0", &[task.len() as u8][..], task.as_bytes()].concat();
+        deliveries("amqp", &[consume(), deliver(1, false, &headers, b"x")].concat()).concat()
+    };
+    assert_eq!(
+        ["charge", "celery.chord_unlock"].map(told),
+        [30, 0].map(|n| format!("orders.* a (false, {n}, None, None)"))
+    );
+}

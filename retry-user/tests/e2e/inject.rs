@@ -317,3 +317,13 @@ fn the_responder_serves_only_what_was_diverted_to_it() {
     let run = inject(&lab, &format!("--show-output --plan -- {CLIENT} uninvited"));
     assert!(run.stderr.contains("turned away") && !run.stderr.contains("let in"), "{}", run.stderr);
 }
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_replica_that_only_the_rehearsal_reaches_is_named() {
+    let lab = Lab::new();
+    let _server = lab.serve("python3 -m http.server 8080");
+    let run = inject(&lab, "-- sh -c 'mkdir first && host=127.0.0.1 || host=127.0.0.2; curl -s $host:8080'");
+    assert_eq!(run.list("unreached", &["target"]), ["127.0.0.2:8080"], "{}", run.stdout);
+    assert!(run.stdout.contains("no peer could be made to fail"), "{}", run.stdout);
+}
