@@ -43,12 +43,12 @@ const PLANTED: &[[&str; 4]] = &[
 
 /// Each is planted in a copy of the tree, which is kept so that its build is.
 pub fn planted(shell: &Shell) -> Result<()> {
-    let folder = host::target_folder(shell)?;
-    let copy = folder.join("planted");
+    let copy = host::target_folder(shell)?.join("planted");
     for file in cmd!(shell, "git ls-files").quiet().read()?.lines() {
         shell.write_file(copy.join(file), shell.read_binary_file(file)?)?;
     }
-    let _inside = (shell.push_dir(copy), shell.push_env("CARGO_TARGET_DIR", folder));
+    // In a shared folder, cargo would take the copy's crates for the tree's own, and miss later changes to those.
+    let _inside = (shell.push_dir(&copy), shell.push_env("CARGO_TARGET_DIR", copy.join("target")));
     for [file, good, bad, tests] in PLANTED {
         let path = format!("retry-user/src/{file}");
         let text = shell.read_file(&path)?;
