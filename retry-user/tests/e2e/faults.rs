@@ -22,7 +22,7 @@ fn a_status_is_made_inside_tls_unless_the_client_trusts_only_its_own_file() {
         (vec!["reset 1 no_retry 1".into()], vec![]),
         "it may retry a 503"
     );
-    assert!(run.stdout.contains("Its requests could not be read"), "{}", run.stdout);
+    assert!(run.stdout.contains("could not open its TLS"), "{}", run.stdout);
 }
 
 #[test]

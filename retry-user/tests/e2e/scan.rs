@@ -120,7 +120,7 @@ fn inject_makes_the_code_that_is_called_retry() {
     let _server = lab.serve("python3 -m http.server --bind 127.0.0.1 8080");
     let flags = "--probes sockets,syscalls --fault refused --times 1 --source . --json run.json";
     let run = lab.shell(&format!("$RETRYSCOPE inject {flags} -- /usr/bin/python3 -c 'import shop; shop.pay(8080)'"));
-    assert!(run.stdout.contains("made 1 of 3 retry sites retry; these 2 were never"), "{}{}", run.stdout, run.stderr);
+    assert!(run.stdout.contains("Of 3 retry sites, 1 retried; these 2 were never"), "{}{}", run.stdout, run.stderr);
     let run = lab.retryscope(&["scan", "--reached", "run.json", "--json", "report.json"]);
     assert_eq!(run.list("retry_code", REACH), ["pay retried", "price no", "refund no"]);
 }
