@@ -220,12 +220,12 @@ impl Incident {
         }
     }
 
-    /// Goes deeper if the root turns out to pass on another's failures, and draws the path to it again.
     /// One that has ended is resumed by its root's failures, and not by a finding with none, as a poison message is.
     fn goes_on_with(&self, root: &Root) -> bool {
         self.root.is(root) && (self.open || self.root.error.is_some() == root.error.is_some())
     }
 
+    /// Goes deeper if the root turns out to pass on another's failures, and draws the path to it again.
     fn follow_root(&mut self, hops: &[Hop], clock: Clock) {
         let paths = Paths { hops, since: clock.time(self.start_ms) - LEAD };
         let Some(hop) = paths.to(&self.root.target, &self.root.scope, None, self.root.error.as_deref()) else { return };

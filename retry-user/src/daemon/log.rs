@@ -130,7 +130,7 @@ mod tests {
         log.tell_of_suppressed(true);
         let lines: Vec<_> = lines.try_iter().collect();
         let [flood @ .., other, last] = &lines[..] else { panic!("{lines:?}") };
-        assert!(flood.len() < BURST && other.contains("billing)"));
+        assert!(flood.len() < BURST && other.contains("(called by billing)"));
         assert!(last.contains(&format!("left {} lines", 1000 - flood.len())), "{last}");
     }
 }
