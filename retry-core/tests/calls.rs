@@ -446,25 +446,22 @@ fn requests_that_ask_other_peers_do_not_explain_a_repeat() {
 }
 
 #[test]
-fn a_refusal_is_no_retry_of_a_request_from_an_earlier_outage() {
-    let sizes = |is_served_between: bool| {
-        let served =
-            Served { pid: Pid(1), target: peer(80), count: 9, first: millis(9000), last: millis(20_000), lines: 1 };
-        let refusals = (0..3).map(|n| refused(60_000 + 500 * n, caller(|_| {})));
-        let between = is_served_between.then_some(Observation::Served(served).into());
-        counts(&report([unavailable(1, caller(|_| {}))].into_iter().chain(between).chain(refusals))).0
+fn a_path_ties_no_attempt_that_other_routes_make_too() {
+    let asks = |at: u64, item| Event::Attempt(attempt(millis(at), request(item), UNAVAILABLE), event_loop());
+    let call = |n: u64| {
+        let (at, route) = (130 * n, if n.is_multiple_of(2) { "GET /items/*" } else { "GET /checkout" });
+        [read(at, n, route), asks(at + 1, n), asks(at + 201, n), asks(at + 401, n), answered(at + 402, n)]
     };
-    assert_eq!([sizes(true), sizes(false)], [[3], [4]]);
+    let varied = crate::load::served(30, 0..1, !0).map(Event::from);
+    assert_eq!(counts(&report(varied.chain((11..51).flat_map(call)))), (vec![3; 40], 80));
 }
 
 #[test]
-fn calls_that_were_not_retried_do_not_displace_later_ones_from_a_policy() {
-    let failed = |at, number| Event::Attempt(attempt(millis(at), request(number), UNAVAILABLE), caller(|_| {}));
-    let recovered = |n: u64| {
-        let at = 1000 + 10 * n;
-        [failed(at, 100 + n), Event::Attempt(attempt(millis(at + 1), request(100 + n), None), caller(|_| {}))]
+fn a_caller_that_hung_up_before_a_loop_began_has_not_abandoned_it() {
+    let is_noted = |hangs_up_at: u64| {
+        let attempts = [100, 200, 300].map(|at| refused(at, event_loop()));
+        let events = [read(1, 1, "GET /stream"), ended(hangs_up_at, 1, CallEnd::HungUp)];
+        find(&report(events.into_iter().chain(attempts)), Kind::AbandonedCall).is_some()
     };
-    let mut engine = engine_after((0..40).map(|n| failed(1 + n, n)).chain((0..30).flat_map(recovered)));
-    engine.handle(&Observation::Tick(millis(200_000)).into());
-    assert_eq!(engine.report().policies[0].retried, ["HTTP 503"]);
+    assert_eq!([50, 150].map(is_noted), [false, true]);
 }

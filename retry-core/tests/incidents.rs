@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::calls::{answered, caller};
 use crate::load::{distinct, outage, served};
-use crate::scene::{UNAVAILABLE, attempt, forked, millis, peer, request};
+use crate::scene::{REFUSED, UNAVAILABLE, attempt, forked, millis, peer, request};
 
 /// A user's request to `web` at this time, which fails throughout. Each layer makes so many attempts, 20 ms apart.
 fn visit(start: u64, [outer, inner]: [u64; 2], failure: Option<Failure>) -> Vec<Event> {
@@ -241,4 +241,74 @@ fn an_incident_has_the_line_of_its_worst_layer() {
         events.push(Observation::Located { at: millis(1000), site: SiteId(site), trace }.into());
     }
     assert_eq!(incidents(events, 15)[0].call_site(), Some(&Frame::script("web.js")));
+}
+
+#[test]
+fn calls_that_were_not_retried_do_not_displace_later_ones_from_a_policy() {
+    let failed = |at, number| Event::Attempt(attempt(millis(at), request(number), UNAVAILABLE), caller(|_| {}));
+    let recovered = |n: u64| {
+        let at = 1000 + 10 * n;
+        [failed(at, 100 + n), Event::Attempt(attempt(millis(at + 1), request(100 + n), None), caller(|_| {}))]
+    };
+    let events = (0..40).map(|n| failed(1 + n, n)).chain((0..30).flat_map(recovered));
+    let (engine, _) = watch(Incidents::default(), events.collect(), 200);
+    assert_eq!(engine.report().policies[0].retried, ["HTTP 503"]);
+}
+
+#[test]
+fn an_incident_that_resumes_keeps_its_outages_apart() {
+    let again = visits(50..60, [1, 1], Some(Failure::Timeout));
+    let found = incidents([healthy(0..5), visits(5..15, [1, 1], UNAVAILABLE), healthy(15..50), again].concat(), 60);
+    let [incident] = &found[..] else { panic!("{found:#?}") };
+    let second = |ms: i64| (ms - 1_000_000) / 1000;
+    let earlier: Vec<_> = incident.earlier.iter().map(|it| (it.start_ms, it.error.as_deref())).collect();
+    assert_eq!(earlier, [(incident.start_ms, Some("HTTP 503"))]);
+    assert!(second(incident.earlier[0].last_seen_ms) < 18, "{incident:?}");
+    assert_eq!((incident.resumed_ms.map(second), incident.root.error.as_deref()), (Some(50), Some("timeout")));
+}
+
+#[test]
+fn a_server_whose_requests_cannot_be_followed_is_taken_to_pass_on_an_outage_that_began_with_its_own() {
+    let roots = |stock_fails_from: u64| {
+        let failing = |pid: u32, port, from: u64| {
+            (from * 4..45 * 4).map(move |n| {
+                let made = attempt(millis(n * 250 + u64::from(port)), request(n), UNAVAILABLE);
+                Event::Attempt(Attempt { pid: Pid(pid), target: peer(port), ..made }, caller(|_| {}))
+            })
+        };
+        let proxy = Event::Listening { at: Time(0), target: peer(80), service: "proxy".into() };
+        let events = healthy(0..5).into_iter().chain([proxy]).chain(failing(2, 81, stock_fails_from));
+        let found = incidents(events.chain(failing(1, 80, 30)).collect(), 45);
+        found.iter().map(|it| format!("{} {}", it.root.name(), it.path[0].assumed)).collect::<Vec<_>>()
+    };
+    assert_eq!(roots(30), ["stock true"]);
+    assert_eq!(roots(5), ["stock false", "proxy false"], "it had been doing without stock");
+}
+
+#[test]
+fn a_reconnect_for_all_calls_does_not_multiply_them() {
+    let refused = (0..20).map(|n| attempt(millis(5000 + 500 * n), None, REFUSED));
+    let attempts = refused.chain([attempt(millis(15_000), None, None)]).map(|it| Event::Attempt(it, caller(|_| {})));
+    let (engine, found) = watch(Incidents::default(), healthy(0..5).into_iter().chain(attempts).collect(), 17);
+    let policy = &engine.report().policies[0];
+    assert_eq!((policy.attempts, policy.shared, found[0].amplification()), (21, true, (1, true)));
+}
+
+#[test]
+fn a_peer_that_hangs_has_an_outage_from_when_it_stopped_answering() {
+    let outage = |timeouts: u64| {
+        let hung = |n| Attempt { end: millis(35_000), ..attempt(millis(5000), request(n), Some(Failure::Timeout)) };
+        let events = healthy(0..5).into_iter().chain((0..timeouts).map(|n| Event::Attempt(hung(n), caller(|_| {}))));
+        incidents(events.collect(), 39).first().map(|it| it.findings[0].evidence[..26].to_owned())
+    };
+    assert_eq!([outage(1), outage(2)], [None, Some("It served nothing for 31 s".into())]);
+}
+
+#[test]
+fn nested_layers_weigh_in_a_forecast_by_their_callers_share() {
+    let other = Served { pid: Pid(9), target: peer(81), count: 270, first: millis(1), last: millis(4000), lines: 1 };
+    let events = [visits(5..20, [3, 3], UNAVAILABLE), vec![Observation::Served(other).into()]].concat();
+    let report = watch(Incidents::default(), events, 22).0.report();
+    let stock = report.targets.iter().find(|it| it.target == "127.0.0.1:81").unwrap();
+    assert_eq!(stock.forecast.as_ref().unwrap().amplification, 3.0, "a quarter of its first attempts are the proxy's");
 }

@@ -92,3 +92,30 @@ fn a_flood_of_messages_does_not_make_one_that_keeps_coming_back_be_forgotten() {
     let flood = |round: u64| (0..2000).flat_map(move |n| delivered(round, 1000 + round * 2000 + n, |_| {}));
     assert!(poison(redelivered(20, None).chain((1..20).flat_map(flood))).is_some());
 }
+
+/// As in Celery's default pool, where a parent takes the messages and any child may get the next try.
+#[test]
+fn a_pools_task_is_followed_by_its_request_from_one_delivery_to_the_next() {
+    let run = |item: fn(u64) -> u64, retries: u64, wait: u64| {
+        let one = move |(task, round): (u64, u64)| {
+            let (at, pid) = (1000 + 130 * task + wait * round, Pid(2 + (task + round) as u32 % 2));
+            let delivered_at = if round == 0 { at - 1 } else { at - wait + 5 };
+            let mut delivery = Delivery::new(millis(delivered_at), Pid(1), peer(5672), "orders".into(), CallId(task));
+            delivery.past.count = round as u32;
+            let failed = Attempt { pid, tid: Tid(pid.0), ..attempt(millis(at), request(item(task)), UNAVAILABLE) };
+            let woken = caller(|it| it.thread.as_mut().unwrap().has_blocked = true);
+            [Event::Queue(QueueEvent::Delivered(delivery)), Event::Attempt(failed, woken)]
+        };
+        let pool = [(1, 0), (2, 1), (3, 1)].map(|(pid, parent)| forked(Time(0), pid, parent, "celery").into());
+        let tries = (0..60).flat_map(|task| (0..=retries).map(move |round| (task, round)));
+        let first = tries.flat_map(one).filter(|event| event.at() < millis(100_000));
+        report(pool.into_iter().chain(first).chain([Observation::Tick(millis(200_000)).into()]))
+    };
+    let retried = run(|task| task, 3, 2000);
+    assert_eq!((counts(&retried), retried.policies[0].attempts), ((vec![4; 60], 180), 4));
+
+    let popular = run(|task| if task > 10 && task % 3 == 0 { 0 } else { task }, 3, 2000);
+    assert!(popular.episodes.iter().all(|it| it.attempts <= 4 || it.doubt.is_some()), "{:?}", counts(&popular));
+    assert_eq!(run(|task| task, 0, 2000).policies[0].not_retried, ["HTTP 503"]);
+    assert_eq!(run(|task| task, 1, 180_000).policies, [], "the retry is yet to come");
+}

@@ -357,3 +357,42 @@ fn runs_that_each_read_a_pipe_are_doubtful_at_most() {
     };
     assert_eq!([doubts(98), doubts(0)], [vec![true], vec![]]);
 }
+
+#[test]
+fn a_refusal_is_no_retry_of_a_request_from_an_earlier_outage() {
+    let episodes = |is_served_between: bool| {
+        let served =
+            Served { pid: Pid(1), target: peer(80), count: 9, first: millis(9000), last: millis(20_000), lines: 1 };
+        let refusals = (0..3).map(|n| Observation::Attempt(attempt(millis(60_000 + 500 * n), None, REFUSED)));
+        let between = is_served_between.then_some(Observation::Served(served));
+        let first = Observation::Attempt(attempt(millis(1), request(0), UNAVAILABLE));
+        sizes(&report_with(Settings::default(), [first].into_iter().chain(between).chain(refusals)))
+    };
+    assert_eq!([episodes(true), episodes(false)], [[3], [4]]);
+}
+
+/// As a load generator does, with a thread for each user.
+#[test]
+fn a_request_that_comes_up_again_among_many_that_do_not_is_no_retry() {
+    let retries = |one_in: u64| {
+        let ask = |at: u64, item| Attempt { tid: Tid(at as u32), ..attempt(millis(at), request(item), UNAVAILABLE) };
+        let again = (20..200).filter(|item| item % one_in == 0).map(|item| ask(100 * item + 7050, item));
+        report((20 * u64::from(one_in == 1)..200).map(|item| ask(100 * item, item)).chain(again)).targets[0].retries
+    };
+    assert_eq!([retries(10), retries(1)], [0, 180]);
+}
+
+/// As kombu's publisher does: each call makes four attempts, and the caller then pauses as it always has.
+#[test]
+fn calls_that_each_retry_are_counted_although_they_slow_their_caller_down() {
+    let served = Served { pid: Pid(1), target: peer(80), count: 31, first: millis(0), last: millis(9000), lines: 1 };
+    let call = |n: u64| {
+        [0, 1, 200, 600].map(|after| {
+            let at = 9300 + 900 * n + after;
+            let pauses = Pauses { slept: Span::millis(at), ..Pauses::default() };
+            Observation::Attempt(Attempt { pauses, ..attempt(millis(at), None, REFUSED) })
+        })
+    };
+    let report = report_with(Settings::default(), (0..50).flat_map(call).chain([Observation::Served(served)]));
+    assert_eq!((report.targets[0].retries, report.findings.iter().find(|it| it.kind == Kind::Unbounded)), (150, None));
+}

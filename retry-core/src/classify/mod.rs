@@ -78,10 +78,12 @@ pub(crate) fn classify(episode: &Episode) -> Classification {
         Some(NotARetry("another target served each failed attempt at once"))
     } else if grounds.unseen_bodies.max(grounds.overlapping) >= delays.gaps && delays.waits == 0 {
         Some(NotARetry("the attempts overlapped, or their bodies were not seen"))
-    } else if !is_in_call && (traffic::is_poll(episode) || traffic::is_usual(episode)) {
+    } else if !is_in_call && (traffic::is_poll(episode) || traffic::is_usual(episode)) && calls(episode) == 1 {
         Some(UsualTraffic)
     } else if episode.is_mostly(grounds.unseen_bodies) {
         Some(Doubtful("the request bodies were not seen, so they may differ"))
+    } else if episode.is_mostly(grounds.by_chance) {
+        Some(Doubtful("the program seldom repeats a failed request, so this one may have come up again by chance"))
     } else if !is_in_call && traffic::is_many_callers(episode) {
         Some(Doubtful("the attempts cannot be told apart, and they overlap or come at random as many callers' do"))
     } else {
@@ -131,6 +133,16 @@ pub(crate) fn is_firm(open: &Loop) -> bool {
 /// Whether the next call of the actor's would look like a retry of this one.
 pub(crate) fn is_like_usual_calls(episode: &Episode) -> bool {
     !traffic::repeats_a_request(episode) || !episode.grounds.comparison.requests_vary
+}
+
+/// Whether it is one loop that reconnects for all of a client's calls. That holds them up, and adds no load for each.
+pub(crate) fn is_shared_reconnect(open: &Loop, outcome: Outcome) -> bool {
+    let (episode, grounds) = (&open.episode, &open.episode.grounds);
+    let is_reconnect = grounds.requests_seen * 2 < episode.attempts && outcome != Outcome::GaveUp;
+    is_reconnect
+        && open.parent.is_none()
+        && grounds.comparison.added_load.is_some_and(|added| added < 1.0)
+        && calls(episode) == 1
 }
 
 /// More than one if it is really a row of calls.

@@ -55,7 +55,7 @@ fn is_woken_by_work(episode: &Episode) -> bool {
     let are_timers_seen = episode.last.pauses != Pauses::default();
     are_timers_seen
         && !episode.is_mostly(episode.delays.timed)
-        && episode.grounds.rhythm.median() >= STEADY
+        && episode.grounds.spacing.median() >= STEADY
         && !repeats_a_request(episode)
         && episode.processes == 1
         && episode.grounds.comparison.adds_no_load
@@ -71,7 +71,7 @@ fn is_self_driven(episode: &Episode) -> bool {
 pub(super) fn is_many_callers(episode: &Episode) -> bool {
     let (grounds, delays) = (&episode.grounds, &episode.delays);
     let is_one_task = episode.is_mostly(grounds.by_own_task) || is_in_turn(episode) || episode.processes > 1;
-    if is_one_task || is_self_driven(episode) || !(is_crowd(episode) || grounds.rhythm.is_random()) {
+    if is_one_task || is_self_driven(episode) || !(is_crowd(episode) || grounds.spacing.is_random()) {
         return false;
     }
     let hasty = grounds.comparison.interval.map_or(HASTY, |usual| HASTY.min(usual / 10));
@@ -83,10 +83,10 @@ pub(super) fn is_many_callers(episode: &Episode) -> bool {
     }
     let is_steady = || {
         delays.gaps >= 3
-            && grounds.rhythm.median() >= STEADY
+            && grounds.spacing.median() >= STEADY
             && !matches!(delays.shape(), Shape::None | Shape::Irregular)
             // The first few of random gaps often rise by chance.
-            && !(grounds.rhythm.is_random() && delays.has_long_tail(grounds.rhythm.median()))
+            && !(grounds.spacing.is_random() && delays.has_long_tail(grounds.spacing.median()))
     };
     !is_hasty && !is_steady()
 }

@@ -24,6 +24,9 @@ const KEPT_OPEN: Span = Span::seconds(600);
 const SERVES_FOR: Span = Span::seconds(600);
 /// What each first attempt leaves of the weight of those before it.
 const DECAY: f32 = 0.95;
+/// Of one process: operations that it also makes for requests of other names, and how long each is remembered.
+const MOST_OWN_OPERATIONS: usize = 32;
+const OWN_FOR: Span = Span::seconds(60);
 
 /// One incoming request.
 pub(crate) struct Call {
@@ -49,6 +52,8 @@ struct Server {
     reads: VecDeque<Time>,
     followed_since: Time,
     failed_at: Time,
+    /// What it has asked of a peer while it served no request of that name, and when. The latest is last.
+    own_operations: VecDeque<(Arc<str>, Time)>,
     polls: Polls,
     /// Recent attempts that can only have been first ones, and those of them that a timer led to.
     first_attempts: f32,
@@ -196,6 +201,26 @@ impl Calls {
             let before = reads.iter().rfind(|&&at| at <= to);
             is_unseen || before.map_or(reads.len() == MOST_READS, |&at| at > from)
         })
+    }
+
+    /// Takes an attempt that repeats none, and learns whether the server only passes such requests on.
+    pub fn began(&mut self, process: Serial, attempt: &Attempt, caller: &Caller) {
+        let Some(request) = attempt.request.as_ref().filter(|_| caller.followed_since.is_some()) else { return };
+        let names = || self.open(process, attempt.start).filter_map(|call| call.name.as_ref());
+        if names().next().is_some()
+            && names().all(|name| *name != request.operation)
+            && let Some(Server { own_operations: own, .. }) = self.servers.get_mut(&process)
+        {
+            own.retain(|(operation, _)| *operation != request.operation);
+            own.drain(..(own.len() + 1).saturating_sub(MOST_OWN_OPERATIONS));
+            own.push_back((request.operation.clone(), attempt.start));
+        }
+    }
+
+    /// Whether an attempt is made only for requests that have its own name, as a proxy's is.
+    pub fn is_passed_on(&self, process: Serial, operation: &str, at: Time) -> bool {
+        let mut own = self.servers.get(&process).into_iter().flat_map(|server| &server.own_operations);
+        !own.any(|(known, seen)| **known == *operation && at - *seen <= OWN_FOR)
     }
 
     pub fn note_first_attempt(&mut self, process: Serial, is_delayed: bool) {

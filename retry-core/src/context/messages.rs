@@ -1,8 +1,10 @@
 //! The messages that are being delivered again, and the consumers that are known to work on one.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 
 use super::processes::{Known, Serial};
 use crate::model::time::evict_oldest_quarter;
@@ -10,8 +12,13 @@ use crate::model::{Attempt, CallId, Caller, Context, ContextKind, Delivery, Span
 
 const MOST_MESSAGES: usize = 16_384;
 const MOST_LIMITS: usize = 4096;
+const MOST_CONSUMERS: usize = 4096;
+/// Of one consumer.
+const MOST_WORKERS: usize = 256;
+const MOST_REDELIVERIES: usize = 256;
 const FORGOTTEN_AFTER: Span = Span::seconds(2 * 3600);
 
+#[derive(Clone)]
 pub(crate) struct Message {
     pub queue: Arc<str>,
     pub redeliveries: u32,
@@ -31,14 +38,36 @@ pub(crate) struct Handling {
     pub context: Option<Context>,
 }
 
+/// A process that takes messages. In a pool, its children do the work.
+#[derive(Default)]
+pub(crate) struct Consumer {
+    /// When it last got one.
+    pub delivered_at: Time,
+    /// The one message that it holds, the thread that took it, and when.
+    held: Option<(CallId, Tid, Time)>,
+    /// Its latest messages that had come before: their last two deliveries, and how many times they have come again.
+    redeliveries: VecDeque<([Time; 2], u32)>,
+    /// Those of its processes that have had a failure.
+    pub workers: Vec<Serial>,
+}
+
+impl Consumer {
+    /// Whether a message that was being handled during `attempt` has come again since, for at least the `nth` time.
+    pub fn has_redelivery(&self, attempt: [Time; 2], nth: u64) -> bool {
+        let mut since = self.redeliveries.iter().rev().take_while(|([_, at], _)| *at >= attempt[1]);
+        since.any(|&([before, _], count)| before <= attempt[0] && u64::from(count) >= nth)
+    }
+
+    pub fn has_redelivery_after(&self, time: Time) -> bool {
+        self.redeliveries.back().is_some_and(|([_, at], _)| *at >= time)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Messages {
     known: HashMap<CallId, Message>,
-    /// The one message that a process holds, the thread that took it, and when.
-    held: HashMap<Serial, (CallId, Tid, Time)>,
-    /// When each consumer last got one.
-    latest: HashMap<Serial, Time>,
-    limits: HashMap<(Target, Arc<str>), u32>,
+    consumers: HashMap<Serial, Consumer>,
+    limits: LinkedHashMap<(Target, Arc<str>), u32>,
 }
 
 impl Messages {
@@ -48,9 +77,13 @@ impl Messages {
         if self.known.len() >= MOST_MESSAGES {
             self.make_room();
         }
-        self.latest.insert(process, at);
+        if self.consumers.len() >= MOST_CONSUMERS {
+            evict_oldest_quarter(&mut self.consumers, |it| it.delivered_at);
+        }
+        let consumer = self.consumers.entry(process).or_default();
+        consumer.delivered_at = at;
         if delivery.is_only {
-            self.held.insert(process, (id, delivery.tid, at));
+            consumer.held = Some((id, delivery.tid, at));
         }
         let has_counted_down =
             |it: &Message| past.retries_left.zip(it.retries_left).is_some_and(|(now, then)| now < then);
@@ -64,6 +97,13 @@ impl Messages {
         } else {
             seen
         };
+        if redeliveries > 0 {
+            consumer.redeliveries.drain(..(consumer.redeliveries.len() + 1).saturating_sub(MOST_REDELIVERIES));
+            // One that was acknowledged and then published again has been forgotten in between.
+            consumer
+                .redeliveries
+                .push_back(([earlier.as_ref().map_or(Time(0), |it| it.latest_at[1]), at], redeliveries));
+        }
         let declared = self.limits.get(&(delivery.target.clone(), queue.clone())).copied();
         self.known.entry(id).or_insert(Message {
             queue,
@@ -85,53 +125,57 @@ impl Messages {
     }
 
     pub fn released(&mut self, process: Serial, id: CallId, is_done: bool) {
-        if self.held.get(&process).is_some_and(|held| held.0 == id) {
-            self.held.remove(&process);
-        }
+        self.consumers.entry(process).and_modify(|consumer| _ = consumer.held.take_if(|held| held.0 == id));
         if is_done && self.known.get(&id).is_some_and(|it| !it.is_counted) {
             self.known.remove(&id);
         }
     }
 
     pub fn limited(&mut self, target: &Target, queue: &Arc<str>, limit: u32) {
-        if self.limits.len() >= MOST_LIMITS {
-            self.limits.clear();
-        }
         self.limits.insert((target.clone(), queue.clone()), limit);
+        if self.limits.len() > MOST_LIMITS {
+            self.limits.pop_front();
+        }
     }
 
     /// An attempt is for a message if it is its delivery, or if it is made by the thread that holds only that message, or
     /// by a process that was forked for it.
     pub fn of(&self, attempt: &Attempt, caller: &Caller, process: &Known) -> Option<Handling> {
         let is_plain_thread = caller.task == Task::Thread && !caller.is_event_loop;
-        let own = || {
-            self.held.get(&process.serial).filter(|it| is_plain_thread && it.1 == attempt.tid && it.2 <= attempt.start)
-        };
-        let parents = || self.held.get(&process.parent?).filter(|it| it.2 <= process.started);
+        let held_by = |process: Serial| self.consumers.get(&process)?.held;
+        let own =
+            || held_by(process.serial).filter(|it| is_plain_thread && it.1 == attempt.tid && it.2 <= attempt.start);
+        let parents = || held_by(process.parent?).filter(|it| it.2 <= process.started);
         let held = || own().or_else(parents).filter(|_| caller.call.is_none() && attempt.target.is_peer());
         let id = caller.message.or_else(|| Some(held()?.0))?;
         let context = self.known.get(&id).map(|it| Context { kind: ContextKind::Message, name: it.queue.clone() });
         Some(Handling { id, context })
     }
 
-    /// In a pool of processes, the parent takes the messages and the children do the work.
-    pub fn delivered_at(&self, process: &Known) -> Time {
-        [Some(process.serial), process.parent]
-            .iter()
-            .filter_map(|it| self.latest.get(&(*it)?))
-            .copied()
-            .max()
-            .unwrap_or_default()
+    fn taker(&self, process: &Known) -> Option<Serial> {
+        [Some(process.serial), process.parent].into_iter().flatten().find(|it| self.consumers.contains_key(it))
+    }
+
+    /// The process itself if it takes messages, or else its parent if that does.
+    pub fn consumer(&self, process: &Known) -> Option<&Consumer> {
+        self.consumers.get(&self.taker(process)?)
+    }
+
+    pub fn failed(&mut self, process: &Known) {
+        if let Some(Consumer { workers, .. }) = self.taker(process).and_then(|it| self.consumers.get_mut(&it))
+            && !workers.contains(&process.serial)
+        {
+            workers.drain(..(workers.len() + 1).saturating_sub(MOST_WORKERS));
+            workers.push(process.serial);
+        }
     }
 
     pub fn exited(&mut self, process: Serial) {
-        self.latest.remove(&process);
-        self.held.remove(&process);
+        self.consumers.remove(&process);
     }
 
     pub fn sweep(&mut self, now: Time) {
         self.known.retain(|_, it| now - it.latest_at[1] < FORGOTTEN_AFTER);
-        self.latest.retain(|_, at| now - *at < FORGOTTEN_AFTER);
-        self.held.retain(|_, it| now - it.2 < FORGOTTEN_AFTER);
+        self.consumers.retain(|_, it| now - it.delivered_at < FORGOTTEN_AFTER);
     }
 }

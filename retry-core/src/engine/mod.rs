@@ -60,6 +60,7 @@ macro_rules! scene {
             processes: &$engine.processes,
             hostnames: &$engine.hostnames,
             sites: &$engine.sites,
+            messages: &$engine.messages,
             settings: &$engine.settings,
             began: $engine.began,
             now: $engine.now,
@@ -248,7 +249,7 @@ impl Engine {
         match event {
             QueueEvent::Delivered(delivery) => {
                 let process = self.processes.resolve_at(delivery.pid, delivery.at);
-                let message = self.messages.delivered(process, delivery);
+                let message = &self.messages.delivered(process, delivery).clone();
                 if message.redeliveries == 0 {
                     // It may be like an earlier message, but it is another call.
                     self.stitcher.close_call(delivery.message);
@@ -373,6 +374,7 @@ impl Engine {
         let Some(known) = self.processes.get(process) else { return };
         if attempt.failure.is_some() {
             self.calls.failed(process, attempt);
+            self.messages.failed(known);
             if attempt.request.is_some() {
                 self.paces.forget_unread(known, target);
             }
@@ -395,7 +397,7 @@ impl Engine {
             caller,
             process,
             message: self.messages.of(attempt, caller, process).as_ref(),
-            delivered_at: self.messages.delivered_at(process),
+            consumer: self.messages.consumer(process),
             replicas,
             processes,
             calls,
@@ -403,14 +405,17 @@ impl Engine {
             coverage: &self.coverage,
             sites: &self.sites,
             lookalikes,
-        })?;
-        if let Some(parent) = self.stitcher.get(stitched.id).and_then(|open| open.parent.as_ref()) {
+        });
+        if let Some(parent) = stitched.and_then(|it| self.stitcher.get(it.id)?.parent.as_ref()) {
             self.calls.touch(parent.call, attempt.end);
         }
-        if stitched.is_surely_first {
+        if stitched.is_some_and(|it| it.is_surely_first) {
             self.calls.note_first_attempt(serial, caller.thread.is_some_and(|thread| thread.woke_on_timer));
         }
-        Some(stitched)
+        if stitched.is_none_or(|it| it.previous.is_none()) {
+            self.calls.began(serial, attempt, caller);
+        }
+        stitched
     }
 
     /// Takes the loops that have changed through the later stages.

@@ -19,6 +19,12 @@ pub struct Incident {
     pub start_ms: i64,
     /// When its root last failed, or one of its findings was last seen.
     pub last_seen_ms: i64,
+    /// When its root last began to fail again, after it had ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed_ms: Option<i64>,
+    /// The latest outages before that, oldest first. The root's error and the path are not of these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Outage>,
     /// The deepest failing dependency.
     pub root: Root,
     /// The way to the root on which calls multiply most, from the outermost layer.
@@ -31,6 +37,19 @@ pub struct Incident {
     pub omitted_findings: u64,
     /// The load on the root.
     pub load: Option<Series>,
+}
+
+/// A time during which an incident's root was failing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Outage {
+    /// When it began.
+    pub start_ms: i64,
+    /// When it was last seen.
+    pub last_seen_ms: i64,
+    /// What attempts on the root met most.
+    pub error: Option<String>,
 }
 
 /// Where an incident's failures start.
@@ -65,6 +84,9 @@ pub struct Layer {
     pub attempts: Option<u64>,
     /// It may make more.
     pub at_least: bool,
+    /// Its requests could not be followed into the next layer, which only began to fail when its own peer did.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub assumed: bool,
     /// The line that makes them.
     pub call_site: Option<Frame>,
 }
@@ -99,6 +121,11 @@ pub struct Member {
 }
 
 impl Incident {
+    /// When its latest outage began.
+    pub fn latest_start_ms(&self) -> i64 {
+        self.resumed_ms.unwrap_or(self.start_ms)
+    }
+
     /// That of its worst finding.
     pub fn severity(&self) -> Severity {
         self.findings.iter().map(|it| it.severity).max().unwrap_or(Severity::Info)

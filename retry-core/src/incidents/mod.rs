@@ -10,18 +10,17 @@ mod paths;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-pub use self::incident::{Incident, Layer, Member, Root};
+pub use self::incident::{Incident, Layer, Member, Outage, Root};
 use self::paths::{Paths, root_at};
 use crate::engine::Engine;
 use crate::judge::{Finding, Kind, Severity};
 use crate::model::{Span, Time, shares};
-use crate::reporting::{Board, Entry, Hop, Sighting};
+use crate::reporting::{Board, CALM, Entry, Hop, Sighting};
 
 const MOST_INCIDENTS: usize = 128;
 const MOST_FINDINGS: usize = 64;
 const MOST_AFFECTED: usize = 64;
-/// A root that has not failed for this long has recovered, or is no longer asked.
-const CALM: Span = Span::seconds(15);
+const MOST_EARLIER: usize = 16;
 /// A root that fails again within this time goes on with its last incident, even after a restart.
 pub const RESUMED_WITHIN: Span = Span::seconds(300);
 /// The root fails before the layers above it do.
@@ -127,7 +126,7 @@ impl Incidents {
         let Some(at) = known.or_else(|| self.place_for(entry, engine, hops, clock)) else { return };
         let incident = &mut self.all[at];
         if opens_one(entry) {
-            incident.last_seen_ms = incident.last_seen_ms.max(member.last_seen_ms);
+            incident.seen([member.start_ms, member.last_seen_ms]);
         }
         incident.add(member);
     }
@@ -199,6 +198,17 @@ impl Incident {
         self.findings.first()?.service.as_deref()
     }
 
+    /// Takes the start and the latest time of a sign of it. Call this while the root still has its earlier error.
+    fn seen(&mut self, [start_ms, latest_ms]: [i64; 2]) {
+        if !self.open && start_ms > self.last_seen_ms && (latest_ms - self.last_seen_ms) as f64 >= CALM.as_millis() {
+            let error = self.root.error.clone();
+            self.earlier.drain(..(self.earlier.len() + 1).saturating_sub(MOST_EARLIER));
+            self.earlier.push(Outage { start_ms: self.latest_start_ms(), last_seen_ms: self.last_seen_ms, error });
+            self.resumed_ms = Some(start_ms);
+        }
+        self.last_seen_ms = self.last_seen_ms.max(latest_ms);
+    }
+
     /// A finding that clears and comes back is listed once.
     fn add(&mut self, new: Member) {
         let is_same = |it: &&mut Member| {
@@ -227,7 +237,7 @@ impl Incident {
 
     /// Goes deeper if the root turns out to pass on another's failures, and draws the path to it again.
     fn follow_root(&mut self, hops: &[Hop], clock: Clock) {
-        let paths = Paths { hops, since: clock.time(self.start_ms) - LEAD };
+        let paths = Paths { hops, since: clock.time(self.latest_start_ms()) - LEAD };
         let Some(hop) = paths.to(&self.root.target, &self.root.scope, None, self.root.error.as_deref()) else { return };
         // Once it has ended, its users' ordinary 401s must not take the place of its error.
         if !hop.is_failing && (!self.open || (Some(&hop.error) != self.root.error.as_ref() && !hop.is_fault)) {
@@ -235,9 +245,13 @@ impl Incident {
         }
         let deepest = paths.deepest(hop);
         if deepest.target != self.root.target {
+            // Its root now passes on another's failures, and that is another incident.
+            if !self.open {
+                return;
+            }
             self.load = None;
         } else if deepest.is_failing {
-            self.last_seen_ms = self.last_seen_ms.max(clock.ms(deepest.last));
+            self.seen([deepest.since, deepest.last].map(|at| clock.ms(at)));
         }
         let ways = paths.through(deepest);
         let product = |way: &[&Hop]| {

@@ -63,12 +63,13 @@ pub fn root_at(hop: &Hop) -> Root {
 
 pub fn layer(hop: &Hop) -> Layer {
     let policy = hop.policy.as_ref();
-    let attempts = policy.and_then(|it| it.attempts_on(&hop.error));
+    let attempts = policy.filter(|it| !it.shared).and_then(|it| it.attempts_on(&hop.error));
     Layer {
         service: hop.service.clone(),
         target: hop.target.clone(),
         attempts: attempts.map(|it| it.0),
         at_least: attempts.is_some_and(|it| it.1),
+        assumed: hop.is_cause_assumed,
         call_site: policy.and_then(|it| it.call_site.clone()),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Kind, Rules, Settings, Severity, Trackers};
 use crate::context::hostnames::Hostnames;
+use crate::context::messages::Messages;
 use crate::context::processes::Processes;
 use crate::context::sites::Sites;
 use crate::link::Loop;
@@ -17,12 +18,21 @@ pub(crate) struct Scene<'a> {
     pub processes: &'a Processes,
     pub hostnames: &'a Hostnames,
     pub sites: &'a Sites,
+    pub messages: &'a Messages,
     pub settings: &'a Settings,
     pub began: Time,
     pub now: Time,
 }
 
 impl Scene<'_> {
+    /// Whether a loop is one failure that its program did not try again. A message that has gone back on its queue may
+    /// be handled much later, or on another host.
+    pub fn is_not_retried(&self, open: &Loop, outcome: Outcome) -> bool {
+        let (episode, consumer) = (&open.episode, self.messages.consumer(&open.actor));
+        let may_be_requeued = consumer.is_some_and(|it| it.has_redelivery_after(episode.last.end));
+        episode.attempts == 1 && outcome == Outcome::GaveUp && !episode.fails_over() && !may_be_requeued
+    }
+
     pub fn rules_of(&self, open: &Loop) -> &Rules {
         &self.settings.of(&open.actor.service, &open.target).findings
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Finder, Progress, Rules, Severity, Verdict};
-use crate::model::{Exception, Frame, Span};
+use crate::model::{Exception, Span};
 use crate::thresholds::check;
 
 /// The settings of `crash_after_retry`.
@@ -49,14 +49,7 @@ impl Finder for Check {
         if let Some((after, exception)) =
             tracker.exception.as_ref().filter(|(after, it)| it.is_fault && *after <= within)
         {
-            let place = exception
-                .thrown_at
-                .as_ref()
-                .map(|frame| {
-                    let file = frame.file_name().map(str::to_owned);
-                    format!(" in {}", Frame { file, ..Frame::clone(frame) })
-                })
-                .unwrap_or_default();
+            let place = exception.thrown_at.as_ref().map(|frame| format!(" in {}", frame.short())).unwrap_or_default();
             return Some(warning(
                 format!("{}. It ended {after} later with {}{place}.", case.summary(), exception.class),
                 "Test the path on which attempts keep failing. It should end by passing on the peer's error.",

@@ -8,7 +8,7 @@ use crate::context::messages::Message;
 use crate::link::Loop;
 use crate::link::episode::Step;
 use crate::model::report::Outcome;
-use crate::model::{Attempt, Caller, Context, Evidence, Exception, Exit, Incoming, Span, Target, Time, Unread};
+use crate::model::{Attempt, Caller, Context, Evidence, Exception, Exit, Frame, Incoming, Span, Target, Time, Unread};
 use crate::tally::Role;
 
 /// A finding's `Check` implements the methods that it needs. Its value is its state across episodes.
@@ -102,6 +102,13 @@ pub(crate) struct Reading {
     pub context: Option<Context>,
     /// None for the service that retries most there.
     pub service: Option<Arc<str>>,
+    pub call_site: Option<Arc<Frame>>,
+}
+
+impl Reading {
+    pub fn new(verdict: Verdict, lasted: Span, calm: Span, evidence: Evidence) -> Self {
+        Self { verdict, weight: 0.0, lasted, calm, evidence, context: None, service: None, call_site: None }
+    }
 }
 
 pub(crate) enum Sign {

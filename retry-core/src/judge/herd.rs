@@ -126,6 +126,7 @@ impl Retries {
             evidence: Evidence::Likely,
             context: None,
             service: None,
+            call_site: None,
         })
     }
 

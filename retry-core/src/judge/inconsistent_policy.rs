@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fact, Finder, Finding, Kind, Scene, Settings, Severity, Verdict};
 use crate::context::sites::Sites;
-use crate::model::report::Outcome;
 use crate::model::{Address, Evidence, Failure, Frame, SiteId, Target, Time};
 use crate::thresholds::check;
 
@@ -101,7 +100,7 @@ impl Finder for Check {
         match *fact {
             Fact::Ended { open, class, outcome, target } => {
                 let (episode, retries) = (&open.episode, class.is_retries());
-                let gives_up = episode.attempts == 1 && !episode.fails_over() && outcome == Outcome::GaveUp;
+                let gives_up = scene.is_not_retried(open, outcome);
                 let is_compared = matches!(open.target.address, Address::Peer(_) | Address::Function(_));
                 if (retries || gives_up) && is_compared && !episode.is_inferred() {
                     let choice = Choice { target: target.clone(), retries, at: episode.last.end };

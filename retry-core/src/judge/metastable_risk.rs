@@ -105,6 +105,7 @@ impl Rule {
             evidence: lately.evidence(),
             context: None,
             service: None,
+            call_site: None,
         })
     }
 }

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fact, Finder, Reading, Scene, Severity, Verdict};
 use crate::classify::{Classification, rounds};
+use crate::context::sites::Sites;
 use crate::link::{Loop, LoopId};
-use crate::model::{CallId, Context, Evidence, Failure, Span, Target, Time};
+use crate::model::{CallId, Context, Evidence, Failure, Frame, SiteId, Span, Target, Time};
 use crate::thresholds::check;
 
 /// Of loops, and of requests that were read. A hash table for any more would be twice as large.
@@ -52,6 +53,8 @@ struct Node {
     /// Its attempts come in groups of this many.
     round: Option<u64>,
     context: Option<Context>,
+    /// The latest of its sites. Few of them are looked at, so it may have none.
+    site: SiteId,
     call: Option<CallId>,
     /// It was only counted against that call, and may be another's.
     is_counted: bool,
@@ -70,6 +73,7 @@ struct Branch {
 /// All that one service tried at one target, for one call.
 struct Layer<'a> {
     first: &'a Node,
+    site: Option<&'a Arc<Frame>>,
     loops: u64,
     attempts: u64,
     evidence: Evidence,
@@ -84,16 +88,29 @@ pub(crate) struct Check {
     read: HashMap<u32, CallId>,
     unread: HashMap<u32, LoopId>,
     changed: BTreeSet<LoopId>,
-    /// By the deepest target: the outermost loop of each call, and its attempts there.
-    totals: BTreeMap<Target, (Time, VecDeque<(LoopId, u64)>)>,
+    /// By the deepest target: when a call last got there, and the latest calls.
+    totals: BTreeMap<Target, (Time, VecDeque<Total>)>,
+}
+
+/// One call's attempts on the deepest target.
+#[derive(Clone)]
+struct Total {
+    root: LoopId,
+    attempts: u64,
+    /// Who makes them, if other services multiply them. A service's own layers are part of its policy.
+    innermost: Option<Arc<str>>,
 }
 
 impl Check {
-    /// How many attempts a call usually makes there, if layers multiply them.
-    pub fn attempts_on(&self, target: &Target) -> Option<u64> {
+    fn usual_on(&self, target: &Target) -> Option<&Total> {
         let totals = &self.totals.get(target)?.1;
-        let alike = |total: u64| totals.iter().filter(|it| it.1 == total).count();
-        totals.iter().map(|it| it.1).max_by_key(|&total| (alike(total), total))
+        let alike = |total: &Total| totals.iter().filter(|it| it.attempts == total.attempts).count();
+        totals.iter().max_by_key(|total| (alike(total), total.attempts))
+    }
+
+    /// The service whose attempts there other services multiply, and how many a call usually becomes.
+    pub fn attempts_on(&self, target: &Target) -> Option<(&str, u64)> {
+        self.usual_on(target).and_then(|total| Some((total.innermost.as_deref()?, total.attempts)))
     }
 
     fn attempted(&mut self, open: &Loop, class: Classification, target: &Target, sent: u32, rule: &Rule) {
@@ -120,6 +137,7 @@ impl Check {
             },
             round: may_have_rounds.then(|| rounds::size(episode)).flatten(),
             context: open.context().cloned(),
+            site: episode.sites.last().copied().unwrap_or_default(),
             call,
             is_counted: open.parent.as_ref().is_some_and(|parent| !parent.tie.is_sure()),
             children: before.map(|before| before.children).unwrap_or_default(),
@@ -157,7 +175,7 @@ impl Check {
     }
 
     /// These loops as one layer, and the layers below it that end in the most attempts.
-    fn layers<'a>(&'a self, loops: &[&'a Node], depth: usize) -> Option<Vec<Layer<'a>>> {
+    fn layers<'a>(&'a self, loops: &[&'a Node], depth: usize, sites: &'a Sites) -> Option<Vec<Layer<'a>>> {
         let evidence = loops.iter().map(|node| node.evidence).min()??;
         let attempts = loops.iter().fold(0, |sum: u64, node| sum.saturating_add(node.attempts));
         let mut below = BTreeMap::<_, Vec<_>>::new();
@@ -167,16 +185,18 @@ impl Check {
         {
             below.entry((&node.service, &node.target)).or_default().push(node);
         }
-        let deeper = below.values().filter_map(|loops| self.layers(loops, depth + 1));
+        let deeper = below.values().filter_map(|loops| self.layers(loops, depth + 1, sites));
         let heaviest = deeper.max_by_key(|layers| layers.last().map(|layer| layer.attempts));
         let is_counted = loops.iter().any(|node| node.is_counted);
-        let own = Layer { first: loops[0], loops: loops.len() as u64, attempts, evidence, is_counted };
+        let site =
+            sites.trace(&loops.iter().map(|node| node.site).collect::<Vec<_>>()).and_then(|it| it.call_site.as_ref());
+        let own = Layer { site, first: loops[0], loops: loops.len() as u64, attempts, evidence, is_counted };
         Some([own].into_iter().chain(heaviest.into_iter().flatten()).collect())
     }
 
     /// The deepest target, a call's attempts there, and the reading.
-    fn judge(&self, root: LoopId, scene: &Scene) -> Option<(Target, u64, Reading)> {
-        let all = self.layers(&[self.nodes.get(&root)?], 1)?;
+    fn judge(&self, root: LoopId, scene: &Scene) -> Option<(Target, Total, Reading)> {
+        let all = self.layers(&[self.nodes.get(&root)?], 1, scene.sites)?;
         // Whoever only passed the call on has no share in it.
         let layers = &all[all.iter().position(|layer| layer.attempts > 1)?..];
         let (top, last) = (layers.first()?, layers.last()?);
@@ -195,7 +215,10 @@ impl Check {
                 .map_or(layer.each().to_string(), |size| format!("{} rounds of {size}", layer.each() / size));
             let place = if layers.len() > 1 { format!(" on {}", layer.first.target.address) } else { String::new() };
             let then = if depth > 0 { "for each of those " } else { "" };
-            format!("{then}{} made {made}{place}", layer.first.service)
+            // The finding's own call site is that of the last layer.
+            let site = layer.site.filter(|site| depth + 1 < layers.len() && site.line.is_some());
+            let site = site.map(|site| format!(", at {}", site.short())).unwrap_or_default();
+            format!("{then}{} made {made}{place}{site}", layer.first.service)
         });
         let verdict = Verdict {
             severity: Severity::Warning,
@@ -205,11 +228,9 @@ impl Check {
         // Which failure a counted retry repeats may be a guess, but that it is a retry is not.
         let evidence = layers.iter().map(|layer| layer.evidence).min()?.max(Evidence::Likely);
         let (lasted, context) = (scene.now - top.first.span[0], top.first.context.clone());
-        Some((
-            target.clone(),
-            attempts,
-            Reading { verdict, weight: 0.0, lasted, calm: rule.calm, evidence, context, service: None },
-        ))
+        let total = Total { root, attempts, innermost: (layers.len() > 1).then(|| last.first.service.clone()) };
+        let reading = Reading::new(verdict, lasted, rule.calm, evidence);
+        Some((target.clone(), total, Reading { context, call_site: last.site.cloned(), ..reading }))
     }
 }
 
@@ -248,13 +269,13 @@ impl Finder for Check {
     fn readings(&mut self, scene: &Scene) -> Vec<(Target, Reading)> {
         let changed = std::mem::take(&mut self.changed);
         let roots: BTreeSet<_> = changed.into_iter().map(|id| self.root_of(id)).collect();
-        let judged: Vec<_> = roots.into_iter().filter_map(|root| Some((root, self.judge(root, scene)?))).collect();
-        for (root, (target, attempts, _)) in &judged {
+        let judged: Vec<_> = roots.into_iter().filter_map(|root| self.judge(root, scene)).collect();
+        for (target, total, _) in &judged {
             let (_, mut totals) = self.totals.remove(target).unwrap_or_default();
             // A loop passes for the outermost until the attempt that caused it has ended.
-            totals.retain(|&(id, _)| id != *root && self.root_of(id) == id);
+            totals.retain(|it| it.root != total.root && self.root_of(it.root) == it.root);
             totals.truncate(CALLS_COMPARED - 1);
-            totals.push_front((*root, *attempts));
+            totals.push_front(total.clone());
             if self.totals.len() < scene.settings.limits.loads {
                 self.totals.insert(target.clone(), (scene.now, totals));
             }
@@ -265,7 +286,9 @@ impl Finder for Check {
         self.branches.retain(|_, branch| scene.now - branch.at <= kept_for);
         self.read.retain(|_, call| self.branches.contains_key(call));
         self.unread.retain(|_, id| self.nodes.contains_key(id));
-        let usual = judged.into_iter().filter(|(_, (target, attempts, _))| self.attempts_on(target) == Some(*attempts));
-        usual.map(|(_, (target, _, reading))| (target, reading)).collect()
+        let usual = judged
+            .into_iter()
+            .filter(|(target, total, _)| self.usual_on(target).is_some_and(|it| it.attempts == total.attempts));
+        usual.map(|(target, _, reading)| (target, reading)).collect()
     }
 }

@@ -15,7 +15,7 @@ const LEAST_SHOWN_RATE: f64 = 0.05;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
-    /// At least this many attempts must meet a fault, with none served meanwhile.
+    /// At least this many attempts must meet a fault, or be held up by time-outs, with none served meanwhile.
     #[serde(deserialize_with = "check::count")]
     pub faults: u32,
     /// Those faults must span at least this many seconds.
@@ -45,10 +45,12 @@ impl Finder for Check {
 
 impl Rule {
     /// The outage that the target is in, if it is in one.
-    pub(crate) fn spell(&self, timeline: &Timeline) -> Option<OutageSpan> {
-        let spell = timeline.dry_spell(0, self.calm);
-        let is_met = spell.faults >= self.faults.into() && spell.seconds >= self.seconds;
-        (is_met && (timeline.peak_goodput > 0.0 || timeline.has_served_earlier)).then_some(spell)
+    pub(crate) fn span(&self, timeline: &Timeline) -> Option<OutageSpan> {
+        let span = timeline.outage_span(0, self.calm);
+        // A peer that hangs holds its clients up, so few attempts fail. One slow request says nothing of the others.
+        let held_up = timeline.healthy_rate().filter(|_| span.timeouts >= 2.0).unwrap_or(0.0) * span.seconds as f64;
+        let is_met = span.faults.max(held_up) >= self.faults.into() && span.seconds >= self.seconds;
+        (is_met && (timeline.peak_goodput > 0.0 || timeline.has_served_earlier)).then_some(span)
     }
 
     fn check(&self, case: &TargetCase) -> Sign {
@@ -57,21 +59,21 @@ impl Rule {
         let has_recovered = served > 0.0 && served >= unserved;
         let told = match case.open_for(Kind::Outage) {
             Some(lasted) if has_recovered => Some((
-                case.timeline.dry_spell(case.timeline.running(|it| it.goodput > 0.0), self.calm),
+                case.timeline.outage_span(case.timeline.running(|it| it.goodput > 0.0), self.calm),
                 lasted - SECOND,
             )),
             Some(_) if served > 0.0 => return Sign::Lingering,
             _ if unserved == 0.0 => None,
-            Some(lasted) => Some((case.timeline.dry_spell(0, self.calm), lasted)),
-            None => self.spell(case.timeline).map(|spell| (spell, spell.lasted())),
+            Some(lasted) => Some((case.timeline.outage_span(0, self.calm), lasted)),
+            None => self.span(case.timeline).map(|span| (span, span.lasted())),
         };
-        let Some((spell, lasted)) = told else { return Sign::Absent };
+        let Some((span, lasted)) = told else { return Sign::Absent };
         let seconds = case.timeline.last((lasted.0 / SECOND.0) as usize + usize::from(has_recovered)).rev();
         let usual = case.timeline.healthy_rate().filter(|&usual| usual >= LEAST_SHOWN_RATE);
         let sentence = format!(
             "It served {} for {lasted}: {} failed{}.{}{}",
             if seconds.skip(has_recovered.into()).any(|it| it.goodput > 0.0) { "little" } else { "nothing" },
-            rate_of(spell.faults / spell.seconds.max(1) as f64, "attempts"),
+            rate_of(span.faults / span.seconds.max(1) as f64, "attempts"),
             case.latest_unserved.map(|fault| format!(", the last with {fault}")).unwrap_or_default(),
             usual.map(|usual| format!(" It had served {}.", rate(usual))).unwrap_or_default(),
             if has_recovered { " Then it recovered." } else { "" },
@@ -86,6 +88,7 @@ impl Rule {
             evidence: Evidence::Shown,
             context: None,
             service: None,
+            call_site: None,
         })
     }
 }

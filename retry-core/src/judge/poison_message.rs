@@ -62,6 +62,7 @@ impl Finder for Check {
             evidence: Evidence::Shown,
             context: Some(Context { kind: ContextKind::Message, name: message.queue.clone() }),
             service: Some(service.clone()),
+            call_site: None,
         };
         self.0.insert(target.clone(), reading);
     }

@@ -88,6 +88,7 @@ impl Rule {
             evidence: Evidence::Assumed,
             context: None,
             service: None,
+            call_site: None,
         })
     }
 
@@ -138,6 +139,7 @@ impl Rule {
             evidence: mean.evidence(),
             context: None,
             service: None,
+            call_site: None,
         })
     }
 }

@@ -60,7 +60,9 @@ impl TargetFinding {
         let before = self.severity();
         (self.seen, self.calm) = (now, reading.calm);
         if (reading.verdict.severity, reading.weight) >= (before, self.worst.weight) {
-            self.worst = reading;
+            // Few attempts are looked at for their site.
+            let call_site = reading.call_site.clone().or(self.worst.call_site.take());
+            self.worst = Reading { call_site, ..reading };
         }
         self.severity() > before
     }
@@ -78,7 +80,7 @@ impl TargetFinding {
     }
 
     pub fn finding(&self, target: &Target, began: Time) -> Finding {
-        let Reading { verdict, evidence, context, .. } = self.worst.clone();
+        let Reading { verdict, evidence, context, call_site, .. } = self.worst.clone();
         Finding {
             service: self.service.as_deref().map(str::to_owned),
             inferred: evidence == Evidence::Assumed,
@@ -87,6 +89,7 @@ impl TargetFinding {
             cleared: self.is_cleared,
             series: self.drawing.as_ref().map(|drawing| drawing.series(began)),
             context,
+            call_site,
             ..Finding::new(self.kind, verdict, target, evidence)
         }
     }

@@ -85,6 +85,7 @@ impl Traffic {
             evidence: Evidence::Assumed,
             context: None,
             service: None,
+            call_site: None,
         })
     }
 }

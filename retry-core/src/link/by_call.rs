@@ -5,6 +5,7 @@
 //! well, and only an attempt beyond that is a retry.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 use super::grounds::{Link, Tie};
 use super::index::Owner;
@@ -25,6 +26,7 @@ impl Stitcher {
             .and_then(|call| self.in_own_call(call, seen));
         own.or_else(|| self.for_message(seen))
             .or_else(|| self.among_open_calls(seen))
+            .or_else(|| self.after_redelivery(seen))
             .unwrap_or_else(|| self.outside_calls(seen))
     }
 
@@ -49,9 +51,10 @@ impl Stitcher {
         made == 0 || (seen.attempt.request.is_none() && call.name.as_ref().is_some_and(|route| made < usual(route)))
     }
 
-    /// Whether the call is taken up with a failure of another peer.
-    fn is_failing_elsewhere(&self, call: &Call, target: &Target) -> bool {
+    /// Whether the call is taken up with a failure of another peer, or its route asks only others.
+    fn is_elsewhere(&self, call: &Call, calls: &Calls, service: &Arc<str>, target: &Target) -> bool {
         self.loops_of(call.id).any(|open| open.target != *target && !open.is_inherited())
+            || calls.avoids(call, service, target)
     }
 
     fn may_continue(&self, open: &Loop, seen: &Seen) -> bool {
@@ -76,7 +79,9 @@ impl Stitcher {
             }
         });
         match repeated {
-            Some((open, likeness)) => Some(Place::Continues(open.id, Link::within(call, Tie::Task, likeness, seen))),
+            Some((open, likeness)) => {
+                Some(Place::Continues(open.id, Link::within(call, open, Tie::Task, likeness, seen)))
+            }
             None => (!call.is_answered).then(|| Place::Begins(Some(Parent::new(call, Tie::Task)))),
         }
     }
@@ -99,7 +104,7 @@ impl Stitcher {
                 Tie::Count if rivals > 1 => Tie::Guess,
                 tie => tie,
             };
-            Place::Continues(open.id, Link::within(call, tie, likeness, seen))
+            Place::Continues(open.id, Link::within(call, open, tie, likeness, seen))
         };
         // After a wait it is the longest one's turn. A call that has been left may have stopped.
         let is_at_once = |open: &Loop| open.episode.last.is_followed_at_once_by(attempt, seen.caller);
@@ -125,7 +130,7 @@ impl Stitcher {
         let has_asked =
             |call: &&Call| self.loops_of(call.id).any(|open| open.target == attempt.target && !open.is_inherited());
         let avoids = |call: &Call| seen.calls.avoids(call, &seen.process.service, &attempt.target);
-        let is_elsewhere = |call: &Call| avoids(call) || self.is_failing_elsewhere(call, &attempt.target);
+        let is_elsewhere = |call: &Call| self.is_elsewhere(call, seen.calls, &seen.process.service, &attempt.target);
         let have_all_asked = LazyCell::new(|| calls.iter().all(|call| has_asked(call) || is_elsewhere(call)));
         let may_go_on = |open: &Loop| !open.is_disowned() || (is_same_user(open) && *have_all_asked);
         let is_telling = |(call, open, likeness): &&(&Call, &Loop, Likeness)| {
@@ -174,11 +179,9 @@ impl Stitcher {
             let vary = self.index.requests_vary(call.process, &open.target);
             let is_like = |own: &Loop| (own.is_like(open) || (vary && own.target == open.target)) && !own.is_disowned();
             open.episode.last.end >= call.began
-                && open.may_belong_to(call)
+                && open.may_belong_to(call, calls)
                 && !self.loops_of(call.id).any(is_like)
-                && !(open.request.is_some()
-                    && (calls.avoids(call, &open.service, &open.target)
-                        || self.is_failing_elsewhere(call, &open.target)))
+                && !(open.request.is_some() && self.is_elsewhere(call, calls, &open.service, &open.target))
         };
         // Its own attempt may have been counted against another call.
         let others =
@@ -194,8 +197,9 @@ impl Stitcher {
         for id in self.index.of_call(call.id).to_vec() {
             let Some(mut open) = self.take(id) else { continue };
             // And its loop may be another's.
-            let is_heir =
-                |other: &&Call| open.may_belong_to(other) && !self.loops_of(other.id).any(|own| own.is_like(&open));
+            let is_heir = |other: &&Call| {
+                open.may_belong_to(other, calls) && !self.loops_of(other.id).any(|own| own.is_like(&open))
+            };
             let heir = calls.open(call.process, open.episode.start).filter(is_heir).last();
             match (open.parent.as_mut(), heir) {
                 (Some(parent), _) if parent.tie == Tie::Task => parent.answered_at = Some(at),
@@ -232,6 +236,7 @@ fn possible_calls<'a>(seen: &Seen<'a>) -> Option<(Vec<&'a Call>, Tie)> {
     let open = seen.calls.open(seen.process.serial, seen.attempt.start);
     let mut calls: Vec<_> = open.filter(|call| call.began >= since).collect();
     let (trace, operation) = (seen.caller.headers.trace, seen.attempt.request.as_ref().map(|it| &it.operation));
+    let operation = operation.filter(|it| seen.calls.is_passed_on(seen.process.serial, it, seen.attempt.start));
     let mut narrow = |fits: &dyn Fn(&Call) -> bool| {
         let has_any = calls.iter().any(|call| fits(call));
         calls.retain(|call| !has_any || fits(call));

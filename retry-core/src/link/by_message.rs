@@ -1,8 +1,9 @@
 //! Finds an attempt's place among those that are made for one message, whichever worker has it.
 
 use super::grounds::{Link, Tie};
+use super::index::Owner;
 use super::likeness::Likeness;
-use super::{Parent, Place, Seen, Stitcher};
+use super::{Loop, Parent, Place, Seen, Stitcher};
 
 impl Stitcher {
     /// None if the attempt is for no message.
@@ -27,5 +28,31 @@ impl Stitcher {
             ),
             None => Place::Begins(Some(Parent::of_message(message))),
         })
+    }
+
+    /// In a pool, it is not known which worker has which message. But if tasks ask different things, a request that
+    /// comes again after a message has come again is that message's. None if that does not decide the attempt's place.
+    pub(super) fn after_redelivery(&self, seen: &Seen) -> Option<Place> {
+        let (Seen { attempt, caller, process, .. }, consumer) = (*seen, seen.consumer?);
+        let request = attempt.request.as_ref().filter(|_| !self.is_own_loop_outside_calls(seen))?;
+        let asking = |&worker| self.index.asking(Owner::Process(worker), &attempt.target, request);
+        let alike: Vec<&Loop> = (consumer.workers.iter().flat_map(asking))
+            .filter_map(|id| self.loops.get(id).map(Box::as_ref))
+            .filter(|open| open.has_ended_by(attempt))
+            .collect();
+        if alike.iter().any(|open| open.episode.last.is_followed_at_once_by(attempt, caller)) {
+            return None;
+        }
+        // The message's own count keeps the tasks that ask for one popular thing from becoming one long loop.
+        let is_redelivered = |open: &&&Loop| {
+            let (last, grounds) = (&open.episode.last, &open.episode.grounds);
+            consumer.has_redelivery([last.start, last.end], grounds.redelivered + 1)
+                && (grounds.redelivered > 0 || self.index.requests_vary(open.process, &open.target))
+        };
+        let Some(open) = alike.iter().filter(is_redelivered).min_by_key(|open| open.turn) else {
+            return alike.iter().any(|open| open.episode.grounds.redelivered > 0).then_some(Place::Begins(None));
+        };
+        let link = Link { tie: Tie::Count, is_redelivered: true, ..Link::of(Likeness::Same) };
+        Some(Place::Continues(open.id, Link { restarted: open.process != process.serial, ..link }))
     }
 }

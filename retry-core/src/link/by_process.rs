@@ -49,7 +49,7 @@ impl Stitcher {
         for (open, likeness) in self.alike(Owner::Process(seen.process.serial), seen) {
             // A thread that comes back to its own attempts may overlap the others that they were mixed with.
             // Time-outs overlap in crowds, where a thread that seems to come back does so by chance.
-            let returns = open.handover.is_own_rhythm(attempt, caller);
+            let returns = open.handover.is_returning(attempt, caller);
             let may_overlap = returns && (attempt.failure != Some(Failure::Timeout) || caller.task != Task::Thread);
             if !may_overlap && !open.has_ended_by(attempt) {
                 in_flight += 1;

@@ -56,20 +56,20 @@ mod tests {
 
     /// `gap` is given numbers that are spread evenly over 0..1, in no order.
     fn is_random(gap: impl Fn(f64) -> f64) -> bool {
-        let mut rhythm = GapStats::default();
-        (1..300).for_each(|n| rhythm.add(Span::from_millis(gap((f64::from(n) * 0.618_034).fract()))));
-        rhythm.is_random()
+        let mut stats = GapStats::default();
+        (1..300).for_each(|n| stats.add(Span::from_millis(gap((f64::from(n) * 0.618_034).fract()))));
+        stats.is_random()
     }
 
     #[test]
     fn a_long_episode_is_what_it_mostly_was() {
         let is_random = |random_gaps: u64, steady_gaps| {
-            let mut rhythm = GapStats::default();
+            let mut stats = GapStats::default();
             (0..random_gaps)
                 .map(|n| [1, 10, 100][n as usize % 3])
                 .chain(vec![10; steady_gaps])
-                .for_each(|gap| rhythm.add(Span(gap)));
-            rhythm.is_random()
+                .for_each(|gap| stats.add(Span(gap)));
+            stats.is_random()
         };
         assert_eq!([is_random(640, 320), is_random(320, 640), is_random(0, 0)], [true, false, false]);
     }

@@ -1,14 +1,17 @@
 //! Why each attempt was linked to the one before it, and what those links add up to.
 
-use super::Seen;
 use super::delay::Gaps;
 use super::gap_stats::GapStats;
 use super::last::Last;
 use super::likeness::Likeness;
 use super::stacks::Stacks;
+use super::{Loop, Seen};
 use crate::context::calls::Call;
 use crate::context::pace::Comparison;
 use crate::model::{Attempt, CallEnd, Caller, Span};
+
+/// A retry budget makes retries rare too, but those come promptly.
+const BUDGETED_WITHIN: Span = Span::seconds(2);
 
 /// What ties an attempt to a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +46,10 @@ pub(crate) struct Link {
     pub has_other_call: bool,
     /// Its actor asks many different things, and this one again.
     pub is_distinct: bool,
+    /// Its actor seldom repeats a request that has failed like this.
+    pub is_rare: bool,
+    /// Its worker's pool has been given a message again in between.
+    pub is_redelivered: bool,
     /// Many like it were in flight, so which failure it repeats is a guess.
     pub crowded: bool,
     /// The requests agree as far as both were seen, but a body was not.
@@ -64,9 +71,11 @@ impl Link {
         Self { body_unseen: likeness == Likeness::BodyUnseen, ..Self::default() }
     }
 
-    pub(super) fn within(call: &Call, tie: Tie, likeness: Likeness, seen: &Seen) -> Self {
+    pub(super) fn within(call: &Call, open: &Loop, tie: Tie, likeness: Likeness, seen: &Seen) -> Self {
         // A turn in a protocol that is not read may end with any write, such as a TLS session ticket.
         let abandoned = call.ended_by(seen.attempt.start).filter(|&how| call.name.is_some() || how == CallEnd::HungUp);
+        // A request that is never answered would be counted against all that its process retries later.
+        let abandoned = abandoned.filter(|_| tie.is_sure() || call.ended_by(open.episode.start).is_none());
         Self { tie, abandoned, has_other_call: tie == Tie::None, ..Self::of(likeness) }
     }
 }
@@ -86,10 +95,13 @@ pub(crate) struct Grounds {
     pub unprompted: u64,
     /// Those that no later attempt is likely to put in doubt.
     pub firm: u64,
+    /// Rare and late repeats, which only their request links.
+    pub by_chance: u64,
+    pub redelivered: u64,
     pub crowded: u64,
     pub overlapping: u64,
     pub unseen_bodies: u64,
-    pub rhythm: GapStats,
+    pub spacing: GapStats,
     /// Its process serves requests.
     pub serves: bool,
     /// How often it asked there for no request while all was well.
@@ -122,6 +134,9 @@ impl Grounds {
         };
         let in_call = link.tie != Tie::None || is_declared;
         let is_plain = link.restarted || link.moved || link.is_distinct || (is_same_task && attempt.request.is_some());
+        let is_chance = link.is_rare
+            && !(is_shown || is_own_task || is_woken_for_it || link.restarted)
+            && gaps.total >= BUDGETED_WITHIN;
         let counts = [
             (&mut self.shown, is_shown),
             (&mut self.assumed, !is_shown && !is_likely),
@@ -130,6 +145,8 @@ impl Grounds {
             (&mut self.at_once, at_once),
             (&mut self.unprompted, caller.followed_since.is_some() && !last.timer_before(attempt)),
             (&mut self.firm, is_shown || in_call || is_own_task || (is_likely && (at_once || is_plain))),
+            (&mut self.by_chance, is_chance),
+            (&mut self.redelivered, link.is_redelivered),
             (&mut self.crowded, link.crowded),
             (&mut self.overlapping, attempt.overlaps && !has_slept && !is_own_task && !link.tie.is_sure()),
         ];
@@ -139,7 +156,7 @@ impl Grounds {
         // A body that was declared and never sent is not unseen.
         self.unseen_bodies += u64::from(link.body_unseen && caller.content != Some(0));
         if !attempt.overlaps {
-            self.rhythm.add(gaps.total / gaps.count);
+            self.spacing.add(gaps.total / gaps.count);
         }
     }
 

@@ -10,7 +10,7 @@ use super::likeness;
 use crate::model::{Attempt, Caller, Request, Span};
 use crate::thresholds::Stitching;
 
-/// Once threads have had this many attempts each, on average, and none has shown a rhythm, the loop is one.
+/// Once threads have had this many attempts each, on average, and none has come back from a wait of its own, the loop is one.
 const ATTEMPTS_PER_THREAD: usize = 4;
 /// A loop that starts a new goroutine for each attempt never gets there, and is judged after this many.
 const GOROUTINES_TO_JUDGE: usize = 16;
@@ -101,7 +101,7 @@ impl Handover {
     }
 
     /// Whether the attempt's task comes back to a loop of its own, which others' attempts were mixed into.
-    pub fn is_own_rhythm(&self, attempt: &Attempt, caller: &Caller) -> bool {
+    pub fn is_returning(&self, attempt: &Attempt, caller: &Caller) -> bool {
         let Self::Undecided(history) = self else { return false };
         let Some(place) = history.tasks.iter().rposition(|last| last.is_same_task(attempt, caller)) else {
             return false;

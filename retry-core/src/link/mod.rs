@@ -16,6 +16,7 @@ mod index;
 mod last;
 mod likeness;
 mod open_loop;
+mod repeats;
 mod stacks;
 
 use std::collections::BTreeSet;
@@ -23,13 +24,16 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use self::episode::{Episode, Step};
-use self::grounds::Link;
+use self::gap_stats::FEWEST_GAPS;
+use self::grounds::{Link, Tie};
 use self::handover::Handover;
 use self::index::{Index, Owner};
+use self::last::Last;
 pub(crate) use self::open_loop::{Loop, LoopId, Parent};
+use self::repeats::Repeats;
 use crate::context::calls::Calls;
 use crate::context::coverage::Coverage;
-use crate::context::messages::Handling;
+use crate::context::messages::{Consumer, Handling};
 use crate::context::pace::Paces;
 use crate::context::processes::{Known, Processes, Serial};
 use crate::context::sites::Sites;
@@ -47,8 +51,8 @@ pub(crate) struct Seen<'a> {
     pub caller: &'a Caller,
     pub process: &'a Known,
     pub message: Option<&'a Handling>,
-    /// When its process, or the parent that hands it work, last got a message.
-    pub delivered_at: Time,
+    /// Its process or the parent that hands it work, if that takes messages.
+    pub consumer: Option<&'a Consumer>,
     /// The same port at the other addresses of its peer's name.
     pub replicas: &'a [Target],
     pub processes: &'a Processes,
@@ -63,6 +67,30 @@ impl Seen<'_> {
     /// Whether a test makes the attempt itself. A server that it has started in its process is then beside the point.
     fn is_tests_own(&self) -> bool {
         self.caller.test.is_some() && self.caller.call.is_none()
+    }
+
+    fn reads_requests(&self) -> bool {
+        self.calls.serves(self.process.serial) && !self.is_tests_own()
+    }
+
+    fn has_got_message_since(&self, time: Time) -> bool {
+        self.consumer.is_some_and(|consumer| consumer.delivered_at > time)
+    }
+
+    /// Whether requests or messages bring its process new work.
+    fn takes_work(&self, since: Time) -> bool {
+        self.reads_requests() || self.has_got_message_since(since)
+    }
+
+    /// Whether the attempt may be for work that `last` was not for.
+    fn may_be_new_work(&self, last: &Last) -> bool {
+        let Self { attempt, caller, process, calls, .. } = *self;
+        let until = if attempt.busy.is_some() { attempt.end } else { attempt.start };
+        // Another of a server's tasks may have been handed its request long before.
+        let has_read =
+            || last.is_other_task(attempt, caller) || calls.has_read_between(process.serial, [last.end, until], caller);
+        (self.reads_requests() && has_read())
+            || (self.has_got_message_since(last.end) && !last.is_followed_at_once_by(attempt, caller))
     }
 }
 
@@ -120,6 +148,7 @@ pub(crate) struct Stitcher {
     /// Boxed, since a table keeps spare room and a loop is large.
     loops: HashMap<LoopId, Box<Loop>>,
     index: Index,
+    repeats: Repeats,
     by_process: HashMap<Serial, HashSet<LoopId>>,
     awaiting_frames: BTreeSet<LoopId>,
     issued: u64,
@@ -215,6 +244,8 @@ impl Stitcher {
 
     fn extend(&mut self, mut open: Box<Loop>, link: Link, seen: &Seen) -> Box<Loop> {
         let Seen { attempt, process, processes, paces, .. } = *seen;
+        let is_rare = link.tie == Tie::None && open.episode.delays.gaps < FEWEST_GAPS && self.repeats.repeated(&open);
+        let link = Link { is_rare, ..link };
         if link.restarted {
             let restarter = processes.restarter(open.process, process.serial).and_then(|serial| processes.get(serial));
             open.actor = restarter.unwrap_or(process).clone();
@@ -241,7 +272,7 @@ impl Stitcher {
         episode.watched_before =
             seen.coverage.watched_for(attempt.start).filter(|_| attempt.target.needs_system_calls());
         self.changes.steps.extend(step.map(|step| (LoopId(self.issued), step)));
-        Box::new(Loop {
+        let open = Box::new(Loop {
             id: LoopId(self.issued),
             target: attempt.target.clone(),
             episode,
@@ -257,7 +288,9 @@ impl Stitcher {
             handover: Handover::default(),
             mark: seen.paces.mark(process, &attempt.target, attempt.end),
             has_lost_twin: false,
-        })
+        });
+        self.repeats.failed(&open);
+        open
     }
 
     /// Leaves a process's loops to its successors, if it was short enough to have been an attempt itself.

@@ -7,7 +7,7 @@ use super::grounds::{Link, Tie};
 use super::handover::Handover;
 use super::index::Owner;
 use super::{Seen, likeness};
-use crate::context::calls::Call;
+use crate::context::calls::{Call, Calls};
 use crate::context::messages::Handling;
 use crate::context::pace::{Mark, Progress};
 use crate::context::processes::{Known, Serial};
@@ -101,10 +101,11 @@ impl Loop {
         self.episode.last.caller.headers.trace
     }
 
-    pub(super) fn may_belong_to(&self, call: &Call) -> bool {
+    pub(super) fn may_belong_to(&self, call: &Call, calls: &Calls) -> bool {
         let Some(parent) = self.parent.as_ref().filter(|parent| !parent.tie.is_sure()) else { return false };
         let route = parent.context.as_ref().map(|context| &context.name);
-        let is_proxied = route.is_some() && route == self.request.as_ref().map(|request| &request.operation);
+        let is_proxied = route == self.request.as_ref().map(|request| &request.operation)
+            && route.is_some_and(|route| calls.is_passed_on(self.process, route, self.episode.last.end));
         (self.trace() == 0 || call.trace == 0 || self.trace() == call.trace)
             && (!is_proxied || call.name.as_ref() == route)
     }
@@ -253,17 +254,7 @@ impl Loop {
 
     pub(super) fn extend(&mut self, seen: &Seen, link: Link, rules: &Stitching) -> Step {
         let Seen { attempt, caller, process, calls, .. } = *seen;
-        // Another of a server's tasks may have been handed its request long before.
-        let (last, serves) = (&self.episode.last, calls.serves(process.serial) && !seen.is_tests_own());
-        let until = if attempt.busy.is_some() { attempt.end } else { attempt.start };
-        let after_request = serves
-            && (last.is_other_task(attempt, caller)
-                || calls.has_read_between(process.serial, [last.end, until], caller));
-        // A worker's messages bring it new work, as a server's requests do.
-        let after_request =
-            after_request || (seen.delivered_at > last.end && !last.is_followed_at_once_by(attempt, caller));
-        let serves = serves || seen.delivered_at > self.episode.start;
-        let link = Link { after_request, ..link };
+        let link = Link { after_request: seen.may_be_new_work(&self.episode.last), ..link };
         self.process_retried = !link.restarted;
         match &mut self.parent {
             Some(parent) => {
@@ -286,7 +277,7 @@ impl Loop {
             idle_share: (episode.delays.total.as_seconds() / episode.duration().max(Span(1)).as_seconds()).min(1.0),
         };
         episode.grounds.comparison = seen.paces.compare(process, &self.target, &self.mark, &progress, seen.lookalikes);
-        episode.grounds.serves = serves;
+        episode.grounds.serves = seen.takes_work(episode.start);
         episode.grounds.polled_every = calls.polls_every(process.serial, &self.target);
         step
     }

@@ -51,6 +51,11 @@ impl SiteId {
 }
 
 impl Frame {
+    /// `pay (shop.py:12)`, without the folder.
+    pub fn short(&self) -> String {
+        Self { file: self.file_name().map(str::to_owned), ..self.clone() }.to_string()
+    }
+
     /// The frame that stands for a whole script, with no function or line.
     pub fn script(file: &str) -> Self {
         Self { file: Some(file.to_owned()), own: true, ..Self::default() }

@@ -28,7 +28,9 @@ pub fn rate(per_second: f64) -> String {
 
 /// `70 calls/s`
 pub fn rate_of(per_second: f64, noun: &str) -> String {
-    rate(per_second).replace('/', &format!(" {noun}/"))
+    let rate = rate(per_second);
+    let noun = if rate == "1/s" { noun.replace("ies", "y").trim_end_matches('s').to_owned() } else { noun.to_owned() };
+    rate.replace('/', &format!(" {noun}/"))
 }
 
 /// `2.9×`, `12×`
@@ -48,5 +50,6 @@ mod tests {
             ["1 retry", "2 retries", "0 processes"]
         );
         assert_eq!([rate(2.0), rate(24.6), rate(48_213.0)], ["2/s", "25/s", "48,200/s"]);
+        assert_eq!([rate_of(1.0, "retries"), rate_of(1.5, "calls")], ["1 retry/s", "1.5 calls/s"]);
     }
 }

@@ -149,7 +149,8 @@ impl Conversation {
         while let Some(exchange) = self.exchanges.open.front() {
             let is_greeting = exchange.role == Role::Greeting;
             let is_owed = exchange.heard_at.is_none() && exchange.role != Role::Delivery;
-            let gave_up = exchange.role != Role::Blocking && !is_heard && now - exchange.origin.at >= SHORTEST_TIMEOUT;
+            let patience = if exchange.role == Role::Optional { STREAM_WORKS_AFTER } else { SHORTEST_TIMEOUT };
+            let gave_up = exchange.role != Role::Blocking && !is_heard && now - exchange.origin.at >= patience;
             match end.cause.filter(|&cause| is_owed && (cause != Failure::Timeout || gave_up)) {
                 _ if is_greeting && (has_request || has_failed || end.cause.is_none()) => {
                     _ = self.exchanges.open.pop_front()

@@ -40,8 +40,10 @@ pub(super) enum Role {
     /// Part of a handshake, which is no attempt of its own.
     Greeting,
     Request,
-    /// A client that leaves without its answer has not given up on it: a blocking pop, a goodbye.
+    /// The peer may hold its answer back, as for a blocking pop. A client that leaves has not given up on it.
     Blocking,
+    /// The peer answers at once, but a client that is closing need not wait for that: a heartbeat, a goodbye.
+    Optional,
     /// The peer has sent a message, and it is the client that owes the answer.
     Delivery,
 }

@@ -42,7 +42,8 @@ const NOT_FAILURES: [&str; 5] = ["MOVED ", "ASK ", "NOSCRIPT", "BUSYGROUP", "EXE
 /// What an old server says to a greeting, which the client then does without.
 const OLD_SERVER: [&str; 3] = ["ERR unknown", "NOPROTO", "ERR syntax error"];
 const GREETINGS: [&str; 6] = ["HELLO", "AUTH", "SELECT", "CLIENT", "READONLY", "INFO"];
-const PATIENT: [&str; 14] = [
+const GOODBYES: [&str; 2] = ["QUIT", "SHUTDOWN"];
+const BLOCKING: [&str; 12] = [
     "BLPOP",
     "BRPOP",
     "BRPOPLPUSH",
@@ -55,8 +56,6 @@ const PATIENT: [&str; 14] = [
     "XREADGROUP",
     "WAIT",
     "WAITAOF",
-    "QUIT",
-    "SHUTDOWN",
 ];
 /// Commands that do their work again when they are sent again.
 const ADDING: [&str; 11] =
@@ -180,7 +179,8 @@ impl Redis {
         let body = hash.map_or(Body::Unseen { length: 0 }, |hash| Body::Hashed { length: 0, hash });
         let role = match () {
             () if is_greeting && exchanges.origin.is_first => Role::Greeting,
-            () if PATIENT.contains(&&*verb) => Role::Blocking,
+            () if BLOCKING.contains(&&*verb) => Role::Blocking,
+            () if GOODBYES.contains(&&*verb) => Role::Optional,
             () => Role::Request,
         };
         let request = Some(Request { operation: verb.into(), head, body });

@@ -19,6 +19,10 @@ const DECAY: f64 = 0.9;
 /// A server is followed only once it has met a failure, and an event loop's attempts may be counted against another
 /// request, so far from all failures are joined.
 const LEAST_SHARE: f64 = 0.2;
+/// After this long without a failure, the next begins another outage.
+pub(crate) const CALM: Span = Span::seconds(15);
+/// A dependency that is rarely asked, or has to be dialled anew, may be seen to fail after its callers have.
+const ONSET_SLACK: Span = Span::seconds(2);
 
 /// One service's failures on one peer. Faults are kept apart from answers to bad requests, which healthy traffic has too.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +35,10 @@ pub(crate) struct HopKey {
 #[derive(Default)]
 pub(crate) struct Hop {
     pub last: Time,
+    /// When the first attempt of its latest outage began.
+    pub since: Time,
+    /// Its latest failure was of a request that cannot be followed into its server, as in HTTP/2 and TLS.
+    is_opaque: bool,
     /// Each with its weight, and the latest request that met it.
     errors: BTreeMap<Failure, (f64, Option<Arc<str>>)>,
     causes: BTreeMap<HopKey, f64>,
@@ -86,6 +94,22 @@ impl CallGraph {
         self.servers.get(target).or_else(shared).map(|(service, _)| service)
     }
 
+    /// Where requests cannot be followed, a server that began to fail just as one of its own peers did is taken to pass
+    /// that on.
+    pub fn assumed_cause(&self, key: &HopKey, is_failing: impl Fn(&Target) -> bool) -> Option<&HopKey> {
+        let hop = self.hops.get(key).filter(|hop| key.is_fault && hop.is_opaque)?;
+        let server = self.server_at(&key.target)?;
+        let below = self.hops.iter().filter(|(other, below)| {
+            other.is_fault
+                && other.service == *server
+                && (hop.since - CALM..=hop.since + ONSET_SLACK).contains(&below.since)
+                && below.last + CALM >= hop.last
+                && self.server_at(&other.target) != Some(server)
+                && is_failing(&other.target)
+        });
+        below.min_by_key(|(_, below)| below.since).map(|(other, _)| other)
+    }
+
     pub fn servers(&self) -> impl Iterator<Item = (&Target, &Arc<str>)> {
         self.servers.iter().map(|(target, (service, _))| (target, service))
     }
@@ -117,7 +141,10 @@ impl CallGraph {
             self.evict();
         }
         let hop = self.hops.entry(key.clone()).or_default();
-        hop.last = hop.last.max(attempt.end);
+        if hop.errors.is_empty() || attempt.start - hop.last >= CALM {
+            hop.since = attempt.start;
+        }
+        (hop.last, hop.is_opaque) = (hop.last.max(attempt.end), sequence == 0 && attempt.request.is_some());
         if hop.errors.len() < MOST_WEIGHED || hop.errors.contains_key(&failure) {
             let (weight, operation) = hop.errors.entry(failure).or_default();
             *weight += attempt.count as f64;

@@ -3,7 +3,7 @@
 use super::Policy;
 use super::call_graph::CallGraph;
 use crate::judge::Scene;
-use crate::model::Time;
+use crate::model::{Target, Time};
 use crate::tally::Tally;
 
 /// One service's recent failures on one peer.
@@ -30,10 +30,14 @@ pub struct Hop {
     pub is_failing: bool,
     /// When the last one ended.
     pub last: Time,
+    /// When the first one of its latest outage began.
+    pub since: Time,
     /// How many there have been lately, to compare hops by.
     pub weight: f64,
     /// The place in the list of the hop whose failures the peer passes on.
     pub cause: Option<usize>,
+    /// Only their timing says that it does.
+    pub is_cause_assumed: bool,
     /// How the service retries there.
     pub policy: Option<Policy>,
 }
@@ -42,11 +46,13 @@ pub(crate) fn list(graph: &CallGraph, mut policies: Vec<Policy>, tally: &Tally, 
     let order = |it: &Policy| (it.service.clone(), it.target.clone(), it.scope.clone());
     policies.sort_by_cached_key(order);
     let keys: Vec<_> = graph.hops.keys().collect();
+    let is_failing = |target: &Target| tally.loads.get(target).is_some_and(|load| load.timeline.is_mostly_failing());
     let hops = graph.hops.iter().map(|(key, hop)| {
         let (error, operation) = hop.error().unzip();
         let own = (key.service.to_string(), key.target.address.to_string(), key.target.scope.map(|it| it.to_string()));
         let policy = policies.binary_search_by_key(&own, order).ok().map(|at| policies[at].clone());
         let (service, target, scope) = own;
+        let cause = hop.cause().or_else(|| graph.assumed_cause(key, is_failing));
         Hop {
             service,
             target,
@@ -56,10 +62,12 @@ pub(crate) fn list(graph: &CallGraph, mut policies: Vec<Policy>, tally: &Tally, 
             error: error.map(|it| it.to_string()).unwrap_or_default(),
             operation: operation.flatten().unwrap_or("connect").to_owned(),
             is_fault: key.is_fault,
-            is_failing: tally.loads.get(&key.target).is_some_and(|load| load.timeline.is_mostly_failing()),
+            is_failing: is_failing(&key.target),
             last: hop.last,
+            since: hop.since,
             weight: hop.weight(),
-            cause: hop.cause().and_then(|cause| keys.binary_search(&cause).ok()),
+            cause: cause.and_then(|cause| keys.binary_search(&cause).ok()),
+            is_cause_assumed: cause.is_some() && hop.cause().is_none(),
             policy,
         }
     });

@@ -13,7 +13,7 @@ mod spread;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};
-pub(crate) use self::call_graph::CallGraph;
+pub(crate) use self::call_graph::{CALM, CallGraph};
 pub use self::hops::Hop;
 pub use self::overview::{Detail, UnreadRow};
 pub(crate) use self::policies::Policies;

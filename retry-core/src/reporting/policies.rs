@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Backoff, CallGraph, Policy};
-use crate::classify::{Classification, rounds};
+use crate::classify::{self, Classification, rounds};
 use crate::context::retrier;
 use crate::judge::Scene;
 use crate::link::Loop;
@@ -24,6 +24,7 @@ const LEAST_JITTER: Span = Span::millis(10);
 struct Call {
     attempts: u64,
     has_given_up: bool,
+    is_shared: bool,
     shape: Shape,
     first_waits: [Option<Span>; 4],
     timeout: Option<Span>,
@@ -47,14 +48,17 @@ pub(crate) struct Policies {
 
 impl Call {
     /// None unless it is known to be one call, and known whether it was retried.
-    fn of(open: &Loop, class: Classification, outcome: Outcome) -> Option<Self> {
+    fn of(open: &Loop, class: Classification, outcome: Outcome, scene: &Scene) -> Option<Self> {
         let (episode, has_given_up) = (&open.episode, outcome == Outcome::GaveUp);
-        let is_retried = matches!(class, Classification::Retries(evidence) if evidence > Evidence::Assumed);
-        let is_lone = episode.attempts == 1 && has_given_up && !episode.fails_over();
+        // A count of requests may not say whose a retry is, but it does say that there is one.
+        let is_retried =
+            class.is_retries() && (class.evidence() > Evidence::Assumed || episode.is_mostly(episode.grounds.in_call));
+        let is_lone = scene.is_not_retried(open, outcome);
         let is_whole = !episode.is_broken() && !episode.is_start_unseen && !episode.error().is_handed_back();
         ((is_retried || is_lone) && is_whole && open.target.is_peer()).then(|| Self {
             attempts: rounds::attempts_per_call(episode).unwrap_or(episode.attempts),
             has_given_up,
+            is_shared: classify::is_shared_reconnect(open, outcome),
             shape: episode.delays.shape(),
             first_waits: std::array::from_fn(|at| episode.delays.first_waits().get(at).copied()),
             timeout: episode.timeout,
@@ -83,7 +87,7 @@ fn median_ms(spans: &[Span]) -> Option<f64> {
 
 impl Policies {
     pub fn add(&mut self, open: &Loop, class: Classification, outcome: Outcome, target: &Target, scene: &Scene) {
-        let Some(call) = Call::of(open, class, outcome) else { return };
+        let Some(call) = Call::of(open, class, outcome, scene) else { return };
         let (episode, key) = (&open.episode, (open.actor.service.clone(), target.clone()));
         if self.all.len() == MOST_POLICIES && !self.all.contains_key(&key) {
             self.evict();
@@ -161,6 +165,7 @@ impl Record {
         Policy {
             attempts,
             at_least: usual.is_none(),
+            shared: retrying().any(|it| it.is_shared && it.attempts == attempts),
             steady: usual.is_some_and(|(_, count)| count >= FEWEST_CALLS && count * 2 > given_up().count()),
             delay: backoff,
             jitter: (has_waits && waits[0].len() >= FEWEST_CALLS).then(|| varies(&waits[0])),

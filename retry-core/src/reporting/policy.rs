@@ -25,6 +25,9 @@ pub struct Policy {
     pub attempts: u64,
     /// No call that retried has given up, so `attempts` is only the most that was seen.
     pub at_least: bool,
+    /// `attempts` is that of one loop which reconnects for all of the service's calls, so it does not multiply them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
     /// Three or more calls gave up after just that many attempts, and they are most of those that gave up.
     pub steady: bool,
     /// None if no error is retried.

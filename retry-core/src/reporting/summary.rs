@@ -129,12 +129,12 @@ pub(crate) fn describe(report: &mut TargetReport, target: &Target, load: Option<
     report.hostname = scene.hostnames.of(target, None).map(|name| name.to_string());
     if let Some(load) = load {
         (report.callers, report.load) = (load.callers.report(), Some(rates(target, load, scene)));
-        report.forecast = load.forecast(judge.finders.nested_retries.attempts_on(target).unwrap_or(0));
+        report.forecast = load.forecast(judge.finders.nested_retries.attempts_on(target));
     }
 }
 
 pub(crate) fn target_row(target: &Target, load: &Load, judge: &Judge, scene: &Scene) -> TargetRow {
-    let outage = scene.rules_at(target, load).outage.spell(&load.timeline).filter(|_| load.is_failing());
+    let outage = scene.rules_at(target, load).outage.span(&load.timeline).filter(|_| load.is_failing());
     let standing = judge.target_findings.of(target).filter(|standing| !standing.is_ignored(target, scene.settings));
     TargetRow {
         target: target.address.to_string(),

@@ -118,11 +118,14 @@ impl Callers {
     }
 
     /// Attempts for each call if every call failed, and whether it may be more. None if no caller has met a fault.
-    pub fn worst_case(&self) -> Option<(f64, bool)> {
+    pub fn worst_case(&self, nested: Option<(&str, u64)>) -> Option<(f64, bool)> {
         self.all.iter().find_map(Caller::attempts_per_call)?;
         let calls = |caller: &Caller| caller.attempts.saturating_sub(caller.retries).max(1) as f64;
-        let attempts: f64 =
-            self.all.iter().map(|caller| calls(caller) * caller.attempts_per_call().unwrap_or(1.0)).sum();
+        let each = |caller: &Caller| {
+            let nested = nested.filter(|(name, _)| **name == *caller.name).map_or(1, |(_, attempts)| attempts);
+            caller.attempts_per_call().unwrap_or(1.0).max(nested as f64)
+        };
+        let attempts: f64 = self.all.iter().map(|caller| calls(caller) * each(caller)).sum();
         let is_lower_bound = self.all.iter().any(|caller| !caller.has_shown_its_cap());
         Some((attempts / self.all.iter().map(calls).sum::<f64>(), is_lower_bound))
     }

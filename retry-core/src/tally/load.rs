@@ -107,12 +107,16 @@ impl Load {
             self.timeline.note_failure(failure, start, end);
         }
         self.capacity.attempted(attempt, || self.timeline.healthy_rate());
+        let waited = attempt.busy.map_or(end - start, |busy| busy / count);
         let origin = self.timeline.closed_until;
         let second_of = |at: Time| (at >= origin).then(|| (at - origin).0 / timeline::SECOND.0);
         self.timeline.count(count, [if count > 1 { start } else { end }, end], |second, share| {
             match failure.map(Failure::class) {
                 None => second.goodput += share,
-                Some(Class::Late) => second.timeouts += share,
+                Some(Class::Late) => {
+                    second.timeouts += share;
+                    second.waited_s = second.waited_s.max(waited.as_seconds() as u32);
+                }
                 Some(Class::Shed) => second.shed += share,
                 Some(_) => {}
             }
@@ -215,13 +219,11 @@ impl Load {
         }
     }
 
-    /// `nested` is the attempts of a call that layers of retries have been seen to make.
-    pub fn forecast(&self, nested: u64) -> Option<Forecast> {
+    /// `nested` is a caller whose attempts other services multiply, with the number that they make of one call.
+    pub fn forecast(&self, nested: Option<(&str, u64)>) -> Option<Forecast> {
         let is_brief = self.inferred_amplification == 0.0;
         let from_load = if is_brief { self.brief_amplification } else { self.inferred_amplification };
-        let (from_policies, is_lower_bound) =
-            self.callers.worst_case().or((from_load > 0.0).then_some((1.0, is_brief)))?;
-        let seen = from_policies.max(nested as f64);
+        let (seen, is_lower_bound) = self.callers.worst_case(nested).or((from_load > 0.0).then_some((1.0, is_brief)))?;
         let amplification = seen.max(from_load);
         // A target that has since served more than when it was pushed has shown that it can.
         let capacity = self.capacity.per_second().map(|capacity| capacity.max(self.timeline.peak_goodput));

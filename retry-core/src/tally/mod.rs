@@ -175,14 +175,10 @@ impl Tally {
         let is_one_call = class.is_retries() || (episode.attempts == 1 && !episode.fails_over());
         let is_telling =
             is_one_call && episode.error().is_fault() && (episode.attempts > 1 || outcome == Outcome::GaveUp);
+        let is_telling = is_telling && !classify::is_shared_reconnect(open, outcome);
         let Some(load) = self.loads.get_mut(target).filter(|_| is_telling) else { return };
         // A chain of like calls is no worse than the load that it was seen to add.
         let may_be_chain = open.parent.is_none() && classify::is_like_usual_calls(episode);
-        // One loop that reconnects for all of a client's calls holds them up, and says nothing of what each would add.
-        let is_reconnect = episode.grounds.requests_seen * 2 < episode.attempts && outcome != Outcome::GaveUp;
-        if is_reconnect && may_be_chain && episode.grounds.comparison.added_load.is_some_and(|added| added < 1.0) {
-            return;
-        }
         let added = episode.grounds.comparison.added_load.filter(|&added| added >= 1.0 && may_be_chain);
         let attempts = added.map_or(episode.attempts, |added| episode.attempts.min(added.ceil() as u64));
         let each = classify::rounds::attempts_per_call(episode);

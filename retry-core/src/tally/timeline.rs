@@ -30,6 +30,8 @@ pub(crate) struct Second {
     /// Refusals that waiting does not heal, as of a password or a certificate.
     pub denials: f64,
     pub timeouts: f64,
+    /// For how many whole seconds the longest of those had waited.
+    pub waited_s: u32,
     /// 503 and 429.
     pub shed: f64,
     /// Including `inferred`.
@@ -118,11 +120,12 @@ struct Onset {
     latest: Time,
 }
 
-/// Seconds with no success, from the first fault among them.
+/// Seconds with no success, from the first in which an attempt met a fault or began to wait in vain.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OutageSpan {
     pub seconds: usize,
     pub faults: f64,
+    pub timeouts: f64,
 }
 
 impl OutageSpan {
@@ -235,18 +238,22 @@ impl Timeline {
         self.closed.iter().rev().take_while(|second| holds(second)).count()
     }
 
-    /// The spell that ends `ago` seconds back. It does not reach across `calm` without a fault.
-    pub fn dry_spell(&self, ago: usize, calm: Span) -> OutageSpan {
-        let mut spell = OutageSpan::default();
+    /// The span that ends `ago` seconds back. It does not reach across `calm` without a fault.
+    pub fn outage_span(&self, ago: usize, calm: Span) -> OutageSpan {
+        let (mut span, mut reach) = (OutageSpan::default(), 0);
         for (back, second) in self.closed.iter().rev().skip(ago).enumerate() {
-            if second.goodput > 0.0 || SECOND * (back - spell.seconds) as u64 >= calm.max(SECOND) {
+            if second.goodput > 0.0 || SECOND * (back - span.seconds) as u64 >= calm.max(SECOND) {
                 break;
             }
             if second.unserved() > 0.0 {
-                spell = OutageSpan { seconds: back + 1, faults: spell.faults + second.unserved() };
+                (span.faults, span.timeouts) = (span.faults + second.unserved(), span.timeouts + second.timeouts);
+                reach = reach.max(back + 1 + second.waited_s as usize);
+            }
+            if back < reach {
+                span.seconds = back + 1;
             }
         }
-        spell
+        span
     }
 
     /// Going by its last three seconds that had attempts.

@@ -75,3 +75,10 @@ fn another_record_for_the_same_partition_is_another_request() {
     let failed = |letter| format!("{letter} Produce: kafka NOT_ENOUGH_REPLICAS");
     check(named("kafka"), &steps.concat(), &format!("{}; 0 served", ['a', 'b', 'a'].map(failed).join(", ")));
 }
+
+#[test]
+fn a_heartbeat_may_be_left_at_once_but_a_long_silence_is_no_success() {
+    let left_after = |millis| [call(12, 0, 1, &[], &[]).remove(0), Step::Wait(millis), Step::Close(Failure::Timeout)];
+    check(named("kafka"), &left_after(400), "; 1 served");
+    check(named("kafka"), &left_after(5000), "a Heartbeat: timeout; 0 served");
+}

@@ -48,7 +48,7 @@ fn rates(incident: &Incident) -> Option<[f64; 2]> {
         values.sort_by(f64::total_cmp);
         values.get(values.len() / 2).copied().filter(|&it| it > 0.0)
     };
-    Some([median(f64::MIN, incident.start_ms)?, median(incident.start_ms as f64, incident.last_seen_ms)?])
+    Some([median(f64::MIN, incident.start_ms)?, median(incident.latest_start_ms() as f64, incident.last_seen_ms)?])
 }
 
 impl Inputs {
@@ -113,16 +113,21 @@ fn flows(
         let outer =
             path.into_iter().flat_map(|(_, outer)| outer).filter_map(|layer| layer.attempts).filter(|&it| it > 1);
         let timeout_s = given.timeout_s.or(policy.and_then(|it| it.timeout_ms).map(|ms| ms.max(1.0) / 1e3));
+        let is_shared = policy.is_some_and(|it| it.shared);
         let doubts = [
             (policy.is_none(), "has met no failure there, and is taken not to retry"),
-            (policy.is_some_and(|it| it.at_least), "has shown no cap, so it may make more attempts than this"),
+            (is_shared, "reconnects once for all of its calls, and is taken not to retry each"),
+            (
+                !is_shared && policy.is_some_and(|it| it.at_least),
+                "has shown no cap, so it may make more attempts than this",
+            ),
             (timeout_s.is_none(), "has shown no time-out, and is taken to have one of 1 s. --timeout gives it"),
         ];
         assumptions.extend(doubts.into_iter().filter(|it| it.0).map(|(_, doubt)| format!("{service} {doubt}.")));
         Flow {
             service: service.clone(),
             share: calls / total,
-            layers: outer.chain([policy.map_or(1, |it| it.attempts.max(1))]).collect(),
+            layers: outer.chain([policy.filter(|_| !is_shared).map_or(1, |it| it.attempts.max(1))]).collect(),
             timeout_s: timeout_s.unwrap_or(ASSUMED_TIMEOUT_S),
             waits_s: policy
                 .and_then(|it| it.delay.as_ref())

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use retry_core::Frame;
 use retry_core::incidents::Incident;
 use retry_core::judge::Severity;
 use retry_core::model::shares;
@@ -33,7 +34,7 @@ pub fn of<'a>(incidents: impl Iterator<Item = &'a Incident>, silences: &[Silence
             ("operation", it.root.operation.clone()),
             ("amplification", Some(incident::amplification(it))),
             ("layer", it.worst_layer().map(|layer| layer.service.clone())),
-            ("line", it.call_site().map(incident::short_site)),
+            ("line", it.call_site().map(Frame::short)),
         ]
         .map(|(name, value)| (name, labels::service(value.as_deref().unwrap_or("unknown")))),
     };

@@ -47,6 +47,7 @@ pub fn describe(out: &mut String, policy: &Policy) {
     let errors = |what, errors: &[String]| (!errors.is_empty()).then(|| format!("{what}: {}", errors.join(", ")));
     let lines = [
         Some([Some(attempts), backoff(policy), Some(timeout)].into_iter().flatten().collect::<Vec<_>>().join("; ")),
+        policy.shared.then(|| "This is one loop that reconnects for all of its calls.".to_owned()),
         errors("retried", &policy.retried),
         errors("not retried", &policy.not_retried),
         policy.call_site.as_ref().map(|site| format!("at {site}")),

@@ -10,7 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use retry_core::model::{Delivery, Event, QueueEvent, Unread};
+use retry_core::model::{Delivery, Event, Incoming, QueueEvent, Unread};
 use retry_core::{ANCESTOR_LEVELS, Exit, Observation, Pid, Process, Served, Span, Time};
 use retry_symbols::command_line;
 
@@ -79,6 +79,7 @@ impl Namer {
                 | Event::Queue(QueueEvent::Delivered(Delivery { pid, .. }))
                 | Event::Served(Served { pid, .. }, _)
                 | Event::Unread(Unread { pid, .. })
+                | Event::Incoming(Incoming { pid, .. })
                 | Event::Sampled { pid, .. } => actor = Some(*pid),
                 Event::Observed(Observation::Tick(now)) => self.forget_exited(*now),
                 _ => {}

@@ -135,7 +135,7 @@ impl Channel {
             let subject = rest.get(2..).and_then(|mut rest| short_string(&mut rest)).unwrap_or_default();
             let id = Id::Method.of(self.number, 0);
             exchanges.answer(id, Answer::Unknown);
-            exchanges.begin(id, Some(request_of(fingerprinter, name, &[subject])), Role::Blocking);
+            exchanges.begin(id, Some(request_of(fingerprinter, name, &[subject])), Role::Optional);
         }
         match (class, number) {
             (50, 10) => {

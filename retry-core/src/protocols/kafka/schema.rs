@@ -4,7 +4,7 @@
 use bytes::Buf;
 
 use self::Field::*;
-use crate::protocols::exchanges::Role::{self, Blocking, Greeting, Request};
+use crate::protocols::exchanges::Role::{self, Blocking, Greeting, Optional, Request};
 
 pub const PRODUCE: i16 = 0;
 pub const FETCH: i16 = 1;
@@ -128,8 +128,8 @@ static APIS: [Api; 21] = [
         &[Since(1, &THROTTLE), Before(4, &Error), Since(4, &List(&[Text, Skip(4), Text, Skip(4), Error, Text]))],
     ),
     of(11, "JoinGroup", Blocking, 6, &[Since(2, &THROTTLE), Error]),
-    of(12, "Heartbeat", Blocking, 4, &[Since(1, &THROTTLE), Error]),
-    of(13, "LeaveGroup", Blocking, 4, &[Since(1, &THROTTLE), Error]),
+    of(12, "Heartbeat", Optional, 4, &[Since(1, &THROTTLE), Error]),
+    of(13, "LeaveGroup", Optional, 4, &[Since(1, &THROTTLE), Error]),
     of(14, "SyncGroup", Blocking, 4, &[Since(1, &THROTTLE), Error]),
     of(17, "SaslHandshake", Greeting, NEVER, &[Error]),
     of(API_VERSIONS, "ApiVersions", Greeting, 3, &[Error]),
@@ -139,7 +139,7 @@ static APIS: [Api; 21] = [
     of(26, "EndTxn", Request, 3, &[THROTTLE, Error]),
     of(28, "TxnOffsetCommit", Request, 3, &[THROTTLE, PARTITION_ERRORS]),
     of(36, "login", Greeting, 2, &[Error]),
-    of(68, "ConsumerGroupHeartbeat", Blocking, 0, &[THROTTLE, Error]),
+    of(68, "ConsumerGroupHeartbeat", Optional, 0, &[THROTTLE, Error]),
     of(-1, "request", Blocking, NEVER, &[]),
 ];
 

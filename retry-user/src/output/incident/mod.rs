@@ -4,10 +4,10 @@ pub mod html;
 pub mod markdown;
 pub mod text;
 
-use retry_core::incidents::{Incident, Layer, Member, Root};
+use retry_core::Span;
+use retry_core::incidents::{Incident, Layer, Member, Outage, Root};
 use retry_core::model::Evidence;
 use retry_core::wording::number;
-use retry_core::{Frame, Span};
 
 use super::style::{listed, place};
 use crate::wall_time::WallTime;
@@ -48,12 +48,6 @@ pub fn path(incident: &Incident) -> Option<String> {
     Some(format!("{layers}{} ({error}): {}", incident.root.name(), amplification(incident)))
 }
 
-/// `pay (shop.py:12)`, without the folder.
-pub fn short_site(site: &Frame) -> String {
-    let file = site.file_name().map(str::to_owned);
-    Frame { file, ..site.clone() }.to_string()
-}
-
 /// Which layers should retry. None if at most one does.
 pub fn advice(incident: &Incident) -> Option<String> {
     let keep = &incident.layer_to_keep()?.service;
@@ -68,20 +62,41 @@ pub fn advice(incident: &Incident) -> Option<String> {
 /// `checkout ×3, at call (checkout.go:61)`
 pub fn worst_layer(incident: &Incident) -> Option<String> {
     let layer = incident.worst_layer()?;
-    let site = layer
-        .call_site
-        .as_ref()
-        .map_or(", whose line is not known".to_owned(), |it| format!(", at {}", short_site(it)));
+    let site =
+        layer.call_site.as_ref().map_or(", whose line is not known".to_owned(), |it| format!(", at {}", it.short()));
     Some(format!("{} {}{site}", layer.service, attempts(layer)))
 }
 
 pub fn lasted(incident: &Incident) -> Span {
-    Span::seconds(incident.last_seen_ms.saturating_sub(incident.start_ms).max(1000) as u64 / 1000)
+    between(incident.latest_start_ms(), incident.last_seen_ms)
+}
+
+fn between(start_ms: i64, end_ms: i64) -> Span {
+    Span::seconds(end_ms.saturating_sub(start_ms).max(1000) as u64 / 1000)
+}
+
+/// `It had also failed at 2026-12-25T09:28:00Z for 20 s with HTTP 503.`
+pub fn earlier(incident: &Incident) -> Option<String> {
+    let told = |it: &Outage| {
+        let error = it.error.as_ref().map(|error| format!(" with {error}")).unwrap_or_default();
+        format!("at {} for {}{error}", WallTime(it.start_ms).text(), between(it.start_ms, it.last_seen_ms))
+    };
+    let all: Vec<_> = incident.earlier.iter().map(told).collect();
+    (!all.is_empty()).then(|| format!("It had also failed {}.", listed(&all)))
+}
+
+/// None if each step of the path was followed.
+pub fn doubt(incident: &Incident) -> Option<String> {
+    let [_, server] = incident.path.array_windows().find(|[caller, _]| caller.assumed)?;
+    Some(format!(
+        "That {} passes these failures on is assumed from their timing, since requests into it cannot be followed.",
+        server.service
+    ))
 }
 
 /// `began 2026-12-25T09:30:00Z, and lasted 23 s`
 pub fn when(incident: &Incident) -> String {
-    let began = WallTime(incident.start_ms).text();
+    let began = WallTime(incident.latest_start_ms()).text();
     if incident.open {
         format!("open since {began}")
     } else {
@@ -95,7 +110,9 @@ pub fn facts(incident: &Incident) -> Vec<(&'static str, String)> {
     let all = [
         ("Severity", Some(incident.severity().to_string())),
         ("When", Some(when(incident))),
+        ("Before", earlier(incident)),
         ("Path", path(incident)),
+        ("Doubt", doubt(incident)),
         ("Worst layer", worst_layer(incident)),
         ("Fix", advice(incident)),
         ("Affected", affected),

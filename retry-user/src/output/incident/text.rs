@@ -6,7 +6,7 @@ use retry_core::incidents::Incident;
 use retry_core::wording::counted;
 use serde_json::{Value, json};
 
-use super::{advice, path, title, when, worst_layer};
+use super::{advice, doubt, earlier, path, title, when, worst_layer};
 use crate::control::Listing;
 use crate::output::style::{BOLD, DIM, listed, of_severity, paragraph};
 use crate::output::{json, records};
@@ -31,7 +31,9 @@ pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
         let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
         let silence = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target));
         let lines = [
+            earlier(incident),
             path(incident),
+            doubt(incident),
             worst_layer(incident).map(|layer| format!("The worst layer is {layer}.")),
             advice(incident),
             Some(format!("{}: {}.", counted(incident.findings.len() as u64, "finding"), listed(&kinds))),
