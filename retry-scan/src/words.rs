@@ -90,6 +90,11 @@ pub fn is_wait(name: &str) -> bool {
     is_timer(name) || has_part(name, WAITS) || is_in(name, "newtimer tick after")
 }
 
+/// It may wait for something to happen.
+pub fn may_block(name: &str) -> bool {
+    has_part(name, "poll select accept recv receive take acquire")
+}
+
 fn is_report(callee: &str, name: &str) -> bool {
     has_part(callee, REPORTS)
         || (has_part(name, "error msg exception") && !has_part(name, "handle process on check raise throw"))

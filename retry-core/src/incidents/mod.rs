@@ -145,6 +145,11 @@ impl Incidents {
             operation: episode.as_ref().map(|it| it.operation.clone()),
         });
         let found = self.all.iter().position(|it| it.goes_on_with(&root) && (it.open || opens_one(entry)));
+        // A server may fail again at another of its addresses.
+        if let Some(ended) = found.map(|at| &mut self.all[at]).filter(|it| !it.open && it.root.target != root.target) {
+            ended.seen([*since, entry.sighting.seen].map(|at| clock.ms(at)));
+            (ended.root, ended.load) = (root.clone(), None);
+        }
         if found.is_some() || !opens_one(entry) {
             return found;
         }

@@ -2,7 +2,7 @@
 
 use super::{Hit, Scope};
 use crate::flow::{BENIGN, Paths, UNKNOWN, WAITED};
-use crate::syntax::{self, Block, Call, Function, Node, Try};
+use crate::syntax::{self, Block, Call, Choice, Function, Node, Try};
 use crate::words::{self, identifiers};
 use crate::{Language, Mechanism};
 
@@ -18,7 +18,7 @@ struct Recursion<'a> {
 pub fn find<'a>(scope: &'a Scope<'a>) -> Option<Hit> {
     scope.calls.iter().find_map(|&(call, paths)| {
         let direct = Recursion::of(scope, call, paths).filter(Recursion::is_retry);
-        direct.map(|it| it.hit()).or_else(|| indirect(scope, call, paths))
+        direct.map(|it| it.hit()).or_else(|| indirect(scope, call, paths)).or_else(|| through_field(scope, call, paths))
     })
 }
 
@@ -158,4 +158,34 @@ fn indirect(scope: &Scope, call: &Call, paths: Paths) -> Option<Hit> {
     let comes_back = syntax::calls(&nodes).any(|it| is_call_of(scope, it, other, scope.function));
     (comes_back && (waits || words::tells_of_retries(file.at(&other.name))))
         .then(|| Hit::in_function(scope, call, Mechanism::Recursion, None, waits.then_some(true)))
+}
+
+/// A function that is given a request's result starts that request again, and it is called by the callback which the
+/// request is given from a field.
+fn through_field(scope: &Scope, call: &Call, paths: Paths) -> Option<Hit> {
+    let file = scope.file;
+    // Results are sorted one after another, so the last `else` is for those that were no success.
+    let is_left_over = |node: &Node| {
+        let Node::Choice(Choice { arms, .. }) = node else { return false };
+        matches!(&arms[..], [_, .., (condition, block)] if condition.is_empty() && matches!(&block[..], [Node::Call(it)] if it.span == call.span))
+    };
+    let tests_success = || syntax::conditions(&scope.nodes).any(|it| words::has_part(file.at(it), "ok success"));
+    (paths.is_only_failed() || (scope.function.body.last().is_some_and(is_left_over) && tests_success())).then_some(())?;
+    let starter = file.functions.iter().find(|it| it.span != scope.function.span && is_call_of(scope, call, scope.function, it))?;
+    let calls_back = |callback: &&Function| {
+        callback.span == scope.function.span
+            || syntax::calls(&syntax::all([&callback.body])).any(|it| is_call_of(scope, it, callback, scope.function))
+    };
+    let is_callback = |field: &str| {
+        let all = syntax::all(file.functions.iter().map(|function| &function.body));
+        syntax::assignments(&all).filter(|it| identifiers(file.at(&it.target)).next_back() == Some(field)).any(|it| {
+            file.functions.iter().filter(|function| it.value.contains(&function.span.start)).any(|it| calls_back(&it))
+        })
+    };
+    let started = syntax::all([&starter.body]);
+    let mut given = syntax::calls(&started).flat_map(|it| &it.arguments).map(|it| file.at(it));
+    let is_local = |name: &str| syntax::assignments(&started).any(|it| file.at(&it.target) == name);
+    given
+        .any(|it| words::has_part(it, "callback") && !is_local(it) && is_callback(it.trim_start_matches("this.")))
+        .then(|| Hit::in_function(scope, call, Mechanism::Callback, scope.has_limit().then_some(true), None))
 }

@@ -139,11 +139,12 @@ impl<'a> Rounds<'a> {
             let is_for_other_ends = self.only_listens() || self.feeds_next_round();
             return does_work && ((is_counted && !is_for_other_ends) || self.backs_off());
         }
-        if self.only_polls() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
+        if self.only_polls() || self.only_logs() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
             return false;
         }
         self.is_meant_to_retry()
             || self.is_judged_elsewhere()
+            || self.starts_over()
             || (!self.others.any() && self.ends_well && self.is_shape_enough())
     }
 
@@ -157,6 +158,20 @@ impl<'a> Rounds<'a> {
             || (self.retries.any_with(WAITED) && !self.others.any_with(WAITED) && !self.resumes)
             || self.conditions().any(words::tells_of_retries)
             || calls.any(|(call, paths)| paths.is_only_failed() && words::tells_of_retries(self.text(&call.span)))
+    }
+
+    /// The round's first operation fails, and all that was to be done with its result is skipped. A server's loop looks
+    /// like that too, but there the operation takes in the next piece of work.
+    fn starts_over(&self) -> bool {
+        let Some(first) = self.operations().next() else { return false };
+        let takes_in = words::may_block(self.text(&first.name)) || words::has_part(self.text(&first.name), "read next");
+        let is_result = |it: &Assign| it.value == first.span && words::tells_of_failure(self.text(&it.target));
+        let skips = |node: &Node| {
+            matches!(node, Node::Choice(choice) if matches!(&choice.arms[0].1[..], [Node::Jump(it)] if it.kind == JumpKind::Continue)
+                && conditions::of_arms(self.scope.file, choice)[0] == Sign::Failed)
+        };
+        let mut after = self.nodes.iter().skip_while(|node| !matches!(node, Node::Assign(it) if is_result(it)));
+        self.it.each.is_none() && self.ends_well && !takes_in && after.nth(1).is_some_and(|node| skips(node))
     }
 
     /// Other code is handed each failure, and a result goes round too if it is found wanting. A server's loop may look

@@ -10,8 +10,6 @@ use crate::words::{self, has_part, identifiers, is_in};
 
 /// Too general to say which errors a project retries.
 const ANY_ERROR: &str = "exception throwable baseexception error runtimeexception";
-/// Calls that may wait for something to happen.
-const BLOCKS: &str = "poll select accept recv receive take acquire";
 
 impl Rounds<'_> {
     pub(super) fn hit(&self) -> Hit {
@@ -112,7 +110,7 @@ impl Rounds<'_> {
             return Some(true);
         }
         let may_wait =
-            has_wait || words::tells_of_pace(text) || text.contains("<-") || self.has_call(|it| has_part(it, BLOCKS));
+            has_wait || words::tells_of_pace(text) || text.contains("<-") || self.has_call(words::may_block);
         // An attempt that has timed out has taken its time.
         let retried: Vec<_> = self.handlers().into_iter().filter(|it| it.is_retried).collect();
         let is_for_timeouts = !retried.is_empty() && retried.iter().all(|it| has_part(&it.error, "timeout"));

@@ -1,6 +1,8 @@
 //! Loops that wait for something, and send nothing again.
 
 use super::Rounds;
+use crate::conditions::{self, Sign};
+use crate::flow;
 use crate::syntax::{self, Call, Node, Try};
 use crate::words::{self, has_part, is_in};
 
@@ -9,6 +11,18 @@ impl Rounds<'_> {
     pub(super) fn only_polls(&self) -> bool {
         !self.nodes.iter().any(|it| matches!(it, Node::Try(_)))
             && self.operations().all(|call| has_part(self.text(&call.name), "state exists ready"))
+    }
+
+    /// A failure is only logged, so the next round comes all the same, as that of a periodic task does.
+    pub(super) fn only_logs(&self) -> bool {
+        let file = self.scope.file;
+        let is_log = |node: &&Node| matches!(node, Node::Call(call) if words::is_inert(file.at(&call.callee), file.at(&call.name)));
+        let makes_no_difference = |node: &&Node| match node {
+            Node::Try(_) => false,
+            Node::Choice(it) if conditions::of_arms(file, it).contains(&Sign::Failed) => syntax::all(node.blocks()).iter().all(is_log),
+            _ => true,
+        };
+        flow::is_endless(file, self.it) && self.nodes.iter().all(makes_no_difference)
     }
 
     /// It polls for what comes in, and sends nothing.
