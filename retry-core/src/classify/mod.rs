@@ -138,7 +138,7 @@ pub(crate) fn is_like_usual_calls(episode: &Episode) -> bool {
 /// Whether it is one loop that reconnects for all of a client's calls. That holds them up, and adds no load for each.
 pub(crate) fn is_shared_reconnect(open: &Loop, outcome: Outcome) -> bool {
     let (episode, grounds) = (&open.episode, &open.episode.grounds);
-    let is_reconnect = grounds.requests_seen * 2 < episode.attempts && outcome != Outcome::GaveUp;
+    let is_reconnect = grounds.requests_seen < episode.attempts.div_ceil(2) && outcome != Outcome::GaveUp;
     is_reconnect
         && open.parent.is_none()
         && grounds.comparison.added_load.is_some_and(|added| added < 1.0)

@@ -80,7 +80,8 @@ impl Case<'_> {
             Kind::NoBackoff => attempts >= rules.no_backoff.attempts && trial.episode.is_some(),
             Kind::Leak => attempts >= rules.leak.attempts && trial.episode.is_some(),
             // Many callers that all fail at once are the injection's doing.
-            Kind::Storm | Kind::MetastableRisk | Kind::NestedRetries => !point.has_later_calls(),
+            Kind::Storm | Kind::MetastableRisk => !point.has_later_calls(),
+            Kind::NestedRetries => !point.has_later_calls() || attempts >= rules.nested_retries.attempts,
             Kind::CrashAfterRetry => finding.exception.is_none(),
             Kind::Herd | Kind::AbandonedCall => true,
             _ => false,

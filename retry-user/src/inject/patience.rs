@@ -5,6 +5,8 @@ use retry_core::{Span, Time};
 
 /// A loop that has been quiet for four times its longest wait, and for this long, has given up.
 const QUIET_AT_LEAST: Span = Span::seconds(15);
+/// What a command that has given up may take to end.
+const TIME_TO_EXIT: Span = Span::millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
@@ -29,7 +31,8 @@ impl Patience {
         if held > 0 && progress.timeout.is_none() && (is_due || now - first_at >= self.silence) {
             Some(End::Waiting)
         } else if is_spent && held == 0 && u64::from(failed) >= self.capless_from {
-            Some(End::Capless)
+            // The next attempt shows that the last failure was not at its cap.
+            (is_due || now - last_at >= progress.longest_gap * 2 + TIME_TO_EXIT).then_some(End::Capless)
         } else if is_failing && held == 0 && is_on_time && is_quiet {
             Some(End::Quiet)
         } else {
@@ -64,7 +67,7 @@ mod tests {
 
     #[test]
     fn it_ends_once_the_verdict_is_known_and_otherwise_at_the_limit() {
-        assert_eq!(end(600, [3; 100], 0), (3, End::Capless));
+        assert_eq!(end(600, [3; 100], 0), (4, End::Capless));
         assert_eq!(end(600, [1, 2, 7], 0), (27, End::Quiet));
         assert_eq!(end(600, [1], 1), (11, End::Waiting));
         assert_eq!(end(600, 1.., 0), (41, End::Limit));

@@ -41,6 +41,9 @@ pub fn title(point: &Described) -> String {
 pub fn reaction(trial: &Trial) -> String {
     let attempts = counted(trial.attempts, "attempt");
     match trial.reaction {
+        Reaction::NoRetry if trial.passed == Some(true) && trial.unserved == 0 => {
+            "no retry seen, yet it passed".to_owned()
+        }
         Reaction::NoRetry => "no retry".to_owned(),
         Reaction::FailsOver => "moved to another peer".to_owned(),
         Reaction::NoTimeout => "still waiting: no time-out observed".to_owned(),

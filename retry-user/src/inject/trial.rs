@@ -171,6 +171,8 @@ impl Trial {
             Some(last) if served > 0 && last.served_after == served_after => {
                 (Some(1), Some(failed.saturating_sub(last.failed.into())))
             }
+            // A call in an unknown protocol may take many turns, so those that are missing do not count calls.
+            _ if protocol == Protocol::Unknown && (2..failed).contains(&unserved) => (None, None),
             _ if is_over && (is_spent || shared.is_some()) => mean(unserved.max(1)),
             // It may have stopped at its first failed call.
             _ => (None, None),
@@ -178,11 +180,17 @@ impl Trial {
 
         let is_known_to_retry = earlier.iter().any(|trial| trial.fault == fault && trial.reaction.is_retry());
         // A new connection's handshake adds turns too.
-        let is_plain = protocol != Protocol::Unknown || facts.episode.is_some() || has_passed == Some(true);
+        let is_plain = protocol != Protocol::Unknown
+            || facts.episode.is_some()
+            || has_passed == Some(true)
+            || failed > baseline.remaining;
         let has_all_given_up_at_once = failed > 1 && unserved >= failed && each == Some(1);
         let retries =
             (is_known_to_retry || (has_added && (is_plain || !point.has_later_calls()))) && !has_all_given_up_at_once;
-        let is_endless = (each >= Some(rules.unbounded.attempts) && (is_spent || end == Some(End::Limit)))
+        // Its cap may be just the number of failures, and then no attempt came to be served.
+        let has_stopped = is_over && served == 0 && has_passed == Some(false);
+        let is_endless = (each >= Some(rules.unbounded.attempts)
+            && ((is_spent && !has_stopped) || end == Some(End::Limit)))
             || (ledger.has_outlasted && calls == Some(1));
         let is_served = served > 0 && (unserved == 0 || (calls == Some(1) && each == Some(failed)));
         let reaction = match end {
@@ -337,6 +345,22 @@ pub mod tests {
             assert_eq!(trials(&[1; 40], 3, OnFailure::GoesOn, fault), ["1 Recovers 2", "100 GivesUp 3"]);
             assert_eq!(trials(&[1; 40], 1000, OnFailure::GoesOn, fault), ["1 Recovers 2", "100 NoCap 100"]);
         }
+    }
+
+    #[test]
+    fn a_cap_of_just_as_many_attempts_as_fail_is_a_cap() {
+        let last = |cap| trials(&[1], cap, OnFailure::Stops, Fault::Unavailable).pop().unwrap();
+        assert_eq!([100, 101].map(last), ["100 GivesUp 100", "100 NoCap 100"]);
+    }
+
+    #[test]
+    fn the_missing_turns_of_an_unknown_protocol_are_not_calls() {
+        let point = point(&vec![Request::of(Protocol::Unknown); 6]);
+        let mut ledger = Ledger::new(Some(aim(Fault::Refused, 0, 18)));
+        ledger.note_refusals(18, at(0), at(0));
+        let facts = Facts { ledger: &ledger, end: None, has_passed: Some(false), elsewhere: 0, episode: None };
+        let trial = Trial::judge(&point, (Fault::Refused, 18), facts, &[], &Rules::default());
+        assert_eq!((trial.reaction, trial.attempts, trial.calls), (Reaction::GivesUp, 18, None));
     }
 
     #[test]
