@@ -9,7 +9,7 @@ use super::fan_out::{FanOuts, Sample};
 use super::polls::Polls;
 use super::processes::Serial;
 use super::test_names::TestNames;
-use crate::model::{Attempt, CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
+use crate::model::{Attempt, Cache, CallEnd, CallId, Caller, Context, ContextKind, Incoming, Span, Target, Time};
 
 const MOST_CALLS: usize = 65_536;
 /// Of one process. An attempt of an event loop is compared with each.
@@ -52,8 +52,8 @@ struct Server {
     reads: VecDeque<Time>,
     followed_since: Time,
     failed_at: Time,
-    /// What it has asked of a peer while it served no request of that name, and when. The latest is last.
-    own_operations: VecDeque<(Arc<str>, Time)>,
+    /// What it has asked of a peer while it served no request of that name, and when.
+    own_operations: Cache<Arc<str>, Time, MOST_OWN_OPERATIONS>,
     polls: Polls,
     /// Recent attempts that can only have been first ones, and those of them that a timer led to.
     first_attempts: f32,
@@ -209,18 +209,16 @@ impl Calls {
         let names = || self.open(process, attempt.start).filter_map(|call| call.name.as_ref());
         if names().next().is_some()
             && names().all(|name| *name != request.operation)
-            && let Some(Server { own_operations: own, .. }) = self.servers.get_mut(&process)
+            && let Some(server) = self.servers.get_mut(&process)
         {
-            own.retain(|(operation, _)| *operation != request.operation);
-            own.drain(..(own.len() + 1).saturating_sub(MOST_OWN_OPERATIONS));
-            own.push_back((request.operation.clone(), attempt.start));
+            server.own_operations.insert(request.operation.clone(), attempt.start);
         }
     }
 
     /// Whether an attempt is made only for requests that have its own name, as a proxy's is.
     pub fn is_passed_on(&self, process: Serial, operation: &str, at: Time) -> bool {
-        let mut own = self.servers.get(&process).into_iter().flat_map(|server| &server.own_operations);
-        !own.any(|(known, seen)| **known == *operation && at - *seen <= OWN_FOR)
+        let seen = self.servers.get(&process).and_then(|server| server.own_operations.get(operation));
+        seen.is_none_or(|&seen| at - seen > OWN_FOR)
     }
 
     pub fn note_first_attempt(&mut self, process: Serial, is_delayed: bool) {

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hashlink::LinkedHashMap;
 
 use super::processes::{Known, Serial};
 use crate::model::time::evict_oldest_quarter;
-use crate::model::{Attempt, CallId, Caller, Context, ContextKind, Delivery, Span, Target, Task, Tid, Time};
+use crate::model::{Attempt, Cache, CallId, Caller, Context, ContextKind, Delivery, Span, Target, Task, Tid, Time};
 
 const MOST_MESSAGES: usize = 16_384;
 const MOST_LIMITS: usize = 4096;
@@ -67,7 +66,7 @@ impl Consumer {
 pub(crate) struct Messages {
     known: HashMap<CallId, Message>,
     consumers: HashMap<Serial, Consumer>,
-    limits: LinkedHashMap<(Target, Arc<str>), u32>,
+    limits: Cache<(Target, Arc<str>), u32, MOST_LIMITS>,
 }
 
 impl Messages {
@@ -133,9 +132,6 @@ impl Messages {
 
     pub fn limited(&mut self, target: &Target, queue: &Arc<str>, limit: u32) {
         self.limits.insert((target.clone(), queue.clone()), limit);
-        if self.limits.len() > MOST_LIMITS {
-            self.limits.pop_front();
-        }
     }
 
     /// An attempt is for a message if it is its delivery, or if it is made by the thread that holds only that message, or

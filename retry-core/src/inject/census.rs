@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use crate::model::{Address, Frame, Observation, Program, Reach, SiteId, Target};
+use crate::model::{Address, Cache, Frame, Observation, Program, Reach, SiteId, Target};
 
 const MOST_LANES: usize = 4096;
 const MOST_OPERATIONS: usize = 256;
@@ -96,7 +96,7 @@ pub struct Census {
     /// In the order in which each was first reached.
     order: Vec<(Program, Target)>,
     /// Each connection's number within its lane.
-    connections: HashMap<u64, u32>,
+    connections: Cache<u64, u32, MOST_REMEMBERED>,
     seen: HashSet<(Target, SiteId, Option<Arc<str>>)>,
     call_sites: HashMap<SiteId, Arc<Frame>>,
     failed_connects: HashMap<Target, u64>,
@@ -190,9 +190,6 @@ impl Census {
         }
         let lane = self.lanes.entry(key).or_default();
         if *turn == 0 {
-            if self.connections.len() == MOST_REMEMBERED {
-                self.connections.clear();
-            }
             self.connections.insert(*connection, lane.connections);
             lane.connections += 1;
         }

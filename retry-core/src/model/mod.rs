@@ -1,6 +1,7 @@
 //! The words that every stage shares: times, targets, attempts, calls, the events that tell of them, and the plain parts
 //! of a report.
 
+mod cache;
 mod call;
 mod event;
 mod failure;
@@ -17,6 +18,7 @@ mod trace;
 mod unread;
 pub mod wording;
 
+pub use self::cache::Cache;
 pub use self::call::{
     CallEnd, CallId, Caller, Context, ContextKind, Evidence, Headers, Incoming, Task, TestId, ThreadState,
 };

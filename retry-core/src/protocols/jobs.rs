@@ -13,7 +13,12 @@ const POPS: [&str; 4] = ["BLPOP", "LPOP", "BLMOVE", "LMOVE"];
 const PRIORITY_MARK: u8 = 0x06;
 
 /// The task with which Celery polls for the parts of a chord. It asks to be retried until they are done, and nothing has failed.
-pub(super) const CELERY_POLL: &[u8] = b"celery.chord_unlock";
+const CELERY_POLL: &[u8] = b"celery.chord_unlock";
+
+/// How often a Celery task has been retried after a failure, given its `task` and `retries` headers.
+pub(super) fn celery_retries(task: Option<&[u8]>, retries: Option<u32>) -> Option<u32> {
+    retries.filter(|_| task != Some(CELERY_POLL))
+}
 
 /// What a connection's next reply may be.
 #[derive(Default)]
@@ -96,9 +101,10 @@ impl Jobs {
             }
             (Awaited::CeleryTask, [queue, task]) => {
                 let Some(task_id) = member(task, "task").and(member(task, "id")) else { return };
-                let is_poll = member(task, "task") == Some(CELERY_POLL);
-                let (count, is_redelivered) =
-                    (count(member(task, "retries")).filter(|_| !is_poll), member(task, "redelivered") == Some(b"true"));
+                let (count, is_redelivered) = (
+                    celery_retries(member(task, "task"), count(member(task, "retries"))),
+                    member(task, "redelivered") == Some(b"true"),
+                );
                 let queue = queue.split(|&byte| byte == PRIORITY_MARK).next().unwrap_or_default();
                 (shown_name(queue), id(task_id), Past { is_redelivered, count: count.unwrap_or(0), ..Past::default() })
             }

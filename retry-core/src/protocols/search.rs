@@ -5,11 +5,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::dns::NXDOMAIN;
 use super::exchanges::{Answer, Exchange, Origin, Verdict};
-use crate::model::{Address, Caller, Span, Time};
+use crate::model::{Address, Cache, Caller, Span, Time};
 
 const GOES_ON_WITHIN: Span = Span::millis(50);
 /// A resolver that asks for two types at once goes on only when it has both answers.
@@ -36,7 +34,7 @@ pub(super) struct Searches {
     going_on: VecDeque<(Search, Exchange)>,
     unanswered: VecDeque<Exchange>,
     /// What a program asked for, by each name that was tried for it in vain.
-    aliases: HashMap<Arc<str>, Arc<str>>,
+    aliases: Cache<Arc<str>, Arc<str>, MOST_ALIASES>,
 }
 
 fn name_of(exchange: &Exchange) -> Option<&Arc<str>> {
@@ -142,12 +140,9 @@ impl Searches {
             return out.push(as_one_attempt(search, Verdict { answer: Answer::Success, ..verdict }, name));
         }
         let asked_for = search.asked_for();
-        if self.aliases.len() >= MOST_ALIASES {
-            self.aliases.clear();
+        for name in search.names.iter().filter(|&name| *name != asked_for) {
+            self.aliases.insert(name.clone(), asked_for.clone());
         }
-        self.aliases.extend(
-            search.names.iter().filter(|&name| *name != asked_for).map(|name| (name.clone(), asked_for.clone())),
-        );
         out.push(as_one_attempt(search, verdict, asked_for));
     }
 }

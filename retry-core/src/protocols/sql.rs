@@ -2,10 +2,8 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
-
 use super::Fingerprinter;
-use crate::model::{Body, Request};
+use crate::model::{Body, Cache, Request};
 
 const VERBS: [&str; 32] = [
     "SELECT",
@@ -63,9 +61,9 @@ enum Transaction {
 }
 
 /// One connection's statements. `K` is what a prepared one is known by.
-pub(super) struct Session<K> {
+pub(super) struct Session<K: Hash + Eq> {
     pub fingerprinter: Fingerprinter,
-    prepared: HashMap<K, Statement>,
+    prepared: Cache<K, Statement, MOST_PREPARED>,
     transaction: Transaction,
 }
 
@@ -88,7 +86,7 @@ fn uncommented(mut text: &[u8]) -> &[u8] {
 
 impl<K: Eq + Hash> Session<K> {
     pub fn new(fingerprinter: Fingerprinter) -> Self {
-        Self { fingerprinter, prepared: HashMap::default(), transaction: Transaction::Unknown }
+        Self { fingerprinter, prepared: Cache::default(), transaction: Transaction::Unknown }
     }
 
     pub fn forget(&mut self) {
@@ -110,9 +108,6 @@ impl<K: Eq + Hash> Session<K> {
     }
 
     pub fn prepare(&mut self, key: K, statement: Statement) {
-        if self.prepared.len() == MOST_PREPARED {
-            self.prepared.clear();
-        }
         self.prepared.insert(key, statement);
     }
 

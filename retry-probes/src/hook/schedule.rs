@@ -3,9 +3,8 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use retry_core::model::{Attempt, Failure, Span, Time};
+use retry_core::model::{Attempt, Cache, Failure, Span, Time};
 
 /// It catches any loop that tries twice a second.
 const LOOK: Span = Span::millis(500);
@@ -30,7 +29,7 @@ pub struct Schedule {
     next_look: Time,
     next_long_look: Time,
     /// By a hash of what failed and how: when it last did.
-    failures: HashMap<u64, Time>,
+    failures: Cache<u64, Time, MOST_FAILURES>,
     hasher: RandomState,
 }
 
@@ -42,7 +41,7 @@ impl Schedule {
             looked_at: Time(0),
             next_look: now + Span(hasher.hash_one(now) % (LOOK + REST.0 + REST.1 / 2).0),
             next_long_look: now + FIRST_LONG_LOOK_AFTER,
-            failures: HashMap::default(),
+            failures: Cache::default(),
             hasher,
         }
     }
@@ -65,9 +64,6 @@ impl Schedule {
         let (at, is_local) = (attempt.end, attempt.target.needs_system_calls());
         if failure.is_fault() && !is_local {
             return self.hold_until(at + HOLD);
-        }
-        if self.failures.len() == MOST_FAILURES {
-            self.failures.clear();
         }
         let key = self.hasher.hash_one((&attempt.target, failure, attempt.request.as_ref().map(|it| it.head)));
         let is_repeated = self.failures.insert(key, at).is_some_and(|last| at - last < FAILURES_KEPT_FOR);

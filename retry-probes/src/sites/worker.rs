@@ -7,8 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
 use clap::ValueEnum;
-use foldhash::HashMap;
-use retry_core::model::{Origin, Runtime};
+use retry_core::model::{Cache, Origin, Runtime};
 use retry_core::{Frame, SiteId, Trace};
 use retry_ebpf::samples::{CHAIN, Image, Mapping, Sample, sample_flag};
 use retry_symbols::command_line;
@@ -38,7 +37,7 @@ struct Worker {
     began: SystemTime,
     reader: Option<Reader>,
     /// How many fresh readers have died on each program.
-    crash_counts: HashMap<Option<Identity>, u32>,
+    crash_counts: Cache<Option<Identity>, u32, MOST_CRASH_COUNTS>,
 }
 
 pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, Answer)>) {
@@ -50,7 +49,7 @@ pub fn run(audience: Audience, jobs: &Receiver<Job>, answers: &Sender<(SiteId, A
     }
     let mount_namespace = Namespaces::own().ok().map(|own| own.mount);
     let mut worker =
-        Worker { audience, mount_namespace, began: SystemTime::now(), reader: None, crash_counts: HashMap::default() };
+        Worker { audience, mount_namespace, began: SystemTime::now(), reader: None, crash_counts: Cache::default() };
     let mut rested_at = Instant::now();
     loop {
         let job = match jobs.recv_timeout(if worker.reader.is_some() { IDLE } else { Duration::MAX }) {
@@ -163,9 +162,6 @@ impl Worker {
             }
             let path = question.code.first().map_or("a script", |program| &program.path);
             log::debug!("{} was too much for the reader of call sites", path.escape_debug());
-            if self.crash_counts.len() == MOST_CRASH_COUNTS {
-                self.crash_counts.clear();
-            }
             self.crash_counts.insert(program, crashes + u32::from(is_fresh));
         }
     }

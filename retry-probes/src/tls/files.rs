@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use retry_core::model::Cache;
 use retry_symbols::{Identity, Opened};
 
 use super::places;
@@ -26,8 +26,8 @@ pub struct Files {
     /// The one that was last found to be in use comes last.
     pub libraries: VecDeque<Arc<Library>>,
     /// Files with nothing to probe, and folders that have been searched, by the root that they are under.
-    without_tls: HashSet<Identity>,
-    searched: HashSet<(u64, u64, PathBuf)>,
+    without_tls: Cache<Identity, (), MOST_REMEMBERED>,
+    searched: Cache<(u64, u64, PathBuf), (), MOST_REMEMBERED>,
 }
 
 impl Files {
@@ -47,11 +47,8 @@ impl Files {
     pub fn search(&mut self, root: &Path, program: Option<&Path>) {
         let Ok((found, root)) = File::open(root).and_then(|root| Ok((root.metadata()?, root))) else { return };
         let beside = program.and_then(Path::parent).and_then(Path::parent).map(|prefix| prefix.join("lib"));
-        if self.searched.len() >= MOST_REMEMBERED {
-            self.searched.clear();
-        }
         for folder in places::usual_folders().into_iter().chain(beside) {
-            if self.searched.insert((found.dev(), found.ino(), folder.clone())) {
+            if self.searched.insert((found.dev(), found.ino(), folder.clone()), ()).is_none() {
                 places::libraries(&root, &folder).into_iter().for_each(|file| _ = self.consider(file));
             }
         }
@@ -59,7 +56,7 @@ impl Files {
 
     /// A file that makes way is found again when a process next starts a connection through it.
     pub fn consider(&mut self, file: Opened) -> Option<Arc<Library>> {
-        if self.without_tls.contains(&file.identity) {
+        if self.without_tls.contains_key(&file.identity) {
             return None;
         }
         let known = self.libraries.iter().position(|library| library.file.identity == file.identity);
@@ -79,10 +76,7 @@ impl Files {
     }
 
     pub fn give_up(&mut self, file: Identity) {
-        if self.without_tls.len() >= MOST_REMEMBERED {
-            self.without_tls.clear();
-        }
-        self.without_tls.insert(file);
+        self.without_tls.insert(file, ());
         self.libraries.retain(|library| library.file.identity != file);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use aya::Ebpf;
 use aya::maps::{HashMap as KernelMap, MapData, PerCpuArray};
 use foldhash::{HashMap, HashSet};
-use retry_core::model::{Pid, Span, Target, Time};
+use retry_core::model::{Cache, Pid, Span, Target, Time};
 use retry_ebpf::wire::{PLAINTEXT_BYTES, Sighting, trap};
 use retry_symbols::Opened;
 
@@ -48,7 +48,7 @@ pub struct Prober {
     /// Each living process's id in our own namespace, and its start.
     processes: HashMap<Pid, (u32, Time)>,
     /// Those whose libraries have been looked for, by that id.
-    searched: HashSet<u32>,
+    searched: Cache<u32, (), MOST_PROCESSES>,
     /// Those that have uprobes of their own, by that id.
     probed: HashSet<u32>,
     is_for_all: bool,
@@ -66,7 +66,7 @@ impl Prober {
             attachments: Attachments::new(ebpf),
             sampler: needs_reason.then(Sampler::default),
             processes: HashMap::default(),
-            searched: HashSet::default(),
+            searched: Cache::default(),
             probed: HashSet::default(),
             is_for_all: !needs_reason,
             counted: (host::now(), 0),
@@ -84,13 +84,12 @@ impl Prober {
     }
 
     pub fn sighted(&mut self, Sighting { pid, speaks_tls }: Sighting) {
-        if self.searched.len() >= MOST_PROCESSES {
-            self.searched.clear();
-        }
         match (speaks_tls != 0, self.sampler.is_some()) {
             (false, false) => self.files.look_around(pid),
             (true, false) if !self.is_for_all => self.probe_process(pid),
-            (true, needs_reason) if self.searched.insert(pid) || !needs_reason => _ = self.files.of_process(pid),
+            (true, needs_reason) if self.searched.insert(pid, ()).is_none() || !needs_reason => {
+                _ = self.files.of_process(pid)
+            }
             _ => {}
         }
         self.probe_files();

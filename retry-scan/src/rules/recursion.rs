@@ -170,8 +170,12 @@ fn through_field(scope: &Scope, call: &Call, paths: Paths) -> Option<Hit> {
         matches!(&arms[..], [_, .., (condition, block)] if condition.is_empty() && matches!(&block[..], [Node::Call(it)] if it.span == call.span))
     };
     let tests_success = || syntax::conditions(&scope.nodes).any(|it| words::has_part(file.at(it), "ok success"));
-    (paths.is_only_failed() || (scope.function.body.last().is_some_and(is_left_over) && tests_success())).then_some(())?;
-    let starter = file.functions.iter().find(|it| it.span != scope.function.span && is_call_of(scope, call, scope.function, it))?;
+    (paths.is_only_failed() || (scope.function.body.last().is_some_and(is_left_over) && tests_success()))
+        .then_some(())?;
+    let starter = file
+        .functions
+        .iter()
+        .find(|it| it.span != scope.function.span && is_call_of(scope, call, scope.function, it))?;
     let calls_back = |callback: &&Function| {
         callback.span == scope.function.span
             || syntax::calls(&syntax::all([&callback.body])).any(|it| is_call_of(scope, it, callback, scope.function))

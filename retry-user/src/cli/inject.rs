@@ -13,17 +13,16 @@ use retry_core::inject::MOST_TIMES;
 use retry_core::wording::counted;
 use retry_hooks::go::Overlay;
 use retry_probes::{Probe, host};
-use serde_json::json;
 
 use super::session_flags::{FINDINGS_MATCHED, SessionFlags};
 use super::values;
 use crate::gate::Entry;
 use crate::inject::discovery;
 use crate::inject::fault::Fault;
-use crate::inject::plan::{self, Choices, Shard, Step};
+use crate::inject::plan::{self, Choices, Shard};
 use crate::inject::suite::{self, Case};
 use crate::inject::summary::Summary;
-use crate::inject::{Conditions, Injector, campaign, results, text};
+use crate::inject::{Conditions, Injector, campaign, document, results, text};
 use crate::invoker::Invoker;
 use crate::output::file::{OutputFile, ensure_apart};
 use crate::output::style::{BOLD, DIM, paragraph};
@@ -169,32 +168,15 @@ pub fn run(options: Options) -> Result<u8> {
     for remark in gate.remarks(&findings, &conditions.settings, is_complete, is_whole) {
         paragraph(&mut report, "  ", &remark);
     }
-    let reached = injector.reached();
     if let Some(source) = &source {
-        report += &source.conclusion(&findings, &summary.episodes, Some(&reached));
+        report += &source.conclusion(&findings, &summary.episodes, Some(&injector.reached()));
     }
     output::beside(gate.on_stdout().or(json_file.as_ref()), &report)?;
 
     if let Some(file) = &mut json_file {
-        let document = json!({
-            "schema": json::SCHEMA,
-            "command": { "program": cases[0].program(), "exit_code": discovery.exit_code },
-            "complete": is_complete,
-            "duration_ms": took.as_millis(),
-            "probes": injector.probes(),
-            "lost_events": injector.lost_events,
-            "plan": steps.iter().map(Step::planned).collect::<Vec<_>>(),
-            "unreached": discovery.unreached,
-            "left_out": discovery.left_out,
-            "containers": discovery.containers,
-            "reached": reached,
-            "policies": crate::inject::policies::of(&summary),
-            "passed_over": passed_over,
-            "dependencies": summary.dependencies,
-            "episodes": summary.episodes,
-            "targets": summary.targets,
-            "findings": summary.findings,
-        });
+        let (program, steps, passed_over) = (&cases[0].program(), &steps, &passed_over);
+        let facts = document::Facts { program, is_complete, took, steps, passed_over };
+        let document = document::of(&facts, &injector, &discovery, &summary);
         json::write_value(&document, file)?;
     }
     let entries = summary.findings.iter().map(|found| Entry::new(&found.finding, &text::body(found, &summary)));

@@ -92,13 +92,14 @@ pub fn discover(injector: &mut Injector, cases: &[Case], names: &[String], is_by
         containers,
         is_cut,
     };
+    let ports = network::ephemeral_ports();
+    let is_new = |target: &&Target| {
+        matches!(target.address, Address::Peer(peer) if !ports.contains(&peer.port())) && !tried.contains(target)
+    };
     for (place, subjects) in subjects.into_iter().enumerate() {
         let reached = found.rehearse(injector, (place, &cases[place]), subjects, is_by_request)?;
-        let (ephemeral_ports, is_new) = (network::ephemeral_ports(), |target: &&Target| !tried.contains(target));
-        let is_fixed =
-            |target: &&Target| matches!(target.address, Address::Peer(peer) if !ephemeral_ports.contains(&peer.port()));
         let unreached = |target: &Target| Unreached { target: target.address.to_string(), reason: PICKED_AT_RANDOM };
-        found.unreached.extend(reached.iter().filter(is_new).filter(is_fixed).take(MOST_LISTED).map(unreached));
+        found.unreached.extend(reached.iter().filter(is_new).take(MOST_LISTED).map(unreached));
     }
     found.is_cut |= injector.lost_events > 0;
     found.left_out.truncate(MOST_LISTED);

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use retry_core::inject::Progress;
+use retry_core::model::Cache;
 use retry_core::{Span, Time};
 
 use super::fault::Fault;
@@ -88,7 +89,7 @@ pub struct Ledger {
     /// How many of the failures were connects that the kernel had refused.
     refused: u32,
     /// For each place that waits: how many attempts had failed as its last wait began, and when that ended.
-    waiters: HashMap<Box<str>, (u32, Time)>,
+    waiters: Cache<Box<str>, (u32, Time), MOST_WAITERS>,
     /// The type of the first DNS query that failed, and the ids of all such.
     lookups: Option<(u16, HashSet<u16>)>,
 }
@@ -217,9 +218,6 @@ impl Ledger {
             .waiters
             .get(waiter)
             .is_some_and(|&(before, ended)| failed > before && last_at + TIMER_SLACK >= ended && asked > SHORTENED_TO);
-        if self.waiters.len() == MOST_WAITERS {
-            self.waiters.clear();
-        }
         self.waiters.insert(waiter.into(), (failed, now + if is_backoff { SHORTENED_TO } else { asked }));
         if is_backoff {
             // It has made an attempt after that long, so it had no shorter deadline.

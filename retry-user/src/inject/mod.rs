@@ -4,6 +4,7 @@
 pub mod campaign;
 mod control;
 pub mod discovery;
+pub mod document;
 pub mod fault;
 mod findings;
 mod ledger;
@@ -12,7 +13,7 @@ mod observed;
 mod patience;
 pub mod plan;
 mod point;
-pub mod policies;
+mod policies;
 mod request;
 mod responder;
 pub mod results;

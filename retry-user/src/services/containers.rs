@@ -5,6 +5,7 @@ use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use retry_core::model::Cache;
 use retry_core::{Span, Time};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +18,7 @@ const LOOK_AGAIN_AFTER: Span = Span::seconds(1);
 pub struct Containers {
     root: PathBuf,
     /// By id, with when it was looked up.
-    known: HashMap<String, (Option<String>, Time)>,
+    known: Cache<String, (Option<String>, Time), MOST_REMEMBERED>,
 }
 
 /// The file also holds the container's environment, which is never kept.
@@ -43,7 +44,7 @@ struct PodmanEntry {
 
 impl Containers {
     pub fn under(root: PathBuf) -> Self {
-        Self { root, known: HashMap::default() }
+        Self { root, known: Cache::default() }
     }
 
     pub fn name(&mut self, id: &str, pod: Option<&str>, now: Time) -> Option<String> {
@@ -53,9 +54,6 @@ impl Containers {
         }
         let name = self.by_container_log(id).or_else(|| self.by_docker(id)).or_else(|| self.by_pod_logs(pod?));
         let name = name.or_else(|| self.by_podman(id));
-        if self.known.len() >= MOST_REMEMBERED {
-            self.known.clear();
-        }
         self.known.insert(id.to_owned(), (name.clone(), now));
         name
     }

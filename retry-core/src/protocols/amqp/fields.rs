@@ -3,7 +3,7 @@
 use bytes::Buf;
 
 use crate::model::Past;
-use crate::protocols::jobs::CELERY_POLL;
+use crate::protocols::jobs::celery_retries;
 
 /// RabbitMQ 4 sets a message of a quorum queue aside after this many redeliveries, unless it is told otherwise.
 const DEFAULT_LIMIT: u32 = 20;
@@ -83,8 +83,8 @@ impl<'a> Properties<'a> {
     pub fn past(&self, is_redelivered: bool) -> Past {
         let by_quorum_queue = count(self.headers, "x-delivery-count");
         let deaths = find(self.headers, "x-death").and_then(|(_, mut list)| count(value(&mut list)?.1, "count"));
-        let is_poll = find(self.headers, "task").is_some_and(|(_, name)| name == CELERY_POLL);
-        let by_celery = count(self.headers, "retries").filter(|_| !is_poll);
+        let task = find(self.headers, "task").map(|(_, name)| name);
+        let by_celery = celery_retries(task, count(self.headers, "retries"));
         Past {
             is_redelivered,
             count: by_quorum_queue.max(deaths).max(by_celery).unwrap_or(0),

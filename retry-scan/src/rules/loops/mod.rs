@@ -139,7 +139,8 @@ impl<'a> Rounds<'a> {
             let is_for_other_ends = self.only_listens() || self.feeds_next_round();
             return does_work && ((is_counted && !is_for_other_ends) || self.backs_off());
         }
-        if self.only_polls() || self.only_logs() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED)) {
+        if self.only_polls() || self.only_logs() || (self.has_call(words::is_atomic) && !self.retries.any_with(WAITED))
+        {
             return false;
         }
         self.is_meant_to_retry()

@@ -109,8 +109,7 @@ impl Rounds<'_> {
         if self.retries.any_with(WAITED) || (!self.retries.any() && has_wait) {
             return Some(true);
         }
-        let may_wait =
-            has_wait || words::tells_of_pace(text) || text.contains("<-") || self.has_call(words::may_block);
+        let may_wait = has_wait || words::tells_of_pace(text) || text.contains("<-") || self.has_call(words::may_block);
         // An attempt that has timed out has taken its time.
         let retried: Vec<_> = self.handlers().into_iter().filter(|it| it.is_retried).collect();
         let is_for_timeouts = !retried.is_empty() && retried.iter().all(|it| has_part(&it.error, "timeout"));

@@ -19,7 +19,9 @@ impl Rounds<'_> {
         let is_log = |node: &&Node| matches!(node, Node::Call(call) if words::is_inert(file.at(&call.callee), file.at(&call.name)));
         let makes_no_difference = |node: &&Node| match node {
             Node::Try(_) => false,
-            Node::Choice(it) if conditions::of_arms(file, it).contains(&Sign::Failed) => syntax::all(node.blocks()).iter().all(is_log),
+            Node::Choice(it) if conditions::of_arms(file, it).contains(&Sign::Failed) => {
+                syntax::all(node.blocks()).iter().all(is_log)
+            }
             _ => true,
         };
         flow::is_endless(file, self.it) && self.nodes.iter().all(makes_no_difference)

@@ -1,7 +1,7 @@
 //! MySQL and MariaDB, in which each statement that is run is an attempt. The client waits for each answer.
 
 use bytes::BytesMut;
-use foldhash::HashMap;
+use retry_core::model::Cache;
 
 use super::messages::{Dialect, Next, statement};
 use super::relayed::hash;
@@ -23,7 +23,7 @@ pub struct Mysql {
     /// The server's, and then those that both have.
     offered: Option<u32>,
     agreed: Option<u32>,
-    prepared: HashMap<[u8; 4], Option<Request>>,
+    prepared: Cache<[u8; 4], Option<Request>, MOST_PREPARED>,
     awaited: Option<Awaited>,
 }
 
@@ -92,9 +92,6 @@ impl Dialect for Mysql {
         let Some(body) = body else { return Vec::new() };
         match (self.awaited.take(), body) {
             (Some(Awaited::Prepare(request)), &[0, a, b, c, d, ..]) => {
-                if self.prepared.len() >= MOST_PREPARED {
-                    self.prepared.clear();
-                }
                 self.prepared.insert([a, b, c, d], request);
             }
             (Some(Awaited::Rollback), _) => {

@@ -1,7 +1,7 @@
 //! PostgreSQL, in which each statement that is run is an attempt.
 
 use bytes::BytesMut;
-use foldhash::HashMap;
+use retry_core::model::Cache;
 
 use super::messages::{Dialect, Next, statement};
 use crate::inject::request::{Protocol, Request};
@@ -18,7 +18,7 @@ pub struct Postgres {
     /// Until then messages have no type.
     has_started: bool,
     /// Statements and portals, by their kind and name.
-    prepared: HashMap<(u8, Vec<u8>), Option<Request>>,
+    prepared: Cache<(u8, Vec<u8>), Option<Request>, MOST_PREPARED>,
     /// How much of the server's current message is still to be passed.
     passing: usize,
 }
@@ -49,9 +49,6 @@ impl Dialect for Postgres {
         }
         let mut strings = body.split(|&byte| byte == 0);
         let [first, second] = [(); 2].map(|()| strings.next().unwrap_or_default());
-        if self.prepared.len() >= MOST_PREPARED {
-            self.prepared.clear();
-        }
         let known = |kind, name: &[u8]| self.prepared.get(&(kind, name.to_vec())).cloned().flatten();
         let (kind, request) = match bytes[0] {
             b'Q' => return Next::Message(len, statement(Protocol::Postgres, first)),
