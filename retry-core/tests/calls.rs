@@ -283,9 +283,9 @@ fn retries_for_a_caller_that_has_gone_are_a_note_and_in_a_storm_a_warning() {
 
 #[test]
 fn layers_multiply_along_real_calls() {
-    let nested = |is_sent_by_outer: bool, inner_attempts: u64| {
+    let nested_among = |others: u64, is_sent_by_outer: bool, inner_attempts: u64| {
         let round = |n: u64| {
-            let (start, sequence) = (n * 1000, n as u32);
+            let (start, sequence) = (n * 3000, n as u32);
             let mut incoming = Incoming::new(millis(start + 1), Pid(2), CallId(n), Some("GET /".into()));
             incoming.sequence = if is_sent_by_outer { sequence } else { 99 };
             let outer = Attempt { end: millis(start + 300), ..attempt(millis(start), request(0), UNAVAILABLE) };
@@ -300,9 +300,13 @@ fn layers_multiply_along_real_calls() {
             ])
         };
         let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")].map(Event::from);
-        let report = report(names.into_iter().chain((1..=9).flat_map(round)));
+        let others =
+            (1..=others).map(|n| Event::Attempt(attempt(millis(2900 + n), request(n), UNAVAILABLE), caller(|_| {})));
+        let report = report(names.into_iter().chain(others).chain((1..=9).flat_map(round)));
         find(&report, Kind::NestedRetries).map(|it| it.evidence.clone())
     };
+    let nested = |is_sent_by_outer, inner_attempts| nested_among(0, is_sent_by_outer, inner_attempts);
+    assert_eq!(nested_among(5, true, 2), None, "it asks many things, and nothing shows that it waited for this one");
     let sentence =
         "One call became 18 attempts: web made 9 on 127.0.0.1:80; for each of those proxy made 2 on 127.0.0.1:81.";
     assert_eq!(nested(true, 2).as_deref(), Some(sentence));

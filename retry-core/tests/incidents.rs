@@ -301,6 +301,12 @@ fn a_peer_that_hangs_has_an_outage_from_when_it_stopped_answering() {
         let events = healthy(0..5).into_iter().chain((0..timeouts).map(|n| Event::Attempt(hung(n), caller(|_| {}))));
         incidents(events.collect(), 39).first().map(|it| it.findings[0].evidence[..26].to_owned())
     };
+    let slow = |n: u64| Attempt {
+        end: millis(7000 + 2000 * n),
+        ..attempt(millis(5000 + 2000 * n), request(0), Some(Failure::Timeout))
+    };
+    let retried = [0, 1].map(|n| Event::Attempt(slow(n), caller(|_| {})));
+    assert_eq!(incidents([healthy(0..5), retried.into()].concat(), 12), [], "one slow request and its retry");
     assert_eq!([outage(1), outage(2)], [None, Some("It served nothing for 31 s".into())]);
 }
 
@@ -311,4 +317,24 @@ fn nested_layers_weigh_in_a_forecast_by_their_callers_share() {
     let report = watch(Incidents::default(), events, 22).0.report();
     let stock = report.targets.iter().find(|it| it.target == "127.0.0.1:81").unwrap();
     assert_eq!(stock.forecast.as_ref().unwrap().amplification, 3.0, "a quarter of its first attempts are the proxy's");
+}
+
+#[test]
+fn no_cause_is_assumed_of_a_peer_that_never_served_or_that_calls_back() {
+    let roots = |below: u16| {
+        let failing = |pid: u32, port| {
+            (40..80).map(move |n| {
+                let made = attempt(millis(n * 250 + u64::from(port)), request(n), UNAVAILABLE);
+                Event::Attempt(Attempt { pid: Pid(pid), target: peer(port), ..made }, caller(|_| {}))
+            })
+        };
+        let servers = [(80, "proxy"), (81, "web")].map(|(port, name)| Event::Listening {
+            at: millis(1),
+            target: peer(port),
+            service: name.into(),
+        });
+        let events = healthy(0..10).into_iter().chain(servers).chain(failing(2, below)).chain(failing(1, 80));
+        incidents(events.collect(), 20).iter().map(|it| it.root.name().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!([roots(99), roots(81)], [vec!["proxy"], vec!["proxy", "web"]]);
 }

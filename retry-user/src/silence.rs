@@ -68,6 +68,31 @@ pub fn alerting_severity<'a>(
     loud.map(|it| it.severity).max().unwrap_or(Severity::Info)
 }
 
+/// What silences do to an incident. None if they cover none of its findings.
+pub fn effect_on(incident: &Incident, silences: &[Silence]) -> Option<String> {
+    let covering = covering(silences);
+    let first = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target))?;
+    Some(match alerting_severity(incident, &covering) {
+        Severity::Info => format!("Silenced until {}: {}", first.until.text(), first.reason),
+        severity => {
+            format!("Silence {} covers only part of it, so it still alerts as {severity}: {}", first.id, first.reason)
+        }
+    })
+}
+
+impl Silence {
+    /// One that covers just this finding, and has no reason or end yet.
+    pub fn of(kind: Kind, service: &Option<String>, target: &str) -> Self {
+        Self { kinds: vec![kind], service: service.clone(), target: Some(target.to_owned()), ..Self::default() }
+    }
+
+    /// One for each of its findings that may alert.
+    pub fn of_incident(incident: &Incident) -> Vec<Self> {
+        let warnings = incident.findings.iter().filter(|it| it.severity > Severity::Info);
+        warnings.map(|it| Self::of(it.kind, &it.service, &it.target)).collect()
+    }
+}
+
 /// Whoever runs this command, by their own account.
 pub fn user() -> String {
     let own = || Some(nix::unistd::User::from_uid(nix::unistd::getuid()).ok()??.name);

@@ -206,6 +206,12 @@ impl Calls {
     /// Takes an attempt that repeats none, and learns whether the server only passes such requests on.
     pub fn began(&mut self, process: Serial, attempt: &Attempt, caller: &Caller) {
         let Some(request) = attempt.request.as_ref().filter(|_| caller.followed_since.is_some()) else { return };
+        // It takes a look at each open request, so it is not done again until the last sighting is half forgotten.
+        if self.of_task(caller).is_some()
+            || !self.is_passed_on(process, &request.operation, attempt.start + OWN_FOR / 2)
+        {
+            return;
+        }
         let names = || self.open(process, attempt.start).filter_map(|call| call.name.as_ref());
         if names().next().is_some()
             && names().all(|name| *name != request.operation)

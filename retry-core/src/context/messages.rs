@@ -51,10 +51,12 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
-    /// Whether a message that was being handled during `attempt` has come again since, for at least the `nth` time.
-    pub fn has_redelivery(&self, attempt: [Time; 2], nth: u64) -> bool {
-        let mut since = self.redeliveries.iter().rev().take_while(|([_, at], _)| *at >= attempt[1]);
-        since.any(|&([before, _], count)| before <= attempt[0] && u64::from(count) >= nth)
+    /// The count of a message that was being handled during `attempt`, and has come again since. It must be the one
+    /// that follows `previous`, unless that is zero.
+    pub fn redelivery(&self, attempt: [Time; 2], previous: u32) -> Option<u32> {
+        let since = self.redeliveries.iter().rev().take_while(|([_, at], _)| *at >= attempt[1]);
+        let counts = since.filter(|([before, _], _)| *before <= attempt[0]).map(|&(_, count)| count);
+        counts.filter(|count| previous == 0 || count - 1 == previous).min()
     }
 
     pub fn has_redelivery_after(&self, time: Time) -> bool {
@@ -166,8 +168,11 @@ impl Messages {
         }
     }
 
-    pub fn exited(&mut self, process: Serial) {
-        self.consumers.remove(&process);
+    pub fn exited(&mut self, process: &Known) {
+        self.consumers.remove(&process.serial);
+        if let Some(parent) = process.parent.and_then(|parent| self.consumers.get_mut(&parent)) {
+            parent.workers.retain(|&worker| worker != process.serial);
+        }
     }
 
     pub fn sweep(&mut self, now: Time) {

@@ -288,7 +288,7 @@ impl Engine {
         }
         self.stitcher.exited(process);
         self.calls.exited(serial);
-        self.messages.exited(serial);
+        self.messages.exited(process);
         let parent = self.processes.living_parent(process);
         let run = parent
             .and_then(|parent| Some((parent.serial, restarts::attempt(process, parent, &self.settings.stitching)?)));

@@ -205,11 +205,12 @@ impl Incident {
 
     /// Takes the start and the latest time of a sign of it. Call this while the root still has its earlier error.
     fn seen(&mut self, [start_ms, latest_ms]: [i64; 2]) {
-        if !self.open && start_ms > self.last_seen_ms && (latest_ms - self.last_seen_ms) as f64 >= CALM.as_millis() {
+        if !self.open && (latest_ms - self.last_seen_ms) as f64 >= CALM.as_millis() {
             let error = self.root.error.clone();
             self.earlier.drain(..(self.earlier.len() + 1).saturating_sub(MOST_EARLIER));
             self.earlier.push(Outage { start_ms: self.latest_start_ms(), last_seen_ms: self.last_seen_ms, error });
-            self.resumed_ms = Some(start_ms);
+            // A trickle of faults may have gone on in between.
+            self.resumed_ms = Some(if start_ms > self.last_seen_ms { start_ms } else { latest_ms });
         }
         self.last_seen_ms = self.last_seen_ms.max(latest_ms);
     }

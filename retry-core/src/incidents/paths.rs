@@ -2,10 +2,7 @@
 
 use super::{Layer, Root};
 use crate::model::Time;
-use crate::reporting::Hop;
-
-/// Services may call each other in a circle.
-const MOST_LAYERS: usize = 8;
+use crate::reporting::{Hop, MOST_LAYERS};
 
 /// The hops that have failed since some time.
 #[derive(Clone, Copy)]

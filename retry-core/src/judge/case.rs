@@ -25,11 +25,12 @@ pub(crate) struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// Whether a loop is one failure that its program did not try again. A message that has gone back on its queue may
-    /// be handled much later, or on another host.
+    /// Whether a loop is one failure that its program did not try again. A worker may hold a message that has come again
+    /// for longer than its failure is remembered.
     pub fn is_not_retried(&self, open: &Loop, outcome: Outcome) -> bool {
         let (episode, consumer) = (&open.episode, self.messages.consumer(&open.actor));
-        let may_be_requeued = consumer.is_some_and(|it| it.has_redelivery_after(episode.last.end));
+        let may_be_requeued =
+            open.parent.is_none() && consumer.is_some_and(|it| it.has_redelivery_after(episode.last.end));
         episode.attempts == 1 && outcome == Outcome::GaveUp && !episode.fails_over() && !may_be_requeued
     }
 

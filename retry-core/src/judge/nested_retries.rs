@@ -121,7 +121,9 @@ impl Check {
             return;
         }
         let is_whole = episode.attempts == episode.delays.first_gaps().len() as u64 + 1;
-        let is_one_call = rounds::attempts_per_call(episode).is_none() && !episode.is_broken();
+        let is_one_call = rounds::attempts_per_call(episode).is_none()
+            && !episode.is_broken()
+            && !episode.is_mostly(episode.grounds.perhaps_by_chance);
         let before = self.nodes.remove(&open.id);
         let may_have_rounds = is_whole
             && episode.attempts >= rule.attempts

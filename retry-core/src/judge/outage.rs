@@ -48,7 +48,8 @@ impl Rule {
     pub(crate) fn span(&self, timeline: &Timeline) -> Option<OutageSpan> {
         let span = timeline.outage_span(0, self.calm);
         // A peer that hangs holds its clients up, so few attempts fail. One slow request says nothing of the others.
-        let held_up = timeline.healthy_rate().filter(|_| span.timeouts >= 2.0).unwrap_or(0.0) * span.seconds as f64;
+        let held_up =
+            timeline.healthy_rate().filter(|_| span.first_timeouts >= 2.0).unwrap_or(0.0) * span.seconds as f64;
         let is_met = span.faults.max(held_up) >= self.faults.into() && span.seconds >= self.seconds;
         (is_met && (timeline.peak_goodput > 0.0 || timeline.has_served_earlier)).then_some(span)
     }

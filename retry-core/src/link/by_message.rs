@@ -33,7 +33,8 @@ impl Stitcher {
     /// In a pool, it is not known which worker has which message. But if tasks ask different things, a request that
     /// comes again after a message has come again is that message's. None if that does not decide the attempt's place.
     pub(super) fn after_redelivery(&self, seen: &Seen) -> Option<Place> {
-        let (Seen { attempt, caller, process, .. }, consumer) = (*seen, seen.consumer?);
+        let Seen { attempt, caller, process, .. } = *seen;
+        let consumer = seen.consumer.filter(|it| it.has_redelivery_after(attempt.start - self.rules.quiet_at_most))?;
         let request = attempt.request.as_ref().filter(|_| !self.is_own_loop_outside_calls(seen))?;
         let asking = |&worker| self.index.asking(Owner::Process(worker), &attempt.target, request);
         let alike: Vec<&Loop> = (consumer.workers.iter().flat_map(asking))
@@ -44,15 +45,15 @@ impl Stitcher {
             return None;
         }
         // The message's own count keeps the tasks that ask for one popular thing from becoming one long loop.
-        let is_redelivered = |open: &&&Loop| {
-            let (last, grounds) = (&open.episode.last, &open.episode.grounds);
-            consumer.has_redelivery([last.start, last.end], grounds.redelivered + 1)
-                && (grounds.redelivered > 0 || self.index.requests_vary(open.process, &open.target))
+        let redelivered = alike.iter().filter_map(|open| {
+            let (last, previous) = (&open.episode.last, open.episode.grounds.redelivery);
+            let is_distinct = previous > 0 || self.index.requests_vary(open.process, &open.target);
+            Some((open, consumer.redelivery([last.start, last.end], previous).filter(|_| is_distinct)?))
+        });
+        let Some((open, redelivery)) = redelivered.min_by_key(|(open, _)| open.turn) else {
+            return alike.iter().any(|open| open.episode.grounds.redelivery > 0).then_some(Place::Begins(None));
         };
-        let Some(open) = alike.iter().filter(is_redelivered).min_by_key(|open| open.turn) else {
-            return alike.iter().any(|open| open.episode.grounds.redelivered > 0).then_some(Place::Begins(None));
-        };
-        let link = Link { tie: Tie::Count, is_redelivered: true, ..Link::of(Likeness::Same) };
+        let link = Link { tie: Tie::Count, redelivery, ..Link::of(Likeness::Same) };
         Some(Place::Continues(open.id, Link { restarted: open.process != process.serial, ..link }))
     }
 }

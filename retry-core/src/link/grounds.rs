@@ -4,6 +4,7 @@ use super::delay::Gaps;
 use super::gap_stats::GapStats;
 use super::last::Last;
 use super::likeness::Likeness;
+use super::repeats::Frequency;
 use super::stacks::Stacks;
 use super::{Loop, Seen};
 use crate::context::calls::Call;
@@ -46,10 +47,10 @@ pub(crate) struct Link {
     pub has_other_call: bool,
     /// Its actor asks many different things, and this one again.
     pub is_distinct: bool,
-    /// Its actor seldom repeats a request that has failed like this.
-    pub is_rare: bool,
-    /// Its worker's pool has been given a message again in between.
-    pub is_redelivered: bool,
+    /// How often its actor repeats a request that has failed like this.
+    pub frequency: Frequency,
+    /// The count of a message that its worker's pool has been given again in between, or zero.
+    pub redelivery: u32,
     /// Many like it were in flight, so which failure it repeats is a guess.
     pub crowded: bool,
     /// The requests agree as far as both were seen, but a body was not.
@@ -95,9 +96,11 @@ pub(crate) struct Grounds {
     pub unprompted: u64,
     /// Those that no later attempt is likely to put in doubt.
     pub firm: u64,
-    /// Rare and late repeats, which only their request links.
+    /// Late repeats that only their request links, where such repeats are rare, and where that is not known yet.
     pub by_chance: u64,
-    pub redelivered: u64,
+    pub perhaps_by_chance: u64,
+    /// The highest of its links'.
+    pub redelivery: u32,
     pub crowded: u64,
     pub overlapping: u64,
     pub unseen_bodies: u64,
@@ -134,9 +137,7 @@ impl Grounds {
         };
         let in_call = link.tie != Tie::None || is_declared;
         let is_plain = link.restarted || link.moved || link.is_distinct || (is_same_task && attempt.request.is_some());
-        let is_chance = link.is_rare
-            && !(is_shown || is_own_task || is_woken_for_it || link.restarted)
-            && gaps.total >= BUDGETED_WITHIN;
+        let is_loose = !(is_shown || is_own_task || is_woken_for_it || link.restarted) && gaps.total >= BUDGETED_WITHIN;
         let counts = [
             (&mut self.shown, is_shown),
             (&mut self.assumed, !is_shown && !is_likely),
@@ -145,14 +146,15 @@ impl Grounds {
             (&mut self.at_once, at_once),
             (&mut self.unprompted, caller.followed_since.is_some() && !last.timer_before(attempt)),
             (&mut self.firm, is_shown || in_call || is_own_task || (is_likely && (at_once || is_plain))),
-            (&mut self.by_chance, is_chance),
-            (&mut self.redelivered, link.is_redelivered),
+            (&mut self.by_chance, is_loose && link.frequency == Frequency::Rare),
+            (&mut self.perhaps_by_chance, is_loose && link.is_distinct && link.frequency != Frequency::Usual),
             (&mut self.crowded, link.crowded),
             (&mut self.overlapping, attempt.overlaps && !has_slept && !is_own_task && !link.tie.is_sure()),
         ];
         for (count, holds) in counts {
             *count = count.saturating_add(if holds { attempt.count } else { 0 });
         }
+        self.redelivery = self.redelivery.max(link.redelivery);
         // A body that was declared and never sent is not unseen.
         self.unseen_bodies += u64::from(link.body_unseen && caller.content != Some(0));
         if !attempt.overlaps {

@@ -242,10 +242,11 @@ impl Stitcher {
         Some(Stitched { id, previous, is_overflow, is_across_loss, is_surely_first })
     }
 
-    fn extend(&mut self, mut open: Box<Loop>, link: Link, seen: &Seen) -> Box<Loop> {
+    fn extend(&mut self, mut open: Box<Loop>, mut link: Link, seen: &Seen) -> Box<Loop> {
         let Seen { attempt, process, processes, paces, .. } = *seen;
-        let is_rare = link.tie == Tie::None && open.episode.delays.gaps < FEWEST_GAPS && self.repeats.repeated(&open);
-        let link = Link { is_rare, ..link };
+        if link.tie == Tie::None && open.episode.delays.gaps < FEWEST_GAPS {
+            link.frequency = self.repeats.repeated(&open);
+        }
         if link.restarted {
             let restarter = processes.restarter(open.process, process.serial).and_then(|serial| processes.get(serial));
             open.actor = restarter.unwrap_or(process).clone();

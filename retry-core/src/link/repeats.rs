@@ -19,6 +19,15 @@ const FEWEST_FAILURES: u64 = 10;
 
 type Key = (Serial, Target, Arc<str>, Failure);
 
+/// How often a process repeats a failure of some kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Frequency {
+    #[default]
+    Usual,
+    Rare,
+    Unknown,
+}
+
 /// The loops that began within one period, and those of them that have gone on since.
 struct Period {
     start: Time,
@@ -48,12 +57,18 @@ impl Repeats {
         periods.drain(..periods.len().saturating_sub(MOST_PERIODS));
     }
 
-    /// A loop is about to go on. Says whether most like failures have not, although they have had longer to.
-    pub fn repeated(&mut self, open: &Loop) -> bool {
-        let Some(periods) = key(open).and_then(|key| self.0.get_mut(&key)) else { return false };
-        let Some(own) = periods.iter().rposition(|period| period.start <= open.episode.last.end) else { return false };
+    /// A loop is about to go on. Says whether most like failures that have had longer to go on have done so.
+    pub fn repeated(&mut self, open: &Loop) -> Frequency {
+        let periods = key(open).and_then(|key| self.0.get_mut(&key));
+        let Some(periods) = periods else { return Frequency::Unknown };
+        let own = periods.iter().rposition(|period| period.start <= open.episode.last.end);
+        let Some(own) = own else { return Frequency::Unknown };
         periods[own].repeated += u64::from(open.episode.attempts == 1);
         let sum = |count: fn(&Period) -> u64| periods.range(..own).map(count).sum::<u64>();
-        sum(|it| it.failures) >= FEWEST_FAILURES.max(2 * sum(|it| it.repeated) + 1)
+        match sum(|it| it.failures) {
+            ..FEWEST_FAILURES => Frequency::Unknown,
+            failures if failures > 2 * sum(|it| it.repeated) => Frequency::Rare,
+            _ => Frequency::Usual,
+        }
     }
 }

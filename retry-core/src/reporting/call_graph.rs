@@ -95,8 +95,8 @@ impl CallGraph {
     }
 
     /// Where requests cannot be followed, a server that began to fail just as one of its own peers did is taken to pass
-    /// that on.
-    pub fn assumed_cause(&self, key: &HopKey, is_failing: impl Fn(&Target) -> bool) -> Option<&HopKey> {
+    /// that on. `went_down` says whether a peer is failing, and had been serving until about that time.
+    pub fn assumed_cause(&self, key: &HopKey, went_down: impl Fn(&Target, Time) -> bool) -> Option<&HopKey> {
         let hop = self.hops.get(key).filter(|hop| key.is_fault && hop.is_opaque)?;
         let server = self.server_at(&key.target)?;
         let below = self.hops.iter().filter(|(other, below)| {
@@ -105,7 +105,7 @@ impl CallGraph {
                 && (hop.since - CALM..=hop.since + ONSET_SLACK).contains(&below.since)
                 && below.last + CALM >= hop.last
                 && self.server_at(&other.target) != Some(server)
-                && is_failing(&other.target)
+                && went_down(&other.target, below.since)
         });
         below.min_by_key(|(_, below)| below.since).map(|(other, _)| other)
     }

@@ -3,8 +3,13 @@
 use super::Policy;
 use super::call_graph::CallGraph;
 use crate::judge::Scene;
-use crate::model::{Target, Time};
+use crate::model::{Span, Target, Time};
 use crate::tally::Tally;
+
+/// Services may call each other in a circle.
+pub(crate) const MOST_LAYERS: usize = 8;
+/// A peer that had been down for longer is one that its caller does without.
+const SERVED_WITHIN: Span = Span::seconds(60);
 
 /// One service's recent failures on one peer.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,12 +52,16 @@ pub(crate) fn list(graph: &CallGraph, mut policies: Vec<Policy>, tally: &Tally, 
     policies.sort_by_cached_key(order);
     let keys: Vec<_> = graph.hops.keys().collect();
     let is_failing = |target: &Target| tally.loads.get(target).is_some_and(|load| load.timeline.is_mostly_failing());
+    let went_down = |target: &Target, at: Time| {
+        let served_at = tally.loads.get(target).and_then(|load| load.served_at);
+        is_failing(target) && served_at.is_some_and(|served_at| at - served_at <= SERVED_WITHIN)
+    };
     let hops = graph.hops.iter().map(|(key, hop)| {
         let (error, operation) = hop.error().unzip();
         let own = (key.service.to_string(), key.target.address.to_string(), key.target.scope.map(|it| it.to_string()));
         let policy = policies.binary_search_by_key(&own, order).ok().map(|at| policies[at].clone());
         let (service, target, scope) = own;
-        let cause = hop.cause().or_else(|| graph.assumed_cause(key, is_failing));
+        let cause = hop.cause().or_else(|| graph.assumed_cause(key, went_down));
         Hop {
             service,
             target,
@@ -71,5 +80,14 @@ pub(crate) fn list(graph: &CallGraph, mut policies: Vec<Policy>, tally: &Tally, 
             policy,
         }
     });
-    hops.collect()
+    let mut hops: Vec<_> = hops.collect();
+    // Of servers that call each other, timing cannot say which failed first.
+    let leads_back = |at: &usize| {
+        let mut causes = std::iter::successors(hops[*at].cause, |&next| hops[next].cause).take(MOST_LAYERS);
+        hops[*at].is_cause_assumed && causes.any(|cause| cause == *at)
+    };
+    for at in (0..hops.len()).filter(leads_back).collect::<Vec<_>>() {
+        (hops[at].cause, hops[at].is_cause_assumed) = (None, false);
+    }
+    hops
 }

@@ -165,7 +165,7 @@ impl Record {
         Policy {
             attempts,
             at_least: usual.is_none(),
-            shared: retrying().any(|it| it.is_shared && it.attempts == attempts),
+            shared: usual.is_none() && retrying().any(|it| it.is_shared && it.attempts == attempts),
             steady: usual.is_some_and(|(_, count)| count >= FEWEST_CALLS && count * 2 > given_up().count()),
             delay: backoff,
             jitter: (has_waits && waits[0].len() >= FEWEST_CALLS).then(|| varies(&waits[0])),

@@ -35,6 +35,8 @@ pub(crate) struct Load {
     pub callers: Callers,
     capacity: Capacity,
     pub(super) active_at: Time,
+    /// When an attempt last succeeded.
+    pub served_at: Option<Time>,
     /// Above zero while a finding about it stands, and the higher the worse that is.
     pub(super) priority: u8,
     latest_fault: Option<Failure>,
@@ -60,6 +62,7 @@ impl Load {
             callers: Callers::default(),
             capacity: Capacity::default(),
             active_at: at,
+            served_at: None,
             priority: 0,
             latest_fault: None,
             latest_unserved: None,
@@ -74,6 +77,7 @@ impl Load {
 
     pub fn served(&mut self, served: &Served, busy: Option<Span>, caller: &Arc<str>) {
         self.active_at = self.active_at.max(served.last);
+        self.served_at = self.served_at.max(Some(served.last));
         self.callers.attempted(caller, served.count, 0);
         self.timeline.count(served.count, [served.first, served.last], |second, share| {
             second.goodput += share;
@@ -98,6 +102,7 @@ impl Load {
     pub fn attempted(&mut self, attempt: &Attempt, role: Role, caller: &Arc<str>) {
         let Attempt { count, start, end, failure, .. } = *attempt;
         self.active_at = self.active_at.max(end);
+        self.served_at = self.served_at.max(failure.is_none().then_some(end));
         self.latest_fault = failure.filter(|it| it.is_fault()).or(self.latest_fault);
         self.latest_unserved =
             failure.filter(|it| it.is_fault() || (it.is_denial() && !self.is_failing())).or(self.latest_unserved);
@@ -115,6 +120,7 @@ impl Load {
                 None => second.goodput += share,
                 Some(Class::Late) => {
                     second.timeouts += share;
+                    second.first_timeouts += if matches!(role, Role::First) { share as f32 } else { 0.0 };
                     second.waited_s = second.waited_s.max(waited.as_seconds() as u32);
                 }
                 Some(Class::Shed) => second.shed += share,

@@ -30,7 +30,8 @@ pub(crate) struct Second {
     /// Refusals that waiting does not heal, as of a password or a certificate.
     pub denials: f64,
     pub timeouts: f64,
-    /// For how many whole seconds the longest of those had waited.
+    /// Those of them that repeated no failure, and for how many whole seconds the longest time-out had waited.
+    pub first_timeouts: f32,
     pub waited_s: u32,
     /// 503 and 429.
     pub shed: f64,
@@ -125,7 +126,7 @@ struct Onset {
 pub(crate) struct OutageSpan {
     pub seconds: usize,
     pub faults: f64,
-    pub timeouts: f64,
+    pub first_timeouts: f32,
 }
 
 impl OutageSpan {
@@ -246,7 +247,8 @@ impl Timeline {
                 break;
             }
             if second.unserved() > 0.0 {
-                (span.faults, span.timeouts) = (span.faults + second.unserved(), span.timeouts + second.timeouts);
+                span.faults += second.unserved();
+                span.first_timeouts += second.first_timeouts;
                 reach = reach.max(back + 1 + second.waited_s as usize);
             }
             if back < reach {

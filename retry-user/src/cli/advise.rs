@@ -16,6 +16,7 @@ use crate::advice::settings::Product;
 use crate::advice::{self, text};
 use crate::control::{self, Question};
 use crate::output::{self, json, records};
+use crate::printable::Escaped;
 use crate::store::history::{History, Period};
 
 const MOST_NAMED: usize = 10;
@@ -67,10 +68,17 @@ fn policies_on<'a>(name: &str, all: &[&'a Policy]) -> Result<Vec<&'a Policy>> {
         (_, others) if others.is_empty() => {
             bail!("no call has met a failure yet, so no policy is known; ask again after one has")
         }
-        (_, others) => bail!(
-            "no call on {name} has met a failure, so its callers' policies are not known; try {}",
-            others.join(", ")
-        ),
+        (_, others) => {
+            let named = |target: &String| {
+                let server = all.iter().filter(|it| it.target == *target).find_map(|it| it.server.as_ref());
+                server.map_or(target.clone(), |server| format!("{target} ({server})"))
+            };
+            let others: Vec<_> = others.iter().map(named).collect();
+            bail!(
+                "no target named {name} has had a failure, so no policy on it is known; try {}",
+                Escaped(&others.join(", "))
+            )
+        }
     }
 }
 
@@ -80,9 +88,7 @@ pub fn run(options: Options) -> Result<u8> {
     let policies = policies_on(&options.target, &known.records.iter().map(|it| &it.policy).collect::<Vec<_>>())?;
     let Policy { target, scope, server, .. } = policies[0];
     let period = Period { limit: INCIDENTS_SEARCHED, ..Period::default() };
-    let incidents = daemon.ask_or_read(&Question::Incidents(period.clone()), |folder, is_running| {
-        History::query(folder, |history| history.incidents(&period, is_running))
-    })?;
+    let incidents = daemon.incidents(&period)?;
     let incident = incidents.records.iter().find(|incident| incident.root.target == *target);
     let question = Question::Detail(Focus::Target(target.clone(), scope.clone()));
     let detail = daemon.socket().and_then(|socket| control::ask::<Option<Detail>>(&socket, &question).ok()?);

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use retry_core::incidents::Incident;
 use serde::de::DeserializeOwned;
 
 use crate::config::Config;
@@ -12,7 +13,7 @@ use crate::daemon::locks;
 use crate::invoker::Invoker;
 use crate::output::file::{OutputFile, ensure_apart};
 use crate::printable::reason;
-use crate::store::history::{self, History, Stored};
+use crate::store::history::{self, History, Period, Stored};
 
 #[derive(clap::Args)]
 pub struct DaemonFlags {
@@ -64,6 +65,12 @@ impl DaemonFlags {
             }
             Err(error) => Err(unanswered(&socket, &error, ", or name its history with --state-dir")),
         }
+    }
+
+    pub fn incidents(&self, period: &Period) -> Result<Listing<Incident>> {
+        self.ask_or_read(&Question::Incidents(period.clone()), |folder, is_running| {
+            History::query(folder, |history| history.incidents(period, is_running))
+        })
     }
 
     fn read<T>(

@@ -7,11 +7,10 @@ use anyhow::{Result, ensure};
 
 use super::daemon_flags::DaemonFlags;
 use super::values::{self, PeriodFlags};
-use crate::control::Question;
 use crate::output::file::ensure_apart;
 use crate::output::incident::{html, markdown, text};
 use crate::output::{self, file, json};
-use crate::store::history::{History, Period};
+use crate::store::history::Period;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,9 +37,7 @@ pub fn run(options: Options) -> Result<u8> {
     ensure_apart("--html", &page, "--json", options.json.as_deref())?;
     let (since, until) = options.period.bounds()?;
     let period = Period { since, until, id: options.id.clone(), limit: options.limit.into() };
-    let mut found = options.daemon.ask_or_read(&Question::Incidents(period.clone()), |folder, is_running| {
-        History::query(folder, |history| history.incidents(&period, is_running))
-    })?;
+    let mut found = options.daemon.incidents(&period)?;
     let is_cut = found.records.len() > period.limit;
     found.records.truncate(period.limit);
     found.records.sort_by_key(|incident| incident.start_ms);

@@ -106,17 +106,21 @@ pub fn run(options: Options) -> Result<u8> {
     found.records.sort_by(|a, b| (&a.policy.service, &a.policy.target).cmp(&(&b.policy.service, &b.policy.target)));
 
     let (all, mut matched): (Vec<_>, _) = (found.records.iter().map(|it| &it.policy).collect(), Vec::new());
+    // The daemon still has the policies that it had before a deploy, until calls fail again.
+    let mut stale = Vec::new();
     let listed = found.records.iter().map(|PolicyRecord { policy, before, .. }| {
         let (old, at) = match &earlier {
             Some(earlier) => (counterpart(policy, &all, earlier).inspect(|old| matched.push(*old)), None),
             None => before.as_ref().map(|(old, at)| (old, at.text())).unzip(),
         };
+        stale
+            .extend(old.filter(|old| options.report.is_none() && (old.last_call_ms - policy.last_call_ms).abs() < 1.0));
         let change = old.and_then(|old| policy.change_from(old));
         Listed { policy, changed_at: at.filter(|_| change.is_some()), change }
     });
     let listed: Vec<_> = listed.collect();
     let wanted = earlier.iter().flatten().filter(|it| fits(Some(&it.service), &it.target));
-    let unseen: Vec<_> = wanted.filter(|it| !matched.contains(it)).collect();
+    let unseen: Vec<_> = wanted.filter(|it| !matched.contains(it) || stale.contains(it)).collect();
 
     let mut report = render(&listed, &unseen, earlier.is_some().then_some(listed.len() - matched.len()));
     records::remarks(&mut report, &found, false);
@@ -158,7 +162,7 @@ fn render(listed: &[Listed], unseen: &[&Policy], new: Option<usize>) -> String {
             .map(|new| format!("--against has nothing to compare {} with.", counted(new as u64, "policy"))),
         (!unseen.is_empty()).then(|| {
             format!(
-                "{} of --against met no failure, and may have changed: {}.",
+                "{} of --against met no failure since, and may have changed: {}.",
                 counted(unseen.len() as u64, "policy"),
                 names.join(", ")
             )

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use retry_core::judge::Kind;
+use anyhow::{Context, Result, anyhow, ensure};
+use retry_core::judge::{Kind, Severity};
 use serde_json::json;
 
 use super::daemon_flags::{DaemonFlags, unanswered};
@@ -16,8 +16,11 @@ use crate::output::table::{self, Align};
 use crate::output::{self, json};
 use crate::printable::Escaped;
 use crate::silence::{self, Silence, SilenceOrder};
-use crate::store::history::{self, History};
+use crate::store::history::{self, History, Period};
 use crate::wall_time::WallTime;
+
+/// Open ones come first.
+const INCIDENTS_CHECKED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,6 +55,9 @@ struct Addition {
     /// Only this target; `*` matches any text
     #[arg(long, value_name = "PATTERN", group = "which", value_parser = values::target_pattern)]
     target: Option<String>,
+    /// Each warning of the incident with this id
+    #[arg(long, value_name = "ID", group = "which", conflicts_with_all = ["kind", "service", "target"])]
+    incident: Option<String>,
     /// For how long, such as 2h
     #[arg(long = "for", value_name = "T", value_parser = values::duration, allow_hyphen_values = true)]
     length: Duration,
@@ -68,13 +74,7 @@ pub fn run(options: Options) -> Result<u8> {
             options.daemon.ask_or_read(&Question::Silence(SilenceOrder::List), stored)?.records
         }
         Action::End { id } => change(&options.daemon, SilenceOrder::End(id))?,
-        Action::Add(Addition { kind: kinds, service, target, length, reason }) => {
-            let (user, until) = (silence::user(), WallTime::now().plus(length));
-            change(
-                &options.daemon,
-                SilenceOrder::Add(Silence { kinds, service, target, reason, user, until, ..Silence::default() }),
-            )?
-        }
+        Action::Add(addition) => add(&options.daemon, addition)?,
     };
     output::beside(json_file.as_ref(), &render(&active))?;
     let described = |it: &Silence| {
@@ -84,6 +84,37 @@ pub fn run(options: Options) -> Result<u8> {
     let document = json!({ "schema": json::SCHEMA, "silences": active.iter().map(described).collect::<Vec<_>>() });
     json_file.as_mut().map(|file| json::write_value(&document, file)).transpose()?;
     Ok(0)
+}
+
+fn add(daemon: &DaemonFlags, addition: Addition) -> Result<Vec<Silence>> {
+    let Addition { kind: kinds, service, target, incident, length, reason } = addition;
+    let wanted = match &incident {
+        Some(id) => {
+            let found = daemon.incidents(&Period { id: incident.clone(), limit: 1, ..Period::default() })?.records;
+            let found = found
+                .first()
+                .with_context(|| format!("there is no incident {id}; `retryscope incidents` lists their ids"))?;
+            Silence::of_incident(found)
+        }
+        None => vec![Silence { kinds, service, target, ..Silence::default() }],
+    };
+    ensure!(!wanted.is_empty(), "that incident has only notes, which do not alert; it needs no silence");
+    let (user, until, mut active) = (silence::user(), WallTime::now().plus(length), Vec::new());
+    for silence in wanted {
+        let silence = Silence { reason: reason.clone(), user: user.clone(), until, ..silence };
+        active = change(daemon, SilenceOrder::Add(silence))?;
+    }
+    // A pattern that is a little off would otherwise pass for one that works. The silence stands even if this fails.
+    let latest = daemon.incidents(&Period { limit: INCIDENTS_CHECKED, ..Period::default() }).unwrap_or_default();
+    let covering = silence::covering(&active);
+    for incident in latest.records.iter().filter(|it| it.open) {
+        if let severity @ (Severity::Warning | Severity::Critical) = silence::alerting_severity(incident, &covering) {
+            let id = Escaped(&incident.id);
+            log::warn!("incident {id} still alerts as {severity}; `--incident {id}` silences all of it");
+        }
+    }
+    drop(covering);
+    Ok(active)
 }
 
 /// A daemon that is running would not learn of a change that is made behind its back.

@@ -146,7 +146,10 @@ impl Gate {
                 )
             }),
             written.map(|file| match is_complete {
-                true => format!("The baseline {file} now accepts every finding of this run."),
+                true => format!(
+                    "The baseline {file} now accepts this run's {}, which --json lists.",
+                    counted(findings.len() as u64, "finding")
+                ),
                 false => format!("The baseline {file} was not written, since the run was cut short."),
             }),
         ];

@@ -107,7 +107,12 @@ impl Job<'_> {
             let is_shared = injector.conditions.shows_output || !self.is_alone;
             let number = if self.is_alone { String::new() } else { format!("[{}] ", first + 1) };
             let status = match &point.test {
-                Some(_) => Status::begin(format!("faults in {}", counted(due.len() as u64, "test")), is_shared),
+                Some(_) => {
+                    let others =
+                        if due.iter().all(|(_, trial)| *trial == (*fault, *times)) { "" } else { " and others" };
+                    let tests = counted(due.len() as u64, "test");
+                    Status::begin(format!("{fault:10} ×{times:<3}{others} in {tests}"), is_shared)
+                }
                 None => Status::begin(format!("{number}{fault:10} ×{times:<3}"), is_shared),
             };
             if point.test.is_none() && self.trials[first].is_empty() {

@@ -6,7 +6,7 @@ use retry_core::{Span, Time};
 /// A loop that has been quiet for four times its longest wait, and for this long, has given up.
 const QUIET_AT_LEAST: Span = Span::seconds(15);
 /// What a command that has given up may take to end.
-const TIME_TO_EXIT: Span = Span::millis(250);
+const TIME_TO_EXIT: Span = Span::seconds(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {

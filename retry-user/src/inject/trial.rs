@@ -188,7 +188,7 @@ impl Trial {
         let retries =
             (is_known_to_retry || (has_added && (is_plain || !point.has_later_calls()))) && !has_all_given_up_at_once;
         // Its cap may be just the number of failures, and then no attempt came to be served.
-        let has_stopped = is_over && served == 0 && has_passed == Some(false);
+        let has_stopped = is_over && served == 0;
         let is_endless = (each >= Some(rules.unbounded.attempts)
             && ((is_spent && !has_stopped) || end == Some(End::Limit)))
             || (ledger.has_outlasted && calls == Some(1));

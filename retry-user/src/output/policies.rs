@@ -14,7 +14,7 @@ fn backoff(policy: &Policy) -> Option<String> {
     let delay = policy.delay.as_ref()?;
     let waits: Vec<_> = delay.first_ms.iter().map(|&ms| Span::from_millis(ms).to_string()).collect();
     let more = if policy.at_least || policy.attempts > waits.len() as u64 + 1 { ", …" } else { "" };
-    let jitter = policy.jitter.map_or("", |varies| if varies { ", with jitter" } else { ", with no jitter" });
+    let jitter = policy.jitter.map_or("", |varies| if varies { ", with jitter" } else { ", with no jitter observed" });
     Some(match delay.shape {
         Shape::None => "no wait".to_owned(),
         Shape::Fixed if !waits.is_empty() && policy.jitter != Some(true) => format!("waits of {}{jitter}", waits[0]),

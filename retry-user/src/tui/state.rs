@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use retry_core::judge::Severity;
 use retry_core::overview::Focus;
 use retry_core::reporting::Detail;
 
@@ -132,23 +131,13 @@ impl State {
 
     /// Silences for the selected finding, or for the warnings of the selected incident. They have no reason or end yet.
     pub fn silences_for_selection(&self) -> Vec<Silence> {
-        let silence = |kind, service: &Option<String>, target: &String| Silence {
-            kinds: vec![kind],
-            service: service.clone(),
-            target: Some(target.clone()),
-            ..Silence::default()
-        };
         match self.tab {
             Tab::Findings => {
                 let found = self.list().current(&self.snapshot.findings).map(|row| &row.finding);
-                Vec::from_iter(found.map(|it| silence(it.kind, &it.service, &it.target)))
+                Vec::from_iter(found.map(|it| Silence::of(it.kind, &it.service, &it.target)))
             }
             Tab::Incidents => {
-                let found = self.list().current(&self.snapshot.incidents).into_iter().flat_map(|it| &it.findings);
-                found
-                    .filter(|it| it.severity > Severity::Info)
-                    .map(|it| silence(it.kind, &it.service, &it.target))
-                    .collect()
+                self.list().current(&self.snapshot.incidents).map(Silence::of_incident).unwrap_or_default()
             }
             _ => Vec::new(),
         }

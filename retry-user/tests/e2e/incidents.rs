@@ -62,6 +62,11 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
     assert_eq!(ask(&site, "silence end 1").status, Some(0));
     assert_eq!(eventually("the page", paging), 1.0);
     ask(&site, "silence end 1").assert_refused("no silence 1 is active");
+
+    let id = &found.list("incidents", &["id"])[0];
+    ask(&site, "silence add --incident 0 --for 1h --reason known").assert_refused("there is no incident 0");
+    assert_eq!(ask(&site, &format!("silence add --incident {id} --for 1h --reason known")).status, Some(0));
+    assert_eq!(paging(), None);
 }
 
 #[test]
@@ -84,6 +89,13 @@ fn a_history_of_format_2_opens_whole() {
     assert!(fs::read_to_string(lab.path("page.html")).unwrap().contains("<polyline class=\"retries\""));
     assert_eq!(ask("silence").list("silences", &["kinds/0", "reason"]), ["herd It is being fixed."]);
 
+    let count = ask("policies").list("policies", &["target"]).len();
+    fs::rename(lab.path("report.json"), lab.path("before.json")).unwrap();
+    assert_eq!(
+        ask("policies --against before.json").list("not_seen", &["target"]).len(),
+        count,
+        "no call has failed since"
+    );
     assert!(ask("findings --service orders").stdout.contains("Nothing matches --service. Try orders.service"));
     assert_eq!(ask("incidents --until 2020-01-01T00:00:00Z").list("incidents", &["id"]), [""; 0]);
     assert!(ask("incidents --since 1M").stderr.contains("M stands for months"));

@@ -24,7 +24,8 @@ impl Rounds<'_> {
             }
             _ => true,
         };
-        flow::is_endless(file, self.it) && self.nodes.iter().all(makes_no_difference)
+        let is_reconnect = self.backs_off() || self.counts_attempts() || self.has_call(words::connects);
+        flow::is_endless(file, self.it) && !is_reconnect && self.nodes.iter().all(makes_no_difference)
     }
 
     /// It polls for what comes in, and sends nothing.

@@ -15,7 +15,7 @@ use crate::silence;
 use crate::wall_time::WallTime;
 
 pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
-    let (mut out, covering) = (String::new(), silence::covering(&found.silences));
+    let mut out = String::new();
     for incident in &found.records {
         let (severity, look) = (incident.severity(), of_severity(incident.severity()));
         let _ = writeln!(
@@ -29,7 +29,6 @@ pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
         kinds.sort_unstable();
         kinds.dedup();
         let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
-        let silence = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target));
         let lines = [
             earlier(incident),
             path(incident),
@@ -37,9 +36,7 @@ pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
             worst_layer(incident).map(|layer| format!("The worst layer is {layer}.")),
             advice(incident),
             Some(format!("{}: {}.", counted(incident.findings.len() as u64, "finding"), listed(&kinds))),
-            silence
-                .filter(|_| incident.open)
-                .map(|it| format!("Silence {} covers some or all of it: {}", it.id, it.reason)),
+            silence::effect_on(incident, &found.silences).filter(|_| incident.open),
         ];
         lines.into_iter().flatten().for_each(|line| paragraph(&mut out, "  ", &Escaped(&line).to_string()));
     }

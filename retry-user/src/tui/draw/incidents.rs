@@ -55,15 +55,13 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
 }
 
 pub fn draw_one(frame: &mut Frame, area: Rect, incident: &Incident, all: &Snapshot) {
-    let covering = silence::covering(&all.silences);
-    let silence = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target));
     let of_finding = incident.findings.iter().max_by_key(|it| it.severity).map(|it| it.advice.clone());
     let paragraphs = [
         (Some(format!("Root: {}", title(incident))), BOLD),
         (path(incident), Style::new()),
         (worst_layer(incident).map(|it| format!("Worst layer: {it}")), WARM.bold()),
         (advice(incident).or(of_finding).map(|it| format!("Fix: {it}")), GOOD),
-        (silence.map(|it| format!("Silenced until {}: {}", it.until.text(), it.reason)), DIM),
+        (silence::effect_on(incident, &all.silences), DIM),
     ];
     let wrapped = |(text, style): (Option<String>, _)| Some(theme::wrapped(&text?, style, area.width));
     let mut lines: Vec<_> = paragraphs.into_iter().filter_map(wrapped).flatten().chain([Line::default()]).collect();
