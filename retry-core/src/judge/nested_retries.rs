@@ -232,7 +232,11 @@ impl Check {
         let (lasted, context) = (scene.now - top.first.span[0], top.first.context.clone());
         let total = Total { root, attempts, innermost: (layers.len() > 1).then(|| last.first.service.clone()) };
         let reading = Reading::new(verdict, lasted, rule.calm, evidence);
-        Some((target.clone(), total, Reading { context, call_site: last.site.cloned(), ..reading }))
+        Some((
+            target.clone(),
+            total,
+            Reading { context, call_site: last.site.filter(|site| !site.is_script()).cloned(), ..reading },
+        ))
     }
 }
 

@@ -96,8 +96,9 @@ pub(crate) struct Grounds {
     pub unprompted: u64,
     /// Those that no later attempt is likely to put in doubt.
     pub firm: u64,
-    /// Late repeats that only their request links, where such repeats are rare, and where that is not known yet.
+    /// Rare and late repeats, which only their request links.
     pub by_chance: u64,
+    /// Those, with prompt ones, and with late ones where it is not known yet how rare they are.
     pub perhaps_by_chance: u64,
     /// The highest of its links'.
     pub redelivery: u32,
@@ -137,7 +138,9 @@ impl Grounds {
         };
         let in_call = link.tie != Tie::None || is_declared;
         let is_plain = link.restarted || link.moved || link.is_distinct || (is_same_task && attempt.request.is_some());
-        let is_loose = !(is_shown || is_own_task || is_woken_for_it || link.restarted) && gaps.total >= BUDGETED_WITHIN;
+        let is_loose = !(is_shown || is_own_task || is_woken_for_it || at_once || link.restarted);
+        let (is_rare, is_late) = (link.frequency == Frequency::Rare, gaps.total >= BUDGETED_WITHIN);
+        let is_unproven = link.frequency == Frequency::Unknown && link.is_distinct && is_late;
         let counts = [
             (&mut self.shown, is_shown),
             (&mut self.assumed, !is_shown && !is_likely),
@@ -146,8 +149,8 @@ impl Grounds {
             (&mut self.at_once, at_once),
             (&mut self.unprompted, caller.followed_since.is_some() && !last.timer_before(attempt)),
             (&mut self.firm, is_shown || in_call || is_own_task || (is_likely && (at_once || is_plain))),
-            (&mut self.by_chance, is_loose && link.frequency == Frequency::Rare),
-            (&mut self.perhaps_by_chance, is_loose && link.is_distinct && link.frequency != Frequency::Usual),
+            (&mut self.by_chance, is_loose && is_rare && is_late),
+            (&mut self.perhaps_by_chance, is_loose && (is_rare || is_unproven)),
             (&mut self.crowded, link.crowded),
             (&mut self.overlapping, attempt.overlaps && !has_slept && !is_own_task && !link.tie.is_sure()),
         ];

@@ -156,7 +156,7 @@ pub fn waits(episode: &EpisodeReport) -> String {
     match (delay.shape, delay.first_ms.first()) {
         _ if episode.doubt.is_some() => "unknown".to_owned(),
         (Shape::None, _) | (_, None) => "none".to_owned(),
-        _ if episode.attempts == 2 => format!("one wait of {}", span(delay.median_ms)),
+        _ if episode.attempts == 2 => format!("once, {}", span(delay.median_ms)),
         (Shape::Fixed, _) => format!("fixed {}", span(delay.median_ms)),
         (Shape::Irregular, _) => format!("irregular, about {}", span(delay.median_ms)),
         (shape, Some(&first)) => format!("{shape} {} to {}", span(first), span(delay.longest_ms)),

@@ -55,8 +55,8 @@ fn retries_after_a_hang_up_are_abandoned() {
 #[ignore = "needs root: run `cargo xtask test`"]
 fn two_services_multiply_their_attempts() {
     let findings = of_dependency(&observe(&Lab::new(), "layers"), "findings", &["evidence"]);
-    let told = "One call became 12 attempts: python3 services.py made 3 on 127.0.0.1:8081; for each of those python3 \
-                services.py made 4 on 127.0.0.1:8080.";
+    let told = "One call became 12 attempts: python3 services.py made 3 on 127.0.0.1:8081, at ask (services.py:27); \
+                for each of those python3 services.py made 4 on 127.0.0.1:8080.";
     assert!(findings.iter().any(|it| it == told), "{findings:?}");
 }
 

@@ -65,8 +65,11 @@ fn an_incident_its_silence_and_its_policies_outlast_the_daemon() {
 
     let id = &found.list("incidents", &["id"])[0];
     ask(&site, "silence add --incident 0 --for 1h --reason known").assert_refused("there is no incident 0");
-    assert_eq!(ask(&site, &format!("silence add --incident {id} --for 1h --reason known")).status, Some(0));
-    assert_eq!(paging(), None);
+    // A storm may yet join it, and would need a silence of its own.
+    eventually("the silence", || {
+        assert_eq!(ask(&site, &format!("silence add --incident {id} --for 1h --reason known")).status, Some(0));
+        paging().is_none().then_some(())
+    });
 }
 
 #[test]
