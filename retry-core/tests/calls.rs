@@ -296,7 +296,10 @@ fn layers_multiply_along_real_calls() {
             inner.chain([
                 Event::Incoming(incoming),
                 answered(start + 299, n),
-                Event::Attempt(outer, caller(|it| it.sequence = sequence)),
+                Event::Attempt(
+                    outer,
+                    caller(|it| (it.sequence, it.thread.as_mut().unwrap().has_blocked) = (sequence, true)),
+                ),
             ])
         };
         let names = [forked(Time(0), 1, 0, "web"), forked(Time(0), 2, 0, "proxy")].map(Event::from);
