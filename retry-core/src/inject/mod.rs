@@ -1,11 +1,12 @@
 //! Fault injection on whole commands, judged from the probes' counts alone: where a command can be made to fail, which runs
 //! that takes, when each may end, and what they show. Each run is set against a census of the untouched one.
 //!
-//! `retryscope inject` judges from the requests that its responder reads. It uses only this module's basic types, such as
+//! `retryscope inject` judges from the requests that its responder reads. It uses only this module's basic parts, such as
 //! [`Progress`] and [`Reaction`], and the rest is here for other callers.
 
 mod account;
 mod census;
+mod jitter;
 mod plan;
 mod policy;
 mod progress;
@@ -16,6 +17,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use self::census::{Census, Peer, Point, Unreached};
+pub use self::jitter::has_jitter;
 pub use self::plan::{Baseline, MOST_TIMES, cover, most_runs, next_times, passed_over, patience_for};
 pub use self::policy::{Dependency, InjectedFinding, Run, Summary};
 pub use self::progress::{End, Patience, Progress};

@@ -5,15 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Fault, Peer, Point, Reaction, Trial};
-use crate::model::{Frame, Shape};
+use super::{Fault, Peer, Point, Reaction, Trial, has_jitter};
+use crate::model::Frame;
 use crate::v1::findings::{Finding, Kind};
 use crate::v1::report::{EpisodeReport, TargetReport};
-
-/// How late a timer may be, and the shares of a wait by which it may differ beyond that.
-const LATENESS_MS: f64 = 2.0;
-const SURELY_NONE: f64 = 0.01;
-const SURELY_JITTER: f64 = 0.1;
 
 /// A point that was tried, and the retry policy that its runs show.
 #[derive(Clone, Debug, Serialize)]
@@ -201,21 +196,7 @@ fn settle_doubt(trials: &mut [Trial], place: usize) {
     }
 }
 
-/// Whether the same wait differs from run to run, where that is plain. Retry-After sets waits of its own.
+/// Retry-After sets waits of its own.
 fn jitter(trials: &[Trial]) -> Option<bool> {
-    let episodes = trials.iter().filter(|trial| trial.fault != Fault::Throttled).filter_map(|it| it.episode.as_ref());
-    let episodes: Vec<_> = episodes.filter(|episode| episode.delay.shape != Shape::None).collect();
-    // The time to start a process varies too.
-    let noise = if episodes.iter().any(|episode| episode.processes > 1) { 3.0 } else { 1.0 };
-    let spread = |place: usize| {
-        let mut waits: Vec<_> = episodes.iter().filter_map(|it| it.delay.first_ms.get(place).copied()).collect();
-        waits.sort_by(f64::total_cmp);
-        // A busy machine only lengthens a wait, so the longest is left out.
-        let [least, _, .., most, _] = waits[..] else { return None };
-        Some((most - least - noise * LATENESS_MS).max(0.0) / most)
-    };
-    let mut spreads: Vec<_> = (0..).map_while(spread).collect();
-    spreads.sort_by(f64::total_cmp);
-    let (usual, widest) = (*spreads.get(spreads.len() / 2)?, *spreads.last()?);
-    if widest < SURELY_NONE { Some(false) } else { (usual > noise * SURELY_JITTER).then_some(true) }
+    has_jitter(trials.iter().filter(|it| it.fault != Fault::Throttled).filter_map(|it| it.episode.as_ref()))
 }

@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use retry_core::Shape;
-use retry_core::inject::Reaction;
+use retry_core::inject::{Reaction, has_jitter};
 use retry_core::judge::{Finding, Kind};
 use retry_core::model::Retrier;
 use retry_core::report::TargetReport;
@@ -16,11 +15,6 @@ use super::plan::{Described, Step};
 use super::point::{Point, code_of, is_own_line};
 use super::request::Protocol;
 use super::trial::Trial;
-
-/// How late a timer may be, and the shares of a wait by which it may differ beyond that.
-const LATENESS_MS: f64 = 2.0;
-const SURELY_NONE: f64 = 0.01;
-const SURELY_JITTER: f64 = 0.1;
 
 /// A point that was tried, and the retry policy that its trials show.
 #[derive(Serialize)]
@@ -229,21 +223,13 @@ fn settle_doubt(trials: &mut [Trial], place: usize) {
     }
 }
 
-/// Whether the same wait differs from run to run, where that is plain. Retry-After sets waits of its own.
+/// Retry-After sets waits of its own.
 fn jitter(trials: &[Trial]) -> Option<bool> {
-    let episodes = trials.iter().filter(|trial| trial.fault != Fault::Throttled).filter_map(|it| it.episode.as_ref());
-    let episodes: Vec<_> = episodes.filter(|episode| episode.delay.shape != Shape::None).collect();
-    // The time to start a process varies too.
-    let noise = if episodes.iter().any(|episode| episode.processes > 1) { 3.0 } else { 1.0 };
-    let spread = |place: usize| {
-        let mut waits: Vec<_> = episodes.iter().filter_map(|it| it.delay.first_ms.get(place).copied()).collect();
-        waits.sort_by(f64::total_cmp);
-        // A busy machine only lengthens a wait, so the longest is left out.
-        let [least, _, .., most, _] = waits[..] else { return None };
-        Some((most - least - noise * LATENESS_MS).max(0.0) / most)
-    };
-    let mut spreads: Vec<_> = (0..).map_while(spread).collect();
-    spreads.sort_by(f64::total_cmp);
-    let (usual, widest) = (*spreads.get(spreads.len() / 2)?, *spreads.last()?);
-    if widest < SURELY_NONE { Some(false) } else { (usual > noise * SURELY_JITTER).then_some(true) }
+    has_jitter(
+        trials
+            .iter()
+            .filter(|it| it.fault != Fault::Throttled)
+            .filter_map(|it| it.episode.as_ref())
+            .map(|it| &it.summary),
+    )
 }
