@@ -39,6 +39,29 @@ pub fn has_room(held: usize, taken: usize, limit: usize) -> bool {
     held + taken < limit
 }
 
+/// How many places each owner holds in a table that evicts nothing.
+#[derive(Clone, Default)]
+pub struct Holdings<Owner> {
+    /// The places that are taken.
+    pub total: usize,
+    by_owner: HashMap<Owner, usize>,
+}
+
+impl<Owner: Clone + Hash + Eq> Holdings<Owner> {
+    /// Whether an owner may have `needs` more places, by the rule of [`has_room`].
+    pub fn fit(&self, owner: &Owner, needs: usize, limit: usize) -> bool {
+        needs == 0 || has_room(self.by_owner.get(owner).copied().unwrap_or(0), self.total + needs - 1, limit)
+    }
+
+    /// Counts these places against an owner, whether they fit or not.
+    pub fn take(&mut self, owner: &Owner, places: usize) {
+        if places > 0 {
+            self.total += places;
+            *self.by_owner.entry(owner.clone()).or_default() += places;
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,5 +76,13 @@ mod tests {
     fn each_flood_takes_half_of_what_is_left() {
         let fill = |before| (0..).take_while(|&held| has_room(held, before + held, 100)).count();
         assert_eq!([fill(0), fill(50), fill(99), fill(100)], [50, 25, 1, 0]);
+    }
+
+    #[test]
+    fn an_owner_that_has_its_share_leaves_room_for_another() {
+        let mut held = Holdings::default();
+        held.take(&"flood", 5);
+        assert_eq!([0, 1].map(|needs| held.fit(&"flood", needs, 10)), [true, false]);
+        assert_eq!([5, 6].map(|needs| held.fit(&"quiet", needs, 10)), [true, false]);
     }
 }

@@ -4,6 +4,7 @@ mod archive;
 pub(crate) mod board;
 mod call_graph;
 pub(crate) mod hops;
+mod outbox;
 pub(crate) mod overview;
 mod policies;
 mod policy;

@@ -1,46 +1,22 @@
-//! Gives episodes their ids, announces their findings, and withdraws those that later attempts disprove.
+//! Gives episodes their ids, and has them judged as they go on and when they end.
 
 use std::cmp::Reverse;
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
 use super::archive::{Archive, Judged};
-use super::board::{FoldKey, Sighting};
+use super::board::Sighting;
+use super::outbox::{Outbox, Published};
 use super::overview::EpisodeRow;
-use super::spread::Spreads;
 use super::summary::judge;
 use crate::classify::{self, Classification, SURE_AFTER};
 use crate::context::processes::Serial;
-use crate::judge::{Finding, Judge, Progress, Scene, Severity, Tracked};
+use crate::judge::{Finding, Judge, Progress, Scene, Tracked};
 use crate::link::{Loop, LoopId, Stitcher};
-use crate::model::{Evidence, Exit, Span, Time, shares};
+use crate::model::{Evidence, Exit, Span, Time};
 
-/// Findings that nobody has collected, and withdrawn ones. Later ones of the first are still in the report.
-const MOST_KEPT: usize = 2048;
 const MOST_ENDED_ROWS: usize = 1000;
-
-/// What has been told to others of a loop.
-#[derive(Default)]
-struct Published {
-    id: u64,
-    is_listed: bool,
-    /// The latest word of each of its findings.
-    announced: Vec<Sighting>,
-}
-
-/// Word of findings that is yet to be collected.
-#[derive(Default)]
-struct Outbox {
-    sightings: BTreeMap<FoldKey, Sighting>,
-    /// How many of those each service has.
-    held: HashMap<Option<String>, usize>,
-    spreads: Spreads,
-    withdrawals: Vec<Sighting>,
-    /// All that have been withdrawn, for the report.
-    withdrawn: Vec<Finding>,
-}
 
 pub(crate) struct Publisher {
     published: HashMap<LoopId, Published>,
@@ -178,89 +154,5 @@ fn judge_open(open: &Loop, findings: &Judge, id: u64, may_go_on: bool, scene: &S
     match findings.tracked.get(&open.id) {
         Some(tracked) => judge(open, tracked, id, may_go_on, scene),
         None => judge(open, &Tracked::default(), id, may_go_on, scene),
-    }
-}
-
-impl Outbox {
-    fn tell(&mut self, judged: &Judged, open: &Loop, published: &mut Published, scene: &Scene) {
-        let holds =
-            |told: &Finding| judged.findings.iter().any(|it| it.kind == told.kind && it.severity >= told.severity);
-        for told in published.announced.extract_if(.., |told| !holds(&told.finding)) {
-            self.withdraw(told, judged, scene);
-        }
-        for finding in &judged.findings {
-            let place = published.announced.iter().position(|told| told.finding.kind == finding.kind);
-            let before = place.map(|place| published.announced.swap_remove(place).finding.severity);
-            let mut sighting = Sighting {
-                finding: Finding { episodes: before.is_none().into(), ..finding.clone() },
-                episode: Some(judged.episode.clone()),
-                is_news: before < Some(finding.severity),
-                since: open.episode.start,
-                seen: open.episode.last.end,
-                until: open.episode.last.end + open.quiet_for(&scene.settings.stitching),
-            };
-            self.spreads.note(&sighting.finding, sighting.until);
-            self.spreads.fold(&mut sighting.finding);
-            published.announced.push(sighting.clone());
-            // A loop that is closed for its silence was told of while it ran.
-            if !sighting.is_news && sighting.until <= scene.now {
-                continue;
-            }
-            self.add(sighting);
-        }
-    }
-
-    fn add(&mut self, sighting: Sighting) {
-        let (service, taken) = (&sighting.finding.service, self.sightings.len());
-        match self.sightings.entry(sighting.fold_key()) {
-            Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
-            Entry::Vacant(place) if shares::has_room(*self.held.get(service).unwrap_or(&0), taken, MOST_KEPT) => {
-                *self.held.entry(service.clone()).or_default() += 1;
-                place.insert(sighting);
-            }
-            // Its loop is told of again if it goes on.
-            Entry::Vacant(_) => {}
-        }
-    }
-
-    /// The first few of a loop's many targets were told of before that could be known.
-    fn take(&mut self) -> Vec<Sighting> {
-        let mut folded = BTreeMap::<FoldKey, Sighting>::new();
-        for mut sighting in std::mem::take(&mut self.sightings).into_values() {
-            self.spreads.fold(&mut sighting.finding);
-            match folded.entry(sighting.fold_key()) {
-                Entry::Occupied(mut known) => known.get_mut().absorb(sighting),
-                Entry::Vacant(place) => _ = place.insert(sighting),
-            }
-        }
-        self.held.clear();
-        self.withdrawals.drain(..).chain(folded.into_values()).collect()
-    }
-
-    /// A note that no longer holds, such as `no_delay` on what has become a tight loop, is left to clear.
-    fn withdraw(&mut self, mut told: Sighting, judged: &Judged, scene: &Scene) {
-        let (kind, mut now) = (told.finding.kind, told.finding.clone());
-        (now.call_site, now.context) = (judged.episode.call_site.clone(), judged.episode.context.clone());
-        now.retried_by.clone_from(&judged.episode.retried_by);
-        if now.severity == Severity::Info || scene.settings.ignores_finding(&now, Some(&judged.episode), None) {
-            return;
-        }
-        let why = match (&judged.episode.doubt, judged.findings.iter().find(|it| it.kind == kind)) {
-            (Some(doubt), _) => format!("These were not shown to be retries: {doubt}."),
-            (None, Some(milder)) => {
-                format!("Later attempts have lowered it to {}. {}", milder.severity, milder.evidence)
-            }
-            _ if told.episode.as_ref().is_some_and(|before| before.attempts > judged.episode.attempts) => {
-                "The attempts have turned out to be those of several loops.".to_owned()
-            }
-            _ => "Later attempts no longer meet its rule.".to_owned(),
-        };
-        (told.finding.withdrawn, told.finding.cleared, told.is_news) = (Some(why), true, true);
-        if self.withdrawn.len() < MOST_KEPT {
-            self.withdrawn.push(told.finding.clone());
-        }
-        if self.withdrawals.len() < MOST_KEPT {
-            self.withdrawals.push(told);
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! Prometheus metrics: a registry that the engine thread writes, and its exposition. `docs/metrics.md` lists them.
 
 mod exposition;
-mod holdings;
 mod incidents;
 pub mod labels;
 mod new_series;

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use retry_core::incidents::Incident;
 use retry_core::judge::{Finding, Kind, Severity};
 use retry_core::meter::{Readings, Traffic, UnreadTraffic};
+use retry_core::model::shares::Holdings;
 use retry_core::model::{Evidence, Replies, shares};
 use retry_core::reporting::{Change, Entry};
 use retry_core::{Address, Span, Target, Time};
 
-use super::holdings::Holdings;
 use super::labels::{self, OTHER};
 use crate::config;
 use crate::silence::{self, Silence};
@@ -59,7 +59,7 @@ pub struct Registry {
     pub settings: config::Metrics,
     pub pairs: BTreeMap<Pair, PairCounters>,
     /// How many series `pairs` makes.
-    pair_series: Holdings,
+    pair_series: Holdings<Arc<str>>,
     /// Targets that have failed, and when they last did.
     failed: HashMap<Arc<str>, Time>,
     /// By service and outcome, with when the last ended.
