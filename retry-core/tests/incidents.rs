@@ -268,6 +268,22 @@ fn an_incident_that_resumes_keeps_its_outages_apart() {
 }
 
 #[test]
+fn a_stray_failure_does_not_bring_an_earlier_outages_attempts_into_the_path() {
+    let told = |strays: u64| {
+        let failed = |pid, at, number, failure| {
+            let made = Attempt { pid: Pid(pid), target: peer(81), ..attempt(millis(at), request(number), failure) };
+            Event::Attempt(made, caller(|_| {}))
+        };
+        let hung = (0..100).map(|n| failed(1, 50_000 + 100 * n, 100 + n, Some(Failure::Timeout)));
+        let strays = (0..strays).map(|n| failed(2, 58_000 + 22 * n, 0, UNAVAILABLE));
+        let events = [healthy(0..5), visits(5..15, [1, 3], UNAVAILABLE), healthy(15..50), hung.chain(strays).collect()];
+        let found = incidents(events.concat(), 60).into_iter().find(|it| it.root.name() == "stock").unwrap();
+        (found.root.error.clone().unwrap(), found.amplification().0)
+    };
+    assert_eq!([told(1), told(2)], [("timeout".into(), 1), ("HTTP 503".into(), 3)]);
+}
+
+#[test]
 fn a_server_whose_requests_cannot_be_followed_is_taken_to_pass_on_an_outage_that_began_with_its_own() {
     let roots = |stock_fails_from: u64| {
         let failing = |pid: u32, port, from: u64| {

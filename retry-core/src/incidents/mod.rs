@@ -260,10 +260,7 @@ impl Incident {
             self.seen([deepest.since, deepest.last].map(|at| clock.ms(at)));
         }
         let ways = paths.through(deepest);
-        let product = |way: &[&Hop]| {
-            way.iter().fold(1.0, |product, hop| product * paths::layer(hop).attempts.unwrap_or(1) as f64)
-        };
-        let rank = |way: &&Vec<&Hop>| (product(way) as u64, way.len());
+        let rank = |way: &&Vec<&Hop>| (paths::multiplies(way), way.len());
         let worst = ways.iter().max_by(|a, b| rank(a).cmp(&rank(b)).then(a[0].weight.total_cmp(&b[0].weight)));
         // A daemon that has started since the root went down has not seen it listen.
         let service = self.root.service.take().filter(|_| deepest.target == self.root.target);

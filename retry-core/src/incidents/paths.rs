@@ -58,6 +58,14 @@ pub fn root_at(hop: &Hop) -> Root {
     }
 }
 
+/// The attempts on the root for one call into a way. A layer's policy may stem from an earlier outage, so it counts only
+/// once this one has had enough failures to take a call to its last attempt.
+pub fn multiplies(way: &[&Hop]) -> u64 {
+    let attempts =
+        way.iter().filter_map(|hop| layer(hop).attempts.filter(|&attempts| attempts <= hop.failures.saturating_add(1)));
+    attempts.fold(1, u64::saturating_mul)
+}
+
 pub fn layer(hop: &Hop) -> Layer {
     let policy = hop.policy.as_ref();
     let attempts = policy.filter(|it| !it.shared).and_then(|it| it.attempts_on(&hop.error));

@@ -37,6 +37,8 @@ pub(crate) struct Hop {
     pub last: Time,
     /// When the first attempt of its latest outage began.
     pub since: Time,
+    /// How many attempts have failed since then.
+    pub failures: u64,
     /// Its latest failure was of a request that cannot be followed into its server, as in HTTP/2 and TLS.
     is_opaque: bool,
     /// Each with its weight, and the latest request that met it.
@@ -142,8 +144,9 @@ impl CallGraph {
         }
         let hop = self.hops.entry(key.clone()).or_default();
         if hop.errors.is_empty() || attempt.start - hop.last >= CALM {
-            hop.since = attempt.start;
+            (hop.since, hop.failures) = (attempt.start, 0);
         }
+        hop.failures = hop.failures.saturating_add(attempt.count);
         (hop.last, hop.is_opaque) = (hop.last.max(attempt.end), sequence == 0 && attempt.request.is_some());
         if hop.errors.len() < MOST_WEIGHED || hop.errors.contains_key(&failure) {
             let (weight, operation) = hop.errors.entry(failure).or_default();

@@ -37,6 +37,8 @@ pub struct Hop {
     pub last: Time,
     /// When the first one of its latest outage began.
     pub since: Time,
+    /// How many that outage has had.
+    pub failures: u64,
     /// How many there have been lately, to compare hops by.
     pub weight: f64,
     /// The place in the list of the hop whose failures the peer passes on.
@@ -74,6 +76,7 @@ pub(crate) fn list(graph: &CallGraph, mut policies: Vec<Policy>, tally: &Tally, 
             is_failing: is_failing(&key.target),
             last: hop.last,
             since: hop.since,
+            failures: hop.failures,
             weight: hop.weight(),
             cause: cause.and_then(|cause| keys.binary_search(&cause).ok()),
             is_cause_assumed: cause.is_some() && hop.cause().is_none(),
