@@ -354,3 +354,35 @@ fn no_cause_is_assumed_of_a_peer_that_never_served_or_that_calls_back() {
     };
     assert_eq!([roots(99), roots(81)], [vec!["proxy"], vec!["proxy", "web"]]);
 }
+
+#[test]
+fn a_poller_in_front_does_not_hide_the_layers_behind_it() {
+    let poll = |n: u64| {
+        let failure = UNAVAILABLE.filter(|_| n >= 10);
+        let made =
+            Attempt { pid: Pid(3), tid: Tid(3), target: peer(79), ..attempt(millis(n * 500), request(0), failure) };
+        Event::Attempt(Attempt { end: millis(n * 500 + 395), ..made }, caller(|it| it.sequence = n as u32 * 500))
+    };
+    let mut events = visits(5..20, [3, 3], UNAVAILABLE);
+    for event in &mut events {
+        if let Event::Incoming(read) = event {
+            read.sequence = read.call.0 as u32;
+        }
+    }
+    let report = watch(Incidents::default(), events.into_iter().chain((1..40).map(poll)).collect(), 21).0.report();
+    let nested = report.findings.iter().find(|it| it.kind == Kind::NestedRetries).unwrap();
+    assert!(nested.duration_ms > 13_000.0 && nested.evidence.starts_with("One call became 9 "), "{nested:?}");
+}
+
+#[test]
+fn a_server_that_passes_failures_on_is_at_risk_of_collapse_only_if_its_root_is_overloaded() {
+    let told = |failure| {
+        let calls = (5000..20_000).step_by(110).flat_map(|at| visit(at, [3, 1], failure));
+        let report = watch(Incidents::default(), healthy(0..5).into_iter().chain(calls).collect(), 20).0.report();
+        let of_proxy = |kind| report.findings.iter().find(|it| it.kind == kind && it.target == "127.0.0.1:80");
+        assert!(of_proxy(Kind::Storm).is_some());
+        of_proxy(Kind::MetastableRisk).map(|it| it.evidence.split_once("before. ").unwrap().1.to_owned())
+    };
+    let sentence = "It passes on the failures of 127.0.0.1:81 (HTTP 503), which may be overloaded.";
+    assert_eq!([told(REFUSED), told(UNAVAILABLE)], [None, Some(sentence.into())]);
+}

@@ -164,7 +164,7 @@ impl Engine {
         let is_sweep_due = self.now >= self.next_sweep;
         if is_sweep_due {
             self.next_sweep = self.now + SWEEP_EVERY;
-            self.judge.advance(&mut self.tally, false, scene!(self));
+            self.judge.advance(&mut self.tally, false, &|it| self.call_graph.root_below(it), scene!(self));
         }
         act(self);
         if is_sweep_due {

@@ -191,7 +191,7 @@ impl Engine {
     pub fn report(&self) -> Report {
         let (scene, mut tally, mut judge) = (scene!(self), self.tally.clone(), self.judge.without_loops());
         judge.observe(&Fact::Located, scene);
-        judge.advance(&mut tally, true, scene);
+        judge.advance(&mut tally, true, &|it| self.call_graph.root_below(it), scene);
         self.end_open_loops(&mut tally, Some(&mut judge), |_| true);
         let archive = self.publisher.archive(&self.stitcher, &self.judge, scene);
         let ignored =

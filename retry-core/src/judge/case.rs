@@ -52,8 +52,13 @@ pub(crate) struct Verdict {
     pub advice: &'static str,
 }
 
+/// Finds the deepest peer whose failures a target passes on, with the error there.
+pub(crate) type RootBelow<'a> = &'a dyn Fn(&Target) -> Option<(Target, Failure)>;
+
 /// A target up for judgement, as each second ends.
 pub(crate) struct TargetCase<'a> {
+    pub target: &'a Target,
+    pub root_below: RootBelow<'a>,
     pub timeline: &'a Timeline,
     pub second: &'a Second,
     pub callers: &'a Callers,

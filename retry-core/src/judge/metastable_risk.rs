@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::storm::{self, INFERRED};
 use super::{Finder, Kind, Reading, Severity, Sign, TargetCase, Verdict};
 use crate::model::wording::{rate, rate_of};
-use crate::model::{Evidence, Span};
+use crate::model::{Class, Evidence, Span};
 use crate::queue_model::time_to_drain;
 use crate::tally::timeline::{SECOND, SECONDS_KEPT, Second};
 use crate::thresholds::check;
@@ -59,6 +59,20 @@ fn should_drain(case: &TargetCase, whole: &Second, lately: &Second) -> bool {
     whole.shed == 0.0 && case.timeline.rate_while_busy().is_some_and(drains)
 }
 
+/// None if it only passes on the failures of a peer that is down, which less load would not bring back.
+fn signs_of_life(case: &TargetCase, whole: &Second) -> Option<String> {
+    if let Some((root, failure)) = (case.root_below)(case.target) {
+        let sentence = format!("It passes on the failures of {} ({failure}), which may be overloaded.", root.address);
+        return matches!(failure.class(), Class::Late | Class::Shed).then_some(sentence);
+    }
+    let sentence = match (whole.goodput > 0.0, whole.shed > 0.0) {
+        (_, true) => "It answers 503 or 429, so it is up, and may be shedding load.",
+        (true, _) => "It has served a few calls meanwhile, so it is overloaded rather than hung.",
+        _ => "Calls time out and none has been answered, so it may be overloaded or hung.",
+    };
+    Some(sentence.to_owned())
+}
+
 impl Rule {
     fn check(&self, case: &TargetCase, storm: &storm::Rule) -> Sign {
         let Some(healthy) = case.open_for(Kind::Storm).and(case.timeline.healthy_rate()) else { return Sign::Absent };
@@ -78,11 +92,7 @@ impl Rule {
         if running < SECONDS_TO_DRAIN && should_drain(case, &whole, &lately) {
             return Sign::Lingering;
         }
-        let signs_of_life = match (whole.goodput > 0.0, whole.shed > 0.0) {
-            (_, true) => "It answers 503 or 429, so it is up and shedding load.",
-            (true, _) => "It has served a few calls meanwhile, so it is overloaded rather than hung.",
-            _ => "Calls time out and none has been answered, so it may be overloaded or hung.",
-        };
+        let Some(signs_of_life) = signs_of_life(case, &whole) else { return Sign::Lingering };
         let is_inferred = lately.evidence() == Evidence::Assumed;
         let sentence = format!(
             "{} became {}; goodput has been {} for {}{}; this target served {} before. {signs_of_life}{}",

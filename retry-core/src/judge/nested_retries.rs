@@ -171,8 +171,10 @@ impl Check {
         }
     }
 
+    /// A loop whose attempts may be several calls, as a poller's are, is no layer, and the layers below it stand alone.
     fn root_of(&self, id: LoopId) -> LoopId {
-        let parent = |id: &LoopId| self.branches.get(&self.nodes.get(id)?.call?)?.parent;
+        let is_layer = |id: &LoopId| self.nodes.get(id).is_none_or(|node| node.evidence.is_some());
+        let parent = |id: &LoopId| self.branches.get(&self.nodes.get(id)?.call?)?.parent.filter(is_layer);
         std::iter::successors(Some(id), parent).take(MOST_LAYERS).last().unwrap_or(id)
     }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use super::case::RootBelow;
 use super::target_findings::TargetFindings;
 use super::{
     Case, Fact, Finders, Finding, Kind, Progress, Rules, Scene, Severity, Sign, TargetCase, Trackers, Verdict,
@@ -107,9 +108,9 @@ impl Judge {
     }
 
     /// Closes the seconds that have ended and judges each, and then takes what the findings have seen by themselves.
-    pub fn advance(&mut self, tally: &mut Tally, is_final: bool, scene: &Scene) {
+    pub fn advance(&mut self, tally: &mut Tally, is_final: bool, root_below: RootBelow, scene: &Scene) {
         tally.advance(scene.now, is_final, |target, load| {
-            self.second(target, load, scene);
+            self.second(target, load, root_below, scene);
             self.target_findings.of(target).map(|it| it.severity() as u8 + 1).max().unwrap_or(0)
         });
         for (kind, target, reading) in self.finders.readings(scene) {
@@ -119,7 +120,7 @@ impl Judge {
         }
     }
 
-    fn second(&mut self, target: &Target, load: &Load, scene: &Scene) {
+    fn second(&mut self, target: &Target, load: &Load, root_below: RootBelow, scene: &Scene) {
         let (timeline, rules) = (&load.timeline, scene.rules_at(target, load));
         let (at, Some(second)) = (timeline.closed_until, timeline.closed.back()) else { return };
         self.target_findings.pass_second(target, second, at, scene.settings);
@@ -128,8 +129,8 @@ impl Judge {
         if load.latest_unserved.is_none() && second.retries == 0.0 && open.is_empty() {
             return;
         }
-        let case =
-            TargetCase { timeline, second, callers: &load.callers, latest_unserved: load.latest_unserved, open, rules };
+        let (callers, latest_unserved) = (&load.callers, load.latest_unserved);
+        let case = TargetCase { target, root_below, timeline, second, callers, latest_unserved, open, rules };
         for (kind, sign) in Finders::signs(&case) {
             self.target_findings.read(target, load, kind, sign, at, scene.settings);
         }

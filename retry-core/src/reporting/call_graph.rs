@@ -10,6 +10,8 @@ use crate::model::{Attempt, CallId, Failure, Incoming, Scope, Span, Target, Time
 
 const MOST_REQUESTS: usize = 32_768;
 const MOST_HOPS: usize = 1024;
+/// Services may call each other in a circle.
+pub(crate) const MOST_LAYERS: usize = 8;
 const MOST_SERVERS: usize = 8192;
 /// Of errors and of causes, for each hop.
 const MOST_WEIGHED: usize = 8;
@@ -110,6 +112,15 @@ impl CallGraph {
                 && went_down(&other.target, below.since)
         });
         below.min_by_key(|(_, below)| below.since).map(|(other, _)| other)
+    }
+
+    /// The deepest peer whose failures a target has been seen to pass on, with the error there.
+    pub fn root_below(&self, target: &Target) -> Option<(Target, Failure)> {
+        let on_target = self.hops.iter().filter(|(key, _)| key.is_fault && key.target == *target);
+        let (_, heaviest) = on_target.max_by(|a, b| a.1.weight().total_cmp(&b.1.weight()))?;
+        let causes = std::iter::successors(heaviest.cause(), |&key| self.hops.get(key)?.cause());
+        let root = causes.take(MOST_LAYERS).last().filter(|root| root.target != *target)?;
+        Some((root.target.clone(), self.hops.get(root)?.error()?.0))
     }
 
     pub fn servers(&self) -> impl Iterator<Item = (&Target, &Arc<str>)> {

@@ -1,13 +1,11 @@
 //! The failures between services, as they stand.
 
 use super::Policy;
-use super::call_graph::CallGraph;
+use super::call_graph::{CallGraph, MOST_LAYERS};
 use crate::judge::Scene;
 use crate::model::{Span, Target, Time};
 use crate::tally::Tally;
 
-/// Services may call each other in a circle.
-pub(crate) const MOST_LAYERS: usize = 8;
 /// A peer that had been down for longer is one that its caller does without.
 const SERVED_WITHIN: Span = Span::seconds(60);
 

@@ -14,9 +14,8 @@ mod spread;
 mod summary;
 
 pub use self::board::{Board, Change, Entry, Sighting};
-pub(crate) use self::call_graph::{CALM, CallGraph};
+pub(crate) use self::call_graph::{CALM, CallGraph, MOST_LAYERS};
 pub use self::hops::Hop;
-pub(crate) use self::hops::MOST_LAYERS;
 pub use self::overview::{Detail, UnreadRow};
 pub(crate) use self::policies::Policies;
 pub use self::policy::{Backoff, Policy, PolicyChange};
