@@ -386,3 +386,22 @@ fn a_server_that_passes_failures_on_is_at_risk_of_collapse_only_if_its_root_is_o
     let sentence = "It passes on the failures of 127.0.0.1:81 (HTTP 503), which may be overloaded.";
     assert_eq!([told(REFUSED), told(UNAVAILABLE)], [None, Some(sentence.into())]);
 }
+
+#[test]
+fn each_outage_of_an_incident_keeps_its_own_findings() {
+    let after = |again: &[u64]| {
+        let mut events = [healthy(0..5), visits(5..15, [3, 3], UNAVAILABLE)].concat();
+        for &start in again {
+            events.extend([healthy(start - 90..start), visits(start..start + 6, [1, 1], UNAVAILABLE)].concat());
+        }
+        incidents(events, again[again.len() - 1] + 6).remove(0)
+    };
+    let resumed = after(&[105]);
+    let of_root = resumed.findings.iter().filter(|it| it.kind == Kind::Outage && it.target == resumed.root.target);
+    assert_eq!(of_root.map(|it| resumed.is_of_latest_outage(it)).collect::<Vec<_>>(), [false, true]);
+    let pages = |it: &Incident| it.recent_findings().any(|member| member.severity > Severity::Info);
+    let flapping = after(&(1..40).map(|n| 5 + 100 * n).collect::<Vec<_>>());
+    assert_eq!([pages(&resumed), pages(&flapping)], [true, false], "the retries were put right long ago");
+    let latest = flapping.findings.iter().filter(|it| flapping.is_of_latest_outage(it));
+    assert_eq!((latest.count(), flapping.severity()), (2, Severity::Critical));
+}

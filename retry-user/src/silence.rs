@@ -1,5 +1,7 @@
 //! A silence keeps some findings from alerting for a while.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use retry_core::incidents::Incident;
 use retry_core::judge::{Kind, Severity};
@@ -63,7 +65,7 @@ pub fn alerting_severity<'a>(
     incident: &Incident,
     covering: &impl Fn(Kind, Option<&str>, &str) -> Option<&'a Silence>,
 ) -> Severity {
-    let sure = incident.findings.iter().filter(|it| it.evidence_level != Some(Evidence::Assumed));
+    let sure = incident.recent_findings().filter(|it| it.evidence_level != Some(Evidence::Assumed));
     let loud = sure.filter(|it| covering(it.kind, it.service.as_deref(), &it.target).is_none());
     loud.map(|it| it.severity).max().unwrap_or(Severity::Info)
 }
@@ -71,7 +73,7 @@ pub fn alerting_severity<'a>(
 /// What silences do to an incident. None if they cover none of its findings.
 pub fn effect_on(incident: &Incident, silences: &[Silence]) -> Option<String> {
     let covering = covering(silences);
-    let first = incident.findings.iter().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target))?;
+    let first = incident.recent_findings().find_map(|it| covering(it.kind, it.service.as_deref(), &it.target))?;
     Some(match alerting_severity(incident, &covering) {
         Severity::Info => format!("Silenced until {}: {}", first.until.text(), first.reason),
         severity => {
@@ -88,8 +90,9 @@ impl Silence {
 
     /// One for each of its findings that may alert.
     pub fn of_incident(incident: &Incident) -> Vec<Self> {
-        let warnings = incident.findings.iter().filter(|it| it.severity > Severity::Info);
-        warnings.map(|it| Self::of(it.kind, &it.service, &it.target)).collect()
+        let warnings = incident.recent_findings().filter(|it| it.severity > Severity::Info);
+        let distinct: BTreeSet<_> = warnings.map(|it| (it.kind, &it.service, &it.target)).collect();
+        distinct.into_iter().map(|(kind, service, target)| Self::of(kind, service, target)).collect()
     }
 }
 

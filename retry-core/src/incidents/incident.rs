@@ -126,6 +126,11 @@ impl Incident {
         self.resumed_ms.unwrap_or(self.start_ms)
     }
 
+    /// Whether one of its findings has been seen since its root last began to fail.
+    pub fn is_of_latest_outage(&self, member: &Member) -> bool {
+        self.resumed_ms.is_none_or(|resumed_ms| member.last_seen_ms >= resumed_ms)
+    }
+
     /// That of its worst finding.
     pub fn severity(&self) -> Severity {
         self.findings.iter().map(|it| it.severity).max().unwrap_or(Severity::Info)

@@ -215,25 +215,44 @@ impl Incident {
         self.last_seen_ms = self.last_seen_ms.max(latest_ms);
     }
 
-    /// A finding that clears and comes back is listed once.
+    /// Its findings, without those of outages that are long past. The ones of an outage just before still count, so that
+    /// an alert does not come and go with a root that flaps.
+    pub fn recent_findings(&self) -> impl Iterator<Item = &Member> {
+        let since_ms = self.last_seen_ms.saturating_sub(RESUMED_WITHIN.as_millis() as i64);
+        self.findings.iter().filter(move |it| self.is_of_latest_outage(it) || it.last_seen_ms > since_ms)
+    }
+
+    /// A finding that clears and comes back within one outage is listed once.
     fn add(&mut self, new: Member) {
-        let is_same = |it: &&mut Member| {
-            (it.entry.is_some() && it.entry == new.entry)
-                || (it.entry.is_none() && (it.kind, &it.service, &it.target) == (new.kind, &new.service, &new.target))
+        let is_same = |it: &Member| match it.entry {
+            Some(_) => it.entry == new.entry,
+            None => {
+                (it.kind, &it.service, &it.target) == (new.kind, &new.service, &new.target)
+                    && self.is_of_latest_outage(it)
+            }
         };
-        if let Some(known) = self.findings.iter_mut().find(is_same) {
+        if let Some(at) = self.findings.iter().position(is_same) {
+            let known = &mut self.findings[at];
             (known.entry, known.last_seen_ms) = (new.entry, known.last_seen_ms.max(new.last_seen_ms));
             if new.severity >= known.severity {
                 *known = Member { start_ms: known.start_ms.min(new.start_ms), last_seen_ms: known.last_seen_ms, ..new };
             }
         } else if self.findings.len() < MOST_FINDINGS {
             self.findings.push(new);
-        } else if let Some(milder) = self.findings.iter_mut().find(|it| it.severity < new.severity) {
-            (*milder, self.omitted_findings) = (new, self.omitted_findings + 1);
+        } else if let Some(at) = self.gives_way_to(&new) {
+            (self.findings[at], self.omitted_findings) = (new, self.omitted_findings + 1);
         } else {
             // It comes again with each update, so it cannot be counted.
             self.omitted_findings = self.omitted_findings.max(1);
         }
+    }
+
+    /// The place of the mildest and oldest finding of an earlier outage, or else of one that is milder than the new one.
+    fn gives_way_to(&self, new: &Member) -> Option<usize> {
+        let past =
+            self.findings.iter().enumerate().filter(|(_, it)| it.entry.is_none() && !self.is_of_latest_outage(it));
+        let least = past.min_by_key(|(_, it)| (it.severity, it.last_seen_ms)).map(|(at, _)| at);
+        least.or_else(|| self.findings.iter().position(|it| it.severity < new.severity))
     }
 
     /// One that has ended is resumed by its root's failures, and not by a finding with none, as a poison message is.

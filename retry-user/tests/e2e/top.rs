@@ -56,7 +56,7 @@ fn it_shows_a_daemons_loop_saves_it_and_outlives_the_daemon() {
     let terminal = Terminal::start(&lab, "top --socket web/socket");
     terminal.see("", "All quiet");
     let _loop = site.start("retry_for_ever");
-    terminal.see("", "Worst layer: web.service ×");
+    terminal.see("", "Only layer seen to retry: web.service ×");
     terminal.see("m k n o w n Enter", "Silenced");
     assert_eq!(site.metric(&["findings_active", "unbounded"]), None);
     terminal.see("Tab", "unbounded  web.service → 127.0.0.1:8080");

@@ -4,10 +4,12 @@ pub mod html;
 pub mod markdown;
 pub mod text;
 
+use std::collections::BTreeSet;
+
 use retry_core::Span;
 use retry_core::incidents::{Incident, Layer, Member, Outage, Root};
 use retry_core::model::Evidence;
-use retry_core::wording::number;
+use retry_core::wording::{counted, number};
 
 use super::style::{listed, place};
 use crate::wall_time::WallTime;
@@ -67,6 +69,23 @@ pub fn worst_layer(incident: &Incident) -> Option<String> {
     Some(format!("{} {}{site}", layer.service, attempts(layer)))
 }
 
+/// What to call that layer. One that retries alone is not to blame.
+pub fn role_of_layer(incident: &Incident) -> &'static str {
+    if incident.layer_to_keep().is_some() { "Worst layer" } else { "Only layer seen to retry" }
+}
+
+/// `2 findings: storm and outage.`
+pub fn findings(incident: &Incident) -> String {
+    let told = |members: &[&Member]| {
+        let kinds: BTreeSet<_> = members.iter().map(|it| it.kind).collect();
+        let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
+        (!members.is_empty()).then(|| format!("{}: {}.", counted(members.len() as u64, "finding"), listed(&kinds)))
+    };
+    let (latest, earlier): (Vec<_>, Vec<_>) = incident.findings.iter().partition(|it| incident.is_of_latest_outage(it));
+    let parts = [told(&latest), told(&earlier).map(|it| format!("Before this outage it had {it}"))];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
 pub fn lasted(incident: &Incident) -> Span {
     between(incident.latest_start_ms(), incident.last_seen_ms)
 }
@@ -113,7 +132,7 @@ pub fn facts(incident: &Incident) -> Vec<(&'static str, String)> {
         ("Before", earlier(incident)),
         ("Path", path(incident)),
         ("Doubt", doubt(incident)),
-        ("Worst layer", worst_layer(incident)),
+        (role_of_layer(incident), worst_layer(incident)),
         ("Fix", advice(incident)),
         ("Affected", affected),
     ];
@@ -177,6 +196,22 @@ pub mod tests {
             advice.starts_with("Keep the retry in orders") && advice.contains("have nginx and checkout pass"),
             "{advice}"
         );
+    }
+
+    #[test]
+    fn after_a_fix_the_old_findings_are_told_apart_and_the_layer_that_was_kept_is_not_blamed() {
+        let mut incident = sample();
+        let mut outage = incident.findings[0].clone();
+        (outage.kind, outage.last_seen_ms) = (retry_core::judge::Kind::Outage, 70_000);
+        incident.findings.push(outage);
+        assert_eq!(
+            (&*findings(&incident), role_of_layer(&incident)),
+            ("2 findings: nested_retries and outage.", "Worst layer")
+        );
+        incident.resumed_ms = Some(60_000);
+        incident.path.drain(..3);
+        assert_eq!(findings(&incident), "1 finding: outage. Before this outage it had 1 finding: nested_retries.");
+        assert_eq!(role_of_layer(&incident), "Only layer seen to retry");
     }
 
     #[test]

@@ -6,9 +6,9 @@ use retry_core::incidents::Incident;
 use retry_core::wording::counted;
 use serde_json::{Value, json};
 
-use super::{advice, doubt, earlier, path, title, when, worst_layer};
+use super::{advice, doubt, earlier, findings, path, role_of_layer, title, when, worst_layer};
 use crate::control::Listing;
-use crate::output::style::{BOLD, DIM, listed, of_severity, paragraph};
+use crate::output::style::{BOLD, DIM, of_severity, paragraph};
 use crate::output::{json, records};
 use crate::printable::Escaped;
 use crate::silence;
@@ -25,17 +25,13 @@ pub fn render(found: &Listing<Incident>, is_cut: bool) -> String {
             Escaped(&title(incident))
         );
         let _ = writeln!(out, "  {DIM}{}{DIM:#}", when(incident));
-        let mut kinds: Vec<_> = incident.findings.iter().map(|it| it.kind).collect();
-        kinds.sort_unstable();
-        kinds.dedup();
-        let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
         let lines = [
             earlier(incident),
             path(incident),
             doubt(incident),
-            worst_layer(incident).map(|layer| format!("The worst layer is {layer}.")),
+            worst_layer(incident).map(|layer| format!("The {} is {layer}.", role_of_layer(incident).to_lowercase())),
             advice(incident),
-            Some(format!("{}: {}.", counted(incident.findings.len() as u64, "finding"), listed(&kinds))),
+            Some(findings(incident)),
             silence::effect_on(incident, &found.silences).filter(|_| incident.open),
         ];
         lines.into_iter().flatten().for_each(|line| paragraph(&mut out, "  ", &Escaped(&line).to_string()));

@@ -11,7 +11,7 @@ use super::table::{self, Column};
 use super::theme::{self, BOLD, DIM, GOOD, WARM, inert};
 use super::{chart, put};
 use crate::analysis::live::Snapshot;
-use crate::output::incident::{advice, amplification, path, subject, timeline, title, worst_layer};
+use crate::output::incident::{advice, amplification, path, role_of_layer, subject, timeline, title, worst_layer};
 use crate::silence;
 use crate::tui::state::State;
 
@@ -55,11 +55,12 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &State) {
 }
 
 pub fn draw_one(frame: &mut Frame, area: Rect, incident: &Incident, all: &Snapshot) {
-    let of_finding = incident.findings.iter().max_by_key(|it| it.severity).map(|it| it.advice.clone());
+    let latest = incident.findings.iter().filter(|it| incident.is_of_latest_outage(it));
+    let of_finding = latest.max_by_key(|it| it.severity).map(|it| it.advice.clone());
     let paragraphs = [
         (Some(format!("Root: {}", title(incident))), BOLD),
         (path(incident), Style::new()),
-        (worst_layer(incident).map(|it| format!("Worst layer: {it}")), WARM.bold()),
+        (worst_layer(incident).map(|it| format!("{}: {it}", role_of_layer(incident))), WARM.bold()),
         (advice(incident).or(of_finding).map(|it| format!("Fix: {it}")), GOOD),
         (silence::effect_on(incident, &all.silences), DIM),
     ];
