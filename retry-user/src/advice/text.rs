@@ -75,7 +75,9 @@ pub fn render(target: &str, inputs: &Inputs, forecasts: &[Forecast], products: &
     let columns = titles.map(|title| (title, if title == "with" { Align::Left } else { Align::Right }));
     table::draw(&mut out, columns, &forecasts.iter().map(row).collect::<Vec<_>>());
     let advice = match forecasts.iter().find(|it| it.recovers == Some(true)).map(|it| it.policy) {
-        Some(Remedy::Today) => "No change is needed at this load. These settings would give it more room.".to_owned(),
+        Some(Remedy::Today) => {
+            "At this load it recovers with no change. These settings would keep it safe at a higher one.".to_owned()
+        }
         Some(remedy) => format!(
             "The least change with which it recovers is {}. The settings below add a margin to that. Use them in one layer, and turn off the retries of the others.",
             name(remedy)

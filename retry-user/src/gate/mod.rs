@@ -147,7 +147,7 @@ impl Gate {
             }),
             written.map(|file| match is_complete {
                 true => format!(
-                    "The baseline {file} now accepts this run's {}, which --json lists.",
+                    "The baseline {file} now accepts this run's {}. That counts notes, even those that are not shown.",
                     counted(findings.len() as u64, "finding")
                 ),
                 false => format!("The baseline {file} was not written, since the run was cut short."),

@@ -109,7 +109,7 @@ impl Job<'_> {
             let status = match &point.test {
                 Some(_) => {
                     let others =
-                        if due.iter().all(|(_, trial)| *trial == (*fault, *times)) { "" } else { " and others" };
+                        if due.iter().all(|(_, trial)| *trial == (*fault, *times)) { "" } else { " or another fault" };
                     let tests = counted(due.len() as u64, "test");
                     Status::begin(format!("{fault:10} ×{times:<3}{others} in {tests}"), is_shared)
                 }

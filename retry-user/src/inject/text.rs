@@ -102,7 +102,8 @@ pub fn render(summary: &Summary) -> String {
         (summary.dependencies.len() - tables.len(), "with no retry"),
     ];
     for (count, which) in rest.into_iter().filter(|&(count, _)| count > 0) {
-        let _ = writeln!(out, "\nAnd {} {which}, which --json lists.", counted(count as u64, "point"));
+        let _ =
+            writeln!(out, "\nThere is no table for {} {which}, which --json lists.", counted(count as u64, "point"));
     }
     out
 }
