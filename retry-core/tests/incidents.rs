@@ -201,6 +201,23 @@ fn a_policy_keeps_its_line_when_later_stacks_are_not_resolved() {
 }
 
 #[test]
+fn a_policy_names_the_code_that_makes_its_attempts_and_not_whichever_retried_last() {
+    let mut events = [visits(1..5, [1, 3], UNAVAILABLE), visits(5..6, [1, 2], UNAVAILABLE)].concat();
+    for event in &mut events {
+        if let Event::Attempt(attempt, _) = event {
+            attempt.site = SiteId(if attempt.start < millis(5000) { 1 } else { 2 });
+        }
+    }
+    events.extend([(1, "usual.js"), (2, "rare.js")].map(|(site, file)| {
+        let trace = Trace { call_site: Some(Frame::script(file).into()), ..Trace::default() };
+        Observation::Located { at: millis(1000), site: SiteId(site), trace }.into()
+    }));
+    let policies = watch(Incidents::default(), events, 9).0.policies();
+    let proxy = policies.iter().find(|it| it.service == "proxy").unwrap();
+    assert_eq!((proxy.attempts, &proxy.call_site), (3, &Some(Frame::script("usual.js"))));
+}
+
+#[test]
 fn a_change_is_told_only_where_both_policies_have_shown_it() {
     let policy = |attempts: u64, error: &str, at_least: bool| -> Policy {
         let errors = if attempts > 1 { "retried" } else { "not_retried" };

@@ -36,8 +36,8 @@ struct Call {
 struct Record {
     by_error: BTreeMap<Failure, VecDeque<Call>>,
     last_call: Time,
-    /// Of the latest call, or the latest that retried: whether it did, its sites, and where it slept.
-    sites: (bool, Vec<SiteId>, SiteId),
+    /// For each number of attempts, the sites of the latest call that made so many, and where it slept.
+    sites: BTreeMap<u64, (Vec<SiteId>, SiteId)>,
 }
 
 #[derive(Clone, Default)]
@@ -85,6 +85,10 @@ fn median_ms(spans: &[Span]) -> Option<f64> {
     spans.get(spans.len() / 2).map(|it| it.as_millis())
 }
 
+fn is_resolved(ids: &[SiteId], scene: &Scene) -> bool {
+    scene.sites.known(ids).next().is_some()
+}
+
 impl Policies {
     pub fn add(&mut self, open: &Loop, class: Classification, outcome: Outcome, target: &Target, scene: &Scene) {
         let Some(call) = Call::of(open, class, outcome, scene) else { return };
@@ -100,12 +104,7 @@ impl Policies {
             *record = Record::default();
         }
         record.last_call = record.last_call.max(episode.last.end);
-        // Under load most stacks are not resolved, and those must not replace one that was.
-        let rank = |has_retried: bool, ids: &[SiteId]| (has_retried, scene.sites.known(ids).next().is_some());
-        if !episode.sites.is_empty() && rank(call.attempts > 1, &episode.sites) >= rank(record.sites.0, &record.sites.1)
-        {
-            record.sites = (call.attempts > 1, episode.sites.clone(), episode.wait_site);
-        }
+        record.keep_sites(call.attempts, &episode.sites, episode.wait_site, scene);
         if record.by_error.len() < MOST_ERRORS || record.by_error.contains_key(&episode.error()) {
             let calls = record.by_error.entry(episode.error()).or_default();
             // Calls that were not retried are given up on last, and must not displace later ones that were.
@@ -130,13 +129,16 @@ impl Policies {
 
     /// By service, and then by target.
     pub fn list(&self, graph: &CallGraph, scene: &Scene) -> Vec<Policy> {
-        let policy = |((service, target), record): (&(Arc<str>, Target), &Record)| Policy {
-            service: service.to_string(),
-            target: target.address.to_string(),
-            scope: target.scope.map(|scope| scope.to_string()),
-            server: graph.server_at(target).map(|name| name.to_string()),
-            call_site: record.call_site(scene),
-            ..record.policy(scene.began)
+        let policy = |((service, target), record): (&(Arc<str>, Target), &Record)| {
+            let measured = record.policy(scene.began);
+            Policy {
+                service: service.to_string(),
+                target: target.address.to_string(),
+                scope: target.scope.map(|scope| scope.to_string()),
+                server: graph.server_at(target).map(|name| name.to_string()),
+                call_site: record.call_site(measured.attempts, scene),
+                ..measured
+            }
         };
         self.all.iter().map(policy).collect()
     }
@@ -179,8 +181,23 @@ impl Record {
         }
     }
 
-    fn call_site(&self, scene: &Scene) -> Option<Frame> {
-        let (_, ids, wait) = &self.sites;
+    fn keep_sites(&mut self, attempts: u64, ids: &[SiteId], wait: SiteId, scene: &Scene) {
+        // Under load most stacks are not resolved, and those must not replace one that was.
+        let had_resolved = self.sites.get(&attempts).is_some_and(|(old, _)| is_resolved(old, scene));
+        if ids.is_empty() || (had_resolved && !is_resolved(ids, scene)) {
+            return;
+        }
+        if self.sites.len() >= CALLS_KEPT {
+            self.sites.retain(|&count, _| self.by_error.values().flatten().any(|call| call.attempts == count));
+        }
+        self.sites.insert(attempts, (ids.to_vec(), wait));
+    }
+
+    /// Several pieces of code may call one target, so this is the one whose calls made the policy's attempts.
+    fn call_site(&self, attempts: u64, scene: &Scene) -> Option<Frame> {
+        let rank =
+            |count: u64, ids: &[SiteId]| ((count > 1) == (attempts > 1), is_resolved(ids, scene), count == attempts);
+        let (_, (ids, wait)) = self.sites.iter().max_by_key(|&(&count, (ids, _))| rank(count, ids))?;
         let retrier = retrier::find(scene.sites.known(ids), scene.sites.trace(&[*wait]));
         let own = retrier.and_then(|it| if it.library.is_none() { Some(it.frame) } else { it.called_from });
         own.or_else(|| scene.sites.trace(ids)?.call_site.as_deref().cloned())
