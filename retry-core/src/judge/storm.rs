@@ -124,7 +124,7 @@ impl Rule {
         let who =
             case.callers.loudest().map(|(name, share)| format!(" {:.0}% of them came from {name}.", share * 100.0));
         let sentence = format!(
-            "{load}: {} against a budget of {}.{}{}",
+            "{load}: {}, where a budget would allow {}.{}{}",
             rate_of(mean.retries, "retries"),
             rate(self.budget(&mean)),
             who.unwrap_or_default(),

@@ -70,7 +70,7 @@ impl Inputs {
         let capacity = given.capacity.or(live.and_then(|it| it.forecast.as_ref()?.capacity_per_s));
         if capacity.is_none() {
             assumptions.push(format!(
-                "Its capacity was not seen, so figures range from its best second to {MOST_HEADROOM} times that. --capacity gives it."
+                "Its capacity was not seen, so figures range from its best second to {MOST_HEADROOM} times that. Pass --capacity to set it."
             ));
         }
         let capacities_per_s = capacity.map_or(vec![best, best * MOST_HEADROOM], |it| vec![it]);
@@ -115,13 +115,13 @@ fn flows(
         let timeout_s = given.timeout_s.or(policy.and_then(|it| it.timeout_ms).map(|ms| ms.max(1.0) / 1e3));
         let is_shared = policy.is_some_and(|it| it.shared);
         let doubts = [
-            (policy.is_none(), "has met no failure there, and is taken not to retry"),
+            (policy.is_none(), "has shown no policy there, and is taken not to retry"),
             (is_shared, "reconnects once for all of its calls, and is taken not to retry each"),
             (
                 !is_shared && policy.is_some_and(|it| it.at_least),
                 "has shown no cap, so it may make more attempts than this",
             ),
-            (timeout_s.is_none(), "has shown no time-out, and is taken to have one of 1 s. --timeout gives it"),
+            (timeout_s.is_none(), "has shown no time-out, so 1 s is a guess. Pass --timeout to set it"),
         ];
         assumptions.extend(doubts.into_iter().filter(|it| it.0).map(|(_, doubt)| format!("{service} {doubt}.")));
         Flow {

@@ -45,8 +45,12 @@ fn row(forecast: &Forecast) -> [String; 5] {
 }
 
 pub fn render(target: &str, inputs: &Inputs, forecasts: &[Forecast], products: &[Product]) -> String {
-    let verdict =
-        forecasts[0].recovers.map_or("may stay down", |recovers| if recovers { "recovers" } else { "stays down" });
+    let verdict = match (forecasts[0].recovers, &inputs.capacities_per_s[..]) {
+        (Some(true), _) => "recovers".to_owned(),
+        (Some(false), &[_, guess]) => format!("stays down, even if it can serve {}", rate(guess)),
+        (Some(false), _) => "stays down".to_owned(),
+        (None, _) => "may stay down".to_owned(),
+    };
     let mut out =
         format!("{BOLD}After a stall of {}, {} {verdict}.{BOLD:#}\n", seconds(inputs.outage_s), Escaped(target));
     let capacity = range(inputs.capacities_per_s.iter().map(|&it| rate(it)));

@@ -74,10 +74,7 @@ fn policies_on<'a>(name: &str, all: &[&'a Policy]) -> Result<Vec<&'a Policy>> {
                 server.map_or(target.clone(), |server| format!("{target} ({server})"))
             };
             let others: Vec<_> = others.iter().map(named).collect();
-            bail!(
-                "no target named {name} has had a failure, so no policy on it is known; try {}",
-                Escaped(&others.join(", "))
-            )
+            bail!("no policy is known on a target named {name}; try {}", Escaped(&others.join(", ")))
         }
     }
 }

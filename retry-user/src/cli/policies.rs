@@ -162,7 +162,7 @@ fn render(listed: &[Listed], unseen: &[&Policy], new: Option<usize>) -> String {
             .map(|new| format!("--against has nothing to compare {} with.", counted(new as u64, "policy"))),
         (!unseen.is_empty()).then(|| {
             format!(
-                "{} of --against met no failure since, and may have changed: {}.",
+                "{} of --against could not be measured again, and may have changed: {}. That takes a failed call. A client that only repeats one request at a steady pace, as a load generator does, shows no policy even then.",
                 counted(unseen.len() as u64, "policy"),
                 names.join(", ")
             )

@@ -108,10 +108,13 @@ impl Job<'_> {
             let number = if self.is_alone { String::new() } else { format!("[{}] ", first + 1) };
             let status = match &point.test {
                 Some(_) => {
-                    let others =
-                        if due.iter().all(|(_, trial)| *trial == (*fault, *times)) { "" } else { " or another fault" };
+                    let others = if due.iter().all(|(_, trial)| *trial == (*fault, *times)) {
+                        ""
+                    } else {
+                        " (some get another fault)"
+                    };
                     let tests = counted(due.len() as u64, "test");
-                    Status::begin(format!("{fault:10} ×{times:<3}{others} in {tests}"), is_shared)
+                    Status::begin(format!("{fault:10} ×{times:<3} in {tests}{others}"), is_shared)
                 }
                 None => Status::begin(format!("{number}{fault:10} ×{times:<3}"), is_shared),
             };

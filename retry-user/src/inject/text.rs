@@ -5,6 +5,7 @@ use std::fmt::Write;
 use retry_core::Span;
 use retry_core::inject::Reaction;
 use retry_core::judge::{Kind, Severity};
+use retry_core::report::EpisodeReport;
 use retry_core::wording::{counted, number};
 
 use super::discovery::Discovery;
@@ -143,6 +144,13 @@ pub fn body(found: &Found, summary: &Summary) -> String {
     out
 }
 
+/// Jitter can give a few waits any shape, so those are listed.
+fn backoff(episode: &EpisodeReport, jitter: Option<bool>) -> String {
+    let waits: Vec<_> = episode.delay.first_ms.iter().map(|&wait| Span::from_millis(wait).to_string()).collect();
+    let is_shapeless = jitter == Some(true) && matches!(waits.len(), 2 | 3) && episode.doubt.is_none();
+    if is_shapeless { waits.join(", ") } else { text::waits(episode) }
+}
+
 fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
     let row = |runs: &[Run]| {
         let (last, none) = (runs.iter().max_by_key(|run| run.trial.times).unwrap_or(&runs[0]), || "-".to_owned());
@@ -167,8 +175,15 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
             None if trial.reaction == Reaction::NoTimeout => "none observed".to_owned(),
             None => none(),
         };
-        let remark = runs.iter().find(|run| run.inconclusive).map(|run| reaction(&run.trial)).unwrap_or_default();
-        [trial.fault.to_string(), retried.to_owned(), attempts, episode.map_or_else(none, text::waits), timeout, remark]
+        let remark = match runs.iter().find(|run| run.inconclusive) {
+            Some(run) => reaction(&run.trial),
+            None if (trial.reaction, trial.times) == (Reaction::Recovers, 1) => {
+                "only one attempt was failed".to_owned()
+            }
+            None => String::new(),
+        };
+        let backoff = episode.map_or_else(none, |episode| backoff(episode, dependency.jitter));
+        [trial.fault.to_string(), retried.to_owned(), attempts, backoff, timeout, remark]
     };
     let rows: Vec<_> = dependency.runs.chunk_by(|a, b| a.trial.fault == b.trial.fault).map(row).collect();
     let left = |title| (title, Align::Left);

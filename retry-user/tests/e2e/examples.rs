@@ -81,12 +81,15 @@ fn the_tutorial() {
     let steps: Vec<_> = output.split("SAMPLE\n").collect();
     assert_eq!((run.status, steps.len()), (Some(0), samples.len() + 1), "{output}");
     assert!(steps[0].contains("This host is ready.\n42\n") && steps[1].contains("warning  unbounded"), "{output}");
-    for (sample, step) in samples.iter().zip(steps) {
+    for (sample, step) in samples.iter().zip(&steps) {
         assert_like(sample, step);
         assert!(
             sample.lines().filter(|line| line.starts_with("exit status")).all(|line| step.contains(line)),
             "{step}"
         );
     }
+    let row = |fault| steps[samples.len() - 1].lines().find(|line| line.starts_with(fault)).unwrap_or_default();
+    assert_eq!(row("  503 ").matches(" ms").count(), 3, "three jittered waits are listed:\n{output}");
+    assert!(row("  silence ").contains("only one attempt was failed"), "{output}");
     assert_eq!(blocks("README.md")[0].1, samples[1], "the README shows the tutorial's finding");
 }

@@ -84,6 +84,7 @@ fn a_history_of_format_2_opens_whole() {
         "policies",
         "findings --oneline",
         "advise stock --capacity 100",
+        "advise stock --for nginx",
     ];
     assert_golden(
         "history-2-text",

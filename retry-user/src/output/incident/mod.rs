@@ -79,7 +79,8 @@ pub fn findings(incident: &Incident) -> String {
     let told = |members: &[&Member]| {
         let kinds: BTreeSet<_> = members.iter().map(|it| it.kind).collect();
         let kinds: Vec<_> = kinds.iter().map(ToString::to_string).collect();
-        (!members.is_empty()).then(|| format!("{}: {}.", counted(members.len() as u64, "finding"), listed(&kinds)))
+        let all = if kinds.len() == 1 && members.len() > 1 { ", all" } else { ":" };
+        (!members.is_empty()).then(|| format!("{}{all} {}.", counted(members.len() as u64, "finding"), listed(&kinds)))
     };
     let (latest, earlier): (Vec<_>, Vec<_>) = incident.findings.iter().partition(|it| incident.is_of_latest_outage(it));
     let parts = [told(&latest), told(&earlier).map(|it| format!("Before this outage it had {it}"))];
