@@ -18,6 +18,7 @@ mod messages;
 mod metastability;
 mod model;
 mod origins;
+mod policies;
 mod protocols;
 mod resends;
 mod scene;

@@ -28,6 +28,7 @@ struct Call {
     shape: Shape,
     first_waits: [Option<Span>; 4],
     timeout: Option<Span>,
+    site: Option<SiteId>,
     process_start: Time,
     end: Time,
 }
@@ -62,9 +63,15 @@ impl Call {
             shape: episode.delays.shape(),
             first_waits: std::array::from_fn(|at| episode.delays.first_waits().get(at).copied()),
             timeout: episode.timeout,
+            site: episode.sites.first().copied(),
             process_start: open.actor.started,
             end: episode.last.end,
         })
+    }
+
+    fn is_from_other_code(&self, other: &Self, scene: &Scene) -> bool {
+        let line = |call: &Self| scene.sites.trace(&[call.site?])?.call_site.as_ref();
+        line(self).zip(line(other)).is_some_and(|(own, other)| own != other)
     }
 }
 
@@ -130,7 +137,7 @@ impl Policies {
     /// By service, and then by target.
     pub fn list(&self, graph: &CallGraph, scene: &Scene) -> Vec<Policy> {
         let policy = |((service, target), record): (&(Arc<str>, Target), &Record)| {
-            let measured = record.policy(scene.began);
+            let measured = record.policy(scene);
             Policy {
                 service: service.to_string(),
                 target: target.address.to_string(),
@@ -145,7 +152,7 @@ impl Policies {
 }
 
 impl Record {
-    fn policy(&self, began: Time) -> Policy {
+    fn policy(&self, scene: &Scene) -> Policy {
         // A few of an event loop's attempts are counted against the wrong call.
         let is_retried = |calls: &VecDeque<Call>| calls.iter().filter(|it| it.attempts > 1).count() * 4 >= calls.len();
         let (retried, not_retried): (Vec<_>, Vec<_>) = self.by_error.iter().partition(|(_, calls)| is_retried(calls));
@@ -153,14 +160,17 @@ impl Record {
         let retrying = || retried.iter().flat_map(|(_, calls)| *calls).filter(|it| it.attempts > 1);
         let given_up = || all().filter(|it| it.has_given_up && (it.attempts > 1) != retried.is_empty());
         let usual = mode(given_up().map(|it| it.attempts));
-        let waits: Vec<_> = (0..4).map(|at| sorted(retrying().map(|it| it.first_waits[at]))).collect();
+        // With no cap, the attempts are those of one call, and another loop's waits must not be put beside them.
+        let longest = retrying().max_by_key(|it| it.attempts).filter(|_| usual.is_none());
+        let alike = || retrying().filter(|it| longest.is_none_or(|longest| !it.is_from_other_code(longest, scene)));
+        let waits: Vec<_> = (0..4).map(|at| sorted(alike().map(|it| it.first_waits[at]))).collect();
         let varies = |waits: &[Span]| {
             waits[waits.len() * 3 / 4] - waits[waits.len() / 4] >= LEAST_JITTER.max(waits[waits.len() / 2] / 5)
         };
-        let attempts = usual.map(|it| it.0).or(retrying().map(|it| it.attempts).max()).unwrap_or(1);
+        let attempts = usual.map(|it| it.0).or(longest.map(|it| it.attempts)).unwrap_or(1);
         let first_ms: Vec<_> = waits.iter().take(attempts as usize - 1).map_while(|it| median_ms(it)).collect();
-        let backoff = mode(retrying().map(|it| it.shape as u8)).and_then(|(usual, _)| {
-            let shape = retrying().map(|it| it.shape).find(|&it| it as u8 == usual)?;
+        let backoff = mode(alike().map(|it| it.shape as u8)).and_then(|(usual, _)| {
+            let shape = alike().map(|it| it.shape).find(|&it| it as u8 == usual)?;
             Some(Backoff::new(shape, first_ms))
         });
         let has_waits = backoff.as_ref().is_some_and(|it| it.shape != Shape::None);
@@ -175,8 +185,8 @@ impl Record {
             retried: retried.iter().map(|(error, _)| error.to_string()).collect(),
             not_retried: not_retried.iter().map(|(error, _)| error.to_string()).collect(),
             calls: all().count() as u64,
-            process_start_ms: all().map(|it| it.process_start - began).min().unwrap_or_default().as_millis(),
-            last_call_ms: (self.last_call - began).as_millis(),
+            process_start_ms: all().map(|it| it.process_start - scene.began).min().unwrap_or_default().as_millis(),
+            last_call_ms: (self.last_call - scene.began).as_millis(),
             ..Policy::default()
         }
     }
