@@ -178,7 +178,7 @@ fn policy(out: &mut String, dependency: &Dependency, summary: &Summary) {
         let remark = match runs.iter().find(|run| run.inconclusive) {
             Some(run) => reaction(&run.trial),
             None if (trial.reaction, trial.times) == (Reaction::Recovers, 1) => {
-                "only one attempt was failed".to_owned()
+                "only one attempt was made to fail".to_owned()
             }
             None => String::new(),
         };

@@ -90,6 +90,6 @@ fn the_tutorial() {
     }
     let row = |fault| steps[samples.len() - 1].lines().find(|line| line.starts_with(fault)).unwrap_or_default();
     assert_eq!(row("  503 ").matches(" ms").count(), 3, "three jittered waits are listed:\n{output}");
-    assert!(row("  silence ").contains("only one attempt was failed"), "{output}");
+    assert!(row("  silence ").contains("only one attempt was made to fail"), "{output}");
     assert_eq!(blocks("README.md")[0].1, samples[1], "the README shows the tutorial's finding");
 }
