@@ -25,6 +25,8 @@ struct Search {
     existing: Option<Arc<str>>,
     /// When it is given up for ended.
     due: Time,
+    /// For the other type's answer on its last name. It waits once, so that a loop's questions cannot hold it for ever.
+    has_waited: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +75,12 @@ impl Searches {
             self.unanswered.pop_front();
         }
         self.unanswered.push_back(question.clone());
+        // A near server may answer one type before the other has been asked.
+        for (search, last) in &mut self.withheld {
+            if !search.has_waited && is_pair(&last.exchange, question) && !is_same_asker(&last.exchange, question) {
+                (search.due, search.has_waited) = (question.origin.at + OTHER_ANSWER_WITHIN, true);
+            }
+        }
         let fitting = self
             .withheld
             .iter()
@@ -107,9 +115,10 @@ impl Searches {
             names: Vec::new(),
             existing: None,
             due,
+            has_waited: false,
         });
         search.names.push(name.clone());
-        search.due = due;
+        (search.due, search.has_waited) = (due, is_awaited);
         if verdict.answer == Answer::Empty {
             search.existing.get_or_insert(name);
         } else if verdict.answer != Answer::of(Some(NXDOMAIN)) {

@@ -44,8 +44,11 @@ fn a_search_that_has_met_an_empty_answer_has_not_failed() {
 #[test]
 fn a_search_waits_for_the_answer_of_the_other_type() {
     let steps = lookups(&[("db.a", 1, 3), ("db.a", 28, 3), ("db.b", 1, 0), ("db.b", 28, 0)]);
-    let [first, rest] = [&[0, 2, 1][..], &[3, 4, 6, 5, 7]].map(|order| order.iter().map(|&at| steps[at].clone()));
-    check(Protocol::DnsDatagrams, &first.chain([Step::Wait(300)]).chain(rest).collect::<Vec<_>>(), "; 2 served");
+    // A resolver on the same host may answer the first question before the second has been sent.
+    for opening in [[0, 2, 1], [0, 1, 2]] {
+        let [first, rest] = [&opening[..], &[3, 4, 6, 5, 7]].map(|order| order.iter().map(|&at| steps[at].clone()));
+        check(Protocol::DnsDatagrams, &first.chain([Step::Wait(300)]).chain(rest).collect::<Vec<_>>(), "; 2 served");
+    }
 }
 
 #[test]
