@@ -88,8 +88,7 @@ fn the_tutorial() {
             "{step}"
         );
     }
-    let row = |fault| steps[samples.len() - 1].lines().find(|line| line.starts_with(fault)).unwrap_or_default();
-    assert_eq!(row("  503 ").matches(" ms").count(), 3, "three jittered waits are listed:\n{output}");
-    assert!(row("  silence ").contains("only one attempt was made to fail"), "{output}");
+    let row = output.lines().rfind(|line| line.starts_with("  503 ")).unwrap();
+    assert_eq!(row.matches(" ms").count(), 3, "three jittered waits are listed:\n{output}");
     assert_eq!(blocks("README.md")[0].1, samples[1], "the README shows the tutorial's finding");
 }

@@ -99,6 +99,7 @@ fn the_next_call_is_no_retry_and_neither_is_another_replica() {
     assert_eq!(runs(&run), ["refused 1 fails_over 1", "503 1 fails_over 1"]);
     assert_eq!(run.list("findings", &["kind"]), NONE);
     let run = inject(&lab, "--fault refused --times 1 -- curl -sf --retry 1 --retry-connrefused localhost:8080");
+    assert!(run.stdout.contains("only one attempt was made to fail"), "{}", run.stdout);
     assert_eq!(runs(&run), ["refused 1 recovers 1"], "its other address is no replica");
 }
 
