@@ -43,6 +43,8 @@ fn cargo(shell: &Shell) -> Result<()> {
     let patches = LIBRARIES.map(|it| format!("--config=patch.crates-io.{it}.path='{it}-{VERSION}'"));
     let from_git = [format!("--git=file://{}", checkout.display()), "--locked".into(), "retry-user".into()];
     let from_crates = [&[format!("--path=retry-user-{VERSION}")][..], &patches].concat();
+    // Cargo would take an earlier commit's build there for this one's.
+    shell.remove_path(target.join("installs"))?;
     for source in [&from_git[..], &from_crates] {
         cmd!(shell, "cargo install {source...} --debug --force --root . --target-dir {target}/installs").run()?;
         let version = cmd!(shell, "bin/retryscope --version").read()?;
