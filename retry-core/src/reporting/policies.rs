@@ -162,15 +162,16 @@ impl Record {
         let usual = mode(given_up().map(|it| it.attempts));
         // With no cap, the attempts are those of one call, and another loop's waits must not be put beside them.
         let longest = retrying().max_by_key(|it| it.attempts).filter(|_| usual.is_none());
-        let alike = || retrying().filter(|it| longest.is_none_or(|longest| !it.is_from_other_code(longest, scene)));
-        let waits: Vec<_> = (0..4).map(|at| sorted(alike().map(|it| it.first_waits[at]))).collect();
+        let alike: Vec<_> =
+            retrying().filter(|it| longest.is_none_or(|longest| !it.is_from_other_code(longest, scene))).collect();
+        let waits: Vec<_> = (0..4).map(|at| sorted(alike.iter().map(|it| it.first_waits[at]))).collect();
         let varies = |waits: &[Span]| {
             waits[waits.len() * 3 / 4] - waits[waits.len() / 4] >= LEAST_JITTER.max(waits[waits.len() / 2] / 5)
         };
         let attempts = usual.map(|it| it.0).or(longest.map(|it| it.attempts)).unwrap_or(1);
         let first_ms: Vec<_> = waits.iter().take(attempts as usize - 1).map_while(|it| median_ms(it)).collect();
-        let backoff = mode(alike().map(|it| it.shape as u8)).and_then(|(usual, _)| {
-            let shape = alike().map(|it| it.shape).find(|&it| it as u8 == usual)?;
+        let backoff = mode(alike.iter().map(|it| it.shape as u8)).and_then(|(usual, _)| {
+            let shape = alike.iter().map(|it| it.shape).find(|&it| it as u8 == usual)?;
             Some(Backoff::new(shape, first_ms))
         });
         let has_waits = backoff.as_ref().is_some_and(|it| it.shape != Shape::None);
